@@ -1,0 +1,43 @@
+"""The base of the models that are built around a learner."""
+
+import copy
+from typing import Any
+
+from ._model import Model
+from ._values import shown
+from .learners.base import Learner
+from .learners.itml import OnlineITML
+
+
+class Host(Model):
+    """Holds a live learner, whose lock also guards the host's own state."""
+
+    _MUTABLE = frozenset(["learner"])  # for River's nested `mutate`
+    learner: Learner
+
+    def _start(self, learner: Learner | None, **options: Any) -> None:
+        if learner is not None and not isinstance(learner, Learner):
+            raise TypeError(
+                f"learner must be an OnlineITML or an OnlineDRIFT, not {shown(learner)}"
+            )
+        vars(self).update(options, learner=OnlineITML() if learner is None else learner)
+        self._configure(self._options())
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "learner" and value is not self.learner:
+            raise AttributeError(f"learner cannot be replaced; make a new {type(self).__name__}")
+        super().__setattr__(name, value)
+
+    def __getstate__(self) -> dict[str, Any]:
+        with self.learner._stream.lock:
+            return {k: v if k == "learner" else copy.copy(v) for k, v in vars(self).items()}
+
+    def learn_pair(
+        self, a: Any, b: Any, similar: Any = True, *, distance: float | None = None, w: float = 1.0
+    ) -> None:
+        """Teach the learner that two rows are similar, dissimilar or at a known distance."""
+        self.learner.learn_pair(a, b, similar, distance=distance, w=w)
+
+    def learn_triplet(self, anchor: Any, positive: Any, negative: Any, *, w: float = 1.0) -> None:
+        """Teach the learner that `anchor` is nearer to `positive` than to `negative`."""
+        self.learner.learn_triplet(anchor, positive, negative, w=w)

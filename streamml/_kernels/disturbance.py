@@ -1,0 +1,144 @@
+"""DRIFT's Gaussians: their variances, samples from them, and the exact alpha-step."""
+
+import math
+
+from .jit import kernel, part
+from .metric import copy, dot, same_row
+from .random import Random, fill_normal
+from .state import DISSIMILAR, EXACT, Buffer, Constraint, Floats, Ints
+
+
+@part
+def variance_along(eigenvalue: float, dual_sum: float, variance: float, kl_weight: float) -> float:
+    """Return an instance's variance along one eigenvector of the matrix."""
+    return variance / (1 + 2 * variance * dual_sum * eigenvalue / kl_weight)
+
+
+@part
+def expansion(
+    spectrum: Floats, dual_sum: float, variance: float, kl_weight: float
+) -> tuple[float, float]:
+    """Return what a disturbance adds to an expected distance, and the slope of that in the sum."""
+    value = squares = 0.0
+    for k in range(len(spectrum)):
+        term = spectrum[k] * variance_along(spectrum[k], dual_sum, variance, kl_weight)
+        value += term
+        squares += term * term
+    return value, -2 * squares / kl_weight
+
+
+@kernel
+def alpha_step(
+    order: Ints,
+    instances: Ints,
+    slack: Floats,
+    limits: Floats,
+    spectrum: Floats,
+    variance: float,
+    kl_weight: float,
+    alpha: Floats,
+) -> None:
+    """Maximise the dual exactly. `order` sorts the constraints by instance, then by slack.
+
+    The slope in alpha[t] is the instance's expansion minus slack[t], and the expansion falls as
+    the dual sum grows. So each instance fills its constraints in order until the slope is zero.
+    """
+    dual_sum, full = 0.0, False
+    for i in range(len(order)):
+        t = order[i]
+        if i == 0 or instances[t] != instances[order[i - 1]]:
+            dual_sum, full = 0.0, False
+        if full:
+            alpha[t] = 0.0
+        elif slack[t] <= 0 or (
+            expansion(spectrum, dual_sum + limits[t], variance, kl_weight)[0] >= slack[t]
+        ):
+            alpha[t] = limits[t]
+        else:
+            part, full = 0.0, True
+            for _ in range(100):  # Newton on 1/expansion, which is concave: it never overshoots
+                value, slope = expansion(spectrum, dual_sum + part, variance, kl_weight)
+                if value <= slack[t] * (1 + 1e-14):
+                    break
+                part += (1 - value / slack[t]) * value / slope
+            alpha[t] = min(part, limits[t])
+        dual_sum += alpha[t]
+
+
+@part
+def disturb(
+    basis: Floats,
+    spectrum: Floats,
+    dual_sum: float,
+    variance: float,
+    kl_weight: float,
+    random: Random,
+    out: Floats,
+) -> None:
+    """Draw from an instance's Gaussian. An empty `basis` stands for the coordinate axes."""
+    fill_normal(random, out)
+    if dual_sum > 0 and variance > 0:
+        for k in range(len(spectrum)):
+            shrink = math.sqrt(
+                variance_along(spectrum[k], dual_sum, variance, kl_weight) / variance
+            )
+            if len(basis) == 0:
+                out[k] *= shrink
+            else:
+                axis = basis[k]
+                change = (shrink - 1) * dot(axis, out)
+                for j in range(len(out)):
+                    out[j] += change * axis[j]
+    deviation = math.sqrt(variance)
+    for j in range(len(out)):
+        out[j] *= deviation
+
+
+@kernel
+def disturb_many(
+    basis: Floats,
+    spectrum: Floats,
+    dual_sums: Floats,
+    variance: float,
+    kl_weight: float,
+    random: Random,
+    out: Floats,
+) -> None:
+    """Draw one row of `out` for each dual sum."""
+    for i in range(len(out)):
+        disturb(basis, spectrum, dual_sums[i], variance, kl_weight, random, out[i])
+
+
+@part
+def remember(
+    buffer: Buffer, target: Floats, differences: Floats, gain: Floats, c: Constraint
+) -> int:
+    """Buffer a constraint in place of the oldest, and return its slot.
+
+    A target equal to a buffered one is the same instance, and has its dual sum. Dissimilar pairs
+    and exact distances have no target neighbour: their instance is -1.
+    """
+    meta = buffer.meta[0]
+    instance, dual_sum = -1, 0.0
+    if c.kind != DISSIMILAR and c.kind != EXACT:
+        for slot in range(meta.count):
+            if buffer.entries[slot].instance >= 0 and same_row(buffer.points[slot], target):
+                instance, dual_sum = buffer.entries[slot].instance, buffer.entries[slot].dual_sum
+                break
+        if instance < 0:
+            instance = meta.instances
+            meta.instances += 1
+    slot = meta.head
+    meta.head = (slot + 1) % len(buffer.entries)
+    meta.seen += 1
+    meta.pending += 1
+    meta.count = min(meta.count + 1, len(buffer.entries))
+    entry = buffer.entries[slot]
+    entry.kind, entry.instance, entry.dual_sum, entry.alpha = c.kind, instance, dual_sum, 0.0
+    entry.margin, entry.weight, entry.rate, entry.unit = c.margin, c.weight, c.rate, c.unit
+    entry.ratio = c.ratio
+    copy(target, buffer.points[slot])
+    for k in range(len(gain)):
+        buffer.differences[slot, 0, k] = differences[0, k] / gain[k]
+        buffer.differences[slot, 1, k] = differences[1, k] / gain[k]
+    return slot

@@ -1,0 +1,97 @@
+"""How kernels are compiled, cached and called."""
+
+import functools
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba import types
+from numba.core import codegen, compiler
+from numba.core.registry import cpu_target
+from numba.core.typing import templates
+from numba.extending import lower_builtin
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+# No fastmath: it drops NaN checks, and would let two inlined copies of a loop round differently.
+# No runtime (_nrt): kernels do not allocate, so counting references to arrays is pure cost.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+def _build_tag() -> str:
+    """Digest what Numba's cache key misses: callees in other files, and bounds checking."""
+    digest = hashlib.sha256(repr(numba.config.BOUNDSCHECK).encode())  # type: ignore[attr-defined]
+    for source in sorted(Path(__file__).parent.glob("*.py")):
+        digest.update(source.read_bytes())
+    return digest.hexdigest()[:8]
+
+
+_TAG = _build_tag()
+_entries: dict[Callable[..., Any], Callable[..., Any]] = {}
+
+
+def kernel(function: _F) -> _F:
+    """Compile `function` on first use, and cache it on disk if a folder is writable."""
+    function.__qualname__ += f"_{_TAG}"
+    try:
+        return cast(_F, numba.njit(cache=True, **_OPTIONS)(function))
+    except RuntimeError:
+        return cast(_F, numba.njit(**_OPTIONS)(function))
+
+
+class _PartLibrary(codegen.JITCodeLibrary):
+    """Holds a part's code as it was lowered, for a kernel to link in and optimise."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        pass
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+def part(function: _F) -> _F:
+    """Let kernels call `function`, with positional arguments. From Python it runs uncompiled.
+
+    Numba would optimise each function and make machine code for it, and do both again within every
+    caller above it. A part is only lowered, which about halves the time of a first run.
+    """
+
+    @functools.cache
+    def lowered(arguments: tuple[Any, ...]) -> Any:
+        flags = compiler.Flags()
+        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+        flags.error_model, flags.nrt = "numpy", False
+        typing, target = cpu_target.typing_context, cpu_target.target_context
+        library = _PartLibrary(target.codegen(), function.__qualname__)
+        return compiler.compile_extra(typing, target, function, arguments, None, flags, {}, library)
+
+    class Typing(templates.AbstractTemplate):
+        key = function
+
+        def generic(self, arguments: tuple[Any, ...], keywords: Any) -> Any:
+            return lowered(tuple(map(types.unliteral, arguments))).signature
+
+    def call(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        result = lowered(signature.args)
+        context.add_linking_libs([result.library])
+        return context.call_internal(builder, result.fndesc, signature, arguments)
+
+    templates.infer_global(function, types.Function(Typing))
+    lower_builtin(function, types.VarArg(types.Any))(call)
+    return function
+
+
+def entry(function: _F, *arguments: object) -> _F:
+    """Return the machine code of a kernel that only ever sees the types of `arguments`.
+
+    Numba is slow to work out the type of a handle on each call; this skips that, and its check.
+    """
+    if function not in _entries:
+        signature = tuple(numba.typeof(argument) for argument in arguments)
+        _entries[function] = cast(Any, function).compile(signature)
+    return cast(_F, _entries[function])

@@ -1,0 +1,166 @@
+"""A vector of 32 floats that lives in registers.
+
+LLVM lowers it to the widest instructions that the processor has. Loops left to the automatic
+vectoriser keep their sums in memory, and take twice as long over a window.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic as _intrinsic
+from numba.extending import models, register_model
+
+LANES = 32
+
+intrinsic: Callable[..., Any] = _intrinsic
+_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+_INT32, _INT64 = ir.IntType(32), ir.IntType(64)
+
+
+class _Lanes(types.Type):
+    def __init__(self) -> None:
+        super().__init__(name="Lanes")
+
+
+@register_model(_Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _VECTOR)
+
+
+_lanes = _Lanes()
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    if context.enable_boundscheck:
+        for index in arguments[1], builder.add(arguments[1], _INT64(LANES - 1)):
+            cgutils.do_boundscheck(context, builder, index, array.nitems)
+    return builder.bitcast(builder.gep(array.data, [arguments[1]]), _VECTOR.as_pointer())
+
+
+def _call(builder: Any, name: str, *arguments: Any) -> Any:
+    kind = ir.FunctionType(arguments[0].type, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
+def _is_dense(array: Any) -> bool:
+    return isinstance(array, types.Array) and array.layout == "C" and array.dtype == types.float64
+
+
+@intrinsic
+def load(_: Any, array: Any, offset: Any) -> Any:
+    """Read the values from a flat offset of a contiguous array."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments), align=8)
+
+    return (_lanes(array, types.int64), build) if _is_dense(array) else None
+
+
+@intrinsic
+def store(_: Any, array: Any, offset: Any, values: Any) -> Any:
+    """Write the values at a flat offset of a contiguous array."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _address(context, builder, signature, arguments), align=8)
+
+    return (types.void(array, types.int64, _lanes), build) if _is_dense(array) else None
+
+
+@intrinsic
+def splat(_: Any, value: Any) -> Any:
+    """Put one value in every lane."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first = builder.insert_element(_VECTOR(None), arguments[0], _INT32(0))
+        return builder.shuffle_vector(first, first, ir.VectorType(_INT32, LANES)(None))
+
+    return _lanes(types.float64), build
+
+
+@intrinsic
+def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """Return a * b + c."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _call(builder, f"llvm.fmuladd.v{LANES}f64", *arguments)
+
+    return _lanes(_lanes, _lanes, _lanes), build
+
+
+@intrinsic
+def subtract(_: Any, a: Any, b: Any) -> Any:
+    """Return a - b."""
+    return _lanes(_lanes, _lanes), lambda c, builder, s, arguments: builder.fsub(*arguments)
+
+
+@intrinsic
+def multiply(_: Any, a: Any, b: Any) -> Any:
+    """Return a * b."""
+    return _lanes(_lanes, _lanes), lambda c, builder, s, arguments: builder.fmul(*arguments)
+
+
+@intrinsic
+def minimum(_: Any, a: Any, b: Any) -> Any:
+    """Return the smaller value of each lane."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", *arguments), *arguments)
+
+    return _lanes(_lanes, _lanes), build
+
+
+@intrinsic
+def where_equal(_: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
+    """Take `yes` in the lanes where a == b, and `no` in the others."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("==", *arguments[:2]), *arguments[2:])
+
+    return _lanes(_lanes, _lanes, _lanes, _lanes), build
+
+
+@intrinsic
+def at_most(_: Any, a: Any, b: Any) -> Any:
+    """Return an integer with one bit set for each lane where a <= b."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.zext(builder.bitcast(builder.fcmp_ordered("<=", *arguments), _INT32), _INT64)
+
+    return types.int64(_lanes, _lanes), build
+
+
+@intrinsic
+def total(_: Any, values: Any) -> Any:
+    """Sum the lanes, in a fixed order."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector, half = arguments[0], LANES // 2
+        while half:
+            mask = ir.VectorType(_INT32, half)
+            low = builder.shuffle_vector(vector, vector, mask(list(range(half))))
+            high = builder.shuffle_vector(vector, vector, mask(list(range(half, 2 * half))))
+            vector, half = builder.fadd(low, high), half // 2
+        return builder.extract_element(vector, _INT32(0))
+
+    return types.float64(_lanes), build
+
+
+@intrinsic
+def count_bits(_: Any, bits: Any) -> Any:
+    """Count the bits that are set."""
+    return types.int64(types.int64), lambda c, builder, s, arguments: builder.ctpop(arguments[0])
+
+
+@intrinsic
+def first_bit(_: Any, bits: Any) -> Any:
+    """Return the position of the lowest bit that is set."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], ir.IntType(1)(1))
+
+    return types.int64(types.int64), build

@@ -1,0 +1,114 @@
+"""Choosing constraints from the window.
+
+A mining pass gives each of a few neighbours a pull: negative if the anchor would be predicted
+better with that neighbour nearer, positive if with it farther. One neighbour of each sign makes
+the triplet, and all of them together make the step on the feature weights.
+"""
+
+import math
+
+from .jit import part
+from .random import Random, uniform
+from .search import offset_from, select, split
+from .state import MOST_MINED, Floats, Ints, Scratch, Window
+
+_PER_SIDE = 4
+_SOFTENING = 0.02  # share of the mean distance added to each, so that no one neighbour is all
+_LARGEST_GROWTH = 0.3
+
+
+@part
+def _attend(distances: Floats, slots: Ints, floor: float, out: Floats) -> float:
+    """Weigh neighbours by 1/d^4 and return the softening, or 0 if all coincide with the anchor."""
+    mean = 0.0
+    for i in range(len(slots)):
+        mean += distances[slots[i]] / len(slots)
+    if mean <= floor:
+        return 0.0
+    mass = 0.0
+    for i in range(len(slots)):
+        closeness = 1 / (distances[slots[i]] / mean + _SOFTENING)
+        out[i] = closeness * closeness
+        mass += out[i]
+    for i in range(len(slots)):
+        out[i] /= mass
+    return _SOFTENING * mean
+
+
+@part
+def mine_classes(
+    window: Window, scratch: Scratch, random: Random, anchor: int, floor: float
+) -> tuple[int, int, int, float]:
+    """Pull on the nearest of the anchor's class and of the others.
+
+    Return the number of pulls, the target's and the impostor's slots, and the triplet's weight.
+    """
+    count, mined, pulls = window.meta[0].count, scratch.mined, scratch.pulls
+    split(scratch.distances, count, window.targets, window.targets[anchor], scratch.masked)
+    friends = select(scratch.masked[0], count, window.stamps, scratch.lanes, mined[:_PER_SIDE])
+    rest = mined[friends : friends + _PER_SIDE]
+    found = friends + select(scratch.masked[1], count, window.stamps, scratch.lanes, rest)
+    if friends == 0 or found == friends:
+        return 0, 0, 0, 0.0
+    softening = _attend(scratch.distances, mined[:found], floor, pulls)
+    if softening == 0:
+        return 0, 0, 0, 0.0
+    right = wrong = 0.0
+    for i in range(found):
+        right += pulls[i] * (i < friends)
+        wrong += pulls[i] * (i >= friends)
+    # The log loss would give `wrong`. The other factor discounts hopeless, likely mislabelled rows.
+    urgency = wrong * math.sqrt(math.sqrt(right))
+    for i in range(found):
+        share = -pulls[i] / right if i < friends else pulls[i] / wrong
+        pulls[i] = urgency * share / (scratch.distances[mined[i]] + softening)
+    return found, mined[int(uniform(random) * min(friends, 2))], mined[friends], 1.0
+
+
+@part
+def mine_continuous(
+    window: Window, scratch: Scratch, random: Random, anchor: int, floor: float
+) -> tuple[int, int, int, float]:
+    """Pull on the nearest points by the gradient of their weighted mean's absolute error.
+
+    Return the same as `mine_classes`.
+    """
+    count, mined, pulls = window.meta[0].count, scratch.mined, scratch.pulls
+    found = select(scratch.distances, count, window.stamps, scratch.lanes, mined[:MOST_MINED])
+    softening = _attend(scratch.distances, mined[:found], floor, pulls)
+    bias = miss = spread = 0.0
+    for i in range(found):
+        gap = window.targets[mined[i]] - window.targets[anchor]
+        bias += pulls[i] * gap
+        miss += pulls[i] * abs(gap)
+        spread += abs(gap) / found
+    if softening == 0 or spread == 0 or found < 2:
+        return 0, 0, 0, 0.0
+    target = impostor = 0
+    lowest = highest = weight = 0.0
+    for i in range(found):
+        gap = window.targets[mined[i]] - window.targets[anchor]
+        alone = pulls[i] * (abs(gap) - miss) / spread
+        jointly = pulls[i] * (gap - bias) * (1 if bias > 0 else -1) / spread
+        if alone < lowest:
+            lowest, target = alone, i
+        if alone > highest:
+            highest, impostor = alone, i
+        weight += abs(alone)
+        pulls[i] = (0.5 * alone + jointly) / (scratch.distances[mined[i]] + softening)
+    return found, mined[target], mined[impostor], 0.5 * min(weight, 1.0)
+
+
+@part
+def feature_growth(blocks: Floats, scratch: Scratch, found: int, rate: float) -> None:
+    """Turn the pulls into a change of the logarithm of each embedded coordinate's scale."""
+    growth, gap = scratch.growth, scratch.wide[0]
+    for k in range(len(growth)):
+        growth[k] = 0.0
+    for i in range(found):
+        offset_from(blocks, scratch.mined[i], scratch.point, gap)
+        pull = 0.5 * rate * scratch.pulls[i]
+        for k in range(len(growth)):
+            growth[k] += pull * gap[k] * gap[k]
+    for k in range(len(growth)):
+        growth[k] = max(-_LARGEST_GROWTH, min(growth[k], _LARGEST_GROWTH))

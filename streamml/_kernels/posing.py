@@ -1,0 +1,136 @@
+"""Turning the rows of a pair or a triplet into a constraint with a target and a step size."""
+
+import math
+from typing import Any
+
+from .jit import part
+from .metric import TINY, clear, difference, dot, embed, plan_scaling
+from .steps import commit, planned
+from .state import DISSIMILAR, EXACT, SIMILAR, TRIPLET, Constraint, Floats, State
+
+# Entries of State.units: running geometric means.
+_EXACT_SIZE, _TRIPLET_SIZE, _TRIPLET_RATIO, _MISMATCH = range(4)
+_UNIT_MEMORY = 500
+_TRIPLET_MARGIN, _LARGEST_RATIO = 0.6, 2.5
+_TIGHTENING = 0.25  # of the self-set bound for similar pairs, in the adaptive solver
+
+
+@part
+def pair_bounds(near: float, far: float, low: float, high: float) -> tuple[float, float]:
+    """Fill in the bounds that were not given (zero) from percentiles, and keep them in order."""
+    return near or min(low, 0.5 * far or low), far or max(high, 2 * near)
+
+
+@part
+def track(unit: Any, value: float) -> bool:
+    """Follow a geometric mean, and tell if the unit was set anew: only when it is off by 2."""
+    if value < TINY:
+        return False
+    unit.count += 1
+    unit.log_mean += (math.log(value) - unit.log_mean) / min(unit.count, _UNIT_MEMORY)
+    typical = math.exp(unit.log_mean)
+    if 0.5 * unit.value <= typical <= 2 * unit.value:
+        return False
+    unit.value = typical
+    return True
+
+
+@part
+def _match_level(state: State, distance: float, target: float) -> float:
+    """Scale the whole metric if exact distances come in other units; return the factor used.
+
+    A LogDet step changes a distance by a bounded ratio, so steps alone would take very long.
+    """
+    metric, scratch, mismatch = state.metric, state.scratch, state.units[_MISMATCH]
+    track(mismatch, target / distance if distance > TINY else 0.0)
+    if mismatch.count < 8 or abs(mismatch.log_mean) < math.log(4.0):
+        return 1.0
+    meta, level = metric.meta[0], math.exp(mismatch.log_mean)
+    mismatch.count, mismatch.log_mean = 0, 0.0
+    meta.level *= level
+    plan_scaling(math.sqrt(level), *planned(metric))
+    commit(metric, state.window, scratch.wide, scratch.lanes)
+    for k in range(scratch.images.shape[1]):
+        scratch.images[0, k] *= math.sqrt(level)
+    return level
+
+
+@part
+def _reverse(vectors: Floats) -> None:
+    for k in range(vectors.shape[1]):
+        vectors[0, k], vectors[1, k] = 0.0, vectors[0, k]
+
+
+@part
+def shorten_q(differences: Floats, images: Floats, ratio: float) -> None:
+    """Make a triplet ask that d(q) be `ratio` times d(p)."""
+    scale = 1 / math.sqrt(ratio)
+    for k in range(differences.shape[1]):
+        differences[1, k] *= scale
+    for k in range(images.shape[1]):
+        images[1, k] *= scale
+
+
+@part
+def _measure(state: State, a: Floats, b: Floats, side: int) -> tuple[float, float]:
+    """Put a - b on one side of the scratch; return its squared length now, and under the prior."""
+    metric, z, image = state.metric, state.scratch.differences[side], state.scratch.images[side]
+    difference(a, b, metric.centre, metric.gain, z)
+    embed(metric.meta[0].geometry, metric.prior, z, image)
+    prior_distance = metric.meta[0].level * dot(image, image)
+    embed(metric.meta[0].geometry, metric.factor, z, image)
+    return dot(image, image), prior_distance
+
+
+@part
+def pose_triplet(state: State, rows: Floats, weight: float, inert: bool) -> tuple[Constraint, bool]:
+    """Pose a triplet. Also tell whether a unit was set anew, which restarts the regret accounts.
+
+    The adaptive solver asks for the ratio of distances that triplets have had lately. That is near
+    1 for subtle or noisy ones, and grows as the metric learns to tell clear ones apart.
+    """
+    settings, meta, units = state.settings[0], state.metric.meta[0], state.units
+    a, prior_a = _measure(state, rows[0], rows[1], 0)
+    b, prior_b = _measure(state, rows[0], rows[2], 1)
+    if not settings.adaptive:
+        return Constraint(TRIPLET, 1.0, weight, settings.triplet_rate, 1.0, 1.0, 0.0, inert), False
+    ratio, renewed = 1.0, False
+    if not inert:
+        renewed = track(units[_TRIPLET_SIZE], max(prior_a, prior_b))
+        ratio = max(1.0, min(math.exp(units[_TRIPLET_RATIO].log_mean), _LARGEST_RATIO))
+        track(units[_TRIPLET_RATIO], max(1e-3, min(b / a, 1e3)) if a > TINY else 0.0)
+        shorten_q(state.scratch.differences, state.scratch.images, ratio)
+    unit = units[_TRIPLET_SIZE].value or meta.level * meta.typical
+    margin = _TRIPLET_MARGIN * unit
+    return Constraint(
+        TRIPLET, margin, weight, settings.triplet_rate, unit, ratio, 0.0, inert
+    ), renewed
+
+
+@part
+def pose_pair(
+    state: State, a: Floats, b: Floats, kind: int, target: float, weight: float, inert: bool
+) -> tuple[Constraint, bool]:
+    """Pose a pair, as `pose_triplet` does. `target` is for exact distances."""
+    settings, meta, scratch = state.settings[0], state.metric.meta[0], state.scratch
+    distance, prior_distance = _measure(state, a, b, 0)
+    clear(scratch.differences[1])
+    clear(scratch.images[1])
+    rate, unit, renewed = settings.exact_rate, 1.0, False
+    if kind != EXACT:
+        low = meta.level * meta.near * (_TIGHTENING if settings.adaptive else 1.0)
+        near, far = pair_bounds(settings.near, settings.far, low, meta.level * meta.far)
+        rate, target = settings.pair_rate, near if kind == SIMILAR else far
+        unit = target if settings.adaptive else 1.0
+    elif settings.adaptive:
+        if not inert:
+            level = _match_level(state, distance, target)
+            distance, prior_distance = level * distance, level * prior_distance
+            renewed = track(state.units[_EXACT_SIZE], target) or level != 1
+        unit = state.units[_EXACT_SIZE].value or meta.level * meta.typical
+    margin = -target
+    if kind == DISSIMILAR or (kind == EXACT and distance < target):
+        _reverse(scratch.differences)
+        _reverse(scratch.images)
+        margin = target
+    return Constraint(kind, margin, weight, rate, unit, 1.0, prior_distance, inert), renewed

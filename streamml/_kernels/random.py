@@ -1,0 +1,54 @@
+"""SplitMix64 random numbers, whose whole state is one integer that is easy to save."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .jit import kernel, part
+from .state import Floats, Ints
+
+Random = NDArray[np.uint64]
+
+
+def seeded(seed: int) -> Random:
+    """Make the state for a seed."""
+    return np.random.SeedSequence(seed).generate_state(1, np.uint64).astype(np.uint64)
+
+
+@part
+def uniform(random: Random) -> float:
+    """Draw from [0, 1)."""
+    random[0] += np.uint64(0x9E3779B97F4A7C15)
+    z = random[0]
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return ((z ^ (z >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53
+
+
+@kernel
+def _fill_integers(random: Random, stop: int, out: Ints) -> None:
+    for i in range(len(out)):
+        out[i] = int(uniform(random) * stop)
+
+
+def integers(random: Random, stop: int, count: int) -> Ints:
+    """Draw `count` integers below `stop`."""
+    out = np.empty(count, np.int64)
+    _fill_integers(random, stop, out)
+    return out
+
+
+@part
+def fill_normal(random: Random, out: Floats) -> None:
+    """Fill `out` with standard normal values, by the polar method."""
+    k = 0
+    while k < len(out):
+        u, v = 2 * uniform(random) - 1, 2 * uniform(random) - 1
+        radius = u * u + v * v
+        if 0 < radius < 1:
+            scale = math.sqrt(-2 * math.log(radius) / radius)
+            out[k] = u * scale
+            if k + 1 < len(out):
+                out[k + 1] = v * scale
+            k += 2

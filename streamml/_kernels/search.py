@@ -1,0 +1,138 @@
+"""Exact search over embedded points, stored as blocks of shape (r, LANES)."""
+
+import math
+
+from .jit import part
+from .lanes import (
+    LANES,
+    at_most,
+    count_bits,
+    first_bit,
+    load,
+    minimum,
+    multiply,
+    multiply_add,
+    splat,
+    store,
+    subtract,
+    where_equal,
+)
+from .metric import difference, dot
+from .state import FULL, LOW_RANK, Floats, Ints
+
+_LARGEST = 1.7e308
+
+
+@part
+def scan(blocks: Floats, count: int, point: Floats, out: Floats) -> None:
+    """Write the squared distance to each of `count` points, and infinity to the block's end."""
+    size = blocks.shape[1]
+    used = (count + LANES - 1) // LANES
+    for block in range(used):
+        sums = splat(0.0)
+        for k in range(size):
+            gap = subtract(load(blocks, (block * size + k) * LANES), splat(point[k]))
+            sums = multiply_add(gap, gap, sums)
+        store(out, block * LANES, sums)
+    for slot in range(count, used * LANES):
+        out[slot] = math.inf
+
+
+@part
+def select(distances: Floats, count: int, stamps: Ints, lanes: Floats, out: Ints) -> int:
+    """Fill `out` with the nearest slots, later stamps first among ties; return how many.
+
+    The k-th smallest of the lanes' minima bounds the k-th smallest distance, and few points pass.
+    """
+    wanted = len(out)
+    end = (count + LANES - 1) // LANES * LANES
+    lows = splat(math.inf)
+    for start in range(0, end, LANES):
+        lows = minimum(lows, load(distances, start))
+    store(lanes, 0, lows)
+    bound = _LARGEST
+    for lane in range(LANES):
+        low = lanes[0, lane]
+        bound = min(bound, low if count_bits(at_most(lows, splat(low))) >= wanted else _LARGEST)
+    found = 0
+    for start in range(0, end, LANES):
+        passed = at_most(load(distances, start), splat(bound))
+        while passed:
+            slot = start + first_bit(passed)
+            passed &= passed - 1
+            distance, place = distances[slot], found
+            while place > 0:
+                other = out[place - 1]
+                if distances[other] < distance or (
+                    distances[other] == distance and stamps[other] > stamps[slot]
+                ):
+                    break
+                if place < wanted:
+                    out[place] = other
+                place -= 1
+            if place < wanted:
+                out[place] = slot
+                found = min(found + 1, wanted)
+                if found == wanted:
+                    bound = min(bound, distances[out[wanted - 1]])
+    return found
+
+
+@part
+def split(distances: Floats, count: int, targets: Floats, label: float, out: Floats) -> None:
+    """Copy the distances of one class to out[0] and the rest to out[1], with infinite gaps."""
+    wanted, far = splat(label), splat(math.inf)
+    for start in range(0, count, LANES):
+        labels, values = load(targets, start), load(distances, start)
+        store(out[0], start, where_equal(labels, wanted, values, far))
+        store(out[1], start, where_equal(labels, wanted, far, values))
+
+
+@part
+def follow(
+    geometry: int,
+    blocks: Floats,
+    rows: Floats,
+    centre: Floats,
+    gain: Floats,
+    probes: Floats,
+    shifts: Floats,
+    wide: Floats,
+    lanes: Floats,
+) -> None:
+    """Apply a step of the metric (see metric.plan) to the embeddings of `rows`."""
+    size = blocks.shape[1]
+    for block in range((len(rows) + LANES - 1) // LANES):
+        t0 = t1 = splat(0.0)
+        if geometry == FULL:
+            for k in range(size):
+                values = load(blocks, (block * size + k) * LANES)
+                t0 = multiply_add(values, splat(probes[0, k]), t0)
+                t1 = multiply_add(values, splat(probes[1, k]), t1)
+        elif geometry == LOW_RANK:
+            store(lanes, 0, t0)
+            store(lanes, LANES, t1)
+            for lane in range(min(LANES, len(rows) - block * LANES)):
+                difference(rows[block * LANES + lane], centre, centre, gain, wide[0])
+                lanes[0, lane] = dot(probes[0], wide[0])
+                lanes[1, lane] = dot(probes[1], wide[0])
+            t0, t1 = load(lanes, 0), load(lanes, LANES)
+        for k in range(size):
+            offset = (block * size + k) * LANES
+            values = multiply_add(t0, splat(shifts[0, k]), load(blocks, offset))
+            values = multiply_add(t1, splat(shifts[1, k]), values)
+            store(blocks, offset, multiply(values, splat(shifts[2, k])))
+
+
+@part
+def put(blocks: Floats, slot: int, point: Floats) -> None:
+    """Store an embedded point."""
+    for k in range(blocks.shape[1]):
+        blocks[slot // LANES, k, slot % LANES] = point[k]
+
+
+@part
+def offset_from(blocks: Floats, slot: int, point: Floats, out: Floats) -> None:
+    """Write `point` minus a stored point."""
+    for k in range(blocks.shape[1]):
+        out[k] = point[k] - blocks[slot // LANES, k, slot % LANES]

@@ -1,0 +1,155 @@
+"""The arrays that kernels work on, and the codes that they share with their callers.
+
+Scalars sit in one-element record arrays, so that a kernel can change them in place. Below, d is
+the number of columns and r the size of an embedded point. All distances are squared.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Records = NDArray[Any]
+
+# Geometries of the factor L.
+FULL, LOW_RANK, DIAGONAL = range(3)
+# Kinds of constraint. MINED is a triplet from the window; OBSERVED only informs the scaling.
+SIMILAR, DISSIMILAR, EXACT, TRIPLET, MINED, OBSERVED = range(6)
+# How neighbours' votes are weighted.
+UNIFORM, INVERSE_DISTANCE, ADAPTIVE = range(3)
+# Work that a kernel hands back to Python, as bit flags.
+CALIBRATE, TICK, REFRESH, FOLD, PROJECT = 1, 2, 4, 8, 16
+
+TICK_EVERY = 64  # labelled samples between two TICKs
+FOLD_EVERY = 1024  # logged rounds between two FOLDs
+JOURNAL = 16  # steps that the metric remembers, for stores that catch up later
+VOTE_RULES = 9
+MOST_MINED = 16  # neighbours that one mining pass looks at
+
+
+def _record(ints: str = "", floats: str = "") -> np.dtype[np.void]:
+    fields = [(name, "<i8") for name in ints.split()] + [(name, "<f8") for name in floats.split()]
+    return np.dtype(fields, align=True)
+
+
+SETTINGS = _record(
+    "adaptive continuous hindsight vote refresh_every",
+    "pair_rate exact_rate triplet_rate mined_rate diagonal_rate mined_ratio near far",
+)
+METRIC = _record("geometry version rows kept stride next_calibration", "level near far typical")
+WINDOW = _record("size count head samples age", "replays target_mean target_spread")
+UNIT = _record("count", "log_mean value")
+ACCOUNTS = _record(
+    "rounds start has_triplets all_exact folded history_count history_stride",
+    "loss capped_loss covered_capped_loss prior_loss moves eta r2",
+)
+ROUND = _record("kind", "margin weight loss")
+BUFFER = _record("count head seen inert instances pending", "variance kl_weight")
+ENTRY = _record("kind instance", "margin weight ratio rate unit alpha dual_sum")
+ASKED = _record("version samples found", "prediction")
+
+
+class Metric(NamedTuple):
+    """The distance |L z|^2, where z is the standardised difference of two rows."""
+
+    meta: Records  # METRIC
+    factor: Floats  # (r, d), or (1, d) if diagonal
+    prior: Floats  # like factor
+    centre: Floats  # (d,), also what stands in for a missing value
+    gain: Floats  # (d,), one over the scale
+    flat: NDArray[np.bool_]  # (d,), columns that have shown one value only
+    blank: Floats  # (d,), the value that does not count as a sighting: 0 for a category, else NaN
+    last_seen: Ints  # (d,)
+    recent: Floats  # (m, d), a ring of rows from which to estimate scales
+    probes: Floats  # (JOURNAL, 2, d): step number v is held at v % JOURNAL; see metric.plan
+    shifts: Floats  # (JOURNAL, 3, r)
+
+
+class Window(NamedTuple):
+    """A ring of labelled rows, and their embeddings in blocks of LANES points."""
+
+    meta: Records  # WINDOW
+    rows: Floats  # (capacity, d)
+    blocks: Floats  # (capacity / LANES, r, LANES)
+    targets: Floats  # (capacity,), class codes or continuous values
+    weights: Floats  # (capacity,)
+    stamps: Ints  # (capacity,), arrival numbers
+    scores: Floats  # (VOTE_RULES,), discounted hits of each voting rule
+    errors: Floats  # (TICK_EVERY,), errors of the latest predictions, in [0, 1]
+
+
+class Accounts(NamedTuple):
+    """Online ITML's sums for its regret report."""
+
+    meta: Records  # ACCOUNTS
+    origin: Floats  # the factor before the first round that the proof covers
+    history: Floats  # (n, 4): round, loss, capped loss, certificate
+    rounds: Records  # (m,) ROUND, a ring kept for hindsight
+    differences: Floats  # (m, 2, d), in the user's units
+
+
+class Buffer(NamedTuple):
+    """DRIFT's recent constraints, and the Gaussians of their target neighbours."""
+
+    meta: Records  # BUFFER
+    entries: Records  # (n,) ENTRY
+    differences: Floats  # (n, 2, d), in the user's units
+    points: Floats  # (n, d), the target neighbours
+    basis: Floats  # (r, d), eigenvectors of the matrix at the last refresh; (0, d) if diagonal
+    spectrum: Floats  # (r,), its eigenvalues
+
+
+class Scratch(NamedTuple):
+    """Working memory. Nothing in it affects a later result, and it is never saved."""
+
+    meta: Records  # ASKED: what the search below was made for
+    asked: Floats  # (d,)
+    point: Floats  # (r,), the embedded query
+    distances: Floats  # (capacity,)
+    masked: Floats  # (2, capacity)
+    nearest: Ints  # (neighbors,)
+    votes: Floats  # (7, neighbors): row 0 holds the weights of the last vote
+    mined: Ints  # (MOST_MINED,)
+    pulls: Floats  # (MOST_MINED,)
+    growth: Floats  # (r,)
+    differences: Floats  # (2, d), p and q of the constraint at hand
+    images: Floats  # (2, r), L p and L q
+    wide: Floats  # (2, max(d, r))
+    lanes: Floats  # (2, LANES)
+
+
+class State(NamedTuple):
+    """What both learners have. Each passes its `Accounts` or its `Buffer` beside it."""
+
+    settings: Records  # SETTINGS
+    random: NDArray[np.uint64]  # (1,)
+    units: Records  # (4,) UNIT; see posing.py
+    metric: Metric
+    window: Window
+    scratch: Scratch
+
+
+class Constraint(NamedTuple):
+    """Asks for d(p) - d(q) + margin <= 0, where p and q are in the scratch.
+
+    A pair uses p if it should shrink, else q. An exact distance asks for equality.
+    """
+
+    kind: int
+    margin: float
+    weight: float
+    rate: float  # the step size, in terms of the distance `unit`
+    unit: float
+    ratio: float  # q was divided by the root of this, to ask for a margin in proportion
+    prior_distance: float  # of a pair, under the prior
+    inert: bool  # nothing can be learned from it, so it is only counted
+
+
+def scalars(dtype: np.dtype[np.void], **values: float) -> Records:
+    """Make a one-element record array: zero, but for `values`."""
+    record = np.zeros(1, dtype)
+    for name, value in values.items():
+        record[name] = value
+    return record

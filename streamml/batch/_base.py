@@ -1,0 +1,114 @@
+"""What the offline solvers share."""
+
+import sys
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.multiclass import type_of_target
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .. import _options
+from .._kernels.state import Floats, Ints
+from .._projection import Projection
+from .._values import LARGEST
+
+
+class Solver(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Reads and standardises arrays, and reports on iterations."""
+
+    standardize: bool
+    max_iter: int
+    tol: float
+    verbose: bool
+    _MOST_FEATURES = _options.MOST_FULL
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
+
+    def _check_options(self) -> None:
+        _options.flag("standardize", self.standardize)
+        _options.integer("max_iter", self.max_iter)
+        _options.real("tol", self.tol, 0)
+
+    def _labelled(self, X: Any, y: Any) -> tuple[Floats, Ints]:
+        """Read labelled rows; return them standardised, and their class codes."""
+        self._check_options()
+        X, y = validate_data(self, X, y, dtype=float, ensure_min_samples=2)
+        type_of_target(y, raise_unknown=True)
+        sizes, codes = (np.unique(y, return_inverse=True, return_counts=True)[i] for i in (2, 1))
+        if len(sizes) < 2 or sizes.max() < 2:
+            raise ValueError("y must have more than one class, and a class of two or more rows")
+        return self._fit_scale(X), codes
+
+    def _members(self, **members: Any) -> tuple[Floats, Ints]:
+        """Read the members of constraints; return the distinct rows, standardised, and which is which."""
+        self._check_options()
+        arrays = [
+            validate_data(self, X, dtype=float, reset=i == 0)
+            for i, X in enumerate(members.values())
+        ]
+        lengths = {name: len(X) for name, X in zip(members, arrays, strict=True)}
+        if len(set(lengths.values())) > 1:
+            raise ValueError(f"the numbers of rows differ: {lengths}")
+        rows, places = np.unique(np.vstack(arrays), axis=0, return_inverse=True)
+        return self._fit_scale(rows), places.reshape(len(arrays), -1).T
+
+    def _fit_scale(self, X: Floats) -> Floats:
+        if X.shape[1] > self._MOST_FEATURES:
+            raise ValueError(
+                f"{X.shape[1]:,} features pass the limit of {self._MOST_FEATURES:,} for a full "
+                "matrix; reduce them first, or use an online learner with rank="
+            )
+        if np.abs(X).max() > LARGEST:
+            raise ValueError(f"X has a value that is not within ±{LARGEST:g}; rescale it")
+        self.mean_, self.scale_ = np.zeros(X.shape[1]), np.ones(X.shape[1])
+        if self.standardize:
+            self.mean_ = X.mean(axis=0)
+            self.scale_ = np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), 1.0)
+        return (X - self.mean_) / self.scale_
+
+    def _standardised(self, X: Any) -> Floats:
+        check_is_fitted(self)
+        return np.asarray(
+            (validate_data(self, X, dtype=float, reset=False) - self.mean_) / self.scale_
+        )
+
+    def _is_done(self, iteration: int, change: float) -> bool:
+        """Note an iteration's relative change; warn if it is the last and still too large."""
+        self.n_iter_, self.converged_ = iteration, bool(change <= self.tol)
+        name = type(self).__name__
+        if self.verbose:
+            print(f"{name}: iteration {iteration}, change {change:.2e}", file=sys.stderr)
+        if not self.converged_ and iteration == self.max_iter:
+            warnings.warn(
+                f"{name} did not converge in {iteration} iterations: the change is {change:.2g}, "
+                f"and tol is {self.tol:g}. Raise max_iter.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        return self.converged_
+
+
+class LinearSolver(Solver):
+    """A solver whose result is a Mahalanobis matrix."""
+
+    def _set_factor(self, factor: Floats) -> None:
+        self.components_ = factor / self.scale_
+        self.matrix_ = self.components_.T @ self.components_
+        self._n_features_out = len(factor)
+
+    def transform(self, X: Any) -> Floats:
+        """Map rows to where Euclidean distances are the learned ones."""
+        return np.asarray(self._standardised(X) @ (self.components_ * self.scale_).T)
+
+    def export(self) -> Projection:
+        """Return the metric as a matrix and an offset."""
+        check_is_fitted(self)
+        names = getattr(self, "feature_names_in_", np.arange(self.n_features_in_)).tolist()
+        offset = -(self.components_ @ self.mean_)
+        return Projection(names, self.components_.copy(), offset, self.mean_.copy())

@@ -1,0 +1,1 @@
+"""The online learners. Import them from `streamml`."""

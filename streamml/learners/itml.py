@@ -1,0 +1,85 @@
+"""Online information-theoretic metric learning."""
+
+from collections.abc import Hashable
+from typing import Any
+
+from .. import _regret
+from .base import Learner
+
+
+class OnlineITML(Learner):
+    """Learns a Mahalanobis distance by rank-one LogDet updates, and tracks its regret.
+
+    Args:
+        standardize: Scale each feature by its spread in the stream, so that units do not matter.
+        prior: The metric to start from and to forget toward: None or "identity",
+            "inverse_covariance", a positive definite matrix in the features' units, or a fitted
+            model. A matrix without names follows the order of the first row's numeric features.
+        rank: None for a full matrix, "diagonal" for feature weights alone, or the number of
+            outputs of a low-rank metric.
+        nominal: Features that are categories although their values look like numbers.
+        solver: "adaptive" sets its own step sizes and damps outliers; on labelled samples it also
+            reweighs features, forgets and watches for concept drift. "plain" does none of that.
+        learning_rate: A factor on every step size. For the plain solver, the step size itself.
+        similar_within: The distance within which a similar pair should lie. By default, the 5th
+            percentile of the stream's distances under the prior.
+        dissimilar_beyond: The distance beyond which a dissimilar pair should lie. By default,
+            the 95th percentile.
+        mining: What `learn_one` learns from: triplets of near "neighbors", or "random" pairs.
+        targets: Whether `y` holds "classes" or is "continuous". "auto" means classes, unless the
+            targets are numbers, not all whole, that hardly ever repeat.
+        window_size: The most labelled samples kept for mining. A kNN's own size overrides it.
+        diagonal_rate: The size of the step that reweighs features; 0 turns it off.
+        forgetting: The share of the way to the prior that the metric goes with each labelled sample.
+        drift_detector: A River drift detector that watches the window's prediction errors.
+            None means `river.drift.ADWIN()`, and `river.drift.NoDrift()` turns detection off.
+        hindsight: Keep what `regret` needs to find the best fixed metric. Allows 100 features.
+        seed: Seeds the random choices. None acts as 0.
+
+    Examples:
+        >>> import streamml as sm
+        >>> learner = sm.OnlineITML()
+        >>> for i in range(200):
+        ...     a = {"size": i % 10, "noise": i * 37 % 100}
+        ...     learner.learn_pair(a, {"size": i % 10, "noise": i * 59 % 100}, similar=True)
+        ...     learner.learn_pair(a, {"size": (i + 5) % 10, "noise": a["noise"]}, similar=False)
+        >>> next(iter(learner.feature_importances()))
+        'size'
+        >>> report = learner.regret()
+        >>> report.rounds, report.capped_loss <= report.bound
+        (400, True)
+    """
+
+    _IS_DRIFT = False
+
+    def __init__(
+        self,
+        *,
+        standardize: bool = True,
+        prior: Any = None,
+        rank: int | str | None = None,
+        nominal: list[Hashable] | None = None,
+        solver: str = "adaptive",
+        learning_rate: float = 1.0,
+        similar_within: float | None = None,
+        dissimilar_beyond: float | None = None,
+        mining: str = "neighbors",
+        targets: str = "auto",
+        window_size: int = 1000,
+        diagonal_rate: float = 1.0,
+        forgetting: float = 5e-5,
+        drift_detector: Any = None,
+        hindsight: bool = False,
+        seed: int | None = None,
+    ) -> None:
+        self._start(locals())
+
+    def regret(self, comparator: Any = None) -> _regret.Regret:
+        """Report the loss so far, and the bounds on it that apply.
+
+        Args:
+            comparator: A fixed matrix to compare with, in the order and units of `matrix`. Its
+                loss is known only with `hindsight=True`.
+        """
+        with self._stream.lock:
+            return _regret.report(self._stream, comparator)

@@ -1,0 +1,1 @@
+"""Search and prediction under a learned metric. Import the classes from `streamml`."""

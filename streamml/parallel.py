@@ -1,0 +1,223 @@
+"""Learning, transforming and searching on Dask. It needs the `parallel` extra.
+
+Work runs on `client`, or else on Dask's current scheduler. Every task is a pure function of a
+partition and a learner, so Dask can run it anywhere, and again if a worker is lost.
+"""
+
+import copy
+import heapq
+import os
+import pickle
+import sys
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from . import _checkpoint, _options
+from ._extras import require
+from ._merge import merge
+from ._shelf import Shelf
+from .learners.base import Learner
+from .neighbors.index import Hit
+
+require("parallel", "dask", "dask.dataframe", "distributed")
+
+import dask  # noqa: E402
+
+__all__ = ["learn", "learn_pairs", "learn_triplets", "search", "transform"]
+
+_L = TypeVar("_L", bound=Learner)
+_Path = str | os.PathLike[str] | None
+_dask: Any = dask
+
+
+def learn(
+    learner: _L,
+    frame: Any,
+    target: Hashable,
+    *,
+    per_round: int = 8,
+    checkpoint: _Path = None,
+    resume: bool = False,
+    progress: bool = True,
+    client: Any = None,
+) -> _L:
+    """Learn from the labelled rows of a Dask DataFrame, and return a new learner.
+
+    In each round, copies of the learner take one partition each and are then merged. The result
+    depends on the seed, the partitions and `per_round`, and not on the workers. Rows stay on the
+    workers, so the result's window is empty.
+
+    Args:
+        learner: Where to start. It is not changed.
+        frame: The features and the target.
+        target: The name of the target's column.
+        per_round: The number of partitions in a round, and so the most workers that are busy.
+        checkpoint: A file to `save` the learner in after each round.
+        resume: Go on from the last round in `checkpoint`, if that file exists.
+        progress: Print a line to standard error after each round.
+        client: A `distributed.Client`.
+    """
+    if target not in frame.columns:
+        raise ValueError(f"target {target!r} is not among the columns {list(frame.columns)}")
+    parts = [_dask.delayed(_split_target)(part, target) for part in frame.to_delayed()]
+    return _rounds(learner, "learn_many", parts, per_round, checkpoint, resume, progress, client)
+
+
+def learn_pairs(
+    learner: _L,
+    batches: Iterable[Any],
+    *,
+    per_round: int = 8,
+    checkpoint: _Path = None,
+    resume: bool = False,
+    progress: bool = True,
+    client: Any = None,
+) -> _L:
+    """Do as `learn`, from batches of pairs.
+
+    A batch is a tuple `(A, B, similar)`, or a dict of the arguments of `Learner.learn_pairs`. Give
+    it as a delayed object or a future, so that it is made on the workers.
+    """
+    return _rounds(learner, "learn_pairs", batches, per_round, checkpoint, resume, progress, client)
+
+
+def learn_triplets(
+    learner: _L,
+    batches: Iterable[Any],
+    *,
+    per_round: int = 8,
+    checkpoint: _Path = None,
+    resume: bool = False,
+    progress: bool = True,
+    client: Any = None,
+) -> _L:
+    """Do as `learn_pairs`, from batches `(A, P, N)` of triplets."""
+    return _rounds(
+        learner, "learn_triplets", batches, per_round, checkpoint, resume, progress, client
+    )
+
+
+def _split_target(partition: Any, target: Hashable) -> tuple[Any, Any]:
+    return partition.drop(columns=[target]), partition[target]
+
+
+def _packed(learner: Learner) -> bytes:
+    """Pickle a learner without its rows. Bytes also keep tasks from sharing one object."""
+    if not isinstance(learner, Learner):
+        raise TypeError(
+            f"learner must be an OnlineITML or an OnlineDRIFT, not a {type(learner).__name__}"
+        )
+    learner = copy.deepcopy(learner)
+    learner._stream.drop_rows()
+    return pickle.dumps(learner)
+
+
+def _learn_batch(packed: bytes, method: str, batch: Any) -> tuple[bytes, int]:
+    learner = pickle.loads(packed)
+    before, learn_from = learner._stream.metric.rows_seen, getattr(learner, method)
+    learn_from(**batch) if isinstance(batch, dict) else learn_from(*batch)
+    # Merging with itself clears the accounts, whose log may hold differences of rows.
+    return _packed(merge([learner])), learner._stream.metric.rows_seen - before
+
+
+def _rounds(
+    learner: _L,
+    method: str,
+    batches: Iterable[Any],
+    per_round: int,
+    checkpoint: _Path,
+    resume: bool,
+    progress: bool,
+    client: Any,
+) -> _L:
+    _options.integer("per_round", per_round)
+    batches, packed, done = list(batches), _packed(learner), 0
+    job = {"method": method, "batches": len(batches), "per_round": int(per_round)}
+    if resume and checkpoint is None:
+        raise ValueError("resume=True needs a checkpoint")
+    if resume and checkpoint is not None and os.path.exists(checkpoint):
+        saved, notes = _checkpoint.read(checkpoint)
+        if notes.get("job") != job:
+            raise ValueError(
+                f"{os.fspath(checkpoint)} is from another job: {notes.get('job')}, not {job}"
+            )
+        packed, done = _packed(saved), notes["rounds"]
+    rounds, task = -(-len(batches) // per_round), _dask.delayed(_learn_batch)
+    for number in range(done, rounds):
+        part = batches[number * per_round : (number + 1) * per_round]
+        results = _dask.compute(*(task(packed, method, batch) for batch in part), scheduler=client)
+        returned, rows = zip(*results, strict=True)
+        traffic = len(packed) * len(part) + sum(map(len, returned))
+        if any(rows):
+            merged = merge(map(pickle.loads, returned), rows)
+            # Every copy counts the rows of earlier rounds, and the merged learner should once.
+            merged._stream.recount(pickle.loads(packed)._stream, sum(rows))
+            packed = _packed(merged)
+        if checkpoint is not None:
+            _checkpoint.write(pickle.loads(packed), checkpoint, {"job": job, "rounds": number + 1})
+        if progress:
+            line = (
+                f"round {number + 1} of {rounds}: {sum(rows):,} rows, {traffic:,} bytes of learners"
+            )
+            print(line, file=sys.stderr)
+    result: _L = pickle.loads(packed)
+    return result
+
+
+def _require_trained(learner: Learner) -> bytes:
+    packed = _packed(learner)
+    if not learner.features:
+        raise ValueError("the learner has not learned anything yet")
+    return packed
+
+
+def _transform_partition(partition: Any, packed: bytes) -> Any:
+    return pickle.loads(packed).transform_many(partition)
+
+
+def transform(learner: Learner, frame: Any) -> Any:
+    """Return a lazy Dask DataFrame of the rows of `frame`, mapped by the learner as it is now."""
+    packed = _require_trained(learner)
+    meta = _transform_partition(frame._meta, packed)
+    return frame.map_partitions(_transform_partition, packed, meta=meta)
+
+
+def _search_partition(partition: Any, packed: bytes, queries: Any, k: int) -> list[list[Hit]]:
+    stream, shelf = pickle.loads(packed)._stream, Shelf()
+    shelf.align(stream)
+    if len(partition):
+        shelf.put(np.arange(len(partition)), stream.queries(partition))
+    return [
+        [
+            Hit(*hit, None)
+            for hit in zip(partition.index[slots].tolist(), distances.tolist(), strict=True)
+        ]
+        for slots, distances in shelf.search(stream, queries, k)
+    ]
+
+
+def search(
+    learner: Learner, items: Any, queries: Any, k: int = 10, *, client: Any = None
+) -> list[list[Hit]]:
+    """Find each query's `k` nearest items, exactly. Only the hits leave the workers.
+
+    Args:
+        learner: The metric.
+        items: A Dask DataFrame whose index holds the ids. Persist it to search it repeatedly.
+        queries: A local frame, 2-D array or list of dicts.
+        k: The number of hits for each query.
+        client: A `distributed.Client`.
+    """
+    _options.integer("k", k)
+    packed = _require_trained(learner)
+    rows = pickle.loads(packed)._stream.queries(queries)
+    task: Callable[..., Any] = _dask.delayed(_search_partition)
+    shards = _dask.compute(
+        *(task(part, packed, rows, k) for part in items.to_delayed()), scheduler=client
+    )
+    return [
+        list(heapq.merge(*hits, key=lambda hit: hit.distance))[:k]
+        for hits in zip(*shards, strict=True)
+    ]

@@ -1,0 +1,185 @@
+"""Pictures of what a learner has learned. They need the `plot` extra.
+
+Each function draws on `ax`, or on a new figure if that is None, and returns the axes. Where a
+learner is expected, a model that has one will do.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from . import _features, _options
+from ._extras import require
+from ._kernels.state import Floats
+from ._regret import Regret
+from .learners.base import Learner
+
+require("plot", "matplotlib")
+
+from matplotlib import pyplot  # noqa: E402
+from matplotlib.axes import Axes  # noqa: E402
+from matplotlib.collections import EllipseCollection  # noqa: E402
+
+__all__ = ["ellipses", "embedding", "importances", "matrix", "regret"]
+
+_MOST_LABELS = 40
+
+
+def _axes(ax: Axes | None) -> Axes:
+    return pyplot.subplots(layout="constrained")[1] if ax is None else ax
+
+
+def _learner(model: Any) -> Learner:
+    learner = getattr(model, "learner", model)
+    if not isinstance(learner, Learner):
+        raise TypeError(
+            f"expected an online learner or a model that has one, not a {type(model).__name__}"
+        )
+    if not learner.features:
+        raise ValueError("the learner has not learned anything yet")
+    return learner
+
+
+def importances(learner: Any, *, top: int = 20, ax: Axes | None = None) -> Axes:
+    """Draw the `top` features' shares of the metric as bars."""
+    _options.integer("top", top)
+    shares = list(_learner(learner).feature_importances().items())[:top][::-1]
+    ax = _axes(ax)
+    ax.barh(range(len(shares)), [share for _, share in shares])
+    ax.set_yticks(range(len(shares)), [str(name) for name, _ in shares])
+    ax.set(xlabel="share of the metric", title="Feature importances")
+    return ax
+
+
+def matrix(learner: Any, *, ax: Axes | None = None) -> Axes:
+    """Draw the matrix on standardised features, since in their own units a few entries hide the rest."""
+    learner = _learner(learner)
+    with learner._stream.lock:
+        gain = learner._stream.metric.gain
+        values, names = learner.matrix / gain / gain[:, None], list(map(str, learner.features))
+    ax, limit = _axes(ax), np.abs(values).max()
+    ax.figure.colorbar(ax.imshow(values, cmap="RdBu_r", vmin=-limit, vmax=limit), ax=ax, shrink=0.8)
+    ticks = range(0, len(names), -(-len(names) // _MOST_LABELS))
+    ax.set_xticks(ticks, [names[i] for i in ticks], rotation=90, fontsize="small")
+    ax.set_yticks(ticks, [names[i] for i in ticks], fontsize="small")
+    ax.set_title("Learned matrix")
+    return ax
+
+
+def _principal_plane(points: Floats) -> Floats:
+    centred = points - points.mean(axis=0)
+    plane = centred @ np.linalg.svd(centred, full_matrices=False)[2][:2].T
+    return np.pad(plane, [(0, 0), (0, 2 - plane.shape[1])])
+
+
+def embedding(
+    learner: Any, X: Any, y: Any = None, *, learned: bool = True, ax: Axes | None = None
+) -> Axes:
+    """Draw rows on their two principal axes, coloured by `y`.
+
+    With `learned=False` the rows are only standardised, which gives the view before learning.
+    """
+    learner = _learner(learner)
+    with learner._stream.lock:
+        points = learner._stream.metric.standardise(learner._stream.queries(X))
+        points = np.asarray(learner.transform_many(X)) if learned else points
+    plane, ax = _principal_plane(points), _axes(ax)
+    labels = [None] * len(plane) if y is None else _features.sequence(y, len(plane), "y")
+    classes = sorted(set(labels), key=str)
+    if len(classes) > 20 and not any(isinstance(label, str) for label in classes):
+        ax.figure.colorbar(ax.scatter(plane[:, 0], plane[:, 1], c=labels, s=8), ax=ax, label="y")
+    else:
+        for label in classes:
+            chosen = plane[[own == label for own in labels]]
+            ax.scatter(chosen[:, 0], chosen[:, 1], s=8, label=str(label))
+        if 1 < len(classes) <= 10:
+            ax.legend(fontsize="small")
+    ax.set_aspect("equal", adjustable="datalim")
+    title = "After learning" if learned else "Before learning"
+    ax.set(xlabel="first principal axis", ylabel="second principal axis", title=title)
+    return ax
+
+
+def regret(source: Any, *, ax: Axes | None = None) -> Axes:
+    """Draw regret beside its bound.
+
+    Args:
+        source: A list of `Regret` reports taken over time with `hindsight=True`, which gives the
+            true regret. Or an `OnlineITML` or one report, which gives the history of the loss.
+        ax: Where to draw.
+    """
+    if isinstance(source, Sequence):
+        if not source or any(report.regret is None for report in source):
+            raise ValueError("the reports must come from a learner with hindsight=True")
+        ax = _axes(ax)
+        rounds = [report.rounds for report in source]
+        ax.plot(rounds, [report.regret for report in source], label="regret")
+        # The bound is on the capped loss; this is what it implies for the regret.
+        bounds = [
+            np.nan if r.bound is None or r.basis == "window" else r.bound - r.capped_loss + r.regret
+            for r in source
+        ]
+        if not np.isnan(bounds).all():
+            ax.plot(rounds, bounds, "--", label="bound on the regret")
+    else:
+        report = source if isinstance(source, Regret) else _report(source)
+        ax, (rounds, loss, _, certificate) = _axes(ax), report.history.T
+        ax.plot(rounds, loss, label="loss")
+        ax.plot(rounds, certificate, "--", label="certificate: bound on the regularised regret")
+        if report.bound is not None:
+            ax.plot(report.rounds, report.bound, "v", label="bound on the capped loss")
+        if report.basis in ("exact", "replay") and report.regret is not None:
+            ax.plot(report.rounds, report.regret, "o", label="regret")
+    ax.set_yscale("symlog")
+    ax.set(xlabel="round", ylabel="cumulative loss", title="Regret")
+    ax.legend(fontsize="small")
+    return ax
+
+
+def _report(model: Any) -> Regret:
+    learner: Any = _learner(model)
+    if not hasattr(learner, "regret"):
+        raise TypeError("only OnlineITML tracks its regret")
+    report: Regret = learner.regret()
+    return report
+
+
+def ellipses(model: Any, *, features: Sequence[Any] | None = None, ax: Axes | None = None) -> Axes:
+    """Draw DRIFT's instances with one standard deviation of their Gaussians, coloured by dual sum.
+
+    Args:
+        model: An `OnlineDRIFT`, or a fitted `batch.DRIFT`.
+        features: The two features to draw. By default, the first two.
+        ax: Where to draw.
+    """
+    names, points, covariances, dual_sums = _gaussians(model)
+    shown = list(names[:2] if features is None else features)
+    if len(shown) != 2 or not all(name in names for name in shown):
+        raise ValueError(f"features must be two of {names}")
+    axes = [names.index(name) for name in shown]
+    values, vectors = np.linalg.eigh(np.array([c[np.ix_(axes, axes)] for c in covariances]))
+    widths, heights = 2 * np.sqrt(np.maximum(values, 0)).T
+    angles = np.degrees(np.arctan2(vectors[:, 1, 0], vectors[:, 0, 0]))
+    ax, centres = _axes(ax), points[:, axes]
+    dots = ax.scatter(centres[:, 0], centres[:, 1], c=dual_sums, s=6)
+    outlines = EllipseCollection(
+        widths, heights, angles, units="xy", offsets=centres, offset_transform=ax.transData
+    )
+    outlines.set(facecolor="none", edgecolor=dots.to_rgba(dual_sums), linewidth=0.6, alpha=0.7)
+    ax.add_collection(outlines)
+    ax.figure.colorbar(dots, ax=ax, label="dual sum")
+    ax.set(xlabel=str(shown[0]), ylabel=str(shown[1]), title="Learned disturbances")
+    return ax
+
+
+def _gaussians(model: Any) -> tuple[list[Any], Floats, Any, Floats]:
+    if hasattr(model, "dual_sums_"):
+        covariances = map(model.covariance, range(len(model.instances_)))
+        return model.export().features, model.instances_, covariances, model.dual_sums_
+    learner: Any = getattr(model, "learner", model)
+    instances = learner.instances() if hasattr(learner, "instances") else []
+    if not instances:
+        raise ValueError("expected an OnlineDRIFT that has learned, or a fitted batch.DRIFT")
+    rows, dual_sums, covariances = zip(*instances, strict=True)
+    return learner.features, learner._stream.queries(rows), covariances, np.array(dual_sums)
