@@ -25,7 +25,7 @@ def _build_tag() -> str:
     digest = hashlib.sha256(repr(numba.config.BOUNDSCHECK).encode())  # type: ignore[attr-defined]
     for source in sorted(Path(__file__).parent.glob("*.py")):
         digest.update(source.read_bytes())
-    return digest.hexdigest()[:8]
+    return digest.hexdigest()
 
 
 _TAG = _build_tag()
@@ -34,7 +34,11 @@ _entries: dict[Callable[..., Any], Callable[..., Any]] = {}
 
 def kernel(function: _F) -> _F:
     """Compile `function` on first use, and cache it on disk if a folder is writable."""
-    function.__qualname__ += f"_{_TAG}"
+    # The name picks the cache file. Closures get one each, since two processes that add to one
+    # file at once can end up with each other's code.
+    cells = [cell.cell_contents for cell in function.__closure__ or ()]
+    variant = [f"{c.__module__}.{c.__name__}" if callable(c) else c for c in cells]
+    function.__qualname__ += "_" + hashlib.sha256(f"{_TAG}{variant}".encode()).hexdigest()[:10]
     try:
         return cast(_F, numba.njit(cache=True, **_OPTIONS)(function))
     except RuntimeError:

@@ -120,7 +120,8 @@ def pose_pair(
     if kind != EXACT:
         low = meta.level * meta.near * (_TIGHTENING if settings.adaptive else 1.0)
         near, far = pair_bounds(settings.near, settings.far, low, meta.level * meta.far)
-        rate, target = settings.pair_rate, near if kind == SIMILAR else far
+        rate = settings.similar_rate if kind == SIMILAR else settings.dissimilar_rate
+        target = near if kind == SIMILAR else far
         unit = target if settings.adaptive else 1.0
     elif settings.adaptive:
         if not inert:

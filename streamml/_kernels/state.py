@@ -36,7 +36,7 @@ def _record(ints: str = "", floats: str = "") -> np.dtype[np.void]:
 
 SETTINGS = _record(
     "adaptive continuous hindsight vote refresh_every",
-    "pair_rate exact_rate triplet_rate mined_rate diagonal_rate mined_ratio near far",
+    "similar_rate dissimilar_rate exact_rate triplet_rate mined_rate diagonal_rate mined_ratio near far",
 )
 METRIC = _record("geometry version rows kept stride next_calibration", "level near far typical")
 WINDOW = _record("size count head samples age", "replays target_mean target_spread")

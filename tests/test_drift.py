@@ -1,0 +1,87 @@
+"""What makes streaming DRIFT the method of its paper."""
+
+import copy
+
+import numpy as np
+import pytest
+from helpers import squared
+
+import streamml as sm
+
+
+def triplets(n, seed=0):
+    rng = np.random.default_rng(seed)
+    targets = rng.normal(size=(12, 3))[rng.integers(12, size=n)]
+    anchors = targets + 0.5 * rng.normal(size=(n, 3))
+    return anchors, targets, anchors + rng.normal(size=(n, 3))
+
+
+def test_a_target_that_arrives_again_is_one_instance():
+    learner, (A, P, N) = sm.OnlineDRIFT(), triplets(500)
+    learner.learn_triplets(A, P, N)
+    found = [tuple(instance.x.values()) for instance in learner.instances()]
+    assert sorted(found) == sorted(set(map(tuple, P)))
+
+
+def test_the_buffer_is_bounded_and_pairs_have_targets_only_if_similar():
+    learner, (A, B) = (
+        sm.OnlineDRIFT(buffer_size=20),
+        np.random.default_rng(0).normal(size=(2, 300, 3)),
+    )
+    learner.learn_pairs(A, B, np.arange(300) % 2 == 0)
+    assert [list(instance.x.values()) for instance in learner.instances()] == B[280::2].tolist()
+    assert learner.n_constraints == 300
+
+
+def test_the_alpha_step_runs_every_refresh_every_constraints():
+    learner, sums = sm.OnlineDRIFT(refresh_every=25), []
+    for triplet in zip(*triplets(100), strict=True):
+        learner.learn_triplet(*triplet)
+        sums.append(sum(instance.dual_sum for instance in learner.instances()))
+    assert (np.flatnonzero(np.diff(sums)) + 2).tolist() == [25, 50, 75, 100]
+
+
+def test_dual_sums_and_covariances_are_optimal():
+    (A, P, N), variance, kl_weight, box = triplets(200), 0.05, 0.1, 0.5
+    options = {"disturbance": variance, "kl_weight": kl_weight, "loss_weight": box}
+    learner = sm.OnlineDRIFT(solver="plain", standardize=False, **options)
+    learner.learn_triplets(A, P, N)
+    matrix = learner.matrix
+    slack = squared(A - N, matrix) - squared(A - P, matrix) - 1
+    for x, dual_sum, covariance in learner.instances():
+        expected = np.linalg.inv(np.eye(3) / variance + 2 * dual_sum / kl_weight * matrix)
+        np.testing.assert_allclose(covariance, expected, atol=1e-10)
+        slopes = np.sum(covariance * matrix) - slack[(list(x.values()) == P).all(axis=1)]
+        assert box * (slopes > 1e-9).sum() <= dual_sum <= box * (slopes > -1e-9).sum()
+    assert len({instance.dual_sum for instance in learner.instances()}) > 2
+
+
+@pytest.mark.parametrize("solver", ["adaptive", "plain"])
+def test_steps_sample_the_learned_gaussians(solver):
+    """With Gaussians narrowed to nothing, a step is undisturbed; with wide ones, it is not."""
+    (A, P, N), changes = triplets(200), []
+    for kl_weight in 1e-12, 1e12:
+        learner = sm.OnlineDRIFT(
+            solver=solver, kl_weight=kl_weight, buffer_size=1, refresh_every=200
+        )
+        N[-1] = (A[-1] + P[-1]) / 2  # violated, so its target has a positive dual sum
+        learner.learn_triplets(A[:-1], P[:-1], N[:-1])
+        learner.learn_triplet(A[-1], P[-1], N[-1])
+        learner._stream.buffer.meta["variance"] = 0.1
+        quiet = copy.deepcopy(learner)
+        quiet._stream.buffer.meta["variance"] = 0
+        for model in learner, quiet:
+            model.learn_triplet(A[-1], P[-1], N[-1])
+        changes.append(np.abs(learner.matrix - quiet.matrix).max())
+    assert changes[0] < 1e-3 * changes[1]
+
+
+def test_too_wide_a_disturbance_cannot_collapse_the_matrix():
+    learner, members = sm.OnlineDRIFT(solver="plain", disturbance=1000.0), triplets(600)
+    with pytest.warns(UserWarning, match="collapse"):
+        learner.learn_triplets(*members)
+    adaptive = sm.OnlineDRIFT(disturbance=1000.0)
+    adaptive.learn_triplets(*members)
+    for model in learner, adaptive:
+        values = np.linalg.eigvalsh(model.matrix)
+        assert values[0] > -1e-12 and values.sum() > 0.1

@@ -1,0 +1,400 @@
+"""Untidy input, at every entry point."""
+
+import datetime
+import decimal
+import io
+import pickle
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from helpers import dicts, hits, predictions, state_of, stream, trained
+from river.stream import iter_csv
+
+import streamml as sm
+
+ROWS = dicts(stream(20, seed=9)[0])
+A, B = ROWS[:2]
+
+
+def batch(x):
+    return [A, x, B]
+
+
+def frame(x):
+    return pd.DataFrame(batch(x), dtype=object)
+
+
+# Each takes a classifier, a regressor, a pair classifier and an index, and then a row.
+ENTRY_POINTS = {
+    "learn_one": lambda c, r, p, i, x: c.learn_one(x, 1),
+    "learner.learn_one": lambda c, r, p, i, x: c.learner.learn_one(x, "new class"),
+    "regressor.learn_one": lambda c, r, p, i, x: r.learn_one(x, 1.5),
+    "learn_pair": lambda c, r, p, i, x: c.learn_pair({"new": 1, **A}, x, False),
+    "learn_triplet": lambda c, r, p, i, x: r.learn_triplet(A, B, x),
+    "predict_one": lambda c, r, p, i, x: (c.predict_one(x), r.predict_one(x)),
+    "predict_proba_one": lambda c, r, p, i, x: c.predict_proba_one(x),
+    "neighbors_one": lambda c, r, p, i, x: c.neighbors_one(x),
+    "debug_one": lambda c, r, p, i, x: c.debug_one(x),
+    "distance": lambda c, r, p, i, x: c.learner.distance(x, A),
+    "transform_one": lambda c, r, p, i, x: c.learner.transform_one(x),
+    "pairs.learn_pair": lambda c, r, p, i, x: p.learn_pair(x, A, True),
+    "predict_proba_pair": lambda c, r, p, i, x: p.predict_proba_pair(A, x),
+    "add": lambda c, r, p, i, x: i.add("new", x),
+    "search": lambda c, r, p, i, x: i.search(x),
+    "index.learn_triplet": lambda c, r, p, i, x: i.learn_triplet(x, 0, 1),
+    "learn_many": lambda c, r, p, i, x: c.learn_many(frame(x), [0, 1, 2]),
+    "learn_pairs_many": lambda c, r, p, i, x: c.learner.learn_pairs(ROWS[3:6], frame(x)),
+    "learn_triplets_many": lambda c, r, p, i, x: c.learner.learn_triplets(
+        ROWS[3:6], ROWS[6:9], batch(x)
+    ),
+    "predict_many": lambda c, r, p, i, x: r.predict_many(frame(x)).tolist(),
+    "predict_proba_many": lambda c, r, p, i, x: c.predict_proba_many(batch(x)).tolist(),
+    "transform_many": lambda c, r, p, i, x: c.learner.transform_many(frame(x)).to_dict(),
+    "add_many": lambda c, r, p, i, x: i.add_many(["a", "b", "c"], frame(x)),
+    "search_many": lambda c, r, p, i, x: i.search_many(batch(x)),
+}
+
+
+@pytest.fixture(scope="module")
+def models():
+    pairs, index = sm.PairClassifier(), sm.Index()
+    for t in range(10):
+        pairs.learn_pair(ROWS[t], ROWS[t + 10], t % 2)
+    index.add_many(range(20), ROWS)
+    knn = (
+        sm.KNNClassifier(window_size=32),
+        sm.KNNRegressor(sm.OnlineDRIFT(buffer_size=8), window_size=32),
+    )
+    saved = pickle.dumps((trained(knn[0], 50), trained(knn[1], 50), pairs, index))
+    return lambda: pickle.loads(saved)
+
+
+def outcome(models, name, x):
+    fresh = models()
+    return ENTRY_POINTS[name](*fresh, x), [state_of(model) for model in fresh]
+
+
+@pytest.mark.parametrize("name", ENTRY_POINTS)
+def test_every_spelling_of_a_gap_is_an_absent_feature(models, name):
+    x = ROWS[2]
+    expected = outcome(models, name, {key: value for key, value in x.items() if key != "f1"})
+    for gap in None, np.nan, np.float32("nan"), pd.NA, pd.NaT, "", " ", "?", "NA", "n/a", "NaN":
+        assert outcome(models, name, x | {"f1": gap}) == expected
+    assert outcome(models, name, x | {"f1": 0.0}) != expected
+
+
+@pytest.mark.parametrize("name", ENTRY_POINTS)
+def test_every_spelling_of_a_number_and_order_of_keys_agree(models, name):
+    expected = outcome(models, name, ROWS[2] | {"f1": 1.5, "f2": 2.0})
+    for value in " 1.5", "15e-1", decimal.Decimal("1.5"), np.float32(1.5), np.float64(1.5):
+        x = ROWS[2] | {"f1": value, "f2": np.int8(2)}
+        assert outcome(models, name, dict(reversed(x.items()))) == expected
+
+
+BAD = [
+    *[
+        np.inf,
+        -1e300,
+        10**400,
+        "inf",
+        [1.0],
+        {"a": 1},
+        np.ones(1),
+        1j,
+        b"1",
+        "1,5",
+        "1 000",
+        "$5",
+        "1_0",
+    ],
+    *["teal", "2024-05-01", datetime.date(2024, 5, 1), np.datetime64("2024", "ns"), "x" * 2000],
+]
+
+
+@pytest.mark.parametrize("name", ENTRY_POINTS)
+def test_bad_values_are_refused_and_change_nothing(models, name):
+    fresh = models()
+    before = [state_of(model) for model in fresh]
+    for value in BAD:
+        with pytest.raises(
+            (TypeError, ValueError), match="row 1 of .*'f1'" if "many" in name else "'f1'"
+        ):
+            ENTRY_POINTS[name](*fresh, ROWS[2] | {"f1": value})
+    assert [state_of(model) for model in fresh] == before
+
+
+@pytest.mark.parametrize("value", ["1,5", "12 %", "01/02/2024", "3 May 2024", "12:30", "1;a;2.5"])
+def test_a_new_feature_is_not_taken_for_nominal_by_mistake(value):
+    with pytest.raises(ValueError, match="'size'"):
+        sm.KNNClassifier().learn_one({"size": value}, 0)
+    forced = sm.OnlineITML(nominal=["size"])
+    forced.learn_one({"size": value}, 0)
+    assert forced.features == [f"size={value}"]
+
+
+@pytest.mark.parametrize("convert", [np.array, pd.DataFrame, pl.DataFrame])
+def test_a_numeric_batch_with_one_bad_row_is_refused_whole(convert):
+    (X, y), model = stream(100), sm.KNNClassifier()
+    before, X[70, 2] = state_of(model), np.inf
+    with pytest.raises(ValueError, match="row 70 of X"):
+        model.learn_many(convert(X), y)
+    assert state_of(model) == before
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda m: m.learn_one(A, None), "y is missing"),
+        (lambda m: m.learn_one(A, float("nan")), "y is missing"),
+        (lambda m: m.learn_one(A, [1]), "hashable"),
+        (lambda m: m.learn_one(A, (1, [2])), "hashable"),
+        (lambda m: m.learn_one(A, 1, w=-1), "w must be"),
+        (lambda m: m.learn_one(A, 1, w=float("nan")), "w must be"),
+        (lambda m: m.learn_one("text", 1), "dict of features"),
+        (lambda m: m.learn_one([1.0] * 6, 1), "unnamed"),
+        (lambda m: m.learn_pair(A, B, 2.5), "distance="),
+        (lambda m: m.learn_pair(A, B, False, distance=1), "not both"),
+        (lambda m: m.learn_pair(A, B, distance=-1), "distance must be"),
+        (lambda m: m.learn_many(ROWS, [1]), "1 values for 20 rows"),
+        (lambda m: m.learn_many(ROWS[:2], [1, None]), "row 1 of y"),
+        (lambda m: m.learn_many(ROWS[:2], [1, 2], w=[1, -1]), "row 1 of w"),
+        (lambda m: m.learn_many([{"k": 1}, {"k": "a"}], [1, 2]), "row 1 of X.*held numbers"),
+        (lambda m: m.learn_many(A, [1]), "data frame"),
+        (lambda m: m.learner.learn_pairs(ROWS, ROWS[1:]), "rows differ"),
+        (
+            lambda m: m.learner.learn_pairs(ROWS[:2], ROWS[2:4], np.array([1, 5])),
+            "row 1 of similar",
+        ),
+    ],
+)
+def test_bad_arguments(call, message):
+    model = trained(sm.KNNClassifier(), 50)
+    before = state_of(model)
+    with pytest.raises((TypeError, ValueError), match=message):
+        call(model)
+    assert state_of(model) == before
+
+
+@pytest.mark.parametrize("y", ["high", np.inf, None, 1e300])
+def test_bad_regression_targets(y):
+    with pytest.raises((TypeError, ValueError), match="^y "):
+        trained(sm.KNNRegressor(), 5).learn_one(A, y)
+
+
+@pytest.mark.parametrize(
+    ("model_class", "options"),
+    [
+        *(
+            (sm.KNNClassifier, {k: v})
+            for k, v in [("window_size", 0), ("n_neighbors", 1.5), ("learner", "itml")]
+        ),
+        (sm.KNNRegressor, {"aggregation_method": "mode"}),
+        (sm.PairClassifier, {"threshold": 2}),
+        (sm.LearnedSearch, {"window_size": -1}),
+        *(
+            (sm.OnlineDRIFT, {k: v})
+            for k, v in [("refresh_every", 0), ("disturbance", -1), ("kl_weight", 0)]
+        ),
+        *(
+            (sm.OnlineITML, {"prior": p})
+            for p in ["covariance", -np.eye(2), np.ones((2, 2)), [[1, 1], [0, 1]]]
+        ),
+        *((sm.OnlineITML, {"rank": r}) for r in [0, "low", 2.5]),
+        (sm.OnlineITML, {"similar_within": 2.0, "dissimilar_beyond": 1.0}),
+        *(
+            (sm.OnlineITML, {k: v})
+            for k, v in [("learning_rate", np.nan), ("forgetting", 2), ("seed", -1)]
+        ),
+        *(
+            (sm.OnlineITML, {k: "x"})
+            for k in ["nominal", "drift_detector", "solver", "standardize"]
+        ),
+    ],
+)
+def test_the_constructor_refuses_bad_options(model_class, options):
+    with pytest.raises((TypeError, ValueError), match=next(iter(options))):
+        model_class(**options)
+
+
+def test_nominal_features_are_learned_in_every_form(learner_class):
+    rng = np.random.default_rng(0)
+    colour, flag, junk = rng.integers(3, size=800), rng.random(800) < 0.5, rng.integers(5, size=800)
+    table = pd.DataFrame({"colour": colour, "flag": flag, "junk": [f"j{j}" for j in junk]})
+    table["noise"], y = rng.normal(size=800), (colour == 1) ^ flag
+    forced, categorical = (
+        sm.KNNClassifier(learner_class(nominal=["colour"])),
+        sm.KNNClassifier(learner_class()),
+    )
+    assert hits(forced, table.to_dict("records"), y)[300:].mean() > 0.98
+    assert set(list(forced.learner.feature_importances())[:2]) == {"colour", "flag"}
+    assert {"colour=0", "colour=2", "flag=True", "junk=j3", "noise"} < set(forced.learner.features)
+    categorical.learn_many(table.astype({"colour": "category"}), y)
+    assert np.array_equal(categorical.learner.matrix, forced.learner.matrix)
+    from_text = sm.KNNClassifier(learner_class(nominal=["colour"]))
+    for x, label in iter_csv(io.StringIO(table.assign(y=y).to_csv(index=False)), target="y"):
+        from_text.learn_one(x, label)
+    assert np.array_equal(from_text.learner.matrix, forced.learner.matrix)
+
+
+def test_an_id_feature_warns_once_and_stays_bounded():
+    (X, y), model = stream(6000), sm.KNNClassifier()
+    with pytest.warns(UserWarning, match="'id'") as caught:
+        right = hits(model, [x | {"id": f"u{t}"} for t, x in enumerate(dicts(X))], y)
+    assert len(caught) == 1
+    assert len(model.learner.features) == 6 + 64
+    assert right[3000:].mean() > 0.93
+
+
+def test_a_frequent_new_category_displaces_a_dormant_one():
+    learner = sm.OnlineITML(window_size=10)
+    with pytest.warns(UserWarning, match="'city'"):
+        for t in range(2200):
+            learner.learn_one({"city": f"c{t}" if t < 64 else "late"}, t % 2)
+    assert "city=late" in learner.features and len(learner.features) == 64
+
+
+@pytest.mark.parametrize(
+    "rows", [[{}], [{"only": 1.0}, {"only": 2.0}], [{1: 1.0, "1": 2.0, (1, "a"): 3, 2.5: "x"}]]
+)
+def test_odd_but_valid_rows(learner_class, rank, rows):
+    model = sm.KNNClassifier(learner_class(rank=rank))
+    made = predictions(model, rows * 300, [-1] * 300 * len(rows))
+    model.learn_pair(rows[0], rows[-1], False)
+    model.learn_triplet(rows[0], rows[-1], {})
+    assert made[0] is None and set(made[1:]) == {-1}
+    assert model.learner.distance(rows[0], rows[0]) == 0
+    assert model.neighbors_one(rows[-1])[0].x == rows[-1]
+
+
+def test_features_that_come_and_go_lose_nothing(learner_class):
+    X, y = stream(9000)
+    X[:3000, 1] = X[6000:, 0] = np.nan
+    model = sm.KNNClassifier(learner_class())
+    model.learn_many(dicts(X[:3000]), y[:3000])
+    before = model.learner.matrix
+    model.learn_pair(*[{"f1": 1.0}] * 2)
+    np.testing.assert_allclose(model.learner.matrix[:5, :5], before)
+    right = hits(model, dicts(X[3000:6000]), y[3000:6000])
+    assert right[1500:].mean() > 0.93
+    model.learn_many(dicts(X[6000:]), y[6000:])
+    assert set(list(model.learner.feature_importances())[:2]) == {"f0", "f1"}
+
+
+def test_endless_new_features_and_classes_stay_bounded():
+    model, sizes = sm.KNNClassifier(window_size=50), []
+    for t in range(16_000):
+        model.learn_one({"steady": t % 7, f"passing{t // 200}": t % 3}, t // 4)
+        if t % 4000 == 3999:
+            sizes.append((len(model.learner.features), len(model.classes)))
+    assert sizes[-1][0] == sizes[-2][0] < 50
+    assert max(classes for _, classes in sizes) < 400
+    assert model.predict_one({"steady": 15_999 % 7, "passing79": 0}) in range(3987, 4000)
+
+
+@pytest.mark.parametrize(
+    "case", ["units", "timestamp", "constant", "duplicate", "outlier", "first outlier", "gap"]
+)
+def test_accuracy_is_that_of_the_clean_stream(learner_class, case):
+    X, y = stream(2000)
+    clean = hits(sm.KNNClassifier(learner_class()), X, y)[200:].mean()
+    if case == "units":
+        X = X / X.std(axis=0) * 10.0 ** np.linspace(8, -8, 6)
+    elif case.endswith("outlier") or case == "gap":
+        X[0 if "first" in case else 150, 0] *= np.nan if case == "gap" else 1e8
+    else:
+        X = np.c_[
+            X,
+            {"timestamp": 1.7e9 + 60 * np.arange(2000), "constant": np.full(2000, 0.1)}.get(
+                case, X[:, 4]
+            ),
+        ]
+    assert hits(sm.KNNClassifier(learner_class()), X, y)[200:].mean() > clean - 0.02
+
+
+def test_degenerate_constraints_are_counted_no_ops(learner_class):
+    learner = trained(learner_class(), 40)
+
+    def count():
+        return learner.n_constraints if learner_class is sm.OnlineDRIFT else learner.regret().rounds
+
+    before, rounds = learner.matrix, count()
+    for _ in range(50):
+        learner.learn_pair(A, A, similar=False)
+        learner.learn_pair(A, dict(A), distance=2)
+        learner.learn_triplet(A, B, B)
+    assert np.array_equal(learner.matrix, before)
+    assert count() == rounds + 150
+
+
+def test_spellings_of_similar_and_of_labels():
+    results = []
+    for yes, no in (True, False), (1, 0), (1, -1), (np.True_, np.int64(-1)), ("true", "0"):
+        learner = sm.OnlineITML()
+        learner.learn_pairs(ROWS[:10], ROWS[10:], [yes, no] * 5)
+        learner.learn_pair(A, B, no)
+        results.append(state_of(learner))
+    assert all(result == results[0] for result in results)
+    for labels in ["b", "a"], [False, True], [-1, -2], [(1, 2), "mixed"]:
+        model = sm.KNNClassifier()
+        model.learn_many([A, B], labels)
+        assert [repr(model.predict_one(x)) for x in (A, B)] == list(map(repr, labels))
+
+
+def test_weights(learner_class):
+    changes = []
+    for w in 0, 0.1, 0.3:
+        learner = trained(learner_class())
+        before, state = learner.distance(A, B), state_of(learner)
+        learner.learn_pair(A, B, distance=before / 2, w=w)
+        changes.append(before - learner.distance(A, B))
+        learner.learn_one({"new": 1.0}, "new", w=w)
+        learner.learn_triplet(A, B, {"newer": 1.0}, w=w)
+        assert (state_of(learner) == state) == (w == 0)
+    assert 0 == changes[0] < changes[1] < changes[2]
+    model = sm.KNNClassifier()
+    model.learn_many([{"a": -1}, {"a": 1}], ["light", "heavy"], w=[1, 3])
+    assert model.predict_proba_one({"a": 0}) == pytest.approx({"light": 0.25, "heavy": 0.75})
+
+
+def test_the_caller_may_change_what_it_passed():
+    (X, y), prior, nominal, payload = stream(50), np.eye(6), ["k"], {"tags": ["a"]}
+    model, index, x = (
+        sm.KNNClassifier(sm.OnlineDRIFT(prior=prior, nominal=nominal)),
+        sm.Index(),
+        dict(A),
+    )
+    model.learn_many(X, y)
+    index.add("item", x, payload)
+    before = state_of(model), state_of(index)
+    X[:] = prior[:] = model.learner.matrix[:] = model.learner.export().centre[:] = x["f0"] = 0
+    nominal.clear()
+    payload["tags"].clear()
+    assert (state_of(model), state_of(index)) == before
+
+
+def test_memory_after_a_million_pairs(learner_class):
+    rng, learner, sizes = np.random.default_rng(0), learner_class(), []
+    for n in 10_000, 990_000:
+        learner.learn_pairs(*rng.normal(size=(2, n, 3)), rng.random(n) < 0.5)
+        sizes.append(learner._raw_memory_usage)
+    assert sizes[1] < 1.01 * sizes[0]
+
+
+@pytest.mark.parametrize(("rank", "width"), [(None, 1025), (None, 200_000), (4, 16_385)])
+def test_too_many_features_are_refused_before_allocating(rank, width):
+    learner, x = sm.OnlineITML(rank=rank), dict.fromkeys(range(width), 1.0)
+    X = np.ones((1, width))
+    tracemalloc.start()
+    for call in (
+        lambda: learner.learn_one(x, 0),
+        lambda: learner.learn_pairs(X, X),
+        lambda: learner.distance(x, x),
+    ):
+        with pytest.raises(ValueError, match="rank="):
+            call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 100_000

@@ -1,0 +1,167 @@
+"""The models as citizens of River."""
+
+import copy
+import pickle
+
+import pandas as pd
+import pytest
+from helpers import dicts, hits, predictions, state_of, stream, trained
+from river import (
+    checks,
+    cluster,
+    compose,
+    datasets,
+    drift,
+    ensemble,
+    evaluate,
+    linear_model,
+    metrics,
+    model_selection,
+    neighbors,
+    preprocessing,
+    utils,
+)
+
+import streamml as sm
+
+ESTIMATORS = [
+    sm.OnlineITML(),
+    sm.OnlineDRIFT(),
+    sm.OnlineITML(rank=2),
+    sm.OnlineDRIFT(rank="diagonal"),
+    sm.KNNClassifier(),
+    sm.KNNClassifier(sm.OnlineDRIFT()),
+    sm.KNNRegressor(),
+    sm.PairClassifier(),
+    sm.Index(),
+    sm.LearnedSearch(),
+    neighbors.KNNClassifier(engine=sm.LearnedSearch()),
+]
+
+
+def score(model, rows=800, **options):
+    data = datasets.ImageSegments().take(rows)
+    return evaluate.progressive_val_score(data, model, metrics.Accuracy(), **options).get()
+
+
+def rivers_knn():
+    return neighbors.KNNClassifier(engine=neighbors.LazySearch(1000))
+
+
+@pytest.mark.parametrize("model", ESTIMATORS, ids=str)
+def test_check_estimator(model):
+    assert not model._unit_test_skips()
+    checks.check_estimator(model)
+
+
+def test_a_pipeline_trains_the_next_step_on_transformed_rows(learner_class):
+    (X, y), one, many = stream(50), trained(learner_class()), trained(learner_class())
+    expected = one.transform_one(dicts(X)[0])
+    single, batch = one | sm.KNNClassifier(), many | sm.KNNClassifier()
+    single.learn_one(dicts(X)[0], y[0])
+    batch.learn_many(pd.DataFrame(dicts(X)), pd.Series(y))
+    for pipeline in single, batch:
+        assert pipeline[-1].neighbors_one(expected)[0].x == pytest.approx(expected)
+
+
+def test_transformed_rows_stay_valid_for_a_later_step(learner_class):
+    assert (
+        score(learner_class() | rivers_knn())
+        > score(preprocessing.StandardScaler() | rivers_knn()) - 0.02
+    )
+    learner, x = trained(learner_class()), {"f3": 1.0, "f0": 2.0}
+    assert list(learner.transform_one(x)) == learner.features
+
+
+def test_in_front_of_a_linear_model_and_a_clusterer():
+    regression = sm.OnlineITML() | linear_model.LinearRegression(intercept_lr=0.1)
+    assert (
+        evaluate.progressive_val_score(datasets.TrumpApproval(), regression, metrics.MAE()).get()
+        < 1.5
+    )
+    (X, y), clustering = (
+        stream(1500),
+        sm.OnlineITML() | cluster.KMeans(4, halflife=0.05, sigma=0.1, seed=0),
+    )
+    agreement = metrics.AdjustedRand()
+    for label, found in list(zip(y, predictions(clustering, dicts(X), y), strict=True))[1000:]:
+        agreement.update(label, found)
+    assert agreement.get() > 0.4
+
+
+def test_weights_pass_through_a_pipeline():
+    piped, direct = compose.Discard("none") | sm.KNNClassifier(), sm.KNNClassifier()
+    X, y = stream(100)
+    for x, label in zip(dicts(X), y, strict=True):
+        piped.learn_one(x, label, w=3)
+        direct.learn_one(x, label, w=3)
+    assert state_of(piped[-1]) == state_of(direct) != state_of(trained(sm.KNNClassifier(), 100))
+
+
+def test_clones():
+    model = trained(sm.KNNClassifier(sm.OnlineDRIFT(prior=trained(sm.OnlineITML()))))
+    assert state_of(model.clone(include_attributes=True)) == state_of(model)
+    assert model.clone().predict_one({"f0": 1}) is None
+    assert model.clone().learner.prior.features == model.learner.features
+    changed = model.clone({"n_neighbors": 2}, include_attributes=True)
+    assert len(changed.neighbors_one({"f0": 1})) == 2
+    with pytest.raises(AttributeError, match="rank cannot be changed"):
+        model.learner.clone({"rank": 2}, include_attributes=True)
+
+
+def test_mutate_takes_effect_and_is_checked():
+    model, (X, y) = trained(sm.KNNClassifier()), stream(20)
+    model.mutate({"n_neighbors": 2, "window_size": 50, "learner": {"learning_rate": 1e-12}})
+    before = model.learner.matrix
+    model.learn_many(dicts(X), y)
+    assert model.learner.matrix == pytest.approx(before)
+    assert len(model.neighbors_one({"f0": 1})) == 2
+    with pytest.raises(ValueError, match="learning_rate"):
+        model.mutate({"learner": {"learning_rate": -1.0}})
+    assert model.learner.learning_rate == 1e-12
+
+
+def test_delayed_labels(learner_class):
+    assert score(sm.KNNClassifier(learner_class()), delay=50) > 0.83
+
+
+def test_ensembles_and_a_scaler_that_starts_with_zeros(learner_class):
+    model = preprocessing.StandardScaler() | sm.KNNClassifier(learner_class())
+    assert score(ensemble.BaggingClassifier(model, n_models=3, seed=0)) > 0.87
+    assert score(drift.DriftRetrainingClassifier(sm.KNNClassifier(learner_class()))) > 0.85
+
+
+def test_model_selection():
+    grid = {"n_neighbors": [3, 5], "learner": [(sm.OnlineITML, {"learning_rate": [1e-9, 1.0]})]}
+    models = utils.expand_param_grid(sm.KNNClassifier(), grid)
+    selector = model_selection.SuccessiveHalvingClassifier(models, metrics.Accuracy(), budget=3000)
+    X, y = stream(1500, 12)
+    predictions(selector, dicts(X), y)
+    assert selector.best_model.learner.learning_rate == 1.0
+
+
+@pytest.mark.parametrize("k", [1, 9])
+def test_the_engine_gives_rivers_knn_our_search(k):
+    X, y = stream(400)
+    theirs = neighbors.KNNClassifier(k, sm.LearnedSearch(window_size=100), cleanup_every=50)
+    rows = dicts(X)
+    assert hits(theirs, rows, y)[200:].mean() > 0.8
+    items, distances = theirs._nn.search((rows[0], None), k)
+    expected = sorted((theirs._nn.dist_func(rows[0], rows[i]), i) for i in range(300, 400))[:k]
+    assert distances == pytest.approx([distance for distance, _ in expected])
+    assert items == [(rows[i], y[i]) for _, i in expected]
+    for twin in (
+        pickle.loads(pickle.dumps(theirs)),
+        copy.deepcopy(theirs),
+        theirs.clone(include_attributes=True),
+    ):
+        assert [twin.predict_one(x) for x in rows] == [theirs.predict_one(x) for x in rows]
+    assert theirs.clone().predict_one(rows[0]) is None
+
+
+def test_the_engine_serves_rivers_regressor():
+    X = stream(1000)[0]
+    made = predictions(
+        neighbors.KNNRegressor(engine=sm.LearnedSearch()), dicts(X), X[:, 0].tolist()
+    )
+    assert abs(made - X[:, 0])[500:].mean() < 0.1 * X[:, 0].std()
