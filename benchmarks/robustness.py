@@ -49,12 +49,9 @@ def report(options, cases, variants):
         for (name, swapped, noise), means in zip(cases, found.mean(axis=1), strict=True)
     ]
     harness.table(["Set", "Swapped", "Noise", "Euclidean", *header], rows, digits=3)
-    paired = (
-        np.diff(found[:, :, 1:].reshape(*found.shape[:2], 2, -1)).std(axis=1) / len(seeds) ** 0.5
-    )
-    print(
-        f"Standard errors of paired differences: up to {paired.max():.3f}, median {np.median(paired):.3f}\n"
-    )
+    differences = np.diff(found[:, :, 1:].reshape(*found.shape[:2], 2, -1))
+    paired = differences.std(axis=1) / len(seeds) ** 0.5
+    print(f"Paired standard errors: median {np.median(paired):.3f}, most {paired.max():.3f}\n")
 
 
 if __name__ == "__main__":

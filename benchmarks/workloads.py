@@ -83,7 +83,7 @@ def embeddings(n=5000, d=768, nuisance=40, seed=0):
 
 
 def mixed(n=4000, seed=0):
-    """Dicts whose class depends on a colour, a flag and a size, among irrelevant ones of each type."""
+    """Dicts whose class depends on a colour, a flag and a size, among irrelevant features."""
     rng = np.random.default_rng(seed)
     colours, rows, labels = ["red", "teal", "grey", "gold", "blue"], [], []
     for _ in range(n):

@@ -40,7 +40,7 @@ class Accounts:
         """Follow a change of columns. Earlier differences are zero in the new ones."""
         rows, columns, _ = triangle(self.differences.shape[2] if len(self.moments) > 1 else 0)
         kept = np.r_[True, np.isin(rows, layout.kept) & np.isin(columns, layout.kept)]
-        self.moments = self.moments[np.ix_(kept, kept)]
+        self.moments = self.moments[kept][:, kept].copy()
         self.differences = layout.values(self.differences, 0)
         self.origin = np.zeros(factor.shape)
         if len(self.moments) > 1:

@@ -64,7 +64,7 @@ class Core:
         for part in self, *(parts[name] for name in self._PARTS):
             for name, value in vars(part).items():
                 if isinstance(value, np.ndarray):
-                    vars(part)[name] = np.require(value, requirements="CAW")
+                    vars(part)[name] = state.usable(value)
         self.bind()
 
     def bind(self) -> None:
@@ -109,7 +109,7 @@ class Core:
         by_position = self.is_waiting_for_prior() and any(len(column) == 1 for column in new)
         if not by_position or all(isinstance(column[0], int) for column in new):
             new.sort(key=lambda column: (natural_order(column[0]), column[1:]))
-        retired = []
+        retired: list[int] = []
         for column in schema.crowded(new, options.category_room):
             schema.warn_crowded(column)
             siblings = set(schema.categories.get(column[0], {}).values()) - set(retired)

@@ -52,7 +52,7 @@ class Gaussians:
 
 
 def collapse_threshold(mean_gap: Floats) -> float:
-    """Return the prior variance from which the zero matrix is optimal, given the mean of qq' - pp'."""
+    """Return the prior variance from which zero is the best matrix, given the mean qq' - pp'."""
     return float(np.linalg.eigvalsh(mean_gap)[-1])
 
 

@@ -1,4 +1,4 @@
-"""Models and plain values as JSON and arrays, with their types. docs/checkpoints.md has the tags."""
+"""Models and plain values as JSON and arrays, types included. docs/checkpoints.md has the tags."""
 
 import base64
 import datetime

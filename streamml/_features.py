@@ -90,7 +90,8 @@ class Reader:
                 f"{argument} must be a dict of features or a flat array, not {_values.shown(x)}"
             )
         self._check_size(len(x))
-        known, cells = self._schema.nominal, {}
+        known = self._schema.nominal
+        cells: Cells = {}
         for name, value in x.items():
             nominal = known.get(name)
             if nominal is False and type(value) is float and abs(value) <= _values.LARGEST:
@@ -143,11 +144,10 @@ class Reader:
         return Table(each(self.row, rows, argument))
 
     def _numbers(self, names: list[Hashable], values: Floats, argument: str) -> Table:
-        if values.size and not max(np.fmax.reduce(values, None), -np.fmin.reduce(values, None)) <= (
-            _values.LARGEST
-        ):
-            for i, j in np.argwhere(np.abs(values) > _values.LARGEST)[:1]:
-                each(lambda v, j=j: _values.cell(names[j], v, False), [values[i, j]], argument, i)  # type: ignore[misc]
+        high, low = (f.reduce(values, None, initial=0.0) for f in (np.fmax, np.fmin))
+        if max(high, -low) > _values.LARGEST:
+            i, j = np.argwhere(np.abs(values) > _values.LARGEST)[0]
+            each(lambda value: _values.cell(names[j], value, False), [values[i, j]], argument, i)
         for j, name in enumerate(names):
             if name not in self._schema and not all(v != v for v in values[:, j]):
                 self._meet(name, False)

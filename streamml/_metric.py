@@ -92,7 +92,7 @@ class Metric:
 
     def standardise(self, rows: Floats) -> Floats:
         """Return each row's standardised difference from the centre."""
-        arguments = np.require(rows, float, "CAW"), self.centre, self.gain, np.empty(rows.shape)
+        arguments = state.usable(rows), self.centre, self.gain, np.empty(rows.shape)
         entry(kernels.standardise, *arguments)(*arguments)
         return arguments[-1]
 

@@ -49,7 +49,8 @@ def frozen(prior: Any) -> Prior:
     matrix = checked_matrix(prior, "prior")
     if nw.dependencies.is_pandas_dataframe(prior):
         zeros = np.zeros(len(matrix))
-        return Projection(list(prior.columns), np.linalg.cholesky(matrix).T, zeros, zeros)
+        components = np.linalg.cholesky(matrix).T.astype(float)
+        return Projection(list(prior.columns), components, zeros, zeros)
     return matrix
 
 

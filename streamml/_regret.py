@@ -73,7 +73,8 @@ class Regret:
 
 def report(core: Core, comparator: Any) -> Regret:
     """Make the report."""
-    sums = {name: core.accounts.meta[name][0].item() for name in core.accounts.meta.dtype.names}
+    meta = core.accounts.meta
+    sums = dict(zip(meta.dtype.names or (), meta[0].item(), strict=True))
     width, given = len(core.metric.gain), None
     if comparator is not None:
         given = _prior.checked_matrix(comparator, "comparator", definite=False)

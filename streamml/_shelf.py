@@ -99,7 +99,7 @@ class Shelf:
             if fresh:
                 embed_rows(metric, self.rows[start : whole_blocks(stop)], blocks)
             points_of = core.state, blocks, self.rows[start:stop], self.stamps[start:stop]
-            arguments = (
+            arguments: Any = (
                 *points_of,
                 version if fresh else since,
                 points,

@@ -16,7 +16,7 @@ from ._features import Reader, Table
 from ._kernels import loops, vote
 from ._kernels.jit import entry
 from ._kernels.loops import Loop
-from ._kernels.state import Floats, Ints
+from ._kernels.state import Floats, Ints, usable
 from ._options import Options
 from ._schema import column_name
 
@@ -86,8 +86,7 @@ class Stream(Core):
 
     def queries(self, X: Any) -> Floats:
         """Return rows that are not learned from."""
-        rows = _features.query_reader(self.schema).table(X).encode(self.schema)
-        return np.require(rows, float, "CAW")
+        return usable(_features.query_reader(self.schema).table(X).encode(self.schema))
 
     def votes(self, row: Floats) -> tuple[Ints, Floats]:
         """Return the window's slots that are nearest to a row, and their shares of the vote."""
@@ -198,7 +197,7 @@ class Stream(Core):
     ) -> None:
         """Learn from checked rows: labelled samples if there is a `role`, else constraints."""
         if not notes[:, 2].all():
-            live = np.flatnonzero(notes[:, 2])
+            live = np.flatnonzero(notes[:, 2]).tolist()
             tables, notes = [table.take(live) for table in tables], notes[live]
             labels = [labels[i] for i in live] if role else ()
         if len(notes) == 0:

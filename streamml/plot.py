@@ -53,7 +53,7 @@ def importances(learner: Any, *, top: int = 20, ax: Axes | None = None) -> Axes:
 
 
 def matrix(learner: Any, *, ax: Axes | None = None) -> Axes:
-    """Draw the matrix on standardised features, since in their own units a few entries hide the rest."""
+    """Draw the matrix on standardised features: in their own units, a few entries hide the rest."""
     learner = _learner(learner)
     with learner._stream.lock:
         gain = learner._stream.metric.gain
@@ -85,7 +85,7 @@ def embedding(
         points = learner._stream.metric.standardise(learner._stream.queries(X))
         points = np.asarray(learner.transform_many(X)) if learned else points
     plane, ax = _principal_plane(points), _axes(ax)
-    labels = [None] * len(plane) if y is None else _features.sequence(y, len(plane), "y")
+    labels: Any = [None] * len(plane) if y is None else _features.sequence(y, len(plane), "y")
     classes = sorted(set(labels), key=str)
     if len(classes) > 20 and not any(isinstance(label, str) for label in classes):
         ax.figure.colorbar(ax.scatter(plane[:, 0], plane[:, 1], c=labels, s=8), ax=ax, label="y")
@@ -175,7 +175,7 @@ def ellipses(model: Any, *, features: Sequence[Any] | None = None, ax: Axes | No
 
 def _gaussians(model: Any) -> tuple[list[Any], Floats, Any, Floats]:
     if hasattr(model, "dual_sums_"):
-        covariances = map(model.covariance, range(len(model.instances_)))
+        covariances: Any = map(model.covariance, range(len(model.instances_)))
         return model.export().features, model.instances_, covariances, model.dual_sums_
     learner: Any = getattr(model, "learner", model)
     instances = learner.instances() if hasattr(learner, "instances") else []

@@ -22,7 +22,7 @@ _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wra
 
 def _build_tag() -> str:
     """Digest what Numba's cache key misses: callees in other files, and bounds checking."""
-    digest = hashlib.sha256(repr(numba.config.BOUNDSCHECK).encode())  # type: ignore[attr-defined]
+    digest = hashlib.sha256(repr(numba.config.BOUNDSCHECK).encode())
     for source in sorted(Path(__file__).parent.glob("*.py")):
         digest.update(source.read_bytes())
     return digest.hexdigest()

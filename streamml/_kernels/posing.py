@@ -5,8 +5,8 @@ from typing import Any
 
 from .jit import part
 from .metric import TINY, clear, difference, dot, embed, plan_scaling
-from .steps import commit, planned
 from .state import DISSIMILAR, EXACT, SIMILAR, TRIPLET, Constraint, Floats, State
+from .steps import commit, planned
 
 # Entries of State.units: running geometric means.
 _EXACT_SIZE, _TRIPLET_SIZE, _TRIPLET_RATIO, _MISMATCH = range(4)

@@ -36,7 +36,8 @@ def _record(ints: str = "", floats: str = "") -> np.dtype[np.void]:
 
 SETTINGS = _record(
     "adaptive continuous hindsight vote refresh_every",
-    "similar_rate dissimilar_rate exact_rate triplet_rate mined_rate diagonal_rate mined_ratio near far",
+    "similar_rate dissimilar_rate exact_rate triplet_rate mined_rate diagonal_rate "
+    "mined_ratio near far",
 )
 METRIC = _record("geometry version rows kept stride next_calibration", "level near far typical")
 WINDOW = _record("size count head samples age", "replays target_mean target_spread")
@@ -153,3 +154,8 @@ def scalars(dtype: np.dtype[np.void], **values: float) -> Records:
     for name, value in values.items():
         record[name] = value
     return record
+
+
+def usable(array: Any) -> Any:
+    """Return an array as kernels expect it, contiguous and writable; copy it only if need be."""
+    return np.require(array, requirements=["C", "A", "W"])

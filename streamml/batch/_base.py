@@ -1,8 +1,10 @@
 """What the offline solvers share."""
 
+import functools
 import sys
 import warnings
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
@@ -14,6 +16,23 @@ from .. import _options
 from .._kernels.state import Floats, Ints
 from .._projection import Projection
 from .._values import LARGEST
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+
+def all_or_nothing(fit: _F) -> _F:
+    """Make a fit that fails leave the estimator as it was."""
+
+    @functools.wraps(fit)
+    def guarded(self: Any, *arguments: Any, **keywords: Any) -> Any:
+        before = dict(vars(self))
+        try:
+            return fit(self, *arguments, **keywords)
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    return cast(_F, guarded)
 
 
 class Solver(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -46,7 +65,7 @@ class Solver(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator): 
         return self._fit_scale(X), codes
 
     def _members(self, **members: Any) -> tuple[Floats, Ints]:
-        """Read the members of constraints; return the distinct rows, standardised, and which is which."""
+        """Read constraints; return their distinct rows, standardised, and which is which."""
         self._check_options()
         arrays = [
             validate_data(self, X, dtype=float, reset=i == 0)
@@ -109,6 +128,6 @@ class LinearSolver(Solver):
     def export(self) -> Projection:
         """Return the metric as a matrix and an offset."""
         check_is_fitted(self)
-        names = getattr(self, "feature_names_in_", np.arange(self.n_features_in_)).tolist()
+        names: Any = getattr(self, "feature_names_in_", np.arange(self.n_features_in_))
         offset = -(self.components_ @ self.mean_)
-        return Projection(names, self.components_.copy(), offset, self.mean_.copy())
+        return Projection(names.tolist(), self.components_.copy(), offset, self.mean_.copy())

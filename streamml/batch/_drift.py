@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from .. import _disturbances, _geometry, _options
 from .._disturbances import Gaussians
 from .._kernels.state import Floats, Ints
-from ._base import LinearSolver
+from ._base import LinearSolver, all_or_nothing
 from ._constraints import neighbor_triplets
 from ._descent import Accelerated, Stochastic
 from ._objective import Objective, Triplets
@@ -90,11 +90,13 @@ class DRIFT(LinearSolver):
         for name in "n_targets", "n_impostors":
             _options.integer(name, getattr(self, name))
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from class labels, through triplets of Euclidean neighbours."""
         X, codes = self._labelled(X, y)
         return self._fit(X, neighbor_triplets(X, codes, self.n_targets, self.n_impostors))
 
+    @all_or_nothing
     def fit_triplets(self, A: Any, P: Any, N: Any) -> Self:
         """Learn that each anchor in `A` is nearer to its row of `P` than to its row of `N`."""
         return self._fit(*self._members(A=A, P=P, N=N))

@@ -10,7 +10,7 @@ from .. import _features, _geometry, _options, _prior, _scaling, _values
 from .._kernels import sweeps
 from .._kernels.posing import pair_bounds
 from .._kernels.state import FULL, Floats, Ints
-from ._base import LinearSolver, Solver
+from ._base import LinearSolver, Solver, all_or_nothing
 from ._constraints import random_pairs
 
 _BOUND_PAIRS = 20_000
@@ -42,6 +42,7 @@ class Bregman(Solver, abc.ABC):
         if self.n_constraints is not None:
             _options.integer("n_constraints", self.n_constraints, 2)
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from class labels, through random pairs within and across the classes."""
         X, codes = self._labelled(X, y)
@@ -49,11 +50,13 @@ class Bregman(Solver, abc.ABC):
         count = self.n_constraints or min(20 * (int(codes.max()) + 1) ** 2, 100_000)
         return self._fit_pairs(X, *random_pairs(codes, count, rng))
 
+    @all_or_nothing
     def fit_pairs(self, A: Any, B: Any, similar: Any) -> Self:
         """Learn from the pairs of corresponding rows of `A` and `B`."""
         verdicts = _features.per_row(_values.similar, similar, len(A), "similar")
         return self._fit_pairs(*self._members(A=A, B=B), 2 * verdicts - 1)
 
+    @all_or_nothing
     def fit_triplets(self, A: Any, P: Any, N: Any) -> Self:
         """Learn that each anchor in `A` is nearer to its row of `P` than to its row of `N`."""
         X, triplets = self._members(A=A, P=P, N=N)
@@ -76,7 +79,13 @@ class Bregman(Solver, abc.ABC):
         slack, gamma = np.where(signs > 0, near, far), float(self.gamma)
 
         def sweep(duals: Floats, work: Floats) -> float:
-            return sweeps.sweep_pairs(factor, differences, signs, slack, duals, gamma, work)
+            change = sweeps.sweep_pairs(factor, differences, signs, slack, duals, gamma, work)
+            if np.isfinite(gamma):
+                return change
+            # Contradictory pairs make the duals grow without end, and so look settled.
+            distances = _geometry.squared_lengths(FULL, factor, differences)
+            excess = np.max(signs * (distances / slack - 1), where=distances > 0, initial=0)
+            return max(change, excess * duals.sum())
 
         return self._solve(factor, len(pairs), sweep)
 
@@ -117,7 +126,7 @@ class ITML(LinearSolver, Bregman):
             percentile of the distances under the prior.
         dissimilar_beyond: The distance beyond which a dissimilar pair should lie. By default,
             the 95th percentile.
-        margin: For triplets, by how much the negative's squared distance should exceed the positive's.
+        margin: For triplets, the gap to ask for between the two squared distances.
         n_constraints: The number of pairs that `fit` draws. By default 20 c^2, for c classes.
         max_iter: The most sweeps over the constraints.
         tol: Stop when a sweep changes the duals by less than this share of their sum.

@@ -71,7 +71,7 @@ class Learner(Model, base.SupervisedTransformer, base.MiniBatchSupervisedTransfo
         with stream.lock:
             stream.learn_sample(x, y, w, stream.role)
 
-    def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:  # type: ignore[override]
+    def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
         """Learn from labelled samples."""
         with self._stream.lock:
             self._stream.learn_samples(X, y, w, self._stream.role)

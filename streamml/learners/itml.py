@@ -30,7 +30,7 @@ class OnlineITML(Learner):
             targets are numbers, not all whole, that hardly ever repeat.
         window_size: The most labelled samples kept for mining. A kNN's own size overrides it.
         diagonal_rate: The size of the step that reweighs features; 0 turns it off.
-        forgetting: The share of the way to the prior that the metric goes with each labelled sample.
+        forgetting: The share of the way back to the prior that each labelled sample takes.
         drift_detector: A River drift detector that watches the window's prediction errors.
             None means `river.drift.ADWIN()`, and `river.drift.NoDrift()` turns detection off.
         hindsight: Keep what `regret` needs to find the best fixed metric. Allows 100 features.

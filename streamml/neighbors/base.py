@@ -97,7 +97,7 @@ class KNN(Host):
         with stream.lock:
             window, row = stream.window, self._ready(stream).query(x)
             slots, shares = stream.votes(row)
-            distances = stream.metric.distances(row, window.rows[slots]) if len(slots) else []
+            distances = stream.metric.distances(row, window.rows[slots]) if len(slots) else row
             return [
                 Neighbor(
                     stream.schema.cells(window.rows[slot]),

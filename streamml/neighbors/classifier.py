@@ -27,9 +27,8 @@ class KNNClassifier(KNN, base.MiniBatchClassifier):
     Examples:
         >>> import streamml as sm
         >>> from river import datasets, evaluate, metrics
-        >>> model = sm.KNNClassifier()
-        >>> score = evaluate.progressive_val_score(datasets.ImageSegments(), model, metrics.Accuracy())
-        >>> score.get() > 0.94
+        >>> data, model = datasets.ImageSegments(), sm.KNNClassifier()
+        >>> evaluate.progressive_val_score(data, model, metrics.Accuracy()).get() > 0.94
         True
     """
 

@@ -25,9 +25,9 @@ class LearnedSearch(Host, BaseNN):
     Examples:
         >>> import streamml as sm
         >>> from river import datasets, evaluate, metrics, neighbors
+        >>> data = datasets.ImageSegments()
         >>> model = neighbors.KNNClassifier(engine=sm.LearnedSearch())
-        >>> score = evaluate.progressive_val_score(datasets.ImageSegments(), model, metrics.Accuracy())
-        >>> score.get() > 0.93
+        >>> evaluate.progressive_val_score(data, model, metrics.Accuracy()).get() > 0.93
         True
     """
 

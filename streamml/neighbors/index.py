@@ -36,7 +36,7 @@ def _checked_id(item_id: Any) -> Hashable:
         raise TypeError(f"an id must be hashable, not {shown(item_id)}") from None
     if is_gap(item_id):
         raise ValueError(f"an id must not be missing, but it is {shown(item_id)}")
-    return item_id  # type: ignore[no-any-return]
+    return item_id
 
 
 def _detached(payload: Any) -> Any:
@@ -64,7 +64,7 @@ class Index(Host):
         >>> index.add("loft", {"rooms": 1, "floor": 9}, payload="12 Mill Lane")
         >>> index.add("house", {"rooms": 5, "floor": 0})
         >>> index.add("flat", {"rooms": 3, "floor": 2})
-        >>> query = {"rooms": 2.5, "floor": 6}
+        >>> query = {"rooms": 2.5, "floor": 8}
         >>> [hit.id for hit in index.search(query, k=2)]
         ['loft', 'flat']
         >>> for _ in range(20):

@@ -25,9 +25,8 @@ class KNNRegressor(KNN, base.MiniBatchRegressor):
     Examples:
         >>> import streamml as sm
         >>> from river import datasets, evaluate, metrics
-        >>> model = sm.KNNRegressor()
-        >>> score = evaluate.progressive_val_score(datasets.TrumpApproval(), model, metrics.MAE())
-        >>> score.get() < 0.3
+        >>> data, model = datasets.TrumpApproval(), sm.KNNRegressor()
+        >>> evaluate.progressive_val_score(data, model, metrics.MAE()).get() < 0.3
         True
     """
 
