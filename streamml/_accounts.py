@@ -22,11 +22,12 @@ class Accounts:
 
     def __init__(self, hindsight: bool) -> None:
         self.meta = state.scalars(state.ACCOUNTS, all_exact=1, history_stride=1)
-        self.origin, self.history = np.zeros((0, 0)), np.zeros((_HISTORY, 4))
+        self.origin: Floats = np.zeros((0, 0))
+        self.history = np.zeros((_HISTORY, 4))
         self.rounds = np.zeros(LOGGED_ROUNDS if hindsight else 0, state.ROUND)
         self.differences = np.zeros((len(self.rounds), 2, 0))
         # The sum of w v v', where v is the target followed by the packed z z'.
-        self.moments = np.zeros((1, 1))
+        self.moments: Floats = np.zeros((1, 1))
 
     def arrays(self) -> state.Accounts:
         """Return the kernels' view."""
@@ -40,7 +41,7 @@ class Accounts:
         """Follow a change of columns. Earlier differences are zero in the new ones."""
         rows, columns, _ = triangle(self.differences.shape[2] if len(self.moments) > 1 else 0)
         kept = np.r_[True, np.isin(rows, layout.kept) & np.isin(columns, layout.kept)]
-        self.moments = self.moments[kept][:, kept].copy()
+        self.moments = self.moments[np.ix_(kept, kept)]
         self.differences = layout.values(self.differences, 0)
         self.origin = np.zeros(factor.shape)
         if len(self.moments) > 1:

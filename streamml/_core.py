@@ -12,7 +12,7 @@ from ._concept_drift import Watch
 from ._kernels import random, state
 from ._kernels.handle import Handle
 from ._kernels.lanes import LANES
-from ._kernels.state import DIAGONAL, TICK_EVERY, Floats
+from ._kernels.state import DIAGONAL, TICK_EVERY, YOUTH, Floats
 from ._metric import Metric
 from ._options import Options
 from ._schema import Cells, Column, Layout, Schema, column_name, natural_order
@@ -21,7 +21,7 @@ from ._targets import Targets
 from ._window import Window
 
 _DORMANT_AFTER, _MOST_DORMANT = 2000, 32
-_SEVERE = 0.3  # the share of its accuracy that a model must lose for the window to be cut
+_FORGOTTEN_AFTER_DRIFT = 0.9
 
 
 class Role(NamedTuple):
@@ -185,7 +185,7 @@ class Core:
         if due & state.CALIBRATE and self.schema.columns:
             if metric.calibrate(incoming[0], options):
                 self.accounts.restart()
-            if options.is_drift and metric.rows_seen < 2 * options.refresh_every:
+            if options.is_drift and metric.rows_seen < options.refresh_every:
                 self.buffer.rebase(metric, options)  # so that there is noise before a refresh
         elif due & state.CALIBRATE:
             metric.meta["next_calibration"] = metric.rows_seen + incoming.shape[1]
@@ -203,24 +203,29 @@ class Core:
 
     def _tick(self) -> bool:
         """Follow the concept; tell whether `state` must be rebuilt."""
-        window, options = self.window, self.options
-        rebind, keep = self.targets.upkeep(window), window.size
-        if options.adaptive and self.schema.columns:
-            # Work that is cubic in the embedding's size waits until it is cheap per sample.
-            period = TICK_EVERY * max(
-                4, 0 if options.geometry == DIAGONAL else self.metric.size // 16
-            )
-            share = 1 - (1 - options.forgetting) ** period
-            mines_triplets = options.mining == "neighbors"
-            change = self.watch.update(window.errors, options.drift_detector)
-            if change and change[1] > _SEVERE:
-                keep, share = change[0], 0.9
-                window.meta["age"] = 0
+        window, keep = self.window, self.window.size
+        rebind = self.targets.upkeep(window)
+        if self.options.adaptive and self.schema.columns:
+            if since := self.watch.update(window.errors, self.options.drift_detector):
+                keep, window.meta["age"] = since, 0
                 self.buffer.clear()
-            if keep < window.size or (window.samples % period == 0 and (mines_triplets or share)):
-                self.metric.forget(share)
+                self.metric.forget(_FORGOTTEN_AFTER_DRIFT)
+                self.accounts.restart()
+            elif self._tidy():
                 self.accounts.restart()
         if keep < len(window) or window.is_cramped():
             window.rearrange(window.size, keep)
             return True
         return rebind
+
+    def _tidy(self) -> bool:
+        """Forget a little, or restore the metric's scale, if that is due; tell if it changed."""
+        options, ticks = self.options, self.window.samples // TICK_EVERY
+        mines_triplets, young = options.mining == "neighbors", self.window.meta[0]["age"] < YOUTH
+        # Work that is cubic in the embedding's size waits until it is cheap per sample.
+        cubic = 0 if options.geometry == DIAGONAL else self.metric.size // 16
+        period = max(4 if young else 8, cubic)
+        if ticks % period == 0 and (mines_triplets or options.forgetting):
+            self.metric.forget(1 - (1 - options.forgetting) ** (period * TICK_EVERY))
+            return True
+        return mines_triplets and (young or ticks % 2 == 0) and self.metric.restore_spread()

@@ -1,5 +1,6 @@
 """A learner's metric: the scale of each column, the prior, and the learned factor."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ _FEWEST = 32  # values that it takes to overrule a settled estimate
 # A new estimate of a scale is adopted only when it is off by these factors, since each adoption
 # changes the metric and restarts the regret accounts.
 _YOUNG_TOLERANCE, _SETTLED_TOLERANCE = 1.25, 10.0
+_SPREAD_TOLERANCE = 1.15
 
 
 class Metric:
@@ -226,22 +228,34 @@ class Metric:
         second = (first + 1 + first * 7919 % max(len(z) - 1, 1)) % len(z)
         differences = z[first % len(z)] - z[second]
         distances = _geometry.squared_lengths(self.geometry, self.prior, differences)
-        self.differences = differences[:64].copy()
+        self.differences = differences[:: 1 + len(first) // 65].copy()
         if bounds := _scaling.percentile_bounds(distances):
             self.meta["near"], self.meta["typical"], self.meta["far"] = bounds
 
+    def _shrinkage(self) -> float:
+        """Return the factor that would give typical differences their length under the prior."""
+        now, usual = (
+            _geometry.apply(self.geometry, f, self.differences) for f in (self.factor, self.prior)
+        )
+        found, wanted = np.vdot(now, now), np.vdot(usual, usual) * self.meta["level"][0]
+        return math.sqrt(wanted / found) if min(found, wanted) > 1e-200 else 1.0
+
+    def restore_spread(self) -> bool:
+        """Undo a change of overall scale, which mined steps do not keep. Tell if there was one."""
+        shrinkage = self._shrinkage()
+        if 1 / _SPREAD_TOLERANCE < shrinkage < _SPREAD_TOLERANCE:
+            return False
+        self.set_factor(self.factor * shrinkage)
+        return True
+
     def forget(self, share: float) -> None:
-        """Move toward the prior, and restore its spread, which mined steps do not keep.
+        """Restore the spread, and move toward the prior.
 
         An absent feature is spared: nothing could teach it again what it forgot.
         """
-        both = (self.factor, self.start)
-        now, usual = (
-            np.sum(_geometry.apply(self.geometry, f, self.differences) ** 2) for f in both
-        )
-        factor = self.factor * np.sqrt(usual / now) if min(now, usual) > 1e-200 else self.factor
         shares = np.where(self.rows_seen - self.last_seen < _WARM_UP // 4, share, 0.0)
-        self.set_factor(_geometry.forget(self.geometry, factor, both[1], shares))
+        factor = self.factor * self._shrinkage()
+        self.set_factor(_geometry.forget(self.geometry, factor, self.start, shares))
 
     def drop_sample(self) -> None:
         """Forget the sampled rows and keep the estimates, which the next rows will renew."""

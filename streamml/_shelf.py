@@ -84,7 +84,7 @@ class Shelf:
 
     def _candidates(self, core: Core, queries: Floats, k: int) -> Ints:
         metric, chunk, version = core.metric, chunk_size(self.rows.shape[1]), core.metric.version
-        stale = version - self._version > JOURNAL or version - self._embedded_at > _FRESH_EVERY
+        stale = version - self._version >= JOURNAL or version - self._embedded_at > _FRESH_EVERY
         if self._blocks.shape[:2] != (len(self.rows) // LANES, metric.size):
             self._blocks, stale = empty_blocks(len(self.rows), metric.size), True
         since, self._version = self._version, -JOURNAL - 1  # stale, should this be interrupted
@@ -101,7 +101,7 @@ class Shelf:
             points_of = core.state, blocks, self.rows[start:stop], self.stamps[start:stop]
             arguments: Any = (
                 *points_of,
-                version if fresh else since,
+                0 if fresh else version - since,
                 points,
                 work,
                 slots[i],

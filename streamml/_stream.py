@@ -73,6 +73,12 @@ class Stream(Core):
 
         return load
 
+    def parts(self) -> dict[str, Any]:
+        """Bring the window up to date first, so that a prediction never shows in what is saved."""
+        if self.window.meta["behind"][0]:
+            self.predict(self.state, self.metric.centre)
+        return super().parts()
+
     def reader(self) -> Reader:
         """Return a reader for the rows of one learn call."""
         return Reader(self.schema, *self.options.limit)

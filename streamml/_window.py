@@ -110,3 +110,4 @@ class Window:
         if self.blocks.shape[:2] != (len(self.rows) // LANES, metric.size):
             self.blocks = empty_blocks(len(self.rows), metric.size)
         embed_rows(metric, self.rows[: whole_blocks(len(self))], self.blocks)
+        self.meta["behind"] = 0

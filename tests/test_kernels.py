@@ -154,6 +154,15 @@ def test_low_rank_step_is_the_smallest_change_with_that_effect():
     np.testing.assert_allclose(stepped(LOW_RANK, factor, differences, 0.5, 1.7)[0], expected)
 
 
+def scanned(blocks, rows, point, geometry=FULL, behind=0, **journal):
+    arrays, out = sm.OnlineITML()._stream.state.arrays, np.zeros(whole_blocks(len(rows)))
+    arrays.metric.meta["geometry"], arrays.metric.meta["version"] = geometry, behind
+    scratch = arrays.scratch._replace(wide=np.zeros((2, rows.shape[1])))
+    changed = arrays.metric._replace(**journal)
+    compiled(search.scan)(changed, scratch, blocks, rows, behind, point, out)
+    return out
+
+
 @given(seeds, st.integers(1, 70), st.integers(1, 80), st.sampled_from([FULL, LOW_RANK, DIAGONAL]))
 def test_stored_points_follow_a_step(seed, width, count, geometry):
     rng = np.random.default_rng(seed)
@@ -168,13 +177,11 @@ def test_stored_points_follow_a_step(seed, width, count, geometry):
     factor, scale = rng.normal(size=(size, width)), rng.uniform(0.5, 2, size)
     rhos = (1.0, 1.0) if geometry == DIAGONAL else (0.6, 1.3)
     new, probes, shifts = stepped(geometry, factor, rng.normal(size=(2, width)), *rhos)
-    shifts[2], blocks, work = (
-        scale,
-        blocks_of(z @ factor.T),
-        (np.zeros((2, width)), np.zeros((2, 32))),
-    )
-    compiled(search.follow)(geometry, blocks, rows, centre, gain, probes, shifts, *work)
+    shifts[2], blocks, point = scale, blocks_of(z @ factor.T), rng.normal(size=size)
+    journal = {"probes": probes[None], "shifts": shifts[None], "centre": centre, "gain": gain}
+    distances = scanned(blocks, rows, point, geometry, behind=1, **journal)
     np.testing.assert_allclose(blocks, blocks_of(z @ new.T * scale), atol=1e-9)
+    np.testing.assert_allclose(distances[:count], ((z @ new.T * scale - point) ** 2).sum(axis=1))
 
 
 @given(seeds, st.integers(0, 200), st.integers(1, 50), st.booleans())
@@ -182,12 +189,8 @@ def test_scan_and_select_find_the_nearest(seed, count, k, ties):
     rng = np.random.default_rng(seed)
     points, query = rng.normal(size=(count, 3)), rng.normal(size=3)
     points, query = (points.round(), query.round()) if ties else (points, query)
-    distances, out, stamps = (
-        np.zeros(whole_blocks(count)),
-        np.zeros(k, np.int64),
-        rng.permutation(count),
-    )
-    compiled(search.scan)(blocks_of(points), count, query, distances)
+    out, stamps = np.zeros(k, np.int64), rng.permutation(count)
+    distances = scanned(blocks_of(points), points, query)
     expected = ((points - query) ** 2).sum(axis=1)
     np.testing.assert_allclose(distances[:count], expected)
     found = compiled(search.select)(distances, count, stamps, np.zeros((2, 32)), out)
@@ -307,6 +310,7 @@ def test_every_loop_keeps_the_window_embedded(learner_class, rank, window_size):
     predictions(model, [{"f0": 1.0}, {}, *rows], [0, 1, *y])
     model.learner.learn_pairs(rows[:20], rows[20:40], distance=np.arange(20))
     model.learn_triplet(*rows[:3])
+    model.predict_one({})
     core = model.learner._stream
     assert len(core.window) == window_size
     kept = core.window.blocks.transpose(0, 2, 1).reshape(-1, core.metric.size)[: len(core.window)]

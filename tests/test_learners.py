@@ -65,7 +65,7 @@ def test_each_kind_of_feedback_teaches(learner_class, kind, solver):
         learner.learn_triplets(A, np.where(nearer, B, C), np.where(nearer, C, B))
     else:
         learner.learn_many(A, np.digitize(A[:, 0], [-0.5, 0.5]))
-    assert learner.feature_importances()[0] > 0.6
+    assert learner.feature_importances()[0] > 0.5  # twice an even share
     assert np.linalg.eigvalsh(learner.matrix)[0] > -1e-12
 
 

@@ -74,7 +74,11 @@ def test_transformed_rows_stay_valid_for_a_later_step(learner_class):
 
 
 def test_in_front_of_a_linear_model_and_a_clusterer():
-    regression = sm.OnlineITML() | linear_model.LinearRegression(intercept_lr=0.1)
+    regression = (
+        sm.OnlineITML()
+        | preprocessing.StandardScaler()
+        | linear_model.LinearRegression(intercept_lr=0.1)
+    )
     assert (
         evaluate.progressive_val_score(datasets.TrumpApproval(), regression, metrics.MAE()).get()
         < 1.5

@@ -49,7 +49,7 @@ def triplet_round(state: State, buffer: Buffer, c: Constraint, neighbor: Floats)
         if entry.kind == MINED:
             moves = plan_growth(metric, scratch.growth, stored, moves, move)
         if moves:
-            commit(metric, state.window, scratch.wide, scratch.lanes)
+            commit(state)
         clear(scratch.growth)
         slot = int(uniform(state.random) * meta.count)
     return due

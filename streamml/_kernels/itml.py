@@ -47,7 +47,7 @@ def reweighing_round(state: State, accounts: Accounts, c: Constraint, neighbor: 
     metric, scratch = state.metric, state.scratch
     loss, move = _plan_triplet(state, c)
     if plan_growth(metric, scratch.growth, scratch.differences, loss > 0, move):
-        commit(metric, state.window, scratch.wide, scratch.lanes)
+        commit(state)
     restart(accounts.meta, accounts.meta[0].rounds + 1)
     return _count(state, accounts, c, c.weight, loss, loss)
 
@@ -63,7 +63,7 @@ def triplet_round(state: State, accounts: Accounts, c: Constraint, neighbor: Flo
         cover(accounts, metric.factor, loss, 0.0, move, c.rate / c.unit, 0.0)
         accounts.meta[0].has_triplets = 1
     if loss > 0 and not c.inert:
-        commit(metric, state.window, state.scratch.wide, state.scratch.lanes)
+        commit(state)
     return _count(state, accounts, c, c.weight, loss, loss)
 
 
@@ -91,7 +91,7 @@ def pair_round(state: State, accounts: Accounts, c: Constraint) -> int:
         r2 = 1 / eta + (weight * cap * cap if loss > 0 else 0.0)
         cover(accounts, metric.factor, capped, prior_loss, move, eta, r2)
     if moves:
-        commit(metric, state.window, scratch.wide, scratch.lanes)
+        commit(state)
     return _count(state, accounts, c, weight, loss, capped)
 
 

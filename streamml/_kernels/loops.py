@@ -29,6 +29,7 @@ from .state import (
     TICK,
     TICK_EVERY,
     TRIPLET,
+    YOUTH,
     Constraint,
     Floats,
     State,
@@ -38,10 +39,10 @@ from .vote import grade, predict
 
 Loop = Callable[[Any, Any, Floats, Floats, int], tuple[int, int]]
 
-# A young metric (at the start, or after concept drift) takes steps up to twice as large, and
-# mines up to _REPLAYS more anchors a sample from the window, which is still cheap to scan then.
+# A young metric takes steps up to twice as large, and mines up to _REPLAYS more anchors a sample
+# from the window, which is still cheap to scan then.
 _BOOST_HALF_LIFE = 300
-_REPLAYS, _YOUTH = 2.0, 1000
+_REPLAYS = 2.0
 
 
 @functools.cache
@@ -132,7 +133,7 @@ def triplets_loop(is_drift: bool, adaptive: bool, continuous: bool) -> Loop:
             for slot in range(meta.count, meta.count + -meta.count % LANES):
                 scratch.distances[slot] = math.inf  # the new row may have begun a block
             due = TICK if meta.samples % TICK_EVERY == 0 else 0
-            meta.replays += adaptive * _REPLAYS * max(0.0, 1 - meta.age / _YOUTH)
+            meta.replays += adaptive * _REPLAYS * max(0.0, 1 - meta.age / YOUTH)
             while True:
                 scratch.distances[anchor] = math.inf
                 floor = rounding_floor(scratch.point)

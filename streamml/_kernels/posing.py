@@ -49,7 +49,7 @@ def _match_level(state: State, distance: float, target: float) -> float:
     mismatch.count, mismatch.log_mean = 0, 0.0
     meta.level *= level
     plan_scaling(math.sqrt(level), *planned(metric))
-    commit(metric, state.window, scratch.wide, scratch.lanes)
+    commit(state)
     for k in range(scratch.images.shape[1]):
         scratch.images[0, k] *= math.sqrt(level)
     return level

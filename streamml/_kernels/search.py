@@ -18,24 +18,80 @@ from .lanes import (
     where_equal,
 )
 from .metric import difference, dot
-from .state import FULL, LOW_RANK, Floats, Ints
+from .state import FULL, JOURNAL, LOW_RANK, Floats, Ints, Metric, Scratch, State
 
 _LARGEST = 1.7e308
 
 
 @part
-def scan(blocks: Floats, count: int, point: Floats, out: Floats) -> None:
-    """Write the squared distance to each of `count` points, and infinity to the block's end."""
-    size = blocks.shape[1]
-    used = (count + LANES - 1) // LANES
+def scan(
+    metric: Metric,
+    scratch: Scratch,
+    blocks: Floats,
+    rows: Floats,
+    behind: int,
+    point: Floats,
+    out: Floats,
+) -> None:
+    """Apply the metric's last `behind` steps to the embeddings of `rows`, and measure them.
+
+    `out` gets each squared distance from `point`, and infinity to the end of the block. Doing both
+    jobs block by block reads the points from memory once.
+    """
+    meta, size = metric.meta[0], blocks.shape[1]
+    used = (len(rows) + LANES - 1) // LANES
     for block in range(used):
+        for version in range(meta.version - behind, meta.version):
+            _follow(metric, scratch, blocks, rows, block, version % JOURNAL)
         sums = splat(0.0)
         for k in range(size):
             gap = subtract(load(blocks, (block * size + k) * LANES), splat(point[k]))
             sums = multiply_add(gap, gap, sums)
         store(out, block * LANES, sums)
-    for slot in range(count, used * LANES):
+    for slot in range(len(rows), used * LANES):
         out[slot] = math.inf
+
+
+@part
+def _follow(
+    metric: Metric, scratch: Scratch, blocks: Floats, rows: Floats, block: int, step: int
+) -> None:
+    """Apply a step of the journal (see metric.plan) to one block."""
+    geometry, size = metric.meta[0].geometry, blocks.shape[1]
+    probes, shifts, lanes, z = (
+        metric.probes[step],
+        metric.shifts[step],
+        scratch.lanes,
+        scratch.wide[0],
+    )
+    t0 = t1 = splat(0.0)
+    if geometry == FULL:
+        for k in range(size):
+            values = load(blocks, (block * size + k) * LANES)
+            t0 = multiply_add(values, splat(probes[0, k]), t0)
+            t1 = multiply_add(values, splat(probes[1, k]), t1)
+    elif geometry == LOW_RANK:
+        store(lanes, 0, t0)
+        store(lanes, LANES, t1)
+        for lane in range(min(LANES, len(rows) - block * LANES)):
+            difference(rows[block * LANES + lane], metric.centre, metric.centre, metric.gain, z)
+            lanes[0, lane] = dot(probes[0], z)
+            lanes[1, lane] = dot(probes[1], z)
+        t0, t1 = load(lanes, 0), load(lanes, LANES)
+    for k in range(size):
+        offset = (block * size + k) * LANES
+        values = multiply_add(t0, splat(shifts[0, k]), load(blocks, offset))
+        values = multiply_add(t1, splat(shifts[1, k]), values)
+        store(blocks, offset, multiply(values, splat(shifts[2, k])))
+
+
+@part
+def scan_window(state: State) -> None:
+    """Bring the window up to date, and measure it from the scratch's point."""
+    window, scratch, meta = state.window, state.scratch, state.window.meta[0]
+    rows = window.rows[: meta.count]
+    scan(state.metric, scratch, window.blocks, rows, meta.behind, scratch.point, scratch.distances)
+    meta.behind = 0
 
 
 @part
@@ -86,42 +142,6 @@ def split(distances: Floats, count: int, targets: Floats, label: float, out: Flo
         labels, values = load(targets, start), load(distances, start)
         store(out[0], start, where_equal(labels, wanted, values, far))
         store(out[1], start, where_equal(labels, wanted, far, values))
-
-
-@part
-def follow(
-    geometry: int,
-    blocks: Floats,
-    rows: Floats,
-    centre: Floats,
-    gain: Floats,
-    probes: Floats,
-    shifts: Floats,
-    wide: Floats,
-    lanes: Floats,
-) -> None:
-    """Apply a step of the metric (see metric.plan) to the embeddings of `rows`."""
-    size = blocks.shape[1]
-    for block in range((len(rows) + LANES - 1) // LANES):
-        t0 = t1 = splat(0.0)
-        if geometry == FULL:
-            for k in range(size):
-                values = load(blocks, (block * size + k) * LANES)
-                t0 = multiply_add(values, splat(probes[0, k]), t0)
-                t1 = multiply_add(values, splat(probes[1, k]), t1)
-        elif geometry == LOW_RANK:
-            store(lanes, 0, t0)
-            store(lanes, LANES, t1)
-            for lane in range(min(LANES, len(rows) - block * LANES)):
-                difference(rows[block * LANES + lane], centre, centre, gain, wide[0])
-                lanes[0, lane] = dot(probes[0], wide[0])
-                lanes[1, lane] = dot(probes[1], wide[0])
-            t0, t1 = load(lanes, 0), load(lanes, LANES)
-        for k in range(size):
-            offset = (block * size + k) * LANES
-            values = multiply_add(t0, splat(shifts[0, k]), load(blocks, offset))
-            values = multiply_add(t1, splat(shifts[1, k]), values)
-            store(blocks, offset, multiply(values, splat(shifts[2, k])))
 
 
 @part

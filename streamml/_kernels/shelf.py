@@ -1,8 +1,8 @@
 """Search over points that catch up with the metric only when they are searched."""
 
 from .jit import kernel
-from .search import follow, scan, select
-from .state import JOURNAL, Floats, Ints, State
+from .search import scan, select
+from .state import Floats, Ints, State
 
 
 @kernel
@@ -11,19 +11,15 @@ def search_chunk(
     blocks: Floats,
     rows: Floats,
     stamps: Ints,
-    since: int,
+    behind: int,
     points: Floats,
     work: Floats,
     slots: Ints,
     distances: Floats,
 ) -> None:
-    """Apply the steps from version `since` on; then find each point's nearest, while in cache."""
-    metric, wide, lanes = state.metric, state.scratch.wide, state.scratch.lanes
-    geometry = metric.meta[0].geometry
-    for version in range(since, metric.meta[0].version):
-        probes, shifts = metric.probes[version % JOURNAL], metric.shifts[version % JOURNAL]
-        follow(geometry, blocks, rows, metric.centre, metric.gain, probes, shifts, wide, lanes)
+    """Apply the metric's last `behind` steps, and find each point's nearest while in cache."""
+    lanes = state.scratch.lanes
     for i in range(len(points)):
-        scan(blocks, len(rows), points[i], work)
+        scan(state.metric, state.scratch, blocks, rows, behind * (i == 0), points[i], work)
         for j in range(select(work, len(rows), stamps, lanes, slots[i])):
             distances[i, j] = work[slots[i, j]]

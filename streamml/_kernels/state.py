@@ -24,6 +24,7 @@ CALIBRATE, TICK, REFRESH, FOLD, PROJECT = 1, 2, 4, 8, 16
 
 TICK_EVERY = 64  # labelled samples between two TICKs
 FOLD_EVERY = 1024  # logged rounds between two FOLDs
+YOUTH = 1000  # samples for which a metric is young, from the start or from concept drift
 JOURNAL = 16  # steps that the metric remembers, for stores that catch up later
 VOTE_RULES = 9
 MOST_MINED = 16  # neighbours that one mining pass looks at
@@ -40,7 +41,7 @@ SETTINGS = _record(
     "mined_ratio near far",
 )
 METRIC = _record("geometry version rows kept stride next_calibration", "level near far typical")
-WINDOW = _record("size count head samples age", "replays target_mean target_spread")
+WINDOW = _record("size count head samples age behind", "replays target_mean target_spread")
 UNIT = _record("count", "log_mean value")
 ACCOUNTS = _record(
     "rounds start has_triplets all_exact folded history_count history_stride",

@@ -1,12 +1,13 @@
-"""Planning a step in the metric's journal, and applying it to the factor and the window."""
+"""Planning a step in the metric's journal, and applying it."""
 
 from .jit import part
 from .logdet import diagonal_step, hinge_step, pair_step
 from .metric import dot, gram, move_factor, plan, plan_scaling
-from .search import follow
-from .state import DIAGONAL, JOURNAL, LOW_RANK, Floats, Metric, Window
+from .search import scan_window
+from .state import DIAGONAL, JOURNAL, LOW_RANK, Floats, Metric, State
 
 _NEGLIGIBLE_GROWTH = 1e-3
+_MOST_BEHIND = 4  # steps; it limits the work that one prediction can inherit
 
 
 @part
@@ -17,13 +18,15 @@ def planned(metric: Metric) -> tuple[Floats, Floats]:
 
 
 @part
-def commit(metric: Metric, window: Window, wide: Floats, lanes: Floats) -> None:
-    """Apply the planned step."""
-    geometry, rows = metric.meta[0].geometry, window.rows[: window.meta[0].count]
+def commit(state: State) -> None:
+    """Apply the planned step to the factor. The window follows during its next scan."""
+    metric, window = state.metric, state.window.meta[0]
     probes, shifts = planned(metric)
-    move_factor(geometry, metric.factor, probes, shifts, wide)
-    follow(geometry, window.blocks, rows, metric.centre, metric.gain, probes, shifts, wide, lanes)
+    move_factor(metric.meta[0].geometry, metric.factor, probes, shifts, state.scratch.wide)
     metric.meta[0].version += 1
+    window.behind += window.count > 0
+    if window.behind >= _MOST_BEHIND:
+        scan_window(state)
 
 
 @part

@@ -4,7 +4,7 @@ import math
 
 from .jit import kernel, part
 from .metric import copy, difference, embed, rounding_floor, same_row
-from .search import scan, select
+from .search import scan_window, select
 from .state import ADAPTIVE, TICK_EVERY, UNIFORM, VOTE_RULES, Floats, Ints, State, Window
 
 _SCORE_MEMORY = 0.998
@@ -48,7 +48,7 @@ def predict(state: State, row: Floats) -> float:
     copy(row, scratch.asked)
     difference(row, metric.centre, metric.centre, metric.gain, scratch.wide[0])
     embed(metric.meta[0].geometry, metric.factor, scratch.wide[0], scratch.point)
-    scan(window.blocks, meta.count, scratch.point, distances)
+    scan_window(state)
     asked.found = select(distances, meta.count, window.stamps, scratch.lanes, scratch.nearest)
     asked.version, asked.samples, asked.prediction = version, meta.samples, math.nan
     if asked.found == 0:

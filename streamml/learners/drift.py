@@ -75,7 +75,7 @@ class OnlineDRIFT(Learner):
         disturbance: float = 0.1,
         kl_weight: float = 0.01,
         loss_weight: float = 1.0,
-        refresh_every: int = 100,
+        refresh_every: int = 200,
         buffer_size: int = 256,
         seed: int | None = None,
     ) -> None:
