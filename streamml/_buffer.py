@@ -65,7 +65,7 @@ class Buffer:
         entries, z = self.entries[: len(self)], self.differences[: len(self)] * metric.gain
         spectrum, self.basis[:] = _geometry.spectrum(metric.geometry, metric.factor)
         if metric.geometry != DIAGONAL:
-            z = (z.reshape(-1, z.shape[2]) @ self.basis.T).reshape(len(z), 2, len(spectrum))
+            z = (z.reshape(2 * len(z), z.shape[2]) @ self.basis.T).reshape(len(z), 2, len(spectrum))
         near, far = (z * z @ spectrum).T
         unit, variance = 1.0, float(options.disturbance)
         if options.adaptive:

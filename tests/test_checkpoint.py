@@ -1,0 +1,157 @@
+"""Saving, loading, pickling and copying."""
+
+import copy
+import datetime
+import decimal
+import errno
+import json
+import os
+import pickle
+import subprocess
+import sys
+import uuid
+import zipfile
+
+import numpy as np
+import pytest
+from helpers import run_python, state_of, trained
+from saved_models import FOLDER, MAKERS, answers, teach
+
+import streamml as sm
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.sml"
+
+
+def reloaded(model, path):
+    sm.save(model, path)
+    return sm.load(path)
+
+
+def rewritten(path, change):
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, change(name, content))
+    return path
+
+
+@pytest.mark.parametrize("name", MAKERS)
+@pytest.mark.parametrize("saved_at", [0, 1, 101])
+def test_every_copy_continues_bit_for_bit(name, saved_at, path):
+    model = teach(MAKERS[name](), 0, saved_at)
+    buffers = []
+    pickled = pickle.dumps(model, protocol=5, buffer_callback=buffers.append)
+    read_only = pickle.loads(pickled, buffers=[bytes(buffer.raw()) for buffer in buffers])
+    copies = [reloaded(model, path), read_only, copy.deepcopy(model)]
+    expected = teach(MAKERS[name](), 0, 300)
+    for twin in *copies, model:
+        assert state_of(teach(twin, saved_at, 300)) == state_of(expected)
+        assert answers(twin) == answers(expected)
+
+
+def test_another_process_with_another_hash_seed_continues_bit_for_bit(tmp_path):
+    models = {name: teach(make(), 0, 100) for name, make in MAKERS.items()}
+    for name, model in models.items():
+        sm.save(model, tmp_path / name)
+    script = (
+        "import streamml as sm, saved_models as s\n"
+        "for name in s.MAKERS: sm.save(s.teach(sm.load(name), 100, 300), name)"
+    )
+    run_python("-c", script, cwd=tmp_path, PYTHONHASHSEED="12345")
+    for name, model in models.items():
+        assert state_of(sm.load(tmp_path / name)) == state_of(teach(model, 100, 300))
+
+
+@pytest.mark.parametrize("file", sorted(FOLDER.glob("v*/*.sml")), ids=lambda f: f.stem)
+def test_files_of_every_released_version_open_whole(file):
+    model, expected = sm.load(file), json.loads((file.parent / "answers.json").read_text())
+    assert set(expected) == set(MAKERS)
+    assert answers(model) == pytest.approx(expected[file.stem], rel=1e-6, abs=1e-9)
+    assert np.isfinite(answers(teach(model, 70, 200))).all()
+
+
+def test_names_labels_ids_and_payloads_keep_their_types(path):
+    keys = [2, "2", 2.5, True, ("a", (1, None)), b"x", np.int32(7), np.str_("s"), frozenset([1])]
+    keys += [datetime.date(2020, 1, 2), uuid.UUID(int=5), decimal.Decimal("1.10"), 10**30]
+    payload = {"when": datetime.datetime(2020, 1, 2, 3), 1: [{2}, np.arange(3), np.inf, "é\ud800"]}
+    index, knn = sm.Index(), sm.KNNClassifier()
+    for i, key in enumerate(keys):
+        index.add(key, {"x": i}, payload)
+        knn.learn_one({key: i}, key)
+    index, knn = reloaded(index, path), reloaded(knn, path)
+    assert repr(list(index)) == repr(knn.classes) == repr(knn.learner.features) == repr(keys)
+    assert repr(index.search({"x": 0})[0].payload) == repr(payload)
+
+
+def test_what_cannot_be_stored_is_refused_by_name_before_writing(path):
+    index = sm.Index()
+    index.add("lamp", {"x": 1}, {"maker": object()})
+    with pytest.raises(TypeError, match=r"payloads\['lamp'\]\['maker'\].*object"):
+        sm.save(index, path)
+    with pytest.raises(TypeError, match="pickle a River pipeline"):
+        sm.save(sm.OnlineITML() | sm.KNNClassifier(), path)
+    assert not list(path.parent.iterdir())
+
+
+def test_a_full_disk_leaves_the_last_good_file(path, monkeypatch):
+    def full(*arguments, **keywords):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    sm.save(sm.OnlineITML(), path)
+    good = path.read_bytes()
+    for owner, name in (np.lib.format, "write_array"), (os, "fsync"):
+        with monkeypatch.context() as patch, pytest.raises(OSError, match="No space.*model.sml"):
+            patch.setattr(owner, name, full)
+            sm.save(trained(sm.OnlineITML()), path)
+        assert path.read_bytes() == good and list(path.parent.iterdir()) == [path]
+
+
+def test_a_process_killed_while_saving_leaves_the_last_good_file(path):
+    sm.save(sm.OnlineITML(seed=1), path)
+    script = (
+        "import sys, time, numpy, streamml as sm\n"
+        "numpy.lib.format.write_array = lambda *a, **k: (print(flush=True), time.sleep(60))\n"
+        "sm.save(sm.OnlineITML(seed=2), sys.argv[1])"
+    )
+    with subprocess.Popen([sys.executable, "-c", script, path], stdout=subprocess.PIPE) as saver:
+        assert saver.stdout.readline()
+        saver.kill()
+    assert sm.load(path).seed == 1
+    assert reloaded(sm.OnlineITML(seed=3), path).seed == 3
+
+
+def test_damage_is_reported_or_harmless(path):
+    model, rng = teach(MAKERS["classifier"](), 0, 70), np.random.default_rng(0)
+    sm.save(model, path)
+    good, refused = path.read_bytes(), 0
+    for content in b"", pickle.dumps(model), good[:10], good[: len(good) // 2], good[:-1]:
+        path.write_bytes(content)
+        with pytest.raises(sm.CheckpointError, match="model.sml is truncated, corrupted or not"):
+            sm.load(path)
+    for place in rng.integers(len(good), size=100):
+        path.write_bytes(good[:place] + bytes([good[place] ^ 4]) + good[place + 1 :])
+        try:
+            assert state_of(sm.load(path)) == state_of(model)  # a field that zip does not use
+        except sm.CheckpointError:
+            refused += 1
+    assert refused > 50
+
+
+def test_a_newer_or_edited_file_is_refused(path):
+    sm.save(sm.OnlineITML(), path)
+    with pytest.raises(sm.CheckpointError, match="checksum"):
+        sm.load(rewritten(path, lambda _, content: content.replace(b"1000", b"1001")))
+    with pytest.raises(sm.CheckpointError, match="version 99.*upgrade"):
+        sm.load(rewritten(path, lambda _, c: c.replace(b'"version": 1', b'"version": 99')))
+
+
+def test_loading_never_unpickles(path, monkeypatch):
+    model = trained(sm.OnlineDRIFT())
+    sm.save(model, path)
+    for name in "load", "loads":
+        monkeypatch.setattr(pickle, name, None)
+    assert np.array_equal(sm.load(path).matrix, model.matrix)

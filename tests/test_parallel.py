@@ -1,0 +1,120 @@
+"""Dask, on a real cluster of two processes."""
+
+import os
+import signal
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+from helpers import dicts, mahalanobis, state_of, stream, trained
+
+import streamml as sm
+from streamml import parallel
+
+pytestmark = pytest.mark.xdist_group("dask")
+
+
+@pytest.fixture(scope="module")
+def client():
+    loopback = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            processes=True,
+            scheduler_kwargs={"dashboard": False},
+            **loopback,
+        ) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+def labelled(partitions=6):
+    X, y = stream(2400)
+    frame = pd.DataFrame(dicts(X)).assign(label=y, colour=[f"c{i // 900}" for i in range(2400)])
+    return dd.from_pandas(frame, npartitions=partitions)
+
+
+def learn(frame, learner=None, **options):
+    with dask.config.set(scheduler="synchronous"):
+        return parallel.learn(learner or sm.OnlineITML(), frame, "label", per_round=2, **options)
+
+
+def test_the_result_does_not_depend_on_the_workers(client, learner_class, capsys):
+    start = learner_class(seed=1)
+    learned = learn(labelled(), start, client=client)
+    assert capsys.readouterr().err.count("of 3: 800 rows") == 3
+    assert state_of(learned) == state_of(learn(labelled(), start, progress=False))
+    assert state_of(start) == state_of(learner_class(seed=1))
+    shares = learned.feature_importances()
+    assert shares["f0"] + shares["f1"] > 0.8
+    assert sm.KNNClassifier(learned).neighbors_one({"f0": 0}) == []
+
+
+def test_a_worker_that_dies_changes_nothing(client, tmp_path):
+    workers, marker = set(client.run(os.getpid).values()), tmp_path / "killed"
+
+    def die_once(partition):
+        if len(partition) and partition.index[0] == 1200 and not marker.exists():
+            assert os.getpid() in workers
+            marker.touch()
+            os.kill(os.getpid(), signal.SIGTERM if os.name == "nt" else signal.SIGKILL)
+        return partition
+
+    frame = labelled()
+    learned = learn(frame.map_partitions(die_once, meta=frame._meta), client=client)
+    assert marker.exists() and state_of(learned) == state_of(learn(frame))
+    client.wait_for_workers(2, timeout=60)
+
+
+def test_a_job_resumes_from_its_last_round(tmp_path):
+    def spoil(partition):
+        return partition.assign(f0=np.inf) if partition.index[0] == 2000 else partition
+
+    frame, file = labelled(), tmp_path / "job.sml"
+    with pytest.raises(ValueError, match="'f0' is inf"):
+        learn(frame.map_partitions(spoil, meta=frame._meta), checkpoint=file)
+    assert state_of(sm.load(file)) != state_of(learn(frame))
+    assert state_of(learn(frame, checkpoint=file, resume=True)) == state_of(learn(frame))
+    with pytest.raises(ValueError, match="another job"):
+        learn(labelled(4), checkpoint=file, resume=True)
+
+
+@pytest.mark.parametrize("method", ["learn_pairs", "learn_triplets"])
+def test_pairs_and_triplets(client, method):
+    def batch(seed):
+        A, B, C = np.random.default_rng(seed).normal(size=(3, 400, 4))
+        if method == "learn_pairs":
+            return {"A": A, "B": B, "distance": abs(A - B)[:, 0]}
+        nearer = (abs(A - B) < abs(A - C))[:, :1]
+        return A, np.where(nearer, B, C), np.where(nearer, C, B)
+
+    batches = [dask.delayed(batch)(seed) for seed in range(4)]
+    learned = getattr(parallel, method)(sm.OnlineITML(), batches, per_round=2, client=client)
+    assert learned.feature_importances()[0] > 0.7
+
+
+def test_transform_and_search(client):
+    learner, X = trained(sm.OnlineITML()), stream(500, seed=1)[0]
+    local = pd.DataFrame(dicts(X), index=range(100, 600))
+    items = dd.from_pandas(local, npartitions=4)
+    mapped = parallel.transform(learner, items).compute(scheduler=client)
+    pd.testing.assert_frame_equal(mapped, learner.transform_many(local))
+    found = parallel.search(learner, items, dicts(X[:5] * 1.1), 200, client=client)
+    for query, hits in zip(X[:5] * 1.1, found, strict=True):
+        distances = mahalanobis(X, query, learner.matrix)
+        assert [hit.id - 100 for hit in hits] == np.argsort(distances)[:200].tolist()
+        assert [hit.distance for hit in hits] == pytest.approx(np.sort(distances)[:200])
+
+
+def test_refusals():
+    with pytest.raises(ValueError, match="'kind' is not among"):
+        parallel.learn(sm.OnlineITML(), labelled(), "kind")
+    with pytest.raises(TypeError, match="not a KNNClassifier"):
+        learn(labelled(), sm.KNNClassifier())
+    with pytest.raises(ValueError, match="not learned anything"):
+        parallel.transform(sm.OnlineITML(), labelled())

@@ -1,0 +1,75 @@
+"""The plots draw the model's own numbers, on the axes that they are given."""
+
+import numpy as np
+import pytest
+from helpers import dicts, stream, trained
+from matplotlib import pyplot
+from scipy.spatial.distance import pdist
+
+import streamml as sm
+from streamml import batch, plot
+
+
+@pytest.fixture
+def ax():
+    yield pyplot.subplots()[1]
+    pyplot.gcf().canvas.draw()
+    pyplot.close("all")
+
+
+def test_importances(ax):
+    model = trained(sm.KNNClassifier())
+    assert plot.importances(model, top=3, ax=ax) is ax
+    names, widths = [t.get_text() for t in ax.get_yticklabels()], ax.containers[0].datavalues
+    expected = list(model.learner.feature_importances().items())[:3]
+    assert list(zip(names, widths, strict=True))[::-1] == expected
+
+
+def test_matrix(ax):
+    learner = trained(sm.OnlineITML(standardize=False))
+    np.testing.assert_allclose(plot.matrix(learner, ax=ax).images[0].get_array(), learner.matrix)
+    assert [label.get_text() for label in ax.get_xticklabels()] == learner.features
+
+
+@pytest.mark.parametrize("y", [None, list("ab" * 15), list(np.linspace(0, 1, 30))])
+def test_embedding_shows_learned_distances(ax, y):
+    learner, rows = trained(sm.OnlineITML(rank=2)), dicts(stream(30)[0])
+    drawn = np.vstack(
+        [c.get_offsets() for c in plot.embedding(learner, rows, y, ax=ax).collections]
+    )
+    np.testing.assert_allclose(np.sort(pdist(drawn)), np.sort(pdist(learner.transform_many(rows))))
+    assert plot.embedding(learner, rows, y, learned=False).get_title() == "Before learning"
+
+
+def test_regret_lies_under_its_bound(ax):
+    learner, reports, rng = sm.OnlineITML(hindsight=True), [], np.random.default_rng(0)
+    for A, B in rng.normal(size=(4, 2, 100, 3)):
+        learner.learn_pairs(A, B, distance=np.linalg.norm((A - B) * [2, 1, 0.5], axis=1))
+        reports.append(learner.regret())
+    regret, bound = (line.get_ydata() for line in plot.regret(reports, ax=ax).lines)
+    assert list(regret) == [report.regret for report in reports] and all(regret <= bound)
+    assert plot.regret(learner).lines[0].get_ydata()[-1] == learner.regret().loss
+
+
+def test_ellipses(ax):
+    learner = trained(sm.OnlineDRIFT())
+    outlines = plot.ellipses(learner, features=["f0", "f1"], ax=ax).collections[1]
+    areas = [4 * np.linalg.det(i.covariance[:2, :2]) ** 0.5 for i in learner.instances()]
+    np.testing.assert_allclose(outlines.get_widths() * outlines.get_heights(), areas)
+    assert len(plot.ellipses(batch.DRIFT().fit(*stream(60))).collections[1].get_widths()) == 60
+
+
+@pytest.mark.parametrize(
+    "call, message",
+    [
+        (lambda: plot.matrix(sm.OnlineITML()), "not learned anything"),
+        (lambda: plot.importances("model"), "expected an online learner"),
+        (lambda: plot.regret(trained(sm.OnlineDRIFT())), "only OnlineITML"),
+        (lambda: plot.regret([trained(sm.OnlineITML()).regret()]), "hindsight=True"),
+        (lambda: plot.ellipses(trained(sm.OnlineITML())), "expected an OnlineDRIFT"),
+        (lambda: plot.ellipses(trained(sm.OnlineDRIFT()), features=["f0"]), "two of"),
+    ],
+)
+def test_refusals(call, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        call()

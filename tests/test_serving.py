@@ -1,0 +1,109 @@
+"""Threads, interrupts, and awkward installs."""
+
+import concurrent.futures
+import pickle
+import shutil
+import signal
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import dicts, mahalanobis, run_python, state_of, stream
+
+import streamml as sm
+from streamml._core import Core
+
+
+@pytest.fixture
+def eager_switching():
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    yield
+    sys.setswitchinterval(interval)
+
+
+def together(*jobs):
+    with concurrent.futures.ThreadPoolExecutor(len(jobs)) as pool:
+        return [future.result() for future in [pool.submit(job) for job in jobs]]
+
+
+def test_readers_do_not_disturb_a_writer(learner_class, eager_switching, tmp_path):
+    X, y = stream(1500)
+    rows = [x | {f"late{i // 100}": 1.0} if i % 100 == 99 else x for i, x in enumerate(dicts(X))]
+    shared, alone = (sm.KNNClassifier(learner_class()) for _ in range(2))
+    alone.learn_many(rows, y)
+    together(
+        lambda: [shared.learn_one(x, label) for x, label in zip(rows, y, strict=True)],
+        lambda: [shared.predict_proba_one(x) for x in rows],
+        lambda: [(shared.neighbors_one(x), shared.learner.transform_one(x)) for x in rows[:400]],
+        lambda: [pickle.loads(pickle.dumps(shared)).predict_one(x) for x in rows[:20]],
+        lambda: [sm.save(shared, tmp_path / "model.sml") for _ in range(5)],
+    )
+    assert state_of(shared) == state_of(alone)
+
+
+def test_writers_lose_nothing(eager_switching):
+    X, index = stream(900)[0], sm.Index()
+
+    def write(start):
+        for i in range(start, 900, 3):
+            index.add(i, X[i])
+            index.learn_triplet(i, X[i - 1], X[i - 2])
+            assert index.search(i, 1)[0].distance == 0
+
+    together(*(lambda start=start: write(start) for start in range(3)))
+    assert len(index) == index.learner.regret().rounds == 900
+    nearest = np.argsort(mahalanobis(X, X[0], index.learner.matrix))[:10]
+    assert [hit.id for hit in index.search(X[0])] == nearest.tolist()
+
+
+def test_ctrl_c_leaves_the_model_as_after_some_whole_rows(learner_class, monkeypatch):
+    (X, y), upkeep = stream(3000), Core.upkeep
+    model, expected = sm.KNNClassifier(learner_class()), sm.KNNClassifier(learner_class())
+
+    def interrupted(core, *arguments):
+        if core.window.samples > 700:
+            signal.raise_signal(signal.SIGINT)
+        upkeep(core, *arguments)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Core, "upkeep", interrupted)
+        model.learn_many(X, y)
+    done = model.learner._stream.window.samples
+    assert 700 < done < 800
+    model.learn_many(X[done:], y[done:]), expected.learn_many(X, y)
+    assert state_of(model) == state_of(expected)
+
+
+def test_it_runs_where_no_cache_can_be_written(tmp_path):
+    # A file in a folder's place is unwritable even for root, whom permissions do not bind.
+    shutil.copytree(
+        Path(sm.__file__).parent, tmp_path / "streamml", ignore=lambda *_: ["__pycache__"]
+    )
+    blocker = tmp_path / "streamml" / "_kernels" / "__pycache__"
+    blocker.touch()
+    script = (
+        "import streamml as sm; learner = sm.OnlineITML(standardize=False)\n"
+        "learner.learn_pair([0], [1], distance=1); print(sm.__file__, learner.distance([0], [3]))"
+    )
+    nowhere = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocker / "home"))
+    printed = run_python("-c", script, cwd=tmp_path, **nowhere)
+    assert printed.split() == [str(tmp_path / "streamml" / "__init__.py"), "3.0"]
+    assert not list(tmp_path.rglob("*.nb[ic]"))
+
+
+def test_the_core_needs_no_extra_and_a_missing_one_names_its_command():
+    script = """
+import sys
+sys.modules.update(sklearn=None, matplotlib=None, dask=None, pandas=None, polars=None)
+import streamml as sm
+sm.KNNClassifier().learn_many([{"x": 1}], [0])
+for extra in "batch", "plot", "parallel":
+    try:
+        getattr(sm, extra)
+    except ImportError as error:
+        print(str(error).split("run: ")[1])
+"""
+    commands = [f'pip install ".[{extra}]"' for extra in ("batch", "plot", "parallel")]
+    assert run_python("-c", script).splitlines() == commands
