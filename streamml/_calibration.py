@@ -5,7 +5,7 @@ import numpy as np
 _LOGGED = 4000
 _REFIT_EVERY = 16
 _SHORTEST_MEMORY, _MATCHES_REMEMBERED = 200, 25
-_RIDGE = np.array([0.05, 0.02])
+_RIDGE = np.array([0.0025, 0.001])
 _PRIOR = np.array([0.0, -2.0])
 _FARTHEST = 10.0  # in units of the median distance; beyond it, all pairs look alike
 
