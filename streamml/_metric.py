@@ -240,12 +240,16 @@ class Metric:
         found, wanted = np.vdot(now, now), np.vdot(usual, usual) * self.meta["level"][0]
         return math.sqrt(wanted / found) if min(found, wanted) > 1e-200 else 1.0
 
+    def _rescaled(self, scale: float) -> Floats:
+        """Return the factor with the columns that vary rescaled. No step has moved the others."""
+        return self.factor * np.where(self.differences.any(axis=0), scale, 1.0)
+
     def restore_spread(self) -> bool:
         """Undo a change of overall scale, which mined steps do not keep. Tell if there was one."""
         shrinkage = self._shrinkage()
         if 1 / _SPREAD_TOLERANCE < shrinkage < _SPREAD_TOLERANCE:
             return False
-        self.set_factor(self.factor * shrinkage)
+        self.set_factor(self._rescaled(shrinkage))
         return True
 
     def forget(self, share: float) -> None:
@@ -254,7 +258,7 @@ class Metric:
         An absent feature is spared: nothing could teach it again what it forgot.
         """
         shares = np.where(self.rows_seen - self.last_seen < _WARM_UP // 4, share, 0.0)
-        factor = self.factor * self._shrinkage()
+        factor = self._rescaled(self._shrinkage())
         self.set_factor(_geometry.forget(self.geometry, factor, self.start, shares))
 
     def drop_sample(self) -> None:

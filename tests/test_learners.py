@@ -230,3 +230,10 @@ def test_a_reduced_metric_needs_no_square_matrix(rank):
     learner, (A, B) = sm.OnlineITML(rank=rank), np.random.default_rng(0).normal(size=(2, 50, 5000))
     learner.learn_pairs(A, B)
     assert len(pickle.dumps(learner)) < 5000**2 * 8 / 20
+
+
+def test_a_constant_feature_gains_no_weight(learner_class):
+    X, y = stream(5000)
+    learner = learner_class()
+    learner.learn_many(np.c_[X, np.ones(len(X))], y)
+    assert 0.01 < learner.matrix[-1, -1] < 1.2

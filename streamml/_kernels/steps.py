@@ -68,10 +68,11 @@ def plan_growth(
 
     The whole step keeps the matrix's determinant. Only features that differ within the triplet
     make up for what it loses: otherwise constant and absent ones would gain weight without end.
+    `log_determinant` is what the planned step adds to that of the matrix's inverse.
     """
     probes, shifts = planned(metric)
     aligned = metric.meta[0].geometry != LOW_RANK
-    active, largest, excess = 0, 0.0, 0.5 * log_determinant
+    active, largest, excess = 0, 0.0, -0.5 * log_determinant * aligned
     for k in range(len(growth)):
         excess += growth[k]
         largest = max(largest, abs(growth[k]))
