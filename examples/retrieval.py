@@ -1,0 +1,28 @@
+"""Improve a search from clicks. The simulated user wants regions of the query's own kind."""
+
+import random
+
+from river import datasets
+
+import streamml as sm
+
+samples, rng = list(datasets.ImageSegments()), random.Random(0)
+items, queries, unseen = samples[:300], samples[300:2000], samples[2000:]
+index = sm.Index()
+for number, (x, kind) in enumerate(items):
+    index.add(number, x, payload=kind)
+
+
+def precision():
+    wanted = [hit.payload == kind for x, kind in unseen for hit in index.search(x, k=20)]
+    return sum(wanted) / len(wanted)
+
+
+print(f"Precision at 20, standardised Euclidean: {precision():.2f}")
+for x, kind in queries:
+    shown = index.search(x, k=20)
+    clicked = [hit.id for hit in shown if hit.payload == kind]
+    skipped = [hit.id for hit in shown if hit.payload != kind]
+    if clicked and skipped:
+        index.learn_triplet(x, rng.choice(clicked), rng.choice(skipped))
+print(f"Precision at 20, after the clicks:       {precision():.2f}")
