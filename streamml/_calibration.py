@@ -1,5 +1,7 @@
 """Turning distances into probabilities of a match, while the distances keep changing."""
 
+from typing import Any
+
 import numpy as np
 
 _LOGGED = 4000
@@ -8,10 +10,11 @@ _SHORTEST_MEMORY, _MATCHES_REMEMBERED = 200, 25
 _RIDGE = np.array([0.0025, 0.001])
 _PRIOR = np.array([0.0, -2.0])
 _FARTHEST = 10.0  # in units of the median distance; beyond it, all pairs look alike
+_NEAREST = 0.1  # added in the same units, so that a distance of zero has a logarithm
 
 
 class Calibration:
-    """A logistic curve, fitted to the latest pairs' distances from before they were learned.
+    """A logistic curve on log distance, fitted to the latest pairs from before they were learned.
 
     Recent pairs count most. The memory is just long enough to span some 25 of the rarer verdict.
     """
@@ -22,9 +25,12 @@ class Calibration:
         self.unit = 1.0
         self.curve = np.zeros(2)  # intercept and slope
 
+    def _scaled(self, distances: Any) -> Any:
+        return np.log((np.minimum(distances / self.unit, _FARTHEST) + _NEAREST) / (1 + _NEAREST))
+
     def probability(self, distance: float) -> float:
         """Return the probability of a match."""
-        score = self.curve[0] + self.curve[1] * (min(distance / self.unit, _FARTHEST) - 1)
+        score = self.curve[0] + self.curve[1] * self._scaled(distance)
         return float(0.5 + 0.5 * np.tanh(score / 2))
 
     def update(self, distance: float, similar: bool, weight: float) -> None:
@@ -44,7 +50,7 @@ class Calibration:
         weights = (weights / weights.mean() * np.exp(-ages / memory))[:used]
         latest = distances[: int(memory)]
         self.unit = float(np.median(latest[latest > 0])) if latest.any() else 1.0
-        inputs = np.c_[np.ones(used), np.minimum(distances[:used] / self.unit, _FARTHEST) - 1]
+        inputs = np.c_[np.ones(used), self._scaled(distances[:used])]
         signs = 2 * verdicts[:used] - 1
 
         def cost(curve: np.ndarray) -> float:

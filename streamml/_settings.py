@@ -6,8 +6,8 @@ from ._options import Options
 
 # A rate is roughly the share by which one step may change a distance. A reduced metric needs
 # larger steps, since it has fewer ways to change that distance.
-_ITML_RATES = {"similar_rate": 0.5, "dissimilar_rate": 0.5, "exact_rate": 0.3, "triplet_rate": 0.12}
-_DRIFT_RATES = {"similar_rate": 0.6, "dissimilar_rate": 0.1, "exact_rate": 0.1, "triplet_rate": 0.1}
+_ITML_RATES = {"similar_rate": 0.35, "dissimilar_rate": 1, "exact_rate": 0.3, "triplet_rate": 0.12}
+_DRIFT_RATES = {"similar_rate": 0.4, "dissimilar_rate": 0.2, "exact_rate": 0.1, "triplet_rate": 0.1}
 _GIVEN_FACTOR = {FULL: 1.0, DIAGONAL: 1.0, LOW_RANK: 3.0}
 _MINED_RATE = {FULL: 0.085, DIAGONAL: 0.04, LOW_RANK: 0.4}
 # How many times farther, in squared distance, a mined impostor should be than the target.

@@ -12,7 +12,9 @@ from .steps import commit, planned
 _EXACT_SIZE, _TRIPLET_SIZE, _TRIPLET_RATIO, _MISMATCH = range(4)
 _UNIT_MEMORY = 500
 _TRIPLET_MARGIN, _LARGEST_RATIO = 0.6, 2.5
-_TIGHTENING = 0.25  # of the self-set bound for similar pairs, in the adaptive solver
+# The adaptive solver's own bounds: a share of the low percentile, and a multiple of that. Bounds
+# much farther apart are violated by nearly every pair, and then the hard pairs no longer stand out.
+_TIGHTENING, _BOUND_RATIO = 0.25, 12.0
 
 
 @part
@@ -118,8 +120,11 @@ def pose_pair(
     clear(scratch.images[1])
     rate, unit, renewed = settings.exact_rate, 1.0, False
     if kind != EXACT:
-        low = meta.level * meta.near * (_TIGHTENING if settings.adaptive else 1.0)
-        near, far = pair_bounds(settings.near, settings.far, low, meta.level * meta.far)
+        low, high = meta.level * meta.near, meta.level * meta.far
+        if settings.adaptive:
+            low = settings.near or settings.far / _BOUND_RATIO or _TIGHTENING * low
+            high = _BOUND_RATIO * low
+        near, far = pair_bounds(settings.near, settings.far, low, high)
         rate = settings.similar_rate if kind == SIMILAR else settings.dissimilar_rate
         target = near if kind == SIMILAR else far
         unit = target if settings.adaptive else 1.0

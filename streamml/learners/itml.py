@@ -21,10 +21,10 @@ class OnlineITML(Learner):
         solver: "adaptive" sets its own step sizes and damps outliers; on labelled samples it also
             reweighs features, forgets and watches for concept drift. "plain" does none of that.
         learning_rate: A factor on every step size. For the plain solver, the step size itself.
-        similar_within: The distance within which a similar pair should lie. By default, the 5th
-            percentile of the stream's distances under the prior.
+        similar_within: The distance within which a similar pair should lie. By default it is set
+            from the 5th percentile of the stream's distances under the prior.
         dissimilar_beyond: The distance beyond which a dissimilar pair should lie. By default,
-            the 95th percentile.
+            about 3.5 times `similar_within`; for the plain solver, the 95th percentile.
         mining: What `learn_one` learns from: triplets of near "neighbors", or "random" pairs.
         targets: Whether `y` holds "classes" or is "continuous". "auto" means classes, unless the
             targets are numbers, not all whole, that hardly ever repeat.
