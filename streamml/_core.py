@@ -69,8 +69,9 @@ class Core:
 
     def bind(self) -> None:
         """Rebuild `state`, after options changed or an array was replaced."""
-        settings = make_settings(self.options, self.role.vote, self.targets.kind == "continuous")
         width, size, capacity = len(self.schema.columns), self.metric.size, len(self.window.rows)
+        continuous = self.targets.kind == "continuous"
+        settings = make_settings(self.options, self.role.vote, continuous, width)
         neighbors = min(self.role.neighbors, max(capacity, 1))
         scratch = state.Scratch(
             meta=state.scalars(state.ASKED, version=-1),

@@ -6,6 +6,7 @@ from ._kernels.state import DIAGONAL, FULL, LOW_RANK, Floats
 
 _WIDEST_RANGE = 1e8  # between a factor's largest and smallest singular values
 _CEILING = 1e3  # on eigenvalues, relative to the prior's, while mining
+_EVENING = 0.3  # mined steps favour a low-rank factor's strongest direction, until no other is left
 
 
 def dense(geometry: int, factor: Floats) -> Floats:
@@ -78,7 +79,7 @@ def forget(geometry: int, factor: Floats, prior: Floats, shares: Floats) -> Floa
         )
     if geometry == LOW_RANK:
         left, values, axes = np.linalg.svd(factor, full_matrices=False)
-        share = shares.max()
+        share = max(shares.max(), _EVENING)
         return (left * np.sqrt((1 - share) * values**2 + share * np.mean(values**2))) @ axes
     kept, added = factor * np.sqrt(1 - shares), prior * np.sqrt(shares)
     values, vectors = np.linalg.eigh(kept.T @ kept + added.T @ added)

@@ -1,5 +1,7 @@
 """The adaptive solver's step sizes, and the record through which options reach the kernels."""
 
+import math
+
 from ._kernels import state
 from ._kernels.state import DIAGONAL, FULL, LOW_RANK, Records
 from ._options import Options
@@ -15,12 +17,15 @@ _MINED_RATIO = {FULL: 4.0, DIAGONAL: 4.0, LOW_RANK: 2.0}
 _DRIFT_MINED_FACTOR = 0.6  # DRIFT takes two steps for each constraint
 
 
-def make_settings(options: Options, vote: int, continuous: bool) -> Records:
-    """Return a `state.SETTINGS` record."""
+def make_settings(options: Options, vote: int, continuous: bool, width: int) -> Records:
+    """Return a `state.SETTINGS` record, for a metric of `width` columns."""
     geometry, given = options.geometry, _DRIFT_RATES if options.is_drift else _ITML_RATES
     rates = {name: rate * _GIVEN_FACTOR[geometry] for name, rate in given.items()}
     rates["mined_rate"] = _MINED_RATE[geometry] * (_DRIFT_MINED_FACTOR if options.is_drift else 1)
-    rates["diagonal_rate"] = 0.0 if geometry == LOW_RANK else options.diagonal_rate
+    rates["diagonal_rate"] = options.diagonal_rate
+    if geometry == LOW_RANK:  # a step moves one direction, which counts for less among many
+        rates["mined_rate"] *= min(max(math.sqrt(width / 64), 0.5), 2.5)
+        rates["diagonal_rate"] = 0.0
     return state.scalars(
         state.SETTINGS,
         adaptive=options.adaptive,
