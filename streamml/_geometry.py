@@ -1,6 +1,7 @@
 """Linear algebra on a factor L, where the matrix is L'L. A diagonal factor is one row."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ._kernels.state import DIAGONAL, FULL, LOW_RANK, Floats
 
@@ -65,6 +66,14 @@ def truncated(matrix: Floats, rank: int) -> Floats:
     values, vectors = np.linalg.eigh(matrix)
     rows = (vectors * np.sqrt(np.maximum(values, 0))).T[::-1][:rank]
     return np.vstack([rows, np.zeros((rank - len(rows), len(matrix)))])
+
+
+def rescaled(geometry: int, factor: Floats, varying: NDArray[np.bool_], scale: float) -> Floats:
+    """Scale the part of a factor that steps on the `varying` columns can reach."""
+    if geometry != FULL or varying.all():
+        return factor * np.where(varying, scale, 1.0)
+    reach = np.linalg.qr(factor[:, varying])[0]
+    return factor + (scale - 1) * reach @ (reach.T @ factor)
 
 
 def forget(geometry: int, factor: Floats, prior: Floats, shares: Floats) -> Floats:

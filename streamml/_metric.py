@@ -4,12 +4,13 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from . import _geometry, _prior, _scaling
 from ._kernels import metric as kernels
 from ._kernels import state
 from ._kernels.jit import entry
-from ._kernels.state import DIAGONAL, FULL, JOURNAL, LOW_RANK, Floats, Ints
+from ._kernels.state import ABSENT_AFTER, DIAGONAL, FULL, JOURNAL, LOW_RANK, Floats, Ints
 from ._options import Options
 from ._schema import Layout
 
@@ -232,24 +233,25 @@ class Metric:
         if bounds := _scaling.percentile_bounds(distances):
             self.meta["near"], self.meta["typical"], self.meta["far"] = bounds
 
-    def _shrinkage(self) -> float:
-        """Return the factor that would give typical differences their length under the prior."""
+    def _is_present(self) -> NDArray[np.bool_]:
+        return self.rows_seen - self.last_seen < ABSENT_AFTER
+
+    def _with_usual_spread(self) -> tuple[float, Floats]:
+        """Return the scale, and the factor, that give typical differences their prior length."""
+        differences = self.differences * self._is_present()
         now, usual = (
-            _geometry.apply(self.geometry, f, self.differences) for f in (self.factor, self.prior)
+            _geometry.apply(self.geometry, f, differences) for f in (self.factor, self.prior)
         )
         found, wanted = np.vdot(now, now), np.vdot(usual, usual) * self.meta["level"][0]
-        return math.sqrt(wanted / found) if min(found, wanted) > 1e-200 else 1.0
-
-    def _rescaled(self, scale: float) -> Floats:
-        """Return the factor with the columns that vary rescaled. No step has moved the others."""
-        return self.factor * np.where(self.differences.any(axis=0), scale, 1.0)
+        scale = math.sqrt(wanted / found) if min(found, wanted) > 1e-200 else 1.0
+        return scale, _geometry.rescaled(self.geometry, self.factor, differences.any(axis=0), scale)
 
     def restore_spread(self) -> bool:
         """Undo a change of overall scale, which mined steps do not keep. Tell if there was one."""
-        shrinkage = self._shrinkage()
-        if 1 / _SPREAD_TOLERANCE < shrinkage < _SPREAD_TOLERANCE:
+        scale, factor = self._with_usual_spread()
+        if 1 / _SPREAD_TOLERANCE < scale < _SPREAD_TOLERANCE:
             return False
-        self.set_factor(self._rescaled(shrinkage))
+        self.set_factor(factor)
         return True
 
     def forget(self, share: float) -> None:
@@ -257,8 +259,7 @@ class Metric:
 
         An absent feature is spared: nothing could teach it again what it forgot.
         """
-        shares = np.where(self.rows_seen - self.last_seen < _WARM_UP // 4, share, 0.0)
-        factor = self._rescaled(self._shrinkage())
+        factor, shares = self._with_usual_spread()[1], share * self._is_present()
         self.set_factor(_geometry.forget(self.geometry, factor, self.start, shares))
 
     def drop_sample(self) -> None:

@@ -62,7 +62,7 @@ ENTRY_POINTS = {
 def models():
     pairs, index = sm.PairClassifier(), sm.Index()
     for t in range(10):
-        pairs.learn_pair(ROWS[t], ROWS[t + 10], t % 2)
+        pairs.learn_pair(ROWS[t], ROWS[t] | {"f0": 0.0} if t % 2 else ROWS[t + 10], t % 2)
     index.add_many(range(20), ROWS)
     knn = (
         sm.KNNClassifier(window_size=32),
@@ -279,8 +279,11 @@ def test_features_that_come_and_go_lose_nothing(learner_class):
     np.testing.assert_allclose(model.learner.matrix[:5, :5], before)
     right = hits(model, dicts(X[3000:6000]), y[3000:6000])
     assert right[1500:].mean() > 0.93
-    model.learn_many(dicts(X[6000:]), y[6000:])
-    assert set(list(model.learner.feature_importances())[:2]) == {"f0", "f1"}
+    model.learn_many(dicts(X[6000:6200]), y[6000:6200])
+    weight = model.learner.matrix[0, 0] * np.nanvar(X[:, 0])
+    model.learn_many(dicts(X[6200:]), y[6200:])
+    assert model.learner.matrix[0, 0] * np.nanvar(X[:, 0]) == pytest.approx(weight, rel=0.05)
+    assert weight > 1
 
 
 def test_endless_new_features_and_classes_stay_bounded():

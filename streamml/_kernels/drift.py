@@ -2,7 +2,7 @@
 
 from .disturbance import disturb, remember
 from .jit import part
-from .metric import TINY, clear, dot, embed
+from .metric import TINY, clear, dot, embed, is_absent
 from .random import uniform
 from .state import MINED, PROJECT, REFRESH, Buffer, Constraint, Floats, State
 from .steps import commit, plan_growth, plan_hinge
@@ -37,7 +37,7 @@ def triplet_round(state: State, buffer: Buffer, c: Constraint, neighbor: Floats)
             noise,
         )
         for k in range(len(noise)):
-            z[0, k] = stored[0, k] * metric.gain[k] - noise[k]
+            z[0, k] = stored[0, k] * metric.gain[k] - (0.0 if is_absent(metric, k) else noise[k])
             z[1, k] = stored[1, k] * metric.gain[k]
         embed(metric.meta[0].geometry, metric.factor, z[0], images[0])
         embed(metric.meta[0].geometry, metric.factor, z[1], images[1])

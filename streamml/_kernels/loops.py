@@ -15,7 +15,17 @@ from typing import Any
 from . import drift, itml
 from .jit import kernel, part
 from .lanes import LANES
-from .metric import clear, copy, difference, dot, observe, rounding_floor, same_row
+from .metric import (
+    clear,
+    copy,
+    difference,
+    dot,
+    embed,
+    is_absent,
+    observe,
+    rounding_floor,
+    same_row,
+)
 from .mining import feature_growth, mine_classes, mine_continuous
 from .posing import pose_pair, pose_triplet, shorten_q
 from .random import uniform
@@ -23,6 +33,7 @@ from .search import offset_from, put
 from .state import (
     CALIBRATE,
     DISSIMILAR,
+    LOW_RANK,
     MINED,
     OBSERVED,
     SIMILAR,
@@ -89,6 +100,24 @@ def _append(window: Window, row: Floats, point: Floats, target: float, weight: f
 
 
 @part
+def _spare_absent(state: State, row: Floats) -> None:
+    """Take features that stopped appearing out of a mined step.
+
+    Older rows in the window still have them, so they would look like noise and be unlearned.
+    """
+    metric, scratch, spared = state.metric, state.scratch, False
+    geometry = metric.meta[0].geometry
+    for k in range(len(row)):
+        if row[k] != row[k] and is_absent(metric, k):
+            spared |= scratch.differences[0, k] != 0 or scratch.differences[1, k] != 0
+            scratch.differences[0, k] = scratch.differences[1, k] = 0.0
+            if geometry != LOW_RANK:
+                scratch.growth[k] = 0.0
+    for side in range(2 * spared):
+        embed(geometry, metric.factor, scratch.differences[side], scratch.images[side])
+
+
+@part
 def _pose_mined(
     state: State, anchor: int, mined: tuple[int, int, int, float], floor: float
 ) -> Constraint:
@@ -111,6 +140,7 @@ def _pose_mined(
         return Constraint(MINED, 1.0, weight, settings.mined_rate, 1.0, 1.0, 0.0, False)
     boost = 1 + 1 / (1 + window.meta[0].age / _BOOST_HALF_LIFE)
     feature_growth(window.blocks, scratch, found, weight * boost * settings.diagonal_rate)
+    _spare_absent(state, window.rows[anchor])
     rate = boost * share * settings.mined_rate
     return Constraint(MINED, 0.0, weight, rate, 0.0, settings.mined_ratio, 0.0, False)
 

@@ -4,7 +4,7 @@ import math
 
 from .jit import kernel, part
 from .lanes import LANES, load, multiply_add, splat, total
-from .state import DIAGONAL, LOW_RANK, Floats, Metric
+from .state import ABSENT_AFTER, DIAGONAL, LOW_RANK, Floats, Metric
 
 TINY = 1e-280  # a squared length below this has no direction that can be trusted
 
@@ -169,6 +169,12 @@ def move_factor(
         row, a0, a1, scale = factor[k], shifts[0, k], shifts[1, k], shifts[2, k]
         for j in range(width):
             row[j] = scale * (row[j] + a0 * t0[j] + a1 * t1[j])
+
+
+@part
+def is_absent(metric: Metric, column: int) -> bool:
+    """Tell whether a column's feature has stopped appearing."""
+    return metric.meta[0].rows - metric.last_seen[column] >= ABSENT_AFTER
 
 
 @part

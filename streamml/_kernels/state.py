@@ -25,6 +25,7 @@ CALIBRATE, TICK, REFRESH, FOLD, PROJECT = 1, 2, 4, 8, 16
 TICK_EVERY = 64  # labelled samples between two TICKs
 FOLD_EVERY = 1024  # logged rounds between two FOLDs
 YOUTH = 1000  # samples for which a metric is young, from the start or from concept drift
+ABSENT_AFTER = 32  # rows without a feature, after which its weight is left as it is
 JOURNAL = 16  # steps that the metric remembers, for stores that catch up later
 VOTE_RULES = 9
 MOST_MINED = 16  # neighbours that one mining pass looks at
