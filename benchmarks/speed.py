@@ -1,0 +1,117 @@
+"""The time of predict + learn on dicts, of `learn_pairs`, and of a first prediction."""
+
+import gc
+import os
+import subprocess
+import sys
+import tempfile
+import time
+
+import harness
+import numpy as np
+import peers
+import workloads
+from accuracy import OURS
+
+import streamml as sm
+
+FIRST_PREDICTION = """
+import streamml as sm
+model = sm.KNNClassifier(sm.{}())
+model.learn_one({{"a": 1.0, "b": 2.0}}, 0)
+model.predict_one({{"a": 2.0, "b": 1.0}})
+"""
+
+
+def latencies(model, rows, y):
+    """Return the microseconds of each sample after the first 1,000, which fill the window."""
+    gc.collect()
+    clock, stamps = time.perf_counter, []
+    for x, label in zip(rows, y, strict=True):
+        model.predict_one(x)
+        model.learn_one(x, label)
+        stamps.append(clock())
+    return 1e6 * np.diff(stamps)[999:]
+
+
+def capymoa_alone(X, y):
+    """Time CapyMOA's kNN at its best: on instances scaled beforehand, one for both calls."""
+    peer = peers.Capy("KNN", X.shape[1], y, k=5, window_size=1000)
+    stamps, Z = [], (X - X.mean(axis=0)) / X.std(axis=0)
+    for row, code in zip(Z, peer.codes, strict=True):
+        instance = peer.wrap(peer.schema, row, code)
+        peer.model.predict(instance)
+        peer.model.train(instance)
+        stamps.append(time.perf_counter())
+    return 1e6 * np.diff(stamps)[999:]
+
+
+def dict_path(repeats):
+    X, y = workloads.switching()
+    rows, makers = workloads.as_dicts(X), OURS | {"River kNN": peers.CLASSIFIERS["River kNN"]}
+    runs = {name: [] for name in [*makers, "CapyMOA kNN"]}
+    for _ in range(1 + repeats):  # the first round loads code, and is dropped
+        for name, make in makers.items():
+            runs[name].append(latencies(make(20, y), rows, y))
+        runs["CapyMOA kNN"].append(capymoa_alone(X, y))
+    means = {name: np.median(np.mean(found[1:], axis=1)) for name, found in runs.items()}
+    table = [
+        [name, means[name], means["River kNN"] / means[name], means["CapyMOA kNN"] / means[name]]
+        + list(np.percentile(found[1:], [50, 99.9, 100]))
+        for name, found in runs.items()
+    ]
+    header = ["Predict + learn", "Mean, µs", "× River", "× CapyMOA", "p50", "p99.9", "Longest"]
+    harness.table(header, table)
+
+
+def numpy_pairs(A, B, similar, near, far, eta):
+    """The plain solver's update, as one would write it with NumPy."""
+    factor = np.eye(A.shape[1])
+    for z, is_similar in zip(A - B, similar, strict=True):
+        image = factor @ z
+        distance, target = image @ image, near if is_similar else far
+        if (distance > target) == is_similar:
+            b = 1 - eta * target * distance
+            r = np.hypot(b, 2 * np.sqrt(eta) * distance)
+            rho = 2 / (b + r) if b >= 0 else (r - b) / (2 * eta * distance**2)
+            factor += np.outer((np.sqrt(rho) - 1) / distance * image, image @ factor)
+    return factor.T @ factor
+
+
+def pairs(repeats):
+    rng = np.random.default_rng(0)
+    (A, B), similar = rng.normal(size=(2, 100_000, 20)), rng.random(100_000) < 0.5
+    bounds = {"similar_within": 4.0, "dissimilar_beyond": 8.0}
+    times = []
+    for _ in range(1 + repeats):
+        plain = sm.OnlineITML(solver="plain", standardize=False, learning_rate=1e-4, **bounds)
+        times.append(
+            [
+                harness.seconds(numpy_pairs, A, B, similar, 16.0, 64.0, 1e-4),
+                harness.seconds(plain.learn_pairs, A, B, similar),
+                harness.seconds(sm.OnlineITML().learn_pairs, A, B, similar),
+            ]
+        )
+    np.testing.assert_allclose(plain.matrix, numpy_pairs(A, B, similar, 16, 64, 1e-4), atol=1e-8)
+    names = ["NumPy loop", "`learn_pairs`, the same update", "`learn_pairs`, defaults"]
+    each = 1e6 * np.median(times[1:], axis=0) / len(A)
+    rows = [[name, own, each[0] / own] for name, own in zip(names, each, strict=True)]
+    harness.table(["100,000 pairs, d = 20", "µs a pair", "× NumPy"], rows, digits=2)
+
+
+def first_prediction(name):
+    with tempfile.TemporaryDirectory() as cache:
+        command = [sys.executable, "-c", FIRST_PREDICTION.format(name)]
+        variables = os.environ | {"NUMBA_CACHE_DIR": cache, "PYTHONDONTWRITEBYTECODE": ""}
+        return [
+            harness.seconds(lambda: subprocess.run(command, env=variables, check=True))
+            for _ in range(2)
+        ]
+
+
+if __name__ == "__main__":
+    repeats = harness.arguments(__doc__, repeats=7).repeats
+    dict_path(repeats)
+    pairs(repeats)
+    rows = [[name, *first_prediction(name)] for name in OURS]
+    harness.table(["Start to first prediction", "Cold cache, s", "Warm cache, s"], rows)
