@@ -71,7 +71,7 @@ class Core:
         """Rebuild `state`, after options changed or an array was replaced."""
         width, size, capacity = len(self.schema.columns), self.metric.size, len(self.window.rows)
         continuous = self.targets.kind == "continuous"
-        settings = make_settings(self.options, self.role.vote, continuous, width)
+        settings = make_settings(self.options, self.role.vote, continuous, self.metric.prior)
         neighbors = min(self.role.neighbors, max(capacity, 1))
         scratch = state.Scratch(
             meta=state.scalars(state.ASKED, version=-1),
@@ -86,7 +86,7 @@ class Core:
             growth=np.zeros(size),
             differences=np.zeros((2, width)),
             images=np.zeros((2, size)),
-            wide=np.zeros((2, max(width, size))),
+            wide=np.zeros(max(width, size)),
             lanes=np.zeros((2, LANES)),
         )
         metric, window = self.metric.arrays(), self.window.arrays()

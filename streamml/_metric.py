@@ -18,6 +18,7 @@ _SAMPLE = 256  # rows that the estimates come from
 _STRIDE = 7  # once the sample is full, it takes one row in so many, to span a longer time
 _WARM_UP = 1000  # rows after which a column's scale is settled
 _CALIBRATE_EVERY = 2048
+_CONSTRAINT_PATIENCE = 8  # times as many rows for pairs and triplets, whose rounds cost far less
 _PROBES = 256
 _FEWEST = 32  # values that it takes to overrule a settled estimate
 # A new estimate of a scale is adopted only when it is off by these factors, since each adoption
@@ -209,7 +210,8 @@ class Metric:
         if len(z) >= min(now, _FEWEST):
             self._probe(z)
         youngest = now - int(self.born.max(initial=0))
-        wait = _CALIBRATE_EVERY if youngest >= _WARM_UP else youngest // 2
+        wait = _CALIBRATE_EVERY * (_CONSTRAINT_PATIENCE if len(incoming) > 1 else 1)
+        wait = min(wait, 2 * youngest) if youngest >= _WARM_UP else youngest // 2
         meta["next_calibration"] = now + len(incoming) + wait
         meta["stride"] = _STRIDE if youngest >= _SAMPLE else 1
         return factor is not None or bool(rescaled.any())

@@ -2,8 +2,10 @@
 
 import math
 
+import numpy as np
+
 from ._kernels import state
-from ._kernels.state import DIAGONAL, FULL, LOW_RANK, Records
+from ._kernels.state import DIAGONAL, FULL, LOW_RANK, Floats, Records
 from ._options import Options
 
 # A rate is roughly the share by which one step may change a distance. A reduced metric needs
@@ -17,20 +19,22 @@ _MINED_RATIO = {FULL: 4.0, DIAGONAL: 4.0, LOW_RANK: 2.0}
 _DRIFT_MINED_FACTOR = 0.6  # DRIFT takes two steps for each constraint
 
 
-def make_settings(options: Options, vote: int, continuous: bool, width: int) -> Records:
-    """Return a `state.SETTINGS` record, for a metric of `width` columns."""
+def make_settings(options: Options, vote: int, continuous: bool, prior: Floats) -> Records:
+    """Return a `state.SETTINGS` record, for a metric whose prior has this factor."""
     geometry, given = options.geometry, _DRIFT_RATES if options.is_drift else _ITML_RATES
     rates = {name: rate * _GIVEN_FACTOR[geometry] for name, rate in given.items()}
     rates["mined_rate"] = _MINED_RATE[geometry] * (_DRIFT_MINED_FACTOR if options.is_drift else 1)
     rates["diagonal_rate"] = options.diagonal_rate
     if geometry == LOW_RANK:  # a step moves one direction, which counts for less among many
-        rates["mined_rate"] *= min(max(math.sqrt(width / 64), 0.5), 2.5)
+        rates["mined_rate"] *= min(max(math.sqrt(prior.shape[1] / 64), 0.5), 2.5)
         rates["diagonal_rate"] = 0.0
+    is_identity = geometry == FULL and np.array_equal(prior, np.eye(len(prior)))
     return state.scalars(
         state.SETTINGS,
         adaptive=options.adaptive,
         continuous=continuous,
         hindsight=options.hindsight,
+        identity_prior=is_identity and not options.whitens,
         vote=vote,
         refresh_every=options.refresh_every,
         mined_ratio=_MINED_RATIO[geometry] if options.adaptive else 1.0,

@@ -41,7 +41,7 @@ def stepped(geometry, factor, differences, rho_p, rho_q):
     compiled(metric.plan)(
         geometry, differences, differences @ factor.T, rho_p, rho_q, probes, shifts
     )
-    compiled(metric.move_factor)(geometry, new, probes, shifts, np.zeros((2, width)))
+    compiled(metric.move_factor)(geometry, new, probes, shifts)
     return new, probes, shifts
 
 
@@ -72,6 +72,18 @@ def test_bounds_checking_reaches_parts_and_vector_loads():
         numba.njit(lambda a: lanes.total(lanes.load(a, 1)))(np.zeros(32))
     with pytest.raises(IndexError):
         numba.njit(lambda a, b: metric.copy(a, b))(np.zeros(3), np.zeros(2))
+
+
+@pytest.mark.parametrize("width", [1, 4, 20, 39, 71])
+@pytest.mark.parametrize("geometry", [FULL, LOW_RANK])
+def test_vectorised_step_and_product_agree_with_numpy(geometry, width):
+    rng, size = np.random.default_rng(width), width if geometry == FULL else 3
+    factor, probes, shifts = (rng.normal(size=s) for s in [(size, width), (2, width), (3, size)])
+    probed = probes @ factor if geometry == FULL else probes
+    expected = shifts[2][:, None] * (factor + shifts[:2].T @ probed)
+    compiled(metric.move_factor)(geometry, factor, probes, shifts)
+    np.testing.assert_allclose(factor, expected, atol=1e-12)
+    assert compiled(metric.dot)(*probes) == pytest.approx(probes[0] @ probes[1])
 
 
 def test_pair_root_is_accurate_over_many_magnitudes():

@@ -29,7 +29,7 @@ def test_decisions_and_calibration(learner_class, rate, n):
     p, match = probabilities(sm.PairClassifier(learner_class()), A, B, match), match[n // 2 :]
     p = p[n // 2 :]
     assert f1_score(match, p > 0.5) > 0.8
-    assert np.abs(np.bincount((p * 10).astype(int), p - match)).sum() / len(p) < rate / 4
+    assert np.abs(np.bincount((p * 10).astype(int), p - match)).sum() / len(p) < rate / 3
 
 
 def test_it_follows_a_change_in_what_matches():

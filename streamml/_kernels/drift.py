@@ -23,7 +23,7 @@ def triplet_round(state: State, buffer: Buffer, c: Constraint, neighbor: Floats)
     due = REFRESH if meta.pending >= settings.refresh_every else 0
     if not settings.adaptive:
         return due | PROJECT
-    z, images, noise = scratch.differences, scratch.images, scratch.wide[0, : len(metric.gain)]
+    z, images, noise = scratch.differences, scratch.images, scratch.wide[: len(metric.gain)]
     for _ in range(2):
         entry, stored = buffer.entries[slot], buffer.differences[slot]
         variance = meta.variance if entry.instance >= 0 else 0.0

@@ -1,6 +1,6 @@
-"""A vector of 32 floats that lives in registers.
+"""Vectors of floats that live in registers: 32 of them, unless a count is given.
 
-LLVM lowers it to the widest instructions that the processor has. Loops left to the automatic
+LLVM lowers them to the widest instructions that the processor has. Loops left to the automatic
 vectoriser keep their sums in memory, and take twice as long over a window.
 """
 
@@ -14,32 +14,33 @@ from numba.extending import intrinsic as _intrinsic
 from numba.extending import models, register_model
 
 LANES = 32
+FEW = 4  # in a short vector, for rows that the automatic vectoriser finds too short
 
 intrinsic: Callable[..., Any] = _intrinsic
-_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 
 
 class _Lanes(types.Type):
-    def __init__(self) -> None:
-        super().__init__(name="Lanes")
+    def __init__(self, count: int) -> None:
+        self.vector = ir.VectorType(ir.DoubleType(), count)
+        super().__init__(name=f"Lanes{count}")
 
 
 @register_model(_Lanes)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _VECTOR)
+        super().__init__(manager, numba_type, numba_type.vector)
 
 
-_lanes = _Lanes()
+_lanes = _Lanes(LANES)
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, kind: _Lanes) -> Any:
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
     if context.enable_boundscheck:
-        for index in arguments[1], builder.add(arguments[1], _INT64(LANES - 1)):
+        for index in arguments[1], builder.add(arguments[1], _INT64(kind.vector.count - 1)):
             cgutils.do_boundscheck(context, builder, index, array.nitems)
-    return builder.bitcast(builder.gep(array.data, [arguments[1]]), _VECTOR.as_pointer())
+    return builder.bitcast(builder.gep(array.data, [arguments[1]]), kind.vector.as_pointer())
 
 
 def _call(builder: Any, name: str, *arguments: Any) -> Any:
@@ -51,14 +52,31 @@ def _is_dense(array: Any) -> bool:
     return isinstance(array, types.Array) and array.layout == "C" and array.dtype == types.float64
 
 
-@intrinsic
-def load(_: Any, array: Any, offset: Any) -> Any:
-    """Read the values from a flat offset of a contiguous array."""
+def loader(count: int) -> Any:
+    """Make the intrinsic that reads `count` values from a flat offset of a contiguous array."""
+    kind = _Lanes(count)
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments), align=8)
+        return builder.load(_address(context, builder, signature, arguments, kind), align=8)
 
-    return (_lanes(array, types.int64), build) if _is_dense(array) else None
+    def load(_: Any, array: Any, offset: Any) -> Any:
+        return (kind(array, types.int64), build) if _is_dense(array) else None
+
+    return intrinsic(load)
+
+
+def splatter(count: int) -> Any:
+    """Make the intrinsic that puts one value in each of `count` lanes."""
+    kind = _Lanes(count)
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first = builder.insert_element(kind.vector(None), arguments[0], _INT32(0))
+        return builder.shuffle_vector(first, first, ir.VectorType(_INT32, count)(None))
+
+    return intrinsic(lambda _, value: (kind(types.float64), build))
+
+
+load, splat = loader(LANES), splatter(LANES)
 
 
 @intrinsic
@@ -66,20 +84,10 @@ def store(_: Any, array: Any, offset: Any, values: Any) -> Any:
     """Write the values at a flat offset of a contiguous array."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _address(context, builder, signature, arguments), align=8)
+        address = _address(context, builder, signature, arguments, values)
+        builder.store(arguments[2], address, align=8)
 
-    return (types.void(array, types.int64, _lanes), build) if _is_dense(array) else None
-
-
-@intrinsic
-def splat(_: Any, value: Any) -> Any:
-    """Put one value in every lane."""
-
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        first = builder.insert_element(_VECTOR(None), arguments[0], _INT32(0))
-        return builder.shuffle_vector(first, first, ir.VectorType(_INT32, LANES)(None))
-
-    return _lanes(types.float64), build
+    return (types.void(array, types.int64, values), build) if _is_dense(array) else None
 
 
 @intrinsic
@@ -87,9 +95,9 @@ def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
     """Return a * b + c."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _call(builder, f"llvm.fmuladd.v{LANES}f64", *arguments)
+        return _call(builder, f"llvm.fmuladd.v{a.vector.count}f64", *arguments)
 
-    return _lanes(_lanes, _lanes, _lanes), build
+    return a(a, a, a), build
 
 
 @intrinsic
@@ -101,7 +109,7 @@ def subtract(_: Any, a: Any, b: Any) -> Any:
 @intrinsic
 def multiply(_: Any, a: Any, b: Any) -> Any:
     """Return a * b."""
-    return _lanes(_lanes, _lanes), lambda c, builder, s, arguments: builder.fmul(*arguments)
+    return a(a, a), lambda c, builder, s, arguments: builder.fmul(*arguments)
 
 
 @intrinsic
@@ -139,7 +147,7 @@ def total(_: Any, values: Any) -> Any:
     """Sum the lanes, in a fixed order."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector, half = arguments[0], LANES // 2
+        vector, half = arguments[0], values.vector.count // 2
         while half:
             mask = ir.VectorType(_INT32, half)
             low = builder.shuffle_vector(vector, vector, mask(list(range(half))))
@@ -147,7 +155,7 @@ def total(_: Any, values: Any) -> Any:
             vector, half = builder.fadd(low, high), half // 2
         return builder.extract_element(vector, _INT32(0))
 
-    return types.float64(_lanes), build
+    return types.float64(values), build
 
 
 @intrinsic

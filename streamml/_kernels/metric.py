@@ -1,34 +1,33 @@
 """Standardising, embedding, and steps on the factor L."""
 
 import math
+from collections.abc import Callable
 
 from .jit import kernel, part
-from .lanes import LANES, load, multiply_add, splat, total
+from .lanes import FEW, LANES, load, loader, multiply, multiply_add, splat, splatter, store, total
 from .state import ABSENT_AFTER, DIAGONAL, LOW_RANK, Floats, Metric
 
 TINY = 1e-280  # a squared length below this has no direction that can be trusted
+_load_few, _splat_few = loader(FEW), splatter(FEW)
 
 
 @part
 def dot(a: Floats, b: Floats) -> float:
     """Return a . b, summed in an order that does not depend on the compiler."""
-    n, k = len(a), 0
-    s0 = s1 = s2 = s3 = 0.0
+    n, k, result = len(a), 0, 0.0
     if n >= LANES:
         sums = splat(0.0)
         while k + LANES <= n:
             sums = multiply_add(load(a, k), load(b, k), sums)
             k += LANES
-        s0 = total(sums)
-    a, b = a[k:], b[k:]
-    for i in range(len(a) // 4):
-        s0 += a[4 * i] * b[4 * i]
-        s1 += a[4 * i + 1] * b[4 * i + 1]
-        s2 += a[4 * i + 2] * b[4 * i + 2]
-        s3 += a[4 * i + 3] * b[4 * i + 3]
-    for i in range(len(a) // 4 * 4, len(a)):
-        s0 += a[i] * b[i]
-    return (s0 + s1) + (s2 + s3)
+        result = total(sums)
+    few = _splat_few(0.0)
+    while k + FEW <= n:
+        few = multiply_add(_load_few(a, k), _load_few(b, k), few)
+        k += FEW
+    for i in range(k, n):
+        result += a[i] * b[i]
+    return result + total(few)
 
 
 @part
@@ -145,30 +144,45 @@ def plan_scaling(scale: float, probes: Floats, shifts: Floats) -> None:
         shifts[2, k] = scale
 
 
+def _column_mover(count: int) -> Callable[..., None]:
+    """Make the part that applies a step to `count` columns of L, held in registers."""
+    read, fill = loader(count), splatter(count)
+
+    def move(is_full: bool, factor: Floats, probes: Floats, shifts: Floats, j: int) -> None:
+        t0 = t1 = fill(0.0)
+        if is_full:
+            for k in range(len(factor)):
+                values = read(factor[k], j)
+                t0 = multiply_add(fill(probes[0, k]), values, t0)
+                t1 = multiply_add(fill(probes[1, k]), values, t1)
+        else:
+            t0, t1 = read(probes[0], j), read(probes[1], j)
+        for k in range(len(factor)):
+            values = multiply_add(fill(shifts[0, k]), t0, read(factor[k], j))
+            values = multiply_add(fill(shifts[1, k]), t1, values)
+            store(factor[k], j, multiply(fill(shifts[2, k]), values))
+
+    move.__qualname__ += str(count)
+    return part(move)
+
+
+_move_many, _move_few, _move_one = map(_column_mover, (LANES, FEW, 1))
+
+
 @part
-def move_factor(
-    geometry: int, factor: Floats, probes: Floats, shifts: Floats, wide: Floats
-) -> None:
+def move_factor(geometry: int, factor: Floats, probes: Floats, shifts: Floats) -> None:
     """Apply a step to L."""
-    width = factor.shape[1]
+    width, is_full = factor.shape[1], geometry != LOW_RANK
     if geometry == DIAGONAL:
         for k in range(width):
             factor[0, k] *= shifts[2, k]
         return
-    t0, t1 = probes[0], probes[1]
-    if geometry != LOW_RANK:
-        t0, t1 = wide[0], wide[1]
-        for j in range(width):
-            t0[j] = t1[j] = 0.0
-        for k in range(len(factor)):
-            row, u0, u1 = factor[k], probes[0, k], probes[1, k]
-            for j in range(width):
-                t0[j] += u0 * row[j]
-                t1[j] += u1 * row[j]
-    for k in range(len(factor)):
-        row, a0, a1, scale = factor[k], shifts[0, k], shifts[1, k], shifts[2, k]
-        for j in range(width):
-            row[j] = scale * (row[j] + a0 * t0[j] + a1 * t1[j])
+    for j in range(0, width - width % LANES, LANES):
+        _move_many(is_full, factor, probes, shifts, j)
+    for j in range(width - width % LANES, width - width % FEW, FEW):
+        _move_few(is_full, factor, probes, shifts, j)
+    for j in range(width - width % FEW, width):
+        _move_one(is_full, factor, probes, shifts, j)
 
 
 @part

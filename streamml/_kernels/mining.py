@@ -102,7 +102,7 @@ def mine_continuous(
 @part
 def feature_growth(blocks: Floats, scratch: Scratch, found: int, rate: float) -> None:
     """Turn the pulls into a change of the logarithm of each embedded coordinate's scale."""
-    growth, gap = scratch.growth, scratch.wide[0]
+    growth, gap = scratch.growth, scratch.wide
     for k in range(len(growth)):
         growth[k] = 0.0
     for i in range(found):

@@ -78,10 +78,13 @@ def _measure(state: State, a: Floats, b: Floats, side: int) -> tuple[float, floa
     """Put a - b on one side of the scratch; return its squared length now, and under the prior."""
     metric, z, image = state.metric, state.scratch.differences[side], state.scratch.images[side]
     difference(a, b, metric.centre, metric.gain, z)
-    embed(metric.meta[0].geometry, metric.prior, z, image)
-    prior_distance = metric.meta[0].level * dot(image, image)
+    if state.settings[0].identity_prior:
+        prior_distance = dot(z, z)
+    else:
+        embed(metric.meta[0].geometry, metric.prior, z, image)
+        prior_distance = dot(image, image)
     embed(metric.meta[0].geometry, metric.factor, z, image)
-    return dot(image, image), prior_distance
+    return dot(image, image), metric.meta[0].level * prior_distance
 
 
 @part

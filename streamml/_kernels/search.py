@@ -62,7 +62,7 @@ def _follow(
         metric.probes[step],
         metric.shifts[step],
         scratch.lanes,
-        scratch.wide[0],
+        scratch.wide,
     )
     t0 = t1 = splat(0.0)
     if geometry == FULL:

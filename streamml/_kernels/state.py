@@ -37,7 +37,7 @@ def _record(ints: str = "", floats: str = "") -> np.dtype[np.void]:
 
 
 SETTINGS = _record(
-    "adaptive continuous hindsight vote refresh_every",
+    "adaptive continuous hindsight identity_prior vote refresh_every",
     "similar_rate dissimilar_rate exact_rate triplet_rate mined_rate diagonal_rate "
     "mined_ratio near far",
 )
@@ -119,7 +119,7 @@ class Scratch(NamedTuple):
     growth: Floats  # (r,)
     differences: Floats  # (2, d), p and q of the constraint at hand
     images: Floats  # (2, r), L p and L q
-    wide: Floats  # (2, max(d, r))
+    wide: Floats  # (max(d, r),)
     lanes: Floats  # (2, LANES)
 
 

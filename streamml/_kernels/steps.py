@@ -22,7 +22,7 @@ def commit(state: State) -> None:
     """Apply the planned step to the factor. The window follows during its next scan."""
     metric, window = state.metric, state.window.meta[0]
     probes, shifts = planned(metric)
-    move_factor(metric.meta[0].geometry, metric.factor, probes, shifts, state.scratch.wide)
+    move_factor(metric.meta[0].geometry, metric.factor, probes, shifts)
     metric.meta[0].version += 1
     window.behind += window.count > 0
     if window.behind >= _MOST_BEHIND:

@@ -21,9 +21,9 @@ def sweep_pairs(
     """Project on each pair in turn, and return the total change of the duals.
 
     `signs` is +1 for a similar pair and -1 for a dissimilar one. `slack` starts at the bounds.
-    `work` has shape (9, d).
+    `work` has shape (8, d).
     """
-    images, probes, shifts, wide = work[0:2], work[2:4], work[4:7], work[7:9]
+    images, probes, shifts = work[0:2], work[2:4], work[4:7]
     clear(images[1])
     change, share = 0.0, 1.0 if math.isinf(gamma) else gamma / (gamma + 1)
     for c in range(len(differences)):
@@ -37,7 +37,7 @@ def sweep_pairs(
             slack[c] = 1 / (1 / slack[c] + signs[c] * alpha / gamma)
             change += abs(alpha)
             plan(FULL, images, images, 1 / (1 - signs[c] * alpha * distance), 1.0, probes, shifts)
-            move_factor(FULL, factor, probes, shifts, wide)
+            move_factor(FULL, factor, probes, shifts)
     return change
 
 
@@ -49,7 +49,7 @@ def sweep_triplets(
 
     Giving back a part of a dual is the step on the reversed constraint.
     """
-    images, probes, shifts, wide = work[0:2], work[2:4], work[4:7], work[7:9]
+    images, probes, shifts, spare = work[0:2], work[2:4], work[4:7], work[7]
     change = 0.0
     for c in range(len(differences)):
         embed(FULL, factor, differences[c, 0], images[0])
@@ -58,9 +58,9 @@ def sweep_triplets(
         sign, room = 1.0, limit - duals[c]
         if a - b + margin < 0:
             sign, room, a, b = -1.0, duals[c], b, a
-            copy(images[0], wide[0])
+            copy(images[0], spare)
             copy(images[1], images[0])
-            copy(wide[0], images[1])
+            copy(spare, images[1])
         if room > 0 and a - b + sign * margin > 0:
             rho_p, rho_q, _, theta = hinge_step(
                 a, b, gram(images[0], images[1]), sign * margin, room
@@ -68,5 +68,5 @@ def sweep_triplets(
             duals[c] += sign * theta
             change += theta
             plan(FULL, images, images, rho_p, rho_q, probes, shifts)
-            move_factor(FULL, factor, probes, shifts, wide)
+            move_factor(FULL, factor, probes, shifts)
     return change

@@ -46,8 +46,8 @@ def predict(state: State, row: Floats) -> float:
     if asked.version == version and asked.samples == meta.samples and same_row(row, scratch.asked):
         return asked.prediction
     copy(row, scratch.asked)
-    difference(row, metric.centre, metric.centre, metric.gain, scratch.wide[0])
-    embed(metric.meta[0].geometry, metric.factor, scratch.wide[0], scratch.point)
+    difference(row, metric.centre, metric.centre, metric.gain, scratch.wide)
+    embed(metric.meta[0].geometry, metric.factor, scratch.wide, scratch.point)
     scan_window(state)
     asked.found = select(distances, meta.count, window.stamps, scratch.lanes, scratch.nearest)
     asked.version, asked.samples, asked.prediction = version, meta.samples, math.nan

@@ -103,7 +103,7 @@ class Bregman(Solver, abc.ABC):
         return pair_bounds(near, far, low, high)
 
     def _solve(self, factor: Floats, count: int, sweep: Callable[[Floats, Floats], float]) -> Self:
-        duals, work = np.zeros(count), np.zeros((9, len(factor)))
+        duals, work = np.zeros(count), np.zeros((8, len(factor)))
         for iteration in range(1, self.max_iter + 1):
             change = sweep(duals, work)
             if not np.isfinite(change) or not np.isfinite(factor).all():
