@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 for _variable in "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS":
@@ -28,11 +29,12 @@ def arguments(description, *, data=False, **defaults):
 
 def spread(function, tasks, jobs):
     """Return `function(*task)` for each task, from `jobs` processes."""
-    tasks = list(tasks)
-    if jobs == 1:
-        return [function(*task) for task in tasks]
-    with multiprocessing.get_context("spawn").Pool(jobs) as pool:
-        return pool.starmap(function, tasks, chunksize=1)
+    tasks, results = list(tasks), []
+    with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")) as pool:
+        for result in pool.map(function, *zip(*tasks, strict=True)):
+            results.append(result)
+            print(f"{len(results)} of {len(tasks)}", end="\r", file=sys.stderr)
+    return results
 
 
 def table(header, rows, digits=1):

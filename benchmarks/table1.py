@@ -39,9 +39,8 @@ def tuned(X, y):
     """Choose the disturbance and the loss weight by cross-validation on the training part."""
     settings = [{"disturbance": d, "loss_weight": w, "standardize": False} for d, w in GRID]
     folds = list(KFold(5, shuffle=True, random_state=0).split(X))[: 5 if len(X) < 1000 else 2]
-    errors = [
-        sum(error(batch.DRIFT(**s), X[a], y[a], X[b], y[b]) for a, b in folds) for s in settings
-    ]
+    models = [batch.DRIFT(max_iter=3, **s) for s in settings]  # a rough fit ranks them well enough
+    errors = [sum(error(m, X[a], y[a], X[b], y[b]) for a, b in folds) for m in models]
     return settings[int(np.argmin(errors))]
 
 
