@@ -21,3 +21,18 @@ plugins:
             show_bases: false
             show_root_heading: true
             show_source: false
+nav:
+  - index.md
+  - choosing.md
+  - jobs.md
+  - batch.md
+  - inputs.md
+  - checkpoints.md
+  - serving.md
+  - dask.md
+  - algorithms.md
+  - regret.md
+  - benchmarks.md
+  - papers.md
+  - architecture.md
+  - api.md
