@@ -1,7 +1,7 @@
 """Learn a distance from a data stream, and use it for kNN, matching and search."""
 
 import importlib
-from types import ModuleType
+import types
 
 from ._checkpoint import CheckpointError, load, save
 from ._merge import merge
@@ -40,7 +40,7 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> ModuleType:
+def __getattr__(name: str) -> types.ModuleType:
     # These need extras, so they are imported on first use.
     if name in ("batch", "parallel", "plot"):
         return importlib.import_module(f".{name}", __name__)

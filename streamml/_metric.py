@@ -246,7 +246,8 @@ class Metric:
         )
         found, wanted = np.vdot(now, now), np.vdot(usual, usual) * self.meta["level"][0]
         scale = math.sqrt(wanted / found) if min(found, wanted) > 1e-200 else 1.0
-        return scale, _geometry.rescaled(self.geometry, self.factor, differences.any(axis=0), scale)
+        varied = np.asarray(differences.any(axis=0))
+        return scale, _geometry.rescaled(self.geometry, self.factor, varied, scale)
 
     def restore_spread(self) -> bool:
         """Undo a change of overall scale, which mined steps do not keep. Tell if there was one."""
@@ -261,7 +262,7 @@ class Metric:
 
         An absent feature is spared: nothing could teach it again what it forgot.
         """
-        factor, shares = self._with_usual_spread()[1], share * self._is_present()
+        factor, shares = self._with_usual_spread()[1], np.where(self._is_present(), share, 0.0)
         self.set_factor(_geometry.forget(self.geometry, factor, self.start, shares))
 
     def drop_sample(self) -> None:

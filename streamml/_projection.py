@@ -20,13 +20,13 @@ class Projection:
             holds 0 or 1.
         components: One row for each output, in the features' own units.
         offset: One value for each output. It centres them, and does not affect distances.
-        centre: The value to put in each column where a feature is missing.
+        center: The value to put in each column where a feature is missing.
     """
 
     features: list[Hashable]
     components: Floats
     offset: Floats
-    centre: Floats
+    center: Floats
 
     @property
     def matrix(self) -> Floats:
@@ -38,7 +38,7 @@ class Projection:
         X = np.asarray(X, float)
         if X.shape[-1:] != (len(self.features),):
             raise ValueError(f"X must have {len(self.features)} columns, not shape {X.shape}")
-        return np.where(np.isnan(X), self.centre, X) @ self.components.T + self.offset
+        return np.where(np.isnan(X), self.center, X) @ self.components.T + self.offset
 
     def __repr__(self) -> str:
         return f"Projection({len(self.features)} features to {len(self.components)} outputs)"

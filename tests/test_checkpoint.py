@@ -18,6 +18,7 @@ from helpers import run_python, state_of, trained
 from saved_models import FOLDER, MAKERS, answers, teach
 
 import streamml as sm
+from streamml import _checkpoint
 
 
 @pytest.fixture
@@ -66,11 +67,12 @@ def test_another_process_with_another_hash_seed_continues_bit_for_bit(tmp_path):
         assert state_of(sm.load(tmp_path / name)) == state_of(teach(model, 100, 300))
 
 
-@pytest.mark.parametrize("file", sorted(FOLDER.glob("v*/*.sml")), ids=lambda f: f.stem)
-def test_files_of_every_released_version_open_whole(file):
+@pytest.mark.parametrize("name", MAKERS)
+@pytest.mark.parametrize("version", range(1, _checkpoint.VERSION + 1))
+def test_files_of_every_released_version_open_whole(version, name):
+    file = FOLDER / f"v{version}" / f"{name}.sml"
     model, expected = sm.load(file), json.loads((file.parent / "answers.json").read_text())
-    assert set(expected) == set(MAKERS)
-    assert answers(model) == pytest.approx(expected[file.stem], rel=1e-6, abs=1e-9)
+    assert answers(model) == pytest.approx(expected[name], rel=1e-6, abs=1e-9)
     assert np.isfinite(answers(teach(model, 70, 200))).all()
 
 

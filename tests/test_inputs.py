@@ -372,7 +372,7 @@ def test_the_caller_may_change_what_it_passed():
     model.learn_many(X, y)
     index.add("item", x, payload)
     before = state_of(model), state_of(index)
-    X[:] = prior[:] = model.learner.matrix[:] = model.learner.export().centre[:] = x["f0"] = 0
+    X[:] = prior[:] = model.learner.matrix[:] = model.learner.export().center[:] = x["f0"] = 0
     nominal.clear()
     payload["tags"].clear()
     assert (state_of(model), state_of(index)) == before
