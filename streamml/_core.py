@@ -110,6 +110,7 @@ class Core:
         by_position = self.is_waiting_for_prior() and any(len(column) == 1 for column in new)
         if not by_position or all(isinstance(column[0], int) for column in new):
             new.sort(key=lambda column: (natural_order(column[0]), column[1:]))
+        schema.warn_mistyped(new)
         retired: list[int] = []
         for column in schema.crowded(new, options.category_room):
             schema.warn_crowded(column)

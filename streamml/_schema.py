@@ -180,15 +180,29 @@ class Schema:
         return refused
 
     def warn_crowded(self, column: Column) -> None:
-        """Warn, once for each feature, that a category has no column."""
-        if column[0] not in self.warned:
-            warnings.warn(
-                f"feature {column[0]!r} has more categories than there is room for "
-                f"({MOST_CATEGORIES} at most), so further ones count as one 'other'. "
-                "If it is an id, drop it.",
-                stacklevel=2,
-            )
-            self.warned.append(column[0])
+        """Warn that a category has no column."""
+        self._warn_once(
+            column[0],
+            f"has more categories than there is room for ({MOST_CATEGORIES} at most), so further "
+            "ones count as one 'other'. If it is an id, drop it.",
+        )
+
+    def warn_mistyped(self, new: Sequence[Column]) -> None:
+        """Warn of a feature that looks numeric, but that a stray first value made nominal."""
+        for name, *category in new:
+            if category and name not in self.forced and _values.is_fraction(str(category[0])):
+                first = next(iter(self.categories.get(name, ())), None)
+                if first is not None and _values.is_word(first):
+                    self._warn_once(
+                        name,
+                        f"is nominal because it began with {_values.shown(first)}, so its numbers "
+                        "count as categories. Correct that value, or list it in nominal=.",
+                    )
+
+    def _warn_once(self, name: Hashable, message: str) -> None:
+        if name not in self.warned:
+            warnings.warn(f"feature {name!r} {message}", stacklevel=3)
+            self.warned.append(name)
 
     def has_waited(self, column: Column) -> bool:
         """Tell whether a category without a column was seen lately, and note it if not."""

@@ -6,6 +6,7 @@ import enum
 import math
 import numbers
 import re
+import unicodedata
 from collections.abc import Hashable
 
 import numpy as np
@@ -25,6 +26,7 @@ _DATE = re.compile(
 _NEARLY_A_NUMBER = re.compile(
     r"[-+\u2212(\"'$€£¥\s]*[.,]?\d[\d.,_'\u2019\s]*(e[-+]?\d+)?[-)\"'$€£¥%\s]*", re.I
 )
+_SPREADSHEET_ERROR = re.compile(r"#(DIV/0|NULL|NUM|REF|SPILL|VALUE)!|#NAME\?")
 _UNSPLIT_ROW = re.compile(r".*\d[;\t|].*[;\t|][-+]?\d.*")
 _TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
 
@@ -114,13 +116,24 @@ def label(value: object) -> Hashable:
 
 
 def _category(value: object, parsed: float | None) -> str:
-    """Spell a category so that 2, 2.0 and "2" agree, and so do True and "true"."""
+    """Spell a category so that 2, 2.0 and "2" agree, as do True and "true", and both forms of é."""
     if isinstance(value, (bool, np.bool_)):
         return str(bool(value))
     if parsed is None or not abs(parsed) < 2**53:
-        text = str(value)
+        text = unicodedata.normalize("NFC", str(value))
         return _BOOLEANS.get(text.lower(), text)
     return str(int(parsed)) if parsed.is_integer() else repr(parsed)
+
+
+def is_fraction(category: str) -> bool:
+    """Tell whether a category spells a number that is not whole, and so is hardly a code."""
+    parsed = _as_float(category)
+    return parsed is not None and not parsed.is_integer()
+
+
+def is_word(category: str) -> bool:
+    """Tell whether a category spells no number."""
+    return _as_float(category) is None
 
 
 def cell(name: Hashable, value: object, nominal: bool | None) -> float | str | None:
@@ -164,7 +177,9 @@ def cell(name: Hashable, value: object, nominal: bool | None) -> float | str | N
         )
     elif nominal or (declared and nominal is None):
         return _category(value, parsed)
-    elif _NEARLY_A_NUMBER.fullmatch(str(value)):
+    elif _SPREADSHEET_ERROR.fullmatch(str(value)):
+        problem = "a spreadsheet's error; correct the cell, or leave it empty"
+    elif _NEARLY_A_NUMBER.fullmatch(unicodedata.normalize("NFKC", str(value))):
         problem = (
             "a number that cannot be read safely; write it like 1234.5, or list it in nominal="
         )

@@ -5,6 +5,7 @@ import decimal
 import io
 import pickle
 import tracemalloc
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -126,7 +127,9 @@ def test_bad_values_are_refused_and_change_nothing(models, name):
     assert [state_of(model) for model in fresh] == before
 
 
-@pytest.mark.parametrize("value", ["1,5", "12 %", "01/02/2024", "3 May 2024", "12:30", "1;a;2.5"])
+@pytest.mark.parametrize(
+    "value", ["1,5", "12 %", "01/02/2024", "3 May 2024", "12:30", "1;a;2.5", "#DIV/0!", "５．２"]
+)
 def test_a_new_feature_is_not_taken_for_nominal_by_mistake(value):
     with pytest.raises(ValueError, match="'size'"):
         sm.KNNClassifier().learn_one({"size": value}, 0)
@@ -237,6 +240,22 @@ def test_nominal_features_are_learned_in_every_form(learner_class):
     for x, label in iter_csv(io.StringIO(table.assign(y=y).to_csv(index=False)), target="y"):
         from_text.learn_one(x, label)
     assert np.array_equal(from_text.learner.matrix, forced.learner.matrix)
+
+
+def test_a_stray_first_value_of_a_numeric_feature_is_named():
+    rows = [{"size": size} for size in ("about 5", "4", "4.7", "6.1")]
+    with pytest.warns(UserWarning, match="'size' .* began with 'about 5'") as caught:
+        sm.KNNClassifier().learn_many(rows, range(4))
+    assert len(caught) == 1
+    with warnings.catch_warnings(action="error"):
+        sm.OnlineITML(nominal=["size"]).learn_many(rows, range(4))
+        sm.OnlineITML().learn_many(rows[:2], range(2))
+
+
+def test_an_accent_is_one_category_however_it_is_encoded():
+    learner = sm.OnlineITML()
+    learner.learn_pair({"town": "Li\u00e8ge"}, {"town": "Lie\u0300ge"})
+    assert learner.features == ["town=Li\u00e8ge"]
 
 
 def test_an_id_feature_warns_once_and_stays_bounded():
