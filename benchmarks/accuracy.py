@@ -12,7 +12,8 @@ OURS = {
     "OnlineITML": lambda d, y: sm.KNNClassifier(),
     "OnlineDRIFT": lambda d, y: sm.KNNClassifier(sm.OnlineDRIFT()),
 }
-MODELS = OURS | peers.CLASSIFIERS
+COMPARED = OURS | peers.CLASSIFIERS
+MODELS = COMPARED | {"Fixed vote": lambda d, y: sm.KNNClassifier(adaptive_vote=False)}
 NOISE = {"letter": 16, "segments": 20}
 PHASES = [(1000, 3000), (3000, 4000), (4000, 6000)]
 
@@ -43,7 +44,7 @@ def draw(models, panels):
 
 
 if __name__ == "__main__":
-    options = harness.arguments(__doc__, data=True, models=list(MODELS), jobs=2)
+    options = harness.arguments(__doc__, data=True, models=list(COMPARED), jobs=2)
     models, names = options.models, datasets.present(options.data, "streams", datasets.STREAMS)
     noisy = [(name, columns) for name, columns in NOISE.items() if name in names]
     cases = [(name, 0) for name in names] + noisy
@@ -65,10 +66,10 @@ if __name__ == "__main__":
     for (start, stop), row in zip(PHASES, phases.mean(axis=0).T, strict=True):
         rows[f"switching, rows {start:,}–{stop:,}"] = row
     harness.table(["Stream", *models], [[name, *row] for name, row in rows.items()])
-    if models == list(MODELS):
+    if models == list(COMPARED):
         panels = {
             f"Mean of {len(names)} real streams": plain.mean(axis=0),
-            "With irrelevant features added": scores[len(names) :].mean(axis=0),
-            "1,000 rows after a change of concept": phases.mean(axis=0)[:, 1],
+            "With noise columns": scores[len(names) :].mean(axis=0),
+            "After a change of concept": phases.mean(axis=0)[:, 1],
         }
         draw(models, panels)
