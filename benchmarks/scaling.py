@@ -1,12 +1,9 @@
-"""Time and memory against the number of features and the window, and in high dimensions."""
+"""Time and memory against the number of features and the window."""
 
 import tracemalloc
 
 import harness
-import numpy as np
-import peers
 import workloads
-from accuracy import OURS
 
 import streamml as sm
 
@@ -30,30 +27,9 @@ def cell(d, size):
     return [1e6 * each, 1e6 * read, megabytes]
 
 
-def high_dimensions():
-    X, y = workloads.embeddings()
-    rows = workloads.as_dicts(X)
-    models = {
-        "River kNN": peers.river_knn(),
-        "OnlineITML(rank=32)": sm.KNNClassifier(sm.OnlineITML(rank=32)),
-        "OnlineDRIFT(rank=32)": sm.KNNClassifier(sm.OnlineDRIFT(rank=32)),
-        'OnlineITML(rank="diagonal")': sm.KNNClassifier(sm.OnlineITML(rank="diagonal")),
-        "OnlineITML()": sm.KNNClassifier(),
-    }
-    found = []
-    for name, model in models.items():
-        hits = []
-        took = harness.seconds(lambda: hits.extend(harness.hits(model, rows, y)))  # noqa: B023
-        found.append([name, np.mean(hits), np.mean(hits[-2000:]), len(rows) / took])
-    header = ["d = 768", "Accuracy", "Last 2,000 rows", "Samples/s", "× River"]
-    harness.table(header, [[*row, row[-1] / found[0][-1]] for row in found])
-
-
 if __name__ == "__main__":
     options = harness.arguments(__doc__, widths=[5, 20, 200], windows=[100, 1000, 10_000, 100_000])
     X, y = workloads.switching(n=2000)
-    for make in OURS.values():  # load the code
-        make(20, y).learn_many(X, y)
+    harness.predictions(sm.KNNClassifier(), workloads.as_dicts(X), y)  # loads the code
     cells = [[d, f"{size:,}", *cell(d, size)] for d in options.widths for size in options.windows]
     harness.table(["Features", "Window", "Predict + learn, µs", "Bare read, µs", "MB"], cells)
-    high_dimensions()

@@ -169,9 +169,8 @@ def test_low_rank_step_is_the_smallest_change_with_that_effect():
 def scanned(blocks, rows, point, geometry=FULL, behind=0, **journal):
     arrays, out = sm.OnlineITML()._stream.state.arrays, np.zeros(whole_blocks(len(rows)))
     arrays.metric.meta["geometry"], arrays.metric.meta["version"] = geometry, behind
-    scratch = arrays.scratch._replace(wide=np.zeros((2, rows.shape[1])))
     changed = arrays.metric._replace(**journal)
-    compiled(search.scan)(changed, scratch, blocks, rows, behind, point, out)
+    compiled(search.scan)(changed, arrays.scratch, blocks, rows, behind, point, out)
     return out
 
 

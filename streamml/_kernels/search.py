@@ -15,9 +15,9 @@ from .lanes import (
     splat,
     store,
     subtract,
+    total,
     where_equal,
 )
-from .metric import difference, dot
 from .state import FULL, JOURNAL, LOW_RANK, Floats, Ints, Metric, Scratch, State
 
 _LARGEST = 1.7e308
@@ -58,12 +58,7 @@ def _follow(
 ) -> None:
     """Apply a step of the journal (see metric.plan) to one block."""
     geometry, size = metric.meta[0].geometry, blocks.shape[1]
-    probes, shifts, lanes, z = (
-        metric.probes[step],
-        metric.shifts[step],
-        scratch.lanes,
-        scratch.wide,
-    )
+    probes, shifts, lanes = metric.probes[step], metric.shifts[step], scratch.lanes
     t0 = t1 = splat(0.0)
     if geometry == FULL:
         for k in range(size):
@@ -74,15 +69,32 @@ def _follow(
         store(lanes, 0, t0)
         store(lanes, LANES, t1)
         for lane in range(min(LANES, len(rows) - block * LANES)):
-            difference(rows[block * LANES + lane], metric.centre, metric.centre, metric.gain, z)
-            lanes[0, lane] = dot(probes[0], z)
-            lanes[1, lane] = dot(probes[1], z)
+            lanes[0, lane], lanes[1, lane] = _probe(metric, probes, rows[block * LANES + lane])
         t0, t1 = load(lanes, 0), load(lanes, LANES)
     for k in range(size):
         offset = (block * size + k) * LANES
         values = multiply_add(t0, splat(shifts[0, k]), load(blocks, offset))
         values = multiply_add(t1, splat(shifts[1, k]), values)
         store(blocks, offset, multiply(values, splat(shifts[2, k])))
+
+
+@part
+def _probe(metric: Metric, probes: Floats, row: Floats) -> tuple[float, float]:
+    """Return probes @ z for a raw row. It never stores z: at low rank, this is the hot loop."""
+    width, centre, gain = len(row), metric.centre, metric.gain
+    whole = width - width % LANES
+    t0 = t1 = zero = splat(0.0)
+    for k in range(0, whole, LANES):
+        gap = subtract(load(row, k), load(centre, k))
+        z = multiply(where_equal(gap, gap, gap, zero), load(gain, k))
+        t0 = multiply_add(z, load(probes, k), t0)
+        t1 = multiply_add(z, load(probes, width + k), t1)
+    first, second = total(t0), total(t1)
+    for k in range(whole, width):
+        value = (row[k] - centre[k]) * gain[k] if row[k] == row[k] else 0.0
+        first += value * probes[0, k]
+        second += value * probes[1, k]
+    return first, second
 
 
 @part
