@@ -12,6 +12,7 @@ import sys
 import uuid
 import zipfile
 
+import numba
 import numpy as np
 import pytest
 from helpers import run_python, state_of, trained
@@ -52,6 +53,12 @@ def test_every_copy_continues_bit_for_bit(name, saved_at, path):
     for twin in *copies, model:
         assert state_of(teach(twin, saved_at, 300)) == state_of(expected)
         assert answers(twin) == answers(expected)
+
+
+def test_a_loaded_model_runs_the_code_that_is_already_compiled(learner_class, path):
+    learner = trained(learner_class())
+    fresh, loaded = learner._stream, reloaded(learner, path)._stream
+    assert numba.typeof(loaded.state) == numba.typeof(fresh.state)
 
 
 def test_another_process_with_another_hash_seed_continues_bit_for_bit(tmp_path):

@@ -67,9 +67,16 @@ def _length(member: Any) -> int:
     return 1 + member.ndim if isinstance(member, types.Array) else sum(map(_length, member))
 
 
+def _as_aligned(member: Any) -> Any:
+    """Restore the flag that a saved record loses, or a loaded model would compile anew."""
+    if isinstance(member, tuple):
+        return type(member)(*map(_as_aligned, member))
+    return member.view(np.dtype(member.dtype.descr, align=True)) if member.dtype.names else member
+
+
 @extending.typeof_impl.register(Handle)
 def _typeof(handle: Handle, context: Any) -> _HandleType:
-    return _HandleType(numba.typeof(handle.arrays))
+    return _HandleType(numba.typeof(_as_aligned(handle.arrays)))
 
 
 @extending.register_model(_HandleType)
