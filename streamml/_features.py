@@ -84,7 +84,9 @@ class Reader:
     def row(self, x: Any, argument: str = "x") -> Cells:
         """Read a dict, a pandas Series, or a flat array whose features are named 0, 1, 2..."""
         if isinstance(x, (list, tuple)) or (isinstance(x, np.ndarray) and x.ndim == 1):
-            x = dict(zip(self._positions(len(x), argument), x, strict=True))
+            names = self._positions(len(x), argument)
+            values = x.tolist() if isinstance(x, np.ndarray) and x.dtype.kind == "f" else x
+            x = dict(zip(names, values, strict=True))
         elif not isinstance(x, Mapping) and not nw.dependencies.is_pandas_series(x):
             raise TypeError(
                 f"{argument} must be a dict of features or a flat array, not {_values.shown(x)}"

@@ -91,6 +91,8 @@ class Schema:
         self.nominal.update(dict.fromkeys([*self.categories, *self.forced], True))
         names = list(self.numbers)
         self._clean_size = len(names) if names and not self.categories else -1
+        positional = all(type(name) is int and name == j for j, name in enumerate(names))
+        self._clean_shape = (self._clean_size,) if positional else None
         self._get: Any = operator.itemgetter(*names) if len(names) > 1 else lambda x: (x[names[0]],)
         self._pack = struct.Struct(f"{len(self.columns)}d").pack
         self._last_clean: tuple[Any, ...] = ()
@@ -107,7 +109,7 @@ class Schema:
         return len(self.numbers) + len(self.categories)
 
     def read_clean(self, x: Any) -> bool:
-        """Put a dict of exactly the known features, all plain numbers, in `clean_row`.
+        """Put a dict or an array of exactly the known features, all numbers, in `clean_row`.
 
         Return False for any other input, which must then take the slow way.
         """
@@ -122,6 +124,9 @@ class Schema:
                     return True
             except (KeyError, TypeError, ValueError, ArithmeticError):
                 pass
+        elif type(x) is np.ndarray and x.shape == self._clean_shape and np.can_cast(x.dtype, float):
+            self.clean_row[:], self._last_clean = x, ()
+            return bool(np.abs(self.clean_row).max() <= _values.LARGEST)
         return False
 
     def vector(self, cells: Cells) -> list[float]:

@@ -138,6 +138,22 @@ def test_a_new_feature_is_not_taken_for_nominal_by_mistake(value):
     assert forced.features == [f"size={value}"]
 
 
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int64])
+def test_a_numpy_row_is_the_dict_of_its_values(dtype):
+    X, y = stream(200)
+    X = (100 * X).astype(dtype)
+    if dtype is not np.int64:
+        X[50::20, 1] = np.nan
+    arrays, plain = sm.KNNClassifier(), sm.KNNClassifier()
+    rows = [dict(enumerate(x)) for x in X.tolist()]
+    assert predictions(arrays, X, y) == predictions(plain, rows, y)
+    arrays.predict_one(rows[0]), arrays.predict_one(X[1])
+    with pytest.raises(ValueError, match="feature 2 is .*inf"):
+        arrays.learn_one(np.array([0, 0, np.inf, 0, 0, 0]), 0)
+    arrays.learn_one(rows[0], 0), plain.learn_one(rows[0], 0)
+    assert state_of(arrays) == state_of(plain)
+
+
 @pytest.mark.parametrize("convert", [np.array, pd.DataFrame, pl.DataFrame])
 def test_a_numeric_batch_with_one_bad_row_is_refused_whole(convert):
     (X, y), model = stream(100), sm.KNNClassifier()
