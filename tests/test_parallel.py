@@ -46,9 +46,10 @@ def learn(frame, learner=None, **options):
 
 def test_the_result_does_not_depend_on_the_workers(client, learner_class, capsys):
     start = learner_class(seed=1)
+    alone = learn(labelled(), start, progress=False)
     learned = learn(labelled(), start, client=client)
     assert capsys.readouterr().err.count("of 3: 800 rows") == 3
-    assert state_of(learned) == state_of(learn(labelled(), start, progress=False))
+    assert state_of(learned) == state_of(alone)
     assert state_of(start) == state_of(learner_class(seed=1))
     shares = learned.feature_importances()
     assert shares["f0"] + shares["f1"] > 0.8
