@@ -10,11 +10,15 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic as _intrinsic
 from numba.extending import models, register_model
 
 LANES = 32
 FEW = 4  # in a short vector, for rows that the automatic vectoriser finds too short
+HALF = LANES // 2
+# Lanes for a hot loop that holds two vectors. Only AVX-512 has registers for two whole ones.
+PAIRED = LANES if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else HALF
 
 intrinsic: Callable[..., Any] = _intrinsic
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
@@ -103,7 +107,7 @@ def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
 @intrinsic
 def subtract(_: Any, a: Any, b: Any) -> Any:
     """Return a - b."""
-    return _lanes(_lanes, _lanes), lambda c, builder, s, arguments: builder.fsub(*arguments)
+    return a(a, a), lambda c, builder, s, arguments: builder.fsub(*arguments)
 
 
 @intrinsic
@@ -129,7 +133,7 @@ def where_equal(_: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.select(builder.fcmp_ordered("==", *arguments[:2]), *arguments[2:])
 
-    return _lanes(_lanes, _lanes, _lanes, _lanes), build
+    return a(a, a, a, a), build
 
 
 @intrinsic

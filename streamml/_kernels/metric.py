@@ -4,7 +4,19 @@ import math
 from collections.abc import Callable
 
 from .jit import kernel, part
-from .lanes import FEW, LANES, load, loader, multiply, multiply_add, splat, splatter, store, total
+from .lanes import (
+    FEW,
+    LANES,
+    PAIRED,
+    load,
+    loader,
+    multiply,
+    multiply_add,
+    splat,
+    splatter,
+    store,
+    total,
+)
 from .state import ABSENT_AFTER, DIAGONAL, LOW_RANK, Floats, Metric
 
 TINY = 1e-280  # a squared length below this has no direction that can be trusted
@@ -166,7 +178,7 @@ def _column_mover(count: int) -> Callable[..., None]:
     return part(move)
 
 
-_move_many, _move_few, _move_one = map(_column_mover, (LANES, FEW, 1))
+_move_many, _move_few, _move_one = map(_column_mover, (PAIRED, FEW, 1))
 
 
 @part
@@ -177,9 +189,9 @@ def move_factor(geometry: int, factor: Floats, probes: Floats, shifts: Floats) -
         for k in range(width):
             factor[0, k] *= shifts[2, k]
         return
-    for j in range(0, width - width % LANES, LANES):
+    for j in range(0, width - width % PAIRED, PAIRED):
         _move_many(is_full, factor, probes, shifts, j)
-    for j in range(width - width % LANES, width - width % FEW, FEW):
+    for j in range(width - width % PAIRED, width - width % FEW, FEW):
         _move_few(is_full, factor, probes, shifts, j)
     for j in range(width - width % FEW, width):
         _move_one(is_full, factor, probes, shifts, j)

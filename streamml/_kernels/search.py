@@ -4,15 +4,19 @@ import math
 
 from .jit import part
 from .lanes import (
+    HALF,
     LANES,
+    PAIRED,
     at_most,
     count_bits,
     first_bit,
     load,
+    loader,
     minimum,
     multiply,
     multiply_add,
     splat,
+    splatter,
     store,
     subtract,
     total,
@@ -21,6 +25,8 @@ from .lanes import (
 from .state import FULL, JOURNAL, LOW_RANK, Floats, Ints, Metric, Scratch, State
 
 _LARGEST = 1.7e308
+_load_paired, _splat_paired = loader(PAIRED), splatter(PAIRED)
+_load_half, _splat_half = loader(HALF), splatter(HALF)  # a sum's order is the same everywhere
 
 
 @part
@@ -43,11 +49,12 @@ def scan(
     for block in range(used):
         for version in range(meta.version - behind, meta.version):
             _follow(metric, scratch, blocks, rows, block, version % JOURNAL)
-        sums = splat(0.0)
-        for k in range(size):
-            gap = subtract(load(blocks, (block * size + k) * LANES), splat(point[k]))
-            sums = multiply_add(gap, gap, sums)
-        store(out, block * LANES, sums)
+        for lane in range(0, LANES, PAIRED):
+            first, sums = block * size * LANES + lane, _splat_paired(0.0)
+            for k in range(size):
+                gap = subtract(_load_paired(blocks, first + k * LANES), _splat_paired(point[k]))
+                sums = multiply_add(gap, gap, sums)
+            store(out, block * LANES + lane, sums)
     for slot in range(len(rows), used * LANES):
         out[slot] = math.inf
 
@@ -59,36 +66,39 @@ def _follow(
     """Apply a step of the journal (see metric.plan) to one block."""
     geometry, size = metric.meta[0].geometry, blocks.shape[1]
     probes, shifts, lanes = metric.probes[step], metric.shifts[step], scratch.lanes
-    t0 = t1 = splat(0.0)
-    if geometry == FULL:
-        for k in range(size):
-            values = load(blocks, (block * size + k) * LANES)
-            t0 = multiply_add(values, splat(probes[0, k]), t0)
-            t1 = multiply_add(values, splat(probes[1, k]), t1)
-    elif geometry == LOW_RANK:
-        store(lanes, 0, t0)
-        store(lanes, LANES, t1)
+    if geometry == LOW_RANK:
+        store(lanes, 0, splat(0.0))
+        store(lanes, LANES, splat(0.0))
         for lane in range(min(LANES, len(rows) - block * LANES)):
             lanes[0, lane], lanes[1, lane] = _probe(metric, probes, rows[block * LANES + lane])
-        t0, t1 = load(lanes, 0), load(lanes, LANES)
-    for k in range(size):
-        offset = (block * size + k) * LANES
-        values = multiply_add(t0, splat(shifts[0, k]), load(blocks, offset))
-        values = multiply_add(t1, splat(shifts[1, k]), values)
-        store(blocks, offset, multiply(values, splat(shifts[2, k])))
+    for lane in range(0, LANES, PAIRED):
+        first = block * size * LANES + lane
+        t0 = t1 = _splat_paired(0.0)
+        if geometry == FULL:
+            for k in range(size):
+                values = _load_paired(blocks, first + k * LANES)
+                t0 = multiply_add(values, _splat_paired(probes[0, k]), t0)
+                t1 = multiply_add(values, _splat_paired(probes[1, k]), t1)
+        elif geometry == LOW_RANK:
+            t0, t1 = _load_paired(lanes, lane), _load_paired(lanes, LANES + lane)
+        for k in range(size):
+            values = _load_paired(blocks, first + k * LANES)
+            values = multiply_add(t0, _splat_paired(shifts[0, k]), values)
+            values = multiply_add(t1, _splat_paired(shifts[1, k]), values)
+            store(blocks, first + k * LANES, multiply(values, _splat_paired(shifts[2, k])))
 
 
 @part
 def _probe(metric: Metric, probes: Floats, row: Floats) -> tuple[float, float]:
     """Return probes @ z for a raw row. It never stores z: at low rank, this is the hot loop."""
     width, centre, gain = len(row), metric.centre, metric.gain
-    whole = width - width % LANES
-    t0 = t1 = zero = splat(0.0)
-    for k in range(0, whole, LANES):
-        gap = subtract(load(row, k), load(centre, k))
-        z = multiply(where_equal(gap, gap, gap, zero), load(gain, k))
-        t0 = multiply_add(z, load(probes, k), t0)
-        t1 = multiply_add(z, load(probes, width + k), t1)
+    whole = width - width % HALF
+    t0 = t1 = zero = _splat_half(0.0)
+    for k in range(0, whole, HALF):
+        gap = subtract(_load_half(row, k), _load_half(centre, k))
+        z = multiply(where_equal(gap, gap, gap, zero), _load_half(gain, k))
+        t0 = multiply_add(z, _load_half(probes, k), t0)
+        t1 = multiply_add(z, _load_half(probes, width + k), t1)
     first, second = total(t0), total(t1)
     for k in range(whole, width):
         value = (row[k] - centre[k]) * gain[k] if row[k] == row[k] else 0.0
