@@ -38,7 +38,10 @@ def pairs(make, name, updates):
         Z, similar = STREAMS[name](rng.normal(size=(BLOCK, 5)), rng), rng.random(BLOCK) < 0.5
         if name == "contradictory":
             similar = np.arange(BLOCK) % 2 == 0
-        took = harness.seconds(learner.learn_pairs, Z / 2, -Z / 2, similar)
+        block = Z / 2, -Z / 2, similar
+        # The machine's speed wanders, so each block is timed against a new learner on a part of it.
+        young = harness.seconds(make().learn_pairs, *(part[: BLOCK // 20] for part in block))
+        took = harness.seconds(learner.learn_pairs, *block) / young
         marks.append([took, psutil.Process().memory_info().rss])
         values = np.linalg.svd(learner._stream.metric.factor)[1]
         assert np.isfinite(learner.matrix).all() and values[-1] > 0, name
