@@ -23,7 +23,7 @@ def accuracy(model, samples):
     return right / len(samples)
 
 
-print("Loading the compiled code; the first run compiles it, in about 20 s.", flush=True)
+print("Loading the compiled code; the first run compiles it, for both learners.", flush=True)
 for model in models.values():
     accuracy(model.clone(), samples[:100])
 

@@ -50,6 +50,8 @@ def _digest(tree: bytes, arrays: list[Any]) -> str:
 
 def write(model: Any, path: str | os.PathLike[str], notes: dict[str, Any]) -> None:
     """Do `save`, with `notes` in the header."""
+    if isinstance(path, MODELS):
+        raise TypeError("save takes the model first, and then the path")
     if type(model) not in MODELS:
         raise TypeError(
             f"save takes one of streamml's online models, not a {type(model).__name__}; "

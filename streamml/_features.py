@@ -1,7 +1,8 @@
 """The one door for input: dicts, frames and arrays are checked here, before anything changes."""
 
 import sys
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Hashable, Iterable, KeysView, Mapping, Sequence, ValuesView
 from typing import Any, TypeVar
 
 import narwhals.stable.v2 as nw
@@ -80,6 +81,7 @@ class Reader:
     def __init__(self, schema: Schema, most_features: int, advice: str = "") -> None:
         self._schema, self._most, self._advice = schema, most_features, advice
         self.new: dict[Hashable, bool] = {}  # features met in this call, and if they are nominal
+        self._unnamed = False  # if any row was an array
 
     def row(self, x: Any, argument: str = "x") -> Cells:
         """Read a dict, a pandas Series, or a flat array whose features are named 0, 1, 2..."""
@@ -160,13 +162,33 @@ class Reader:
 
     def _positions(self, width: int, argument: str) -> list[Hashable]:
         self._check_size(width)
+        self._unnamed, needed = True, 0
         for name in (*self._schema.numbers, *self._schema.categories, *self.new):
-            if not isinstance(name, (int, np.integer)) or name >= width:
+            if not isinstance(name, (int, np.integer)):
                 raise ValueError(
                     f"{argument} has {width} unnamed values, but the model has a feature named "
-                    f"{_values.shown(name)}; pass dicts or a frame, or arrays of one width"
+                    f"{_values.shown(name)}; pass dicts or a frame"
                 )
+            needed = max(needed, int(name) + 1)
+        if width < needed:
+            raise ValueError(
+                f"{argument} has {width} unnamed values, and earlier rows had {needed}; "
+                "pass arrays of one width, with NaN for a missing value"
+            )
         return list(range(width))
+
+    def warn_of_misfit(self, queries: Floats) -> None:
+        """Warn if the features that queries lose look like a mistake, and not like news."""
+        if not (self.new and queries.size):
+            return
+        if np.isnan(queries).all():
+            first = _values.shown(self._schema.columns[0][0])
+            problem = f"has none of the model's features, such as {first}, so it counts as empty"
+        elif self._unnamed:
+            problem = "is an array with values in places that the model never saw; they are ignored"
+        else:
+            return
+        warnings.warn(f"a query {problem}", stacklevel=4)
 
     def _meet(self, name: Hashable, nominal: bool) -> None:
         if name not in self._schema and name not in self.new:
@@ -202,10 +224,15 @@ def sequence(values: Any, length: int, argument: str) -> Sequence[Any]:
     series = nw.from_native(values, series_only=True, pass_through=True)
     if isinstance(series, nw.Series):
         values = series.to_list()
-    elif isinstance(values, np.ndarray) and values.ndim == 1:
-        values = values.tolist()
+    elif getattr(values, "ndim", None) == 1 and hasattr(values, "tolist"):
+        values = values.tolist()  # NumPy's arrays, and pandas' arrays and indexes
+    elif isinstance(values, (KeysView, ValuesView)):
+        values = list(values)
     if not isinstance(values, (list, tuple, range)):
-        raise TypeError(f"{argument} must be a list, a series or a flat array, one value a row")
+        raise TypeError(
+            f"{argument} must be a list, a series or a flat array with one value a row, "
+            f"not {type(values).__name__} {getattr(values, 'shape', '')}".rstrip()
+        )
     if len(values) != length:
         raise ValueError(f"{argument} has {len(values)} values for {length} rows")
     return values

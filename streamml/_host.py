@@ -18,7 +18,8 @@ class Host(Model):
     def _start(self, learner: Learner | None, **options: Any) -> None:
         if learner is not None and not isinstance(learner, Learner):
             raise TypeError(
-                f"learner must be an OnlineITML or an OnlineDRIFT, not {shown(learner)}"
+                f"learner must be an OnlineITML or an OnlineDRIFT, not {shown(learner)}; make one "
+                "as in OnlineITML(), and give any other option by its name"
             )
         vars(self).update(options, learner=OnlineITML() if learner is None else learner)
         self._configure(self._options())
@@ -41,3 +42,19 @@ class Host(Model):
     def learn_triplet(self, anchor: Any, positive: Any, negative: Any, *, w: float = 1.0) -> None:
         """Teach the learner that `anchor` is nearer to `positive` than to `negative`."""
         self.learner.learn_triplet(anchor, positive, negative, w=w)
+
+    def learn_pairs(
+        self, A: Any, B: Any, similar: Any = True, *, distance: Any = None, w: Any = 1.0
+    ) -> None:
+        """Learn from the pairs of corresponding rows of `A` and `B`, as one at a time."""
+        with self.learner._stream.lock:
+            self.learner.learn_pairs(self._rows(A), self._rows(B), similar, distance=distance, w=w)
+
+    def learn_triplets(self, A: Any, P: Any, N: Any, *, w: Any = 1.0) -> None:
+        """Learn from the triplets of corresponding anchors, positives and negatives."""
+        with self.learner._stream.lock:
+            self.learner.learn_triplets(*map(self._rows, (A, P, N)), w=w)
+
+    def _rows(self, X: Any) -> Any:
+        """Return the mini-batch that an argument stands for."""
+        return X

@@ -110,7 +110,8 @@ class Options:
 
     def _check_rank(self) -> None:
         if isinstance(self.rank, str):
-            choice("rank", self.rank, "diagonal")
+            if self.rank != "diagonal":
+                raise ValueError(f"rank must be None, an integer or 'diagonal', not {self.rank!r}")
         elif self.rank is not None:
             integer("rank", self.rank)
             real("rank", self.rank, 1, MOST_FULL)

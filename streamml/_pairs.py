@@ -2,10 +2,18 @@
 
 from typing import Any
 
-from . import _options, _values
+from . import _features, _options, _values
 from ._calibration import Calibration
 from ._host import Host
+from ._kernels.state import SIMILAR
+from ._schema import Cells
+from ._stream import deferred_interrupt
 from .learners.base import Learner
+
+
+def _as_row(cells: Cells) -> dict[Any, Any]:
+    """Mark the categories of a row that was read, so that it reads the same a second time."""
+    return {name: _values.Category(v) if isinstance(v, str) else v for name, v in cells.items()}
 
 
 class PairClassifier(Host):
@@ -46,6 +54,24 @@ class PairClassifier(Host):
             super().learn_pair(a, b, similar, distance=distance, w=w)
             if distance is None and (weight := _values.weight(w)):
                 self._calibration.update(before, _values.similar(similar), weight)
+
+    def learn_pairs(
+        self, A: Any, B: Any, similar: Any = True, *, distance: Any = None, w: Any = 1.0
+    ) -> None:
+        """Learn whether the corresponding rows of `A` and `B` match, as one at a time."""
+        if distance is not None:
+            return super().learn_pairs(A, B, similar, distance=distance, w=w)
+        stream = self.learner._stream
+        with stream.lock:
+            tables, notes = stream.read_constraints({"A": A, "B": B}, SIMILAR, w)
+            verdicts = _features.per_row(_values.similar, similar, len(notes), "similar")
+            stream.check_prior(tables)
+            with deferred_interrupt() as pressed:
+                for i, (verdict, weight) in enumerate(zip(verdicts, notes[:, 2], strict=True)):
+                    if pressed:
+                        break
+                    a, b = (_as_row(table.cells(i)) for table in tables)
+                    self.learn_pair(a, b, bool(verdict), w=weight)
 
     def predict_proba_pair(self, a: Any, b: Any) -> dict[bool, float]:
         """Return the probabilities of no match and of a match, keyed False and True."""

@@ -41,6 +41,7 @@ def frozen(prior: Any) -> Prior:
         if prior not in NAMED:
             raise ValueError(f"prior must be one of {NAMED}, a matrix or a model, not {prior!r}")
         return prior
+    prior = getattr(prior, "learner", prior)
     if hasattr(prior, "export"):
         projection: Projection = prior.export()
         if not projection.features:

@@ -88,11 +88,17 @@ class Stream(Core):
         schema = self.schema
         if schema.read_clean(x):
             return schema.clean_row
-        return np.array(schema.vector(_features.query_reader(schema).row(x, argument)), float)
+        reader = _features.query_reader(schema)
+        row = np.array(schema.vector(reader.row(x, argument)), float)
+        reader.warn_of_misfit(row)
+        return row
 
     def queries(self, X: Any) -> Floats:
         """Return rows that are not learned from."""
-        return usable(_features.query_reader(self.schema).table(X).encode(self.schema))
+        reader = _features.query_reader(self.schema)
+        rows = usable(reader.table(X).encode(self.schema))
+        reader.warn_of_misfit(rows)
+        return rows
 
     def votes(self, row: Floats) -> tuple[Ints, Floats]:
         """Return the window's slots that are nearest to a row, and their shares of the vote."""

@@ -108,3 +108,14 @@ def test_refusals_change_nothing(call, error, message):
     with pytest.raises(error, match=message):
         call(index)
     assert state_of(index) == before
+
+
+def test_ids_and_hits_stand_for_their_rows_in_every_call():
+    (by_id, X), (by_row, _) = filled(d=3), filled(d=3)  # a hit has three fields too
+    _, near, far = by_id.search(X[0], 3)
+    by_id.learn_triplet(0, far, near), by_row.learn_triplet(X[0], X[far.id], X[near.id])
+    by_id.learn_triplets([1, 2], np.array([3, 4]), pd.Series([5, 6]))
+    by_row.learner.learn_triplets(X[1:3], X[3:5], X[5:7])
+    by_id.learn_pairs(range(2), X[8:10], False), by_row.learner.learn_pairs(X[:2], X[8:10], False)
+    assert by_id.search_many([7, near, X[9]]) == by_row.search_many(X[[7, near.id, 9]])
+    assert state_of(by_id) == state_of(by_row)

@@ -436,3 +436,40 @@ def test_too_many_features_are_refused_before_allocating(rank, width):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 100_000
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [pd.Index, pd.Categorical, pd.array, lambda y: dict(enumerate(y)).values()],
+    ids=["index", "categorical", "array", "view"],
+)
+def test_labels_come_in_any_flat_container(convert):
+    labels, model, plain = ["a", "b"] * 10, sm.KNNClassifier(), sm.KNNClassifier()
+    model.learn_many(ROWS, convert(labels)), plain.learn_many(ROWS, labels)
+    assert state_of(model) == state_of(plain)
+
+
+def test_a_query_that_does_not_fit_the_model_is_not_answered_in_silence():
+    (X, y), model = stream(100), sm.KNNClassifier()
+    model.learn_many(X, y)
+    with pytest.warns(UserWarning, match="none of the model's features"):
+        model.predict_many(pd.DataFrame(dicts(X)))
+    with pytest.warns(UserWarning, match="none of the model's features"):
+        model.predict_one(A)
+    with pytest.warns(UserWarning, match="places that the model never saw"):
+        model.predict_many(np.c_[np.arange(100), X])
+    with pytest.raises(ValueError, match="5 unnamed values, and earlier rows had 6"):
+        model.predict_one(X[0, :5])
+    with warnings.catch_warnings(action="error"):
+        model.predict_one({}), model.predict_one({0: 1.0, "late": 2.0})
+
+
+def test_common_slips_are_named(tmp_path):
+    model = trained(sm.KNNClassifier())
+    with pytest.raises(TypeError, match="the model first"):
+        sm.save(tmp_path / "model.sml", model)
+    with pytest.raises(TypeError, match="by its name"):
+        sm.KNNClassifier(5)
+    with pytest.raises(ValueError, match="None, an integer or 'diagonal'"):
+        sm.OnlineITML(rank="diag")
+    assert sm.OnlineITML(prior=model).distance(A, B) == pytest.approx(model.learner.distance(A, B))

@@ -1,6 +1,7 @@
 """The pair classifier."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import state_of
 from sklearn.metrics import f1_score
@@ -50,3 +51,28 @@ def test_threshold_purity_and_refusal():
     for threshold, expected in (p / 2, True), (p, False):
         model.threshold = threshold
         assert model.predict_pair(A[0], B[0]) is expected
+
+
+def test_a_mini_batch_teaches_and_calibrates_as_its_pairs_do(learner_class):
+    A, B, match = record_pairs(200, 0.3)
+    A, B = (
+        pd.DataFrame(X).assign(code=pd.Categorical(np.arange(200) % 3), flag=X[:, 7] > 0)
+        for X in (A, B)
+    )
+    weights = np.arange(200) % 3
+    at_once, singly = (sm.PairClassifier(learner_class(nominal=["code"])) for _ in range(2))
+    at_once.learn_pairs(A, B, match, w=weights)
+    for a, b, similar, w in zip(
+        A.to_dict("records"), B.to_dict("records"), match, weights, strict=True
+    ):
+        singly.learn_pair(a, b, similar, w=w)
+    assert state_of(at_once) == state_of(singly)
+    with pytest.raises(ValueError, match="row 199 of similar"):
+        at_once.learn_pairs(A, B, [*match[:-1], "maybe"])
+    assert state_of(at_once) == state_of(singly)
+
+
+def test_a_mini_batch_keeps_categories_that_look_like_numbers():
+    frame, model = pd.DataFrame({"code": pd.Categorical([1, 2])}), sm.PairClassifier()
+    model.learn_pairs(frame, frame[::-1], False)
+    assert model.learner.features == ["code=1", "code=2"]

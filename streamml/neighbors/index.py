@@ -52,8 +52,8 @@ class Index(Host):
     """Holds items by id, and searches them exactly under a distance that feedback improves.
 
     Feedback never touches the items; they catch up during the next search. Items inform the
-    learner's standardising, as any row does. Wherever a row is expected, except in `add`, the id of
-    a stored item will do.
+    learner's standardising, as any row does. Wherever a row is expected, except in `add`, a stored
+    item's id or `Hit` will do.
 
     Args:
         learner: The learner, which is used as it is and not copied. None means `OnlineITML()`.
@@ -153,11 +153,18 @@ class Index(Host):
 
     def _row(self, item: Any) -> Any:
         """Return the features of a stored item, or a row as it is."""
+        if isinstance(item, Hit):
+            item = item.id
         if item.__hash__ is None or (isinstance(item, tuple) and item not in self._slots):
             return item
         row = self._shelf.rows[self._slot(item)]
         schema = self.learner._stream.schema
         return schema.cells(np.r_[row, np.full(len(schema.columns) - len(row), np.nan)])
+
+    def _rows(self, X: Any) -> Any:
+        if isinstance(X, (list, tuple, range)) or getattr(X, "ndim", None) == 1:
+            return [self._row(item) for item in X]
+        return X
 
     def search(self, x: Any, k: int = 10) -> list[Hit]:
         """Return the `k` nearest items, nearest first; among equals, the first added."""
@@ -166,9 +173,9 @@ class Index(Host):
             return self._search(stream.query(self._row(x))[None], k)[0]
 
     def search_many(self, X: Any, k: int = 10) -> list[list[Hit]]:
-        """Search for each row of a frame, a 2-D array or a list of dicts."""
+        """Search for each row of a frame or a 2-D array, or for each in a list of rows or ids."""
         with self.learner._stream.lock:
-            return self._search(self.learner._stream.queries(X), k)
+            return self._search(self.learner._stream.queries(self._rows(X)), k)
 
     def _search(self, queries: Floats, k: int) -> list[list[Hit]]:
         _options.integer("k", k)
