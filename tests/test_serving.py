@@ -23,6 +23,14 @@ def eager_switching():
     sys.setswitchinterval(interval)
 
 
+@pytest.fixture
+def ctrl_c_works():
+    """A background job starts with Ctrl-C ignored."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)
+
+
 def together(*jobs):
     with concurrent.futures.ThreadPoolExecutor(len(jobs)) as pool:
         return [future.result() for future in [pool.submit(job) for job in jobs]]
@@ -58,7 +66,7 @@ def test_writers_lose_nothing(eager_switching):
     assert [hit.id for hit in index.search(X[0])] == nearest.tolist()
 
 
-def test_ctrl_c_leaves_the_model_as_after_some_whole_rows(learner_class, monkeypatch):
+def test_ctrl_c_leaves_the_model_as_after_some_whole_rows(learner_class, ctrl_c_works, monkeypatch):
     (X, y), upkeep = stream(3000), Core.upkeep
     model, expected = sm.KNNClassifier(learner_class()), sm.KNNClassifier(learner_class())
 
