@@ -37,11 +37,13 @@ class Host(Model):
         self, a: Any, b: Any, similar: Any = True, *, distance: float | None = None, w: float = 1.0
     ) -> None:
         """Teach the learner that two rows are similar, dissimilar or at a known distance."""
-        self.learner.learn_pair(a, b, similar, distance=distance, w=w)
+        with self.learner._stream.lock:
+            self.learner.learn_pair(self._row(a), self._row(b), similar, distance=distance, w=w)
 
     def learn_triplet(self, anchor: Any, positive: Any, negative: Any, *, w: float = 1.0) -> None:
         """Teach the learner that `anchor` is nearer to `positive` than to `negative`."""
-        self.learner.learn_triplet(anchor, positive, negative, w=w)
+        with self.learner._stream.lock:
+            self.learner.learn_triplet(*map(self._row, (anchor, positive, negative)), w=w)
 
     def learn_pairs(
         self, A: Any, B: Any, similar: Any = True, *, distance: Any = None, w: Any = 1.0
@@ -54,6 +56,10 @@ class Host(Model):
         """Learn from the triplets of corresponding anchors, positives and negatives."""
         with self.learner._stream.lock:
             self.learner.learn_triplets(*map(self._rows, (A, P, N)), w=w)
+
+    def _row(self, item: Any) -> Any:
+        """Return the row that an argument stands for."""
+        return item
 
     def _rows(self, X: Any) -> Any:
         """Return the mini-batch that an argument stands for."""

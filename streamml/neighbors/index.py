@@ -187,15 +187,3 @@ class Index(Host):
             ]
             for slots, distances in self._shelf.search(self.learner._stream, queries, int(k))
         ]
-
-    def learn_pair(
-        self, a: Any, b: Any, similar: Any = True, *, distance: float | None = None, w: float = 1.0
-    ) -> None:
-        """Learn that two rows or items are similar, dissimilar or at a known distance."""
-        with self.learner._stream.lock:
-            super().learn_pair(self._row(a), self._row(b), similar, distance=distance, w=w)
-
-    def learn_triplet(self, anchor: Any, positive: Any, negative: Any, *, w: float = 1.0) -> None:
-        """Learn that `anchor` is nearer to `positive` than to `negative`: rows, or items' ids."""
-        with self.learner._stream.lock:
-            super().learn_triplet(*map(self._row, (anchor, positive, negative)), w=w)
