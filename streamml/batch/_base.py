@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .. import _options
+from .. import _features, _options
 from .._kernels.state import Floats, Ints
 from .._projection import Projection
 from .._values import LARGEST
@@ -59,7 +59,7 @@ class Solver(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator): 
         self._check_options()
         X, y = validate_data(self, X, y, dtype=float, ensure_min_samples=2)
         type_of_target(y, raise_unknown=True)
-        sizes, codes = (np.unique(y, return_inverse=True, return_counts=True)[i] for i in (2, 1))
+        _, codes, sizes = np.unique(y, return_inverse=True, return_counts=True)
         if len(sizes) < 2 or sizes.max() < 2:
             raise ValueError("y must have more than one class, and a class of two or more rows")
         return self._fit_scale(X), codes
@@ -71,9 +71,7 @@ class Solver(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator): 
             validate_data(self, X, dtype=float, reset=i == 0)
             for i, X in enumerate(members.values())
         ]
-        lengths = {name: len(X) for name, X in zip(members, arrays, strict=True)}
-        if len(set(lengths.values())) > 1:
-            raise ValueError(f"the numbers of rows differ: {lengths}")
+        _features.same_length(**dict(zip(members, arrays, strict=True)))
         rows, places = np.unique(np.vstack(arrays), axis=0, return_inverse=True)
         return self._fit_scale(rows), places.reshape(len(arrays), -1).T
 
