@@ -1,0 +1,173 @@
+"""Models in every setting that changes what is stored, built through the public API alone.
+
+`python tests/pinned_models.py FOLDER` saves them, with their answers. A format's files are
+written once, by the commit that releases it, and never again.
+"""
+
+import gzip
+import json
+import pickle
+import sys
+import warnings
+from pathlib import Path
+
+import numpy as np
+from river import drift, neighbors, preprocessing
+
+import streamml as sm
+
+CHANGE = 1300  # the row at which the concept changes
+SAVED_AT = 1450
+ITML, DRIFT = sm.OnlineITML, sm.OnlineDRIFT
+SMALL = {"buffer_size": 16, "refresh_every": 30}
+
+
+def knn(learner, window_size=40, **options):
+    return sm.KNNClassifier(learner, window_size=window_size, **options)
+
+
+MODELS = {
+    "itml": lambda: ITML(window_size=40, prior="inverse_covariance"),
+    "itml-plain": lambda: ITML(window_size=40, solver="plain", learning_rate=0.01),
+    "itml-random": lambda: ITML(window_size=40, mining="random", rank="diagonal"),
+    "itml-distances": lambda: ITML(hindsight=True),
+    "drift": lambda: DRIFT(window_size=40, seed=3, **SMALL),
+    "drift-plain": lambda: DRIFT(window_size=40, solver="plain", **SMALL),
+    "drift-random": lambda: DRIFT(window_size=40, mining="random", rank=2, **SMALL),
+    "classifier-changed": lambda: knn(ITML(), 300),
+    "classifier-grown": lambda: knn(ITML(drift_detector=drift.NoDrift()), 2300),
+    "classifier-low-rank": lambda: knn(ITML(rank=2), n_neighbors=3, adaptive_vote=False),
+    "classifier-diagonal": lambda: knn(DRIFT(rank="diagonal", **SMALL), weighted=False),
+    "regressor": lambda: sm.KNNRegressor(ITML(drift_detector=drift.PageHinkley()), window_size=40),
+    "regressor-median": lambda: sm.KNNRegressor(
+        DRIFT(**SMALL), window_size=40, aggregation_method="median"
+    ),
+    "pairs": lambda: sm.PairClassifier(ITML(similar_within=0.5), threshold=0.4),
+    "index": lambda: sm.Index(ITML(prior=np.diag([1.0, 4.0]))),
+    "index-warm": lambda: sm.Index(DRIFT(prior=taught("itml-plain", 60), rank=2, **SMALL)),
+    "engine": lambda: sm.LearnedSearch(window_size=40),
+}
+# What only a pickle can hold.
+WRAPPED = {
+    "pipeline": lambda: preprocessing.StatImputer() | knn(ITML()),
+    "river-knn": lambda: neighbors.KNNClassifier(engine=sm.LearnedSearch(window_size=40)),
+}
+SOLVERS = {
+    "batch-itml": lambda: sm.batch.ITML(max_iter=5),
+    "batch-kernel": lambda: sm.batch.KernelITML(max_iter=5),
+    "batch-drift": lambda: sm.batch.DRIFT(max_iter=2),
+}
+
+
+def row(i):
+    late = {"late": i * 11 % 7 if i % 13 else None} if i > 150 else {}
+    colour = "rgb"[i % 3] if i < 700 else "rgby"[i % 4]
+    return {"size": i * 37 % 101 / 10, 7: i * 59 % 89, "colour": colour, **late}
+
+
+def target(name, i):
+    size = row(i)["size"]
+    if name.startswith("regressor"):
+        return size + row(i)[7] / 50 if i < CHANGE else -size
+    return "ab"[(size > 5) == (i < CHANGE)]
+
+
+def step(name, model, i):
+    """Teach a model one row, in each way that suits it."""
+    x, y = row(i), target(name, i)
+    other, third = row(i + 1), row(i + 5)
+    if name == "itml-distances":
+        return model.learn_pair(x, other, distance=30 * abs(x["size"] - other["size"]))
+    if hasattr(model, "add"):
+        model.add(f"item{i % 45}", x, payload={"i": i} if i % 2 else None)
+        if i % 50 == 49:
+            model.remove(f"item{(i - 7) % 45}")
+    elif hasattr(model, "append"):
+        model.append((x, y))
+    elif hasattr(model, "learn_one"):
+        model.learn_one(x, y)
+    if name in MODELS and not name.startswith(("classifier", "regressor")):
+        model.learn_pair(x, other, similar=y == target(name, i + 1))
+        if i % 3 == 0 and name != "pairs":
+            near, far = sorted([other, third], key=lambda r: abs(r["size"] - x["size"]))
+            model.learn_triplet(x, near, far, w=1 + i % 2)
+
+
+def table():
+    X = np.array([[row(i)["size"], row(i)[7], i % 5] for i in range(40)])
+    return X, X[:, 0] > 5
+
+
+def taught(name, rows=SAVED_AT):
+    if name in SOLVERS:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # a few iterations do not converge
+            return SOLVERS[name]().fit(*table())
+    model = (MODELS | WRAPPED)[name]()
+    for i in range(rows):
+        step(name, model, i)
+    return model
+
+
+def numbers(values):
+    return np.ravel(values).astype(float).tolist()
+
+
+def answers(model, x=None):
+    """What a user sees of a model: lists of numbers or text, by name."""
+    x = x or row(803) | {"size": 4.321}
+    if hasattr(model, "fit"):
+        found = {"transform": numbers(model.transform(table()[0][:5]))}
+        if hasattr(model, "covariance"):
+            found["covariance"] = numbers(model.covariance(0))
+        return found
+    if not isinstance(learner := getattr(model, "learner", model), sm.Learner):
+        return {"prediction": [model.predict_one(x)]}
+    found = {
+        "features": list(map(repr, learner.features)),
+        "matrix": numbers(learner.matrix),
+        "transform": numbers(list(learner.transform_one(x).values())),
+        "importances": numbers(list(learner.feature_importances().values())),
+    }
+    if isinstance(learner, ITML):
+        report = learner.regret(learner.matrix)
+        found["regret"] = [report.rounds, report.loss, report.certificate, report.best_loss or 0]
+    else:
+        instances = learner.instances()
+        found["constraints"] = [learner.n_constraints]
+        found["instances"] = [repr(instance.x) for instance in instances]
+        found["gaussians"] = numbers([[i.dual_sum, i.covariance.trace()] for i in instances])
+    if hasattr(model, "neighbors_one"):
+        near = model.neighbors_one(x)
+        found["prediction"] = [model.predict_one(x)]
+        found["neighbors"] = [repr((n.x, n.y, n.age)) for n in near]
+        found["distances"] = [n.distance for n in near]
+        found["weights"] = [n.weight for n in near]
+    elif isinstance(model, sm.PairClassifier):
+        found["chance"] = [model.predict_proba_pair(x, row(4))[True], model.threshold]
+    elif isinstance(model, sm.Index):
+        hits = model.search(x, 100)
+        found["items"] = [repr(list(model))] + [repr((hit.id, hit.payload)) for hit in hits]
+        found["distances"] = [hit.distance for hit in hits]
+    elif isinstance(model, sm.LearnedSearch):
+        items, found["distances"] = model.search((x, None), 100)
+        found["items"] = list(map(repr, items))
+    return found
+
+
+if __name__ == "__main__":
+    folder, expected = Path(sys.argv[1]), {}
+    folder.mkdir(parents=True)
+    for name in MODELS | WRAPPED | SOLVERS:
+        model = taught(name)
+        expected[name] = answers(model)
+        (folder / f"{name}.pickle.gz").write_bytes(gzip.compress(pickle.dumps(model), mtime=0))
+        if name in MODELS:
+            sm.save(model, file := folder / f"{name}.sml")
+            file.with_suffix(".sml.gz").write_bytes(gzip.compress(file.read_bytes(), mtime=0))
+            file.unlink()
+    learner = taught("itml-distances", 50)
+    results = {"projection": learner.export(), "regret": learner.regret()}
+    (folder / "results.pickle.gz").write_bytes(gzip.compress(pickle.dumps(results), mtime=0))
+    expected["results"] = [numbers(results["projection"].matrix), results["regret"].loss]
+    (folder / "answers.json").write_text(json.dumps(expected) + "\n")
