@@ -43,7 +43,7 @@ def pairs(make, name, updates):
         young = harness.seconds(make().learn_pairs, *(part[: BLOCK // 20] for part in block))
         took = harness.seconds(learner.learn_pairs, *block) / young
         marks.append([took, psutil.Process().memory_info().rss])
-        values = np.linalg.svd(learner._stream.metric.factor)[1]
+        values = np.linalg.svd(learner._engine._parts.metric.factor)[1]
         assert np.isfinite(learner.matrix).all() and values[-1] > 0, name
     return [f"{make.__name__}: {name}", f"{values[-1]:.0e} to {values[0]:.0e}", *flatness(marks)]
 
@@ -64,11 +64,12 @@ def knn(make, rows):
         began = time.perf_counter()
         right.append(harness.hits(model, X, y).mean())
         marks.append([time.perf_counter() - began, psutil.Process().memory_info().rss])
-        stream = model.learner._stream
-        row = stream.query(X[0])
-        stream.votes(row)  # leaves the squared distances to the embedded window in the scratch
-        embedded = stream.state.arrays.scratch.distances[: len(stream.window)]
-        fresh = stream.metric.distances(row, stream.window.rows[: len(stream.window)])
+        engine = model.learner._engine
+        model.predict_one(X[0])  # leaves the squared distances to the window in the scratch
+        parts, row = engine._parts, engine.encode_one(X[0])
+        stored = parts.memory.rows[: len(parts.memory)]
+        embedded = parts.state.arrays.scratch.distances[: len(stored)]
+        fresh = parts.metric.lengths(parts.scaler.offsets(row, stored))
         worst = max(worst, np.abs(np.sqrt(embedded) / fresh - 1).max())
     assert worst < 1e-6
     sizes = len(model.learner.features), len(model.classes)

@@ -68,7 +68,7 @@ def two_workers(partitions, rows):
         header, [[f"{partitions * rows:,}", single, both, single / both, f"{traffic:,}"]], 2
     )
 
-    small._stream.drop_rows()
+    small._engine.drop_rows()
     task, merge = single / partitions, harness.seconds(sm.merge, [small] * 100)
     serial = merge + 100 * 0.013  # merging, and 13 ms for the scheduler to handle each task
     print(

@@ -3,14 +3,16 @@
 import importlib
 import types
 
-from ._checkpoint import CheckpointError, load, save
-from ._merge import merge
-from ._pairs import PairClassifier
-from ._projection import Projection
-from ._regret import Regret
+from ._metric.projection import Projection
+from ._persistence import old_pickles as _old_pickles
+from ._persistence.archive import load, save
+from ._persistence.upgrade import CheckpointError
+from ._rules.itml.regret import Regret
 from .learners.base import Learner
 from .learners.drift import Instance, OnlineDRIFT
 from .learners.itml import OnlineITML
+from .learners.merge import merge
+from .matching.pair_classifier import PairClassifier
 from .neighbors.base import Neighbor
 from .neighbors.classifier import KNNClassifier
 from .neighbors.engine import LearnedSearch
@@ -38,6 +40,16 @@ __all__ = [
     "merge",
     "save",
 ]
+
+_old_pickles.register(_old_pickles.PRIVATE_CLASSES)
+_old_pickles.register(
+    {
+        "_checkpoint.CheckpointError": CheckpointError,
+        "_pairs.PairClassifier": PairClassifier,
+        "_projection.Projection": Projection,
+        "_regret.Regret": Regret,
+    }
+)
 
 
 def __getattr__(name: str) -> types.ModuleType:

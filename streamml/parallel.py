@@ -14,11 +14,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from . import _checkpoint, _options
-from ._extras import require
-from ._merge import merge
-from ._shelf import Shelf
-from .learners.base import Learner
+from ._base import checks
+from ._base.extras import require
+from ._memory.items import ItemStore
+from ._persistence import archive
+from .learners.base import Learner, engine_of
+from .learners.merge import merge
 from .neighbors.index import Hit
 
 require("parallel", "dask", "dask.dataframe", "distributed")
@@ -110,16 +111,16 @@ def _packed(learner: Learner) -> bytes:
             f"learner must be an OnlineITML or an OnlineDRIFT, not a {type(learner).__name__}"
         )
     learner = copy.deepcopy(learner)
-    learner._stream.drop_rows()
+    engine_of(learner).drop_rows()
     return pickle.dumps(learner)
 
 
 def _learn_batch(packed: bytes, method: str, batch: Any) -> tuple[bytes, int]:
     learner = pickle.loads(packed)
-    before, learn_from = learner._stream.metric.rows_seen, getattr(learner, method)
+    before, learn_from = engine_of(learner).rows_seen(), getattr(learner, method)
     learn_from(**batch) if isinstance(batch, dict) else learn_from(*batch)
-    # Merging with itself clears the accounts, whose log may hold differences of rows.
-    return _packed(merge([learner])), learner._stream.metric.rows_seen - before
+    # Merging with itself clears the regret ledger, whose log may hold differences of rows.
+    return _packed(merge([learner])), engine_of(learner).rows_seen() - before
 
 
 def _rounds(
@@ -132,13 +133,13 @@ def _rounds(
     progress: bool,
     client: Any,
 ) -> _L:
-    _options.integer("per_round", per_round)
+    checks.integer("per_round", per_round)
     batches, packed, done = list(batches), _packed(learner), 0
     job = {"method": method, "batches": len(batches), "per_round": int(per_round)}
     if resume and checkpoint is None:
         raise ValueError("resume=True needs a checkpoint")
     if resume and checkpoint is not None and os.path.exists(checkpoint):
-        saved, notes = _checkpoint.read(checkpoint)
+        saved, notes = archive.read(checkpoint)
         if notes.get("job") != job:
             raise ValueError(
                 f"{os.fspath(checkpoint)} is from another job: {notes.get('job')}, not {job}"
@@ -153,10 +154,10 @@ def _rounds(
         if any(rows):
             merged = merge(map(pickle.loads, returned), rows)
             # Every copy counts the rows of earlier rounds, and the merged learner should once.
-            merged._stream.recount(pickle.loads(packed)._stream, sum(rows))
+            engine_of(merged).recount(engine_of(pickle.loads(packed)).rows_seen() + sum(rows))
             packed = _packed(merged)
         if checkpoint is not None:
-            _checkpoint.write(pickle.loads(packed), checkpoint, {"job": job, "rounds": number + 1})
+            archive.write(pickle.loads(packed), checkpoint, {"job": job, "rounds": number + 1})
         if progress:
             line = (
                 f"round {number + 1} of {rounds}: {sum(rows):,} rows, {traffic:,} bytes of learners"
@@ -185,16 +186,16 @@ def transform(learner: Learner, frame: Any) -> Any:
 
 
 def _search_partition(partition: Any, packed: bytes, queries: Any, k: int) -> list[list[Hit]]:
-    stream, shelf = pickle.loads(packed)._stream, Shelf()
-    shelf.align(stream)
+    engine, store = engine_of(pickle.loads(packed)), ItemStore()
+    store.align(engine.columns())
     if len(partition):
-        shelf.put(np.arange(len(partition)), stream.queries(partition))
+        store.put(np.arange(len(partition)), engine.encode_many(partition))
     return [
         [
             Hit(*hit, None)
             for hit in zip(partition.index[slots].tolist(), distances.tolist(), strict=True)
         ]
-        for slots, distances in shelf.search(stream, queries, k)
+        for slots, distances in engine.search(store, queries, k)
     ]
 
 
@@ -210,9 +211,9 @@ def search(
         k: The number of hits for each query.
         client: A `distributed.Client`.
     """
-    _options.integer("k", k)
+    checks.integer("k", k)
     packed = _require_trained(learner)
-    rows = pickle.loads(packed)._stream.queries(queries)
+    rows = engine_of(pickle.loads(packed)).encode_many(queries)
     task: Callable[..., Any] = _dask.delayed(_search_partition)
     shards = _dask.compute(
         *(task(part, packed, rows, k) for part in items.to_delayed()), scheduler=client

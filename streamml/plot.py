@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from . import _features, _options
-from ._extras import require
+from ._base import checks
+from ._base.extras import require
+from ._input import reader
 from ._kernels.state import Floats
-from ._regret import Regret
-from .learners.base import Learner
+from ._rules.itml.regret import Regret
+from .learners.base import Learner, engine_of
 
 require("plot", "matplotlib")
 
@@ -43,7 +44,7 @@ def _learner(model: Any) -> Learner:
 
 def importances(learner: Any, *, top: int = 20, ax: Axes | None = None) -> Axes:
     """Draw the `top` features' shares of the metric as bars."""
-    _options.integer("top", top)
+    checks.integer("top", top)
     shares = list(_learner(learner).feature_importances().items())[:top][::-1]
     ax = _axes(ax)
     ax.barh(range(len(shares)), [share for _, share in shares])
@@ -55,9 +56,8 @@ def importances(learner: Any, *, top: int = 20, ax: Axes | None = None) -> Axes:
 def matrix(learner: Any, *, ax: Axes | None = None) -> Axes:
     """Draw the matrix on standardised features: in their own units, a few entries hide the rest."""
     learner = _learner(learner)
-    with learner._stream.lock:
-        gain = learner._stream.metric.gain
-        values, names = learner.matrix / gain / gain[:, None], list(map(str, learner.features))
+    with (engine := engine_of(learner)).lock:
+        values, names = engine.matrix(standardised=True), list(map(str, learner.features))
     ax, limit = _axes(ax), np.abs(values).max()
     ax.figure.colorbar(ax.imshow(values, cmap="RdBu_r", vmin=-limit, vmax=limit), ax=ax, shrink=0.8)
     ticks = range(0, len(names), -(-len(names) // _MOST_LABELS))
@@ -81,11 +81,10 @@ def embedding(
     With `learned=False` the rows are only standardised, which gives the view before learning.
     """
     learner = _learner(learner)
-    with learner._stream.lock:
-        points = learner._stream.metric.standardise(learner._stream.queries(X))
-        points = np.asarray(learner.transform_many(X)) if learned else points
+    engine = engine_of(learner)
+    points = np.asarray(learner.transform_many(X) if learned else engine.encode_many(X, True))
     plane, ax = _principal_plane(points), _axes(ax)
-    labels: Any = [None] * len(plane) if y is None else _features.sequence(y, len(plane), "y")
+    labels: Any = [None] * len(plane) if y is None else reader.sequence(y, len(plane), "y")
     classes = sorted(set(labels), key=str)
     if len(classes) > 20 and not any(isinstance(label, str) for label in classes):
         ax.figure.colorbar(ax.scatter(plane[:, 0], plane[:, 1], c=labels, s=8), ax=ax, label="y")
@@ -182,4 +181,4 @@ def _gaussians(model: Any) -> tuple[list[Any], Floats, Any, Floats]:
     if not instances:
         raise ValueError("expected an OnlineDRIFT that has learned, or a fitted batch.DRIFT")
     rows, dual_sums, covariances = zip(*instances, strict=True)
-    return learner.features, learner._stream.queries(rows), covariances, np.array(dual_sums)
+    return learner.features, engine_of(learner).encode_many(rows), covariances, np.array(dual_sums)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from streamml._encoding import encode
+from streamml._persistence.codec import encode
 
 ROOT = Path(__file__).parent.parent
 

@@ -53,8 +53,8 @@ WRAPPED = {
     "river-knn": lambda: neighbors.KNNClassifier(engine=sm.LearnedSearch(window_size=40)),
 }
 SOLVERS = {
-    "batch-itml": lambda: sm.batch.ITML(max_iter=5),
-    "batch-kernel": lambda: sm.batch.KernelITML(max_iter=5),
+    "batch-itml": lambda: sm.batch.ITML(max_iter=5, random_state=0),
+    "batch-kernel": lambda: sm.batch.KernelITML(max_iter=5, random_state=0),
     "batch-drift": lambda: sm.batch.DRIFT(max_iter=2),
 }
 

@@ -10,7 +10,7 @@ from helpers import ROOT
 from river import drift
 
 import streamml as sm
-from streamml._checkpoint import VERSION
+from streamml._persistence.upgrade import VERSION
 
 FOLDER = ROOT / "tests" / "checkpoints"
 MAKERS = {

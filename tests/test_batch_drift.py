@@ -11,7 +11,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
 from streamml import batch
-from streamml._disturbances import Gaussians
+from streamml._rules.drift.gaussians import Gaussians
 from streamml.batch._objective import SHARPNESS, Objective, Triplets
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

@@ -19,7 +19,6 @@ from helpers import run_python, state_of, trained
 from saved_models import FOLDER, MAKERS, answers, teach
 
 import streamml as sm
-from streamml import _checkpoint
 
 
 @pytest.fixture
@@ -57,7 +56,7 @@ def test_every_copy_continues_bit_for_bit(name, saved_at, path):
 
 def test_a_loaded_model_runs_the_code_that_is_already_compiled(learner_class, path):
     learner = trained(learner_class())
-    fresh, loaded = learner._stream, reloaded(learner, path)._stream
+    fresh, loaded = learner._engine._bound(), reloaded(learner, path)._engine._bound()
     assert numba.typeof(loaded.state) == numba.typeof(fresh.state)
 
 
@@ -75,7 +74,7 @@ def test_another_process_with_another_hash_seed_continues_bit_for_bit(tmp_path):
 
 
 @pytest.mark.parametrize("name", MAKERS)
-@pytest.mark.parametrize("version", range(1, _checkpoint.VERSION + 1))
+@pytest.mark.parametrize("version", sorted(int(folder.name[1:]) for folder in FOLDER.iterdir()))
 def test_files_of_every_released_version_open_whole(version, name):
     file = FOLDER / f"v{version}" / f"{name}.sml"
     model, expected = sm.load(file), json.loads((file.parent / "answers.json").read_text())
@@ -155,7 +154,7 @@ def test_a_newer_or_edited_file_is_refused(path):
     with pytest.raises(sm.CheckpointError, match="checksum"):
         sm.load(rewritten(path, lambda _, content: content.replace(b"1000", b"1001")))
     with pytest.raises(sm.CheckpointError, match="version 99.*upgrade"):
-        sm.load(rewritten(path, lambda _, c: c.replace(b'"version": 1', b'"version": 99')))
+        sm.load(rewritten(path, lambda _, c: c.replace(b'"version": 2', b'"version": 99')))
 
 
 def test_loading_never_unpickles(path, monkeypatch):

@@ -67,9 +67,9 @@ def test_steps_sample_the_learned_gaussians(solver):
         N[-1] = (A[-1] + P[-1]) / 2  # violated, so its target has a positive dual sum
         learner.learn_triplets(A[:-1], P[:-1], N[:-1])
         learner.learn_triplet(A[-1], P[-1], N[-1])
-        learner._stream.buffer.meta["variance"] = 0.1
+        learner._engine._parts.rule.meta["variance"] = 0.1
         quiet = copy.deepcopy(learner)
-        quiet._stream.buffer.meta["variance"] = 0
+        quiet._engine._parts.rule.meta["variance"] = 0
         for model in learner, quiet:
             model.learn_triplet(A[-1], P[-1], N[-1])
         changes.append(np.abs(learner.matrix - quiet.matrix).max())

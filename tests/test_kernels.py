@@ -14,17 +14,18 @@ from hypothesis import strategies as st
 from scipy import optimize, stats
 
 import streamml as sm
-from streamml._disturbances import Gaussians
-from streamml._kernels import lanes, logdet, metric, mining, random, search
+from streamml._kernels import logdet, metric, mining, random, search
+from streamml._kernels.numba_ext import simd
 from streamml._kernels.state import DIAGONAL, FULL, LOW_RANK
-from streamml._window import empty_blocks, whole_blocks
+from streamml._memory.embedded_rows import empty_blocks, whole_blocks
+from streamml._rules.drift.gaussians import Gaussians
 
 seeds = st.integers(0, 10**6)
 
 
 @functools.cache
-def compiled(part):
-    return numba.njit(error_model="numpy")(part)
+def compiled(function):
+    return numba.njit(error_model="numpy")(function)
 
 
 def blocks_of(points):
@@ -67,9 +68,9 @@ def generic_minimum(loss, start, constraint=None, diagonal=False):
 
 
 @pytest.mark.skipif(not os.environ.get("NUMBA_BOUNDSCHECK"), reason="bounds checking is off")
-def test_bounds_checking_reaches_parts_and_vector_loads():
+def test_bounds_checking_reaches_inline_functions_and_vector_loads():
     with pytest.raises(IndexError):
-        numba.njit(lambda a: lanes.total(lanes.load(a, 1)))(np.zeros(32))
+        numba.njit(lambda a: simd.total(simd.load(a, 1)))(np.zeros(32))
     with pytest.raises(IndexError):
         numba.njit(lambda a, b: metric.copy(a, b))(np.zeros(3), np.zeros(2))
 
@@ -166,11 +167,13 @@ def test_low_rank_step_is_the_smallest_change_with_that_effect():
     np.testing.assert_allclose(stepped(LOW_RANK, factor, differences, 0.5, 1.7)[0], expected)
 
 
-def scanned(blocks, rows, point, geometry=FULL, behind=0, **journal):
-    arrays, out = sm.OnlineITML()._stream.state.arrays, np.zeros(whole_blocks(len(rows)))
+def scanned(blocks, rows, point, geometry=FULL, behind=0, scales=None, **journal):
+    arrays, out = sm.OnlineITML()._engine._bound().state.arrays, np.zeros(whole_blocks(len(rows)))
     arrays.metric.meta["geometry"], arrays.metric.meta["version"] = geometry, behind
-    changed = arrays.metric._replace(**journal)
-    compiled(search.scan)(changed, arrays.scratch, blocks, rows, behind, point, out)
+    changed = arrays.metric._replace(
+        **journal, scaler=arrays.metric.scaler._replace(**scales or {})
+    )
+    compiled(search.scan)(changed, arrays.scratch.lanes, blocks, rows, behind, point, out)
     return out
 
 
@@ -189,7 +192,11 @@ def test_stored_points_follow_a_step(seed, width, count, geometry):
     rhos = (1.0, 1.0) if geometry == DIAGONAL else (0.6, 1.3)
     new, probes, shifts = stepped(geometry, factor, rng.normal(size=(2, width)), *rhos)
     shifts[2], blocks, point = scale, blocks_of(z @ factor.T), rng.normal(size=size)
-    journal = {"probes": probes[None], "shifts": shifts[None], "centre": centre, "gain": gain}
+    journal = {
+        "probes": probes[None],
+        "shifts": shifts[None],
+        "scales": {"centre": centre, "inverse_scale": gain},
+    }
     distances = scanned(blocks, rows, point, geometry, behind=1, **journal)
     np.testing.assert_allclose(blocks, blocks_of(z @ new.T * scale), atol=1e-9)
     np.testing.assert_allclose(distances[:count], ((z @ new.T * scale - point) ** 2).sum(axis=1))
@@ -226,15 +233,15 @@ def test_mining_follows_the_gradient_of_the_soft_neighbour_loss(continuous):
     X, y = stream(200, 4)
     model = (sm.KNNRegressor if continuous else sm.KNNClassifier)()
     model.learn_many(X, X[:, 0] if continuous else y)
-    core, anchor = model.learner._stream, 17
-    core.predict(core.state, core.window.rows[anchor])
-    window, scratch = core.state.arrays.window, core.state.arrays.scratch
+    parts, anchor = model.learner._engine._bound(), 17
+    parts.predict(parts.state, parts.memory.rows[anchor])
+    window, scratch = parts.state.arrays.memory, parts.state.arrays.scratch
     scratch.distances[anchor] = np.inf
     mine = compiled(mining.mine_continuous if continuous else mining.mine_classes)
-    found, target, impostor, _ = mine(window, scratch, core.random, anchor, 0.0)
+    found, target, impostor, _ = mine(window, scratch, parts.random, anchor, 0.0)
     compiled(mining.feature_growth)(window.blocks, scratch, found, 1e-3)
 
-    offsets = core.metric.offsets(window.rows[anchor], window.rows[:200]) @ core.metric.factor.T
+    offsets = parts.scaler.offsets(window.rows[anchor], window.rows[:200]) @ parts.metric.factor.T
     distances, gaps = (offsets**2).sum(axis=1), window.targets[:200] - window.targets[anchor]
     order = np.argsort(distances)[1:]
     near = (
@@ -322,9 +329,11 @@ def test_every_loop_keeps_the_window_embedded(learner_class, rank, window_size):
     model.learner.learn_pairs(rows[:20], rows[20:40], distance=np.arange(20))
     model.learn_triplet(*rows[:3])
     model.predict_one({})
-    core = model.learner._stream
-    assert len(core.window) == window_size
-    kept = core.window.blocks.transpose(0, 2, 1).reshape(-1, core.metric.size)[: len(core.window)]
-    z = core.metric.standardise(core.window.rows[: len(core.window)])
-    fresh = z * core.metric.factor if rank == "diagonal" else z @ core.metric.factor.T
+    parts = model.learner._engine._bound()
+    assert len(parts.memory) == window_size
+    kept = parts.memory.blocks.transpose(0, 2, 1).reshape(-1, parts.metric.size)[
+        : len(parts.memory)
+    ]
+    z = parts.scaler.standardise(parts.memory.rows[: len(parts.memory)])
+    fresh = z * parts.metric.factor if rank == "diagonal" else z @ parts.metric.factor.T
     np.testing.assert_allclose(kept, fresh, atol=1e-9)

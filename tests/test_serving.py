@@ -12,7 +12,7 @@ import pytest
 from helpers import dicts, mahalanobis, run_python, state_of, stream
 
 import streamml as sm
-from streamml._core import Core
+from streamml._engine import maintenance
 
 
 @pytest.fixture
@@ -67,18 +67,18 @@ def test_writers_lose_nothing(eager_switching):
 
 
 def test_ctrl_c_leaves_the_model_as_after_some_whole_rows(learner_class, ctrl_c_works, monkeypatch):
-    (X, y), upkeep = stream(3000), Core.upkeep
+    (X, y), upkeep = stream(3000), maintenance.upkeep
     model, expected = sm.KNNClassifier(learner_class()), sm.KNNClassifier(learner_class())
 
-    def interrupted(core, *arguments):
-        if core.window.samples > 700:
+    def interrupted(parts, *arguments):
+        if parts.memory.samples > 700:
             signal.raise_signal(signal.SIGINT)
-        upkeep(core, *arguments)
+        upkeep(parts, *arguments)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Core, "upkeep", interrupted)
+        patch.setattr(maintenance, "upkeep", interrupted)
         model.learn_many(X, y)
-    done = model.learner._stream.window.samples
+    done = model.learner._engine.samples_seen()
     assert 700 < done < 800
     model.learn_many(X[done:], y[done:]), expected.learn_many(X, y)
     assert state_of(model) == state_of(expected)

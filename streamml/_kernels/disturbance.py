@@ -2,19 +2,19 @@
 
 import math
 
-from .jit import kernel, part
 from .metric import copy, dot, same_row
+from .numba_ext.jit import inline, kernel
 from .random import Random, fill_normal
 from .state import DISSIMILAR, EXACT, Buffer, Constraint, Floats, Ints
 
 
-@part
+@inline
 def variance_along(eigenvalue: float, dual_sum: float, variance: float, kl_weight: float) -> float:
     """Return an instance's variance along one eigenvector of the matrix."""
     return variance / (1 + 2 * variance * dual_sum * eigenvalue / kl_weight)
 
 
-@part
+@inline
 def expansion(
     spectrum: Floats, dual_sum: float, variance: float, kl_weight: float
 ) -> tuple[float, float]:
@@ -55,17 +55,17 @@ def alpha_step(
         ):
             alpha[t] = limits[t]
         else:
-            part, full = 0.0, True
+            share, full = 0.0, True
             for _ in range(100):  # Newton on 1/expansion, which is concave: it never overshoots
-                value, slope = expansion(spectrum, dual_sum + part, variance, kl_weight)
+                value, slope = expansion(spectrum, dual_sum + share, variance, kl_weight)
                 if value <= slack[t] * (1 + 1e-14):
                     break
-                part += (1 - value / slack[t]) * value / slope
-            alpha[t] = min(part, limits[t])
+                share += (1 - value / slack[t]) * value / slope
+            alpha[t] = min(share, limits[t])
         dual_sum += alpha[t]
 
 
-@part
+@inline
 def disturb(
     basis: Floats,
     spectrum: Floats,
@@ -109,9 +109,9 @@ def disturb_many(
         disturb(basis, spectrum, dual_sums[i], variance, kl_weight, random, out[i])
 
 
-@part
+@inline
 def remember(
-    buffer: Buffer, target: Floats, differences: Floats, gain: Floats, c: Constraint
+    buffer: Buffer, positive: Floats, differences: Floats, inverse_scale: Floats, c: Constraint
 ) -> int:
     """Buffer a constraint in place of the oldest, and return its slot.
 
@@ -122,7 +122,7 @@ def remember(
     instance, dual_sum = -1, 0.0
     if c.kind != DISSIMILAR and c.kind != EXACT:
         for slot in range(meta.count):
-            if buffer.entries[slot].instance >= 0 and same_row(buffer.points[slot], target):
+            if buffer.entries[slot].instance >= 0 and same_row(buffer.points[slot], positive):
                 instance, dual_sum = buffer.entries[slot].instance, buffer.entries[slot].dual_sum
                 break
         if instance < 0:
@@ -137,8 +137,8 @@ def remember(
     entry.kind, entry.instance, entry.dual_sum, entry.alpha = c.kind, instance, dual_sum, 0.0
     entry.margin, entry.weight, entry.rate, entry.unit = c.margin, c.weight, c.rate, c.unit
     entry.ratio = c.ratio
-    copy(target, buffer.points[slot])
-    for k in range(len(gain)):
-        buffer.differences[slot, 0, k] = differences[0, k] / gain[k]
-        buffer.differences[slot, 1, k] = differences[1, k] / gain[k]
+    copy(positive, buffer.points[slot])
+    for k in range(len(inverse_scale)):
+        buffer.differences[slot, 0, k] = differences[0, k] / inverse_scale[k]
+        buffer.differences[slot, 1, k] = differences[1, k] / inverse_scale[k]
     return slot

@@ -1,14 +1,15 @@
 """Rounds of streaming DRIFT. Like ITML's, each returns the work that Python now owes."""
 
 from .disturbance import disturb, remember
-from .jit import part
-from .metric import TINY, clear, dot, embed, is_absent
+from .metric import TINY, clear, dot, embed
+from .numba_ext.jit import inline
 from .random import uniform
+from .scaler import is_absent
 from .state import MINED, PROJECT, REFRESH, Buffer, Constraint, Floats, State
 from .steps import commit, plan_growth, plan_hinge
 
 
-@part
+@inline
 def triplet_round(state: State, buffer: Buffer, c: Constraint, neighbor: Floats) -> int:
     """Buffer a constraint whose target neighbour is `neighbor`; step on it and on a drawn one.
 
@@ -16,14 +17,19 @@ def triplet_round(state: State, buffer: Buffer, c: Constraint, neighbor: Floats)
     by the matrix, taken implicitly so that the matrix stays positive definite.
     """
     settings, metric, scratch, meta = state.settings[0], state.metric, state.scratch, buffer.meta[0]
+    scaler = metric.scaler
     if c.inert:
         meta.inert += 1
         return 0
-    slot = remember(buffer, neighbor, scratch.differences, metric.gain, c)
-    due = REFRESH if meta.pending >= settings.refresh_every else 0
+    slot = remember(buffer, neighbor, scratch.differences, scaler.inverse_scale, c)
+    due = REFRESH if meta.pending >= meta.refresh_every else 0
     if not settings.adaptive:
         return due | PROJECT
-    z, images, noise = scratch.differences, scratch.images, scratch.wide[: len(metric.gain)]
+    z, images, noise = (
+        scratch.differences,
+        scratch.images,
+        scratch.wide[: len(scaler.inverse_scale)],
+    )
     for _ in range(2):
         entry, stored = buffer.entries[slot], buffer.differences[slot]
         variance = meta.variance if entry.instance >= 0 else 0.0
@@ -37,8 +43,10 @@ def triplet_round(state: State, buffer: Buffer, c: Constraint, neighbor: Floats)
             noise,
         )
         for k in range(len(noise)):
-            z[0, k] = stored[0, k] * metric.gain[k] - (0.0 if is_absent(metric, k) else noise[k])
-            z[1, k] = stored[1, k] * metric.gain[k]
+            z[0, k] = stored[0, k] * scaler.inverse_scale[k] - (
+                0.0 if is_absent(scaler, k) else noise[k]
+            )
+            z[1, k] = stored[1, k] * scaler.inverse_scale[k]
         embed(metric.meta[0].geometry, metric.factor, z[0], images[0])
         embed(metric.meta[0].geometry, metric.factor, z[1], images[1])
         a, b = dot(images[0], images[0]), dot(images[1], images[1])
@@ -55,8 +63,8 @@ def triplet_round(state: State, buffer: Buffer, c: Constraint, neighbor: Floats)
     return due
 
 
-@part
-def posed_round(
+@inline
+def given_round(
     state: State, buffer: Buffer, c: Constraint, neighbor: Floats, renewed: bool
 ) -> int:
     """Learn from a pair or a triplet that was given. A pair is a triplet with one side zero."""

@@ -1,35 +1,38 @@
 """Rounds of online ITML. Like DRIFT's, each returns the work that Python now owes."""
 
-from .accounts import count_round, cover, log_round, restart
-from .jit import part
+from .. import _tuning as tuning
+from .ledger import count_round, cover, log_round, restart
 from .logdet import pair_error
 from .metric import TINY, dot
+from .numba_ext.jit import inline
 from .state import (
     EXACT,
     FOLD,
     FOLD_EVERY,
     LOW_RANK,
     TRIPLET,
-    Accounts,
     Constraint,
     Floats,
+    Ledger,
     State,
 )
 from .steps import commit, plan_growth, plan_hinge, plan_pair
 
 
-@part
+@inline
 def _count(
-    state: State, accounts: Accounts, c: Constraint, weight: float, loss: float, capped: float
+    state: State, ledger: Ledger, c: Constraint, weight: float, loss: float, capped: float
 ) -> int:
-    hindsight, sums = state.settings[0].hindsight, accounts.meta[0]
+    hindsight, sums = len(ledger.rounds) > 0, ledger.meta[0]
     if hindsight:
-        log_round(accounts, state.scratch.differences, state.metric.gain, c, weight, loss)
-    count_round(accounts.meta, accounts.history, c.kind, loss, capped)
+        log_round(
+            ledger, state.scratch.differences, state.metric.scaler.inverse_scale, c, weight, loss
+        )
+    count_round(ledger.meta, ledger.history, c.kind, loss, capped)
     return FOLD if hindsight and sums.rounds - sums.folded >= FOLD_EVERY else 0
 
 
-@part
+@inline
 def _plan_triplet(state: State, c: Constraint) -> tuple[float, float]:
     """Plan the step on a triplet, and return its hinge loss and the step's minimum."""
     images = state.scratch.images
@@ -41,67 +44,66 @@ def _plan_triplet(state: State, c: Constraint) -> tuple[float, float]:
     return c.weight * (a - b + c.margin), move
 
 
-@part
-def reweighing_round(state: State, accounts: Accounts, c: Constraint, neighbor: Floats) -> int:
+@inline
+def reweighing_round(state: State, ledger: Ledger, c: Constraint, neighbor: Floats) -> int:
     """Learn from a mined triplet and reweigh the features, which no proof covers."""
     metric, scratch = state.metric, state.scratch
     loss, move = _plan_triplet(state, c)
     if plan_growth(metric, scratch.growth, scratch.differences, loss > 0, move):
         commit(state)
-    restart(accounts.meta, accounts.meta[0].rounds + 1)
-    return _count(state, accounts, c, c.weight, loss, loss)
+    restart(ledger.meta, ledger.meta[0].rounds + 1)
+    return _count(state, ledger, c, c.weight, loss, loss)
 
 
-@part
-def triplet_round(state: State, accounts: Accounts, c: Constraint, neighbor: Floats) -> int:
+@inline
+def triplet_round(state: State, ledger: Ledger, c: Constraint, neighbor: Floats) -> int:
     """Learn from a triplet."""
     metric = state.metric
     loss, move = _plan_triplet(state, c)
     if metric.meta[0].geometry == LOW_RANK:
-        restart(accounts.meta, accounts.meta[0].rounds + 1)
+        restart(ledger.meta, ledger.meta[0].rounds + 1)
     else:
-        cover(accounts, metric.factor, loss, 0.0, move, c.rate / c.unit, 0.0)
-        accounts.meta[0].has_triplets = 1
+        cover(ledger, metric.factor, loss, 0.0, move, c.rate / c.unit, 0.0)
+        ledger.meta[0].has_triplets = 1
     if loss > 0 and not c.inert:
         commit(state)
-    return _count(state, accounts, c, c.weight, loss, loss)
+    return _count(state, ledger, c, c.weight, loss, loss)
 
 
-@part
-def pair_round(state: State, accounts: Accounts, c: Constraint) -> int:
+@inline
+def pair_round(state: State, ledger: Ledger, c: Constraint) -> int:
     """Learn from a pair, with the squared loss."""
     metric, scratch, images = state.metric, state.scratch, state.scratch.images
-    distance, target = dot(images[0], images[0]) + dot(images[1], images[1]), abs(c.margin)
+    distance, goal = dot(images[0], images[0]) + dot(images[1], images[1]), abs(c.margin)
     eta, weight = c.rate / (c.unit * c.unit), c.weight
-    if (
-        c.kind != EXACT
-    ):  # the same step, but the loss is relative to the bound, so one eta serves both
+    if c.kind != EXACT:
+        # The same step, but the loss is relative to the bound, so one eta serves both kinds.
         eta, weight = c.rate, c.weight / (c.unit * c.unit)
-    cap = max(target, 2 * c.unit if state.settings[0].adaptive else distance)
-    loss = 0.5 * weight * pair_error(c.kind, distance, target) ** 2
-    capped = 0.5 * weight * pair_error(c.kind, min(distance, cap), target) ** 2
-    prior_loss = 0.5 * weight * pair_error(c.kind, c.prior_distance, target) ** 2
+    cap = max(goal, tuning.DISTANCE_CAP * c.unit if state.settings[0].adaptive else distance)
+    loss = 0.5 * weight * pair_error(c.kind, distance, goal) ** 2
+    capped = 0.5 * weight * pair_error(c.kind, min(distance, cap), goal) ** 2
+    prior_loss = 0.5 * weight * pair_error(c.kind, c.prior_distance, goal) ** 2
     moves, move = loss > 0 and distance > TINY, eta * loss
     if moves:
         damped = eta * weight * min(1.0, cap / distance) ** 2
         move = plan_pair(metric, scratch.differences, images, distance, c.margin, damped)
     if metric.meta[0].geometry == LOW_RANK:
-        restart(accounts.meta, accounts.meta[0].rounds + 1)
+        restart(ledger.meta, ledger.meta[0].rounds + 1)
     else:
         r2 = 1 / eta + (weight * cap * cap if loss > 0 else 0.0)
-        cover(accounts, metric.factor, capped, prior_loss, move, eta, r2)
+        cover(ledger, metric.factor, capped, prior_loss, move, eta, r2)
     if moves:
         commit(state)
-    return _count(state, accounts, c, weight, loss, capped)
+    return _count(state, ledger, c, weight, loss, capped)
 
 
-@part
-def posed_round(
-    state: State, accounts: Accounts, c: Constraint, neighbor: Floats, renewed: bool
+@inline
+def given_round(
+    state: State, ledger: Ledger, c: Constraint, neighbor: Floats, renewed: bool
 ) -> int:
     """Learn from a pair or a triplet that was given."""
     if renewed:
-        restart(accounts.meta, accounts.meta[0].rounds)
+        restart(ledger.meta, ledger.meta[0].rounds)
     if c.kind == TRIPLET:
-        return triplet_round(state, accounts, c, neighbor)
-    return pair_round(state, accounts, c)
+        return triplet_round(state, ledger, c, neighbor)
+    return pair_round(state, ledger, c)

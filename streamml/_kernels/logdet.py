@@ -2,33 +2,33 @@
 
 import math
 
-from .jit import part
+from .numba_ext.jit import inline
 from .state import DISSIMILAR, SIMILAR, Floats
 
 
-@part
-def pair_error(kind: int, distance: float, target: float) -> float:
-    """Return the part of distance - target that the loss squares."""
-    error = distance - target
+@inline
+def pair_error(kind: int, distance: float, goal: float) -> float:
+    """Return the part of distance - goal that the loss squares."""
+    error = distance - goal
     if (kind == SIMILAR and error < 0) or (kind == DISSIMILAR and error > 0):
         return 0.0
     return error
 
 
-@part
-def pair_step(distance: float, target: float, eta: float) -> tuple[float, float]:
-    """Minimise D(A', A) + eta/2 (d' - target)^2. Return d'/d and the minimum.
+@inline
+def pair_step(distance: float, goal: float, eta: float) -> tuple[float, float]:
+    """Minimise D(A', A) + eta/2 (d' - goal)^2. Return d'/d and the minimum.
 
     Each branch of the root is free of cancellation; the textbook formula is not.
     """
-    b = 1 - eta * target * distance
+    b = 1 - eta * goal * distance
     r = math.hypot(b, 2 * math.sqrt(eta) * distance)
     rho = 2 / (b + r) if b >= 0 else (r - b) / (2 * eta * distance * distance)
-    error = rho * distance - target
+    error = rho * distance - goal
     return rho, rho - 1 - math.log(rho) + 0.5 * eta * error * error
 
 
-@part
+@inline
 def hinge_step(
     a: float, b: float, gram: float, margin: float, eta: float
 ) -> tuple[float, float, float, float]:
@@ -55,7 +55,7 @@ def hinge_step(
     return 1 / (1 + theta * a), (1 + theta * a) / determinant, move, theta
 
 
-@part
+@inline
 def diagonal_step(
     images: Floats, margin: float, most: float, softness: float, scale: Floats
 ) -> float:

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Callable
 
-from .jit import kernel, part
-from .lanes import (
+from .numba_ext.jit import inline, kernel
+from .numba_ext.simd import (
     FEW,
     LANES,
     PAIRED,
@@ -17,13 +17,13 @@ from .lanes import (
     store,
     total,
 )
-from .state import ABSENT_AFTER, DIAGONAL, LOW_RANK, Floats, Metric
+from .state import DIAGONAL, LOW_RANK, Floats
 
 TINY = 1e-280  # a squared length below this has no direction that can be trusted
 _load_few, _splat_few = loader(FEW), splatter(FEW)
 
 
-@part
+@inline
 def dot(a: Floats, b: Floats) -> float:
     """Return a . b, summed in an order that does not depend on the compiler."""
     n, k, result = len(a), 0, 0.0
@@ -42,27 +42,27 @@ def dot(a: Floats, b: Floats) -> float:
     return result + total(few)
 
 
-@part
+@inline
 def rounding_floor(point: Floats) -> float:
     """Return the squared distance from `point` that rounding in the window could account for."""
     return 1e-24 * dot(point, point) + 1e-250
 
 
-@part
+@inline
 def copy(source: Floats, out: Floats) -> None:
     """Copy a vector."""
     for k in range(len(source)):
         out[k] = source[k]
 
 
-@part
+@inline
 def clear(out: Floats) -> None:
     """Fill a vector with zeros."""
     for k in range(len(out)):
         out[k] = 0.0
 
 
-@part
+@inline
 def same_row(a: Floats, b: Floats) -> bool:
     """Tell whether two rows have the same values and the same gaps."""
     for k in range(len(a)):
@@ -71,23 +71,23 @@ def same_row(a: Floats, b: Floats) -> bool:
     return True
 
 
-@part
-def difference(a: Floats, b: Floats, centre: Floats, gain: Floats, out: Floats) -> None:
+@inline
+def difference(a: Floats, b: Floats, centre: Floats, inverse_scale: Floats, out: Floats) -> None:
     """Write the standardised a - b. A missing value stands at the centre."""
     for k in range(len(centre)):
         first = a[k] if a[k] == a[k] else centre[k]
         second = b[k] if b[k] == b[k] else centre[k]
-        out[k] = (first - second) * gain[k]
+        out[k] = (first - second) * inverse_scale[k]
 
 
 @kernel
-def standardise(rows: Floats, centre: Floats, gain: Floats, out: Floats) -> None:
+def standardise(rows: Floats, centre: Floats, inverse_scale: Floats, out: Floats) -> None:
     """Write each row's standardised difference from the centre."""
     for i in range(len(rows)):
-        difference(rows[i], centre, centre, gain, out[i])
+        difference(rows[i], centre, centre, inverse_scale, out[i])
 
 
-@part
+@inline
 def embed(geometry: int, factor: Floats, z: Floats, out: Floats) -> None:
     """Write L z."""
     if geometry == DIAGONAL:
@@ -98,7 +98,7 @@ def embed(geometry: int, factor: Floats, z: Floats, out: Floats) -> None:
             out[k] = dot(factor[k], z)
 
 
-@part
+@inline
 def gram(p: Floats, q: Floats) -> float:
     """Return |p|^2 |q|^2 - (p . q)^2 without cancellation."""
     a = dot(p, p)
@@ -111,7 +111,7 @@ def gram(p: Floats, q: Floats) -> float:
     return a * rest
 
 
-@part
+@inline
 def plan(
     geometry: int,
     differences: Floats,
@@ -146,7 +146,7 @@ def plan(
         shifts[1, k] *= second
 
 
-@part
+@inline
 def plan_scaling(scale: float, probes: Floats, shifts: Floats) -> None:
     """Write the step that multiplies L by `scale`."""
     for k in range(probes.shape[1]):
@@ -157,7 +157,7 @@ def plan_scaling(scale: float, probes: Floats, shifts: Floats) -> None:
 
 
 def _column_mover(count: int) -> Callable[..., None]:
-    """Make the part that applies a step to `count` columns of L, held in registers."""
+    """Make the function that applies a step to `count` columns of L, held in registers."""
     read, fill = loader(count), splatter(count)
 
     def move(is_full: bool, factor: Floats, probes: Floats, shifts: Floats, j: int) -> None:
@@ -174,14 +174,14 @@ def _column_mover(count: int) -> Callable[..., None]:
             values = multiply_add(fill(shifts[1, k]), t1, values)
             store(factor[k], j, multiply(fill(shifts[2, k]), values))
 
-    move.__qualname__ += str(count)
-    return part(move)
+    move.__qualname__ += str(count)  # its closure's names do not show the count
+    return inline(move)
 
 
 _move_many, _move_few, _move_one = map(_column_mover, (PAIRED, FEW, 1))
 
 
-@part
+@inline
 def move_factor(geometry: int, factor: Floats, probes: Floats, shifts: Floats) -> None:
     """Apply a step to L."""
     width, is_full = factor.shape[1], geometry != LOW_RANK
@@ -195,31 +195,3 @@ def move_factor(geometry: int, factor: Floats, probes: Floats, shifts: Floats) -
         _move_few(is_full, factor, probes, shifts, j)
     for j in range(width - width % FEW, width):
         _move_one(is_full, factor, probes, shifts, j)
-
-
-@part
-def is_absent(metric: Metric, column: int) -> bool:
-    """Tell whether a column's feature has stopped appearing."""
-    return metric.meta[0].rows - metric.last_seen[column] >= ABSENT_AFTER
-
-
-@part
-def observe(metric: Metric, rows: Floats) -> bool:
-    """Record rows for the scale estimates, or return False if those must be renewed first."""
-    meta = metric.meta[0]
-    stale = meta.rows + len(rows) > meta.next_calibration
-    for i in range(len(rows)):
-        for k in range(rows.shape[1]):
-            stale |= metric.flat[k] & (abs(rows[i, k] - metric.centre[k]) > 0)
-    if stale:
-        return False
-    for i in range(len(rows)):
-        meta.rows += 1
-        now = meta.rows
-        for k in range(rows.shape[1]):
-            if (rows[i, k] == rows[i, k]) & (rows[i, k] != metric.blank[k]):
-                metric.last_seen[k] = now
-        if now % meta.stride == 0:
-            copy(rows[i], metric.recent[meta.kept % len(metric.recent)])
-            meta.kept += 1
-    return True

@@ -1,4 +1,4 @@
-"""Choosing constraints from the window.
+"""Choosing a triplet from the neighbours of a stored sample.
 
 A mining pass gives each of a few neighbours a pull: negative if the anchor would be predicted
 better with that neighbour nearer, positive if with it farther. One neighbour of each sign makes
@@ -7,17 +7,14 @@ the triplet, and all of them together make the step on the feature weights.
 
 import math
 
-from .jit import part
+from .. import _tuning as tuning
+from .numba_ext.jit import inline
 from .random import Random, uniform
 from .search import offset_from, select, split
-from .state import MOST_MINED, Floats, Ints, Scratch, Window
-
-_PER_SIDE = 4
-_SOFTENING = 0.02  # share of the mean distance added to each, so that no one neighbour is all
-_LARGEST_GROWTH = 0.3
+from .state import Floats, Ints, Memory, Scratch
 
 
-@part
+@inline
 def _attend(distances: Floats, slots: Ints, floor: float, out: Floats) -> float:
     """Weigh neighbours by 1/d^4 and return the softening, or 0 if all coincide with the anchor."""
     mean = 0.0
@@ -27,27 +24,29 @@ def _attend(distances: Floats, slots: Ints, floor: float, out: Floats) -> float:
         return 0.0
     mass = 0.0
     for i in range(len(slots)):
-        closeness = 1 / (distances[slots[i]] / mean + _SOFTENING)
+        closeness = 1 / (distances[slots[i]] / mean + tuning.SOFTENING)
         out[i] = closeness * closeness
         mass += out[i]
     for i in range(len(slots)):
         out[i] /= mass
-    return _SOFTENING * mean
+    return tuning.SOFTENING * mean
 
 
-@part
+@inline
 def mine_classes(
-    window: Window, scratch: Scratch, random: Random, anchor: int, floor: float
+    memory: Memory, scratch: Scratch, random: Random, anchor: int, floor: float
 ) -> tuple[int, int, int, float]:
     """Pull on the nearest of the anchor's class and of the others.
 
-    Return the number of pulls, the target's and the impostor's slots, and the triplet's weight.
+    Return the number of pulls, the positive's and the impostor's slots, and the triplet's weight.
     """
-    count, mined, pulls = window.meta[0].count, scratch.mined, scratch.pulls
-    split(scratch.distances, count, window.targets, window.targets[anchor], scratch.masked)
-    friends = select(scratch.masked[0], count, window.stamps, scratch.lanes, mined[:_PER_SIDE])
-    rest = mined[friends : friends + _PER_SIDE]
-    found = friends + select(scratch.masked[1], count, window.stamps, scratch.lanes, rest)
+    count, mined, pulls = memory.meta[0].count, scratch.mined, scratch.pulls
+    split(scratch.distances, count, memory.targets, memory.targets[anchor], scratch.masked)
+    friends = select(
+        scratch.masked[0], count, memory.stamps, scratch.lanes, mined[: tuning.MINED_PER_SIDE]
+    )
+    rest = mined[friends : friends + tuning.MINED_PER_SIDE]
+    found = friends + select(scratch.masked[1], count, memory.stamps, scratch.lanes, rest)
     if friends == 0 or found == friends:
         return 0, 0, 0, 0.0
     softening = _attend(scratch.distances, mined[:found], floor, pulls)
@@ -65,41 +64,43 @@ def mine_classes(
     return found, mined[int(uniform(random) * min(friends, 2))], mined[friends], 1.0
 
 
-@part
+@inline
 def mine_continuous(
-    window: Window, scratch: Scratch, random: Random, anchor: int, floor: float
+    memory: Memory, scratch: Scratch, random: Random, anchor: int, floor: float
 ) -> tuple[int, int, int, float]:
     """Pull on the nearest points by the gradient of their weighted mean's absolute error.
 
     Return the same as `mine_classes`.
     """
-    count, mined, pulls = window.meta[0].count, scratch.mined, scratch.pulls
-    found = select(scratch.distances, count, window.stamps, scratch.lanes, mined[:MOST_MINED])
+    count, mined, pulls = memory.meta[0].count, scratch.mined, scratch.pulls
+    found = select(
+        scratch.distances, count, memory.stamps, scratch.lanes, mined[: tuning.MOST_MINED]
+    )
     softening = _attend(scratch.distances, mined[:found], floor, pulls)
     bias = miss = spread = 0.0
     for i in range(found):
-        gap = window.targets[mined[i]] - window.targets[anchor]
+        gap = memory.targets[mined[i]] - memory.targets[anchor]
         bias += pulls[i] * gap
         miss += pulls[i] * abs(gap)
         spread += abs(gap) / found
     if softening == 0 or spread == 0 or found < 2:
         return 0, 0, 0, 0.0
-    target = impostor = 0
+    positive = impostor = 0
     lowest = highest = weight = 0.0
     for i in range(found):
-        gap = window.targets[mined[i]] - window.targets[anchor]
+        gap = memory.targets[mined[i]] - memory.targets[anchor]
         alone = pulls[i] * (abs(gap) - miss) / spread
         jointly = pulls[i] * (gap - bias) * (1 if bias > 0 else -1) / spread
         if alone < lowest:
-            lowest, target = alone, i
+            lowest, positive = alone, i
         if alone > highest:
             highest, impostor = alone, i
         weight += abs(alone)
         pulls[i] = (0.5 * alone + jointly) / (scratch.distances[mined[i]] + softening)
-    return found, mined[target], mined[impostor], 0.5 * min(weight, 1.0)
+    return found, mined[positive], mined[impostor], 0.5 * min(weight, 1.0)
 
 
-@part
+@inline
 def feature_growth(blocks: Floats, scratch: Scratch, found: int, rate: float) -> None:
     """Turn the pulls into a change of the logarithm of each embedded coordinate's scale."""
     growth, gap = scratch.growth, scratch.wide
@@ -111,4 +112,4 @@ def feature_growth(blocks: Floats, scratch: Scratch, found: int, rate: float) ->
         for k in range(len(growth)):
             growth[k] += pull * gap[k] * gap[k]
     for k in range(len(growth)):
-        growth[k] = max(-_LARGEST_GROWTH, min(growth[k], _LARGEST_GROWTH))
+        growth[k] = max(-tuning.LARGEST_GROWTH, min(growth[k], tuning.LARGEST_GROWTH))

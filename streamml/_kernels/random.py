@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from .jit import kernel, part
+from .numba_ext.jit import inline, kernel
 from .state import Floats, Ints
 
 Random = NDArray[np.uint64]
@@ -16,7 +16,7 @@ def seeded(seed: int) -> Random:
     return np.random.SeedSequence(seed).generate_state(1, np.uint64).astype(np.uint64)
 
 
-@part
+@inline
 def uniform(random: Random) -> float:
     """Draw from [0, 1)."""
     random[0] += np.uint64(0x9E3779B97F4A7C15)
@@ -39,7 +39,7 @@ def integers(random: Random, stop: int, count: int) -> Ints:
     return out
 
 
-@part
+@inline
 def fill_normal(random: Random, out: Floats) -> None:
     """Fill `out` with standard normal values, by the polar method."""
     k = 0

@@ -2,8 +2,8 @@
 
 import math
 
-from .jit import part
-from .lanes import (
+from .numba_ext.jit import inline
+from .numba_ext.simd import (
     HALF,
     LANES,
     PAIRED,
@@ -22,17 +22,17 @@ from .lanes import (
     total,
     where_equal,
 )
-from .state import FULL, JOURNAL, LOW_RANK, Floats, Ints, Metric, Scratch, State
+from .state import FULL, JOURNAL, LOW_RANK, Floats, Ints, Metric, State
 
 _LARGEST = 1.7e308
 _load_paired, _splat_paired = loader(PAIRED), splatter(PAIRED)
 _load_half, _splat_half = loader(HALF), splatter(HALF)  # a sum's order is the same everywhere
 
 
-@part
+@inline
 def scan(
     metric: Metric,
-    scratch: Scratch,
+    lanes: Floats,
     blocks: Floats,
     rows: Floats,
     behind: int,
@@ -48,7 +48,7 @@ def scan(
     used = (len(rows) + LANES - 1) // LANES
     for block in range(used):
         for version in range(meta.version - behind, meta.version):
-            _follow(metric, scratch, blocks, rows, block, version % JOURNAL)
+            _follow(metric, lanes, blocks, rows, block, version % JOURNAL)
         for lane in range(0, LANES, PAIRED):
             first, sums = block * size * LANES + lane, _splat_paired(0.0)
             for k in range(size):
@@ -59,13 +59,13 @@ def scan(
         out[slot] = math.inf
 
 
-@part
+@inline
 def _follow(
-    metric: Metric, scratch: Scratch, blocks: Floats, rows: Floats, block: int, step: int
+    metric: Metric, lanes: Floats, blocks: Floats, rows: Floats, block: int, step: int
 ) -> None:
     """Apply a step of the journal (see metric.plan) to one block."""
     geometry, size = metric.meta[0].geometry, blocks.shape[1]
-    probes, shifts, lanes = metric.probes[step], metric.shifts[step], scratch.lanes
+    probes, shifts = metric.probes[step], metric.shifts[step]
     if geometry == LOW_RANK:
         store(lanes, 0, splat(0.0))
         store(lanes, LANES, splat(0.0))
@@ -88,35 +88,35 @@ def _follow(
             store(blocks, first + k * LANES, multiply(values, _splat_paired(shifts[2, k])))
 
 
-@part
+@inline
 def _probe(metric: Metric, probes: Floats, row: Floats) -> tuple[float, float]:
     """Return probes @ z for a raw row. It never stores z: at low rank, this is the hot loop."""
-    width, centre, gain = len(row), metric.centre, metric.gain
+    width, centre, inverse_scale = len(row), metric.scaler.centre, metric.scaler.inverse_scale
     whole = width - width % HALF
     t0 = t1 = zero = _splat_half(0.0)
     for k in range(0, whole, HALF):
         gap = subtract(_load_half(row, k), _load_half(centre, k))
-        z = multiply(where_equal(gap, gap, gap, zero), _load_half(gain, k))
+        z = multiply(where_equal(gap, gap, gap, zero), _load_half(inverse_scale, k))
         t0 = multiply_add(z, _load_half(probes, k), t0)
         t1 = multiply_add(z, _load_half(probes, width + k), t1)
     first, second = total(t0), total(t1)
     for k in range(whole, width):
-        value = (row[k] - centre[k]) * gain[k] if row[k] == row[k] else 0.0
+        value = (row[k] - centre[k]) * inverse_scale[k] if row[k] == row[k] else 0.0
         first += value * probes[0, k]
         second += value * probes[1, k]
     return first, second
 
 
-@part
-def scan_window(state: State) -> None:
+@inline
+def scan_memory(state: State) -> None:
     """Bring the window up to date, and measure it from the scratch's point."""
-    window, scratch, meta = state.window, state.scratch, state.window.meta[0]
-    rows = window.rows[: meta.count]
-    scan(state.metric, scratch, window.blocks, rows, meta.behind, scratch.point, scratch.distances)
+    memory, scratch, meta = state.memory, state.scratch, state.memory.meta[0]
+    rows, out = memory.rows[: meta.count], scratch.distances
+    scan(state.metric, scratch.lanes, memory.blocks, rows, meta.behind, scratch.point, out)
     meta.behind = 0
 
 
-@part
+@inline
 def select(distances: Floats, count: int, stamps: Ints, lanes: Floats, out: Ints) -> int:
     """Fill `out` with the nearest slots, later stamps first among ties; return how many.
 
@@ -156,7 +156,7 @@ def select(distances: Floats, count: int, stamps: Ints, lanes: Floats, out: Ints
     return found
 
 
-@part
+@inline
 def split(distances: Floats, count: int, targets: Floats, label: float, out: Floats) -> None:
     """Copy the distances of one class to out[0] and the rest to out[1], with infinite gaps."""
     wanted, far = splat(label), splat(math.inf)
@@ -166,14 +166,14 @@ def split(distances: Floats, count: int, targets: Floats, label: float, out: Flo
         store(out[1], start, where_equal(labels, wanted, far, values))
 
 
-@part
+@inline
 def put(blocks: Floats, slot: int, point: Floats) -> None:
     """Store an embedded point."""
     for k in range(blocks.shape[1]):
         blocks[slot // LANES, k, slot % LANES] = point[k]
 
 
-@part
+@inline
 def offset_from(blocks: Floats, slot: int, point: Floats, out: Floats) -> None:
     """Write `point` minus a stored point."""
     for k in range(blocks.shape[1]):

@@ -19,16 +19,13 @@ FULL, LOW_RANK, DIAGONAL = range(3)
 SIMILAR, DISSIMILAR, EXACT, TRIPLET, MINED, OBSERVED = range(6)
 # How neighbours' votes are weighted.
 UNIFORM, INVERSE_DISTANCE, ADAPTIVE = range(3)
-# Work that a kernel hands back to Python, as bit flags.
-CALIBRATE, TICK, REFRESH, FOLD, PROJECT = 1, 2, 4, 8, 16
+# Work that a kernel hands back to Python, as bit flags. WATCH and TICK come together.
+RESCALE, TICK, REFRESH, FOLD, PROJECT, WATCH = 1, 2, 4, 8, 16, 32
 
 TICK_EVERY = 64  # labelled samples between two TICKs
 FOLD_EVERY = 1024  # logged rounds between two FOLDs
-YOUTH = 1000  # samples for which a metric is young, from the start or from concept drift
-ABSENT_AFTER = 32  # rows without a feature, after which its weight is left as it is
 JOURNAL = 16  # steps that the metric remembers, for stores that catch up later
-VOTE_RULES = 9
-MOST_MINED = 16  # neighbours that one mining pass looks at
+WEIGHTINGS = 9  # among which the adaptive vote chooses
 
 
 def _record(ints: str = "", floats: str = "") -> np.dtype[np.void]:
@@ -37,21 +34,37 @@ def _record(ints: str = "", floats: str = "") -> np.dtype[np.void]:
 
 
 SETTINGS = _record(
-    "adaptive continuous hindsight identity_prior vote refresh_every",
+    "adaptive identity_prior",
     "similar_rate dissimilar_rate exact_rate triplet_rate mined_rate diagonal_rate "
     "mined_ratio near far",
 )
-METRIC = _record("geometry version rows kept stride next_calibration", "level near far typical")
-WINDOW = _record("size count head samples age behind", "replays target_mean target_spread")
+SCALER = _record("rows kept stride next_estimate")
+METRIC = _record("geometry version age", "level near far typical")
+MEMORY = _record("size count head samples behind")
+TARGETS = _record("continuous", "mean spread")
+VOTE = _record("weighting")
+MINER = _record("", "replays")
 UNIT = _record("count", "log_mean value")
-ACCOUNTS = _record(
+LEDGER = _record(
     "rounds start has_triplets all_exact folded history_count history_stride",
     "loss capped_loss covered_capped_loss prior_loss moves eta r2",
 )
 ROUND = _record("kind", "margin weight loss")
-BUFFER = _record("count head seen inert instances pending", "variance kl_weight")
+BUFFER = _record("count head seen inert instances pending refresh_every", "variance kl_weight")
 ENTRY = _record("kind instance", "margin weight ratio rate unit alpha dual_sum")
 ASKED = _record("version samples found", "prediction")
+
+
+class Scaler(NamedTuple):
+    """The centre and scale of each column, and the rows that they are estimated from."""
+
+    meta: Records  # SCALER
+    centre: Floats  # (d,), also what stands in for a missing value
+    inverse_scale: Floats  # (d,)
+    is_constant: NDArray[np.bool_]  # (d,), columns that have shown one value only
+    blank: Floats  # (d,), the value that does not count as a sighting: 0 for a category, else NaN
+    last_seen: Ints  # (d,)
+    recent: Floats  # (m, d), a ring
 
 
 class Metric(NamedTuple):
@@ -60,36 +73,36 @@ class Metric(NamedTuple):
     meta: Records  # METRIC
     factor: Floats  # (r, d), or (1, d) if diagonal
     prior: Floats  # like factor
-    centre: Floats  # (d,), also what stands in for a missing value
-    gain: Floats  # (d,), one over the scale
-    flat: NDArray[np.bool_]  # (d,), columns that have shown one value only
-    blank: Floats  # (d,), the value that does not count as a sighting: 0 for a category, else NaN
-    last_seen: Ints  # (d,)
-    recent: Floats  # (m, d), a ring of rows from which to estimate scales
     probes: Floats  # (JOURNAL, 2, d): step number v is held at v % JOURNAL; see metric.plan
     shifts: Floats  # (JOURNAL, 3, r)
+    scaler: Scaler
 
 
-class Window(NamedTuple):
+class Memory(NamedTuple):
     """A ring of labelled rows, and their embeddings in blocks of LANES points."""
 
-    meta: Records  # WINDOW
+    meta: Records  # MEMORY
     rows: Floats  # (capacity, d)
     blocks: Floats  # (capacity / LANES, r, LANES)
     targets: Floats  # (capacity,), class codes or continuous values
     weights: Floats  # (capacity,)
     stamps: Ints  # (capacity,), arrival numbers
-    scores: Floats  # (VOTE_RULES,), discounted hits of each voting rule
-    errors: Floats  # (TICK_EVERY,), errors of the latest predictions, in [0, 1]
 
 
-class Accounts(NamedTuple):
+class Vote(NamedTuple):
+    """How neighbours are weighted."""
+
+    meta: Records  # VOTE
+    scores: Floats  # (WEIGHTINGS,), discounted hits of each weighting
+
+
+class Ledger(NamedTuple):
     """Online ITML's sums for its regret report."""
 
-    meta: Records  # ACCOUNTS
+    meta: Records  # LEDGER
     origin: Floats  # the factor before the first round that the proof covers
     history: Floats  # (n, 4): round, loss, capped loss, certificate
-    rounds: Records  # (m,) ROUND, a ring kept for hindsight
+    rounds: Records  # (m,) ROUND, a ring kept for hindsight; empty without it
     differences: Floats  # (m, 2, d), in the user's units
 
 
@@ -124,13 +137,18 @@ class Scratch(NamedTuple):
 
 
 class State(NamedTuple):
-    """What both learners have. Each passes its `Accounts` or its `Buffer` beside it."""
+    """What both learners have. The update rule's `Ledger` or `Buffer` is passed beside it."""
 
     settings: Records  # SETTINGS
     random: NDArray[np.uint64]  # (1,)
-    units: Records  # (4,) UNIT; see posing.py
+    owed: Ints  # (1,), the flags of the work that Python has yet to do
+    units: Records  # (4,) UNIT; see constraints.py
     metric: Metric
-    window: Window
+    memory: Memory
+    targets: Records  # TARGETS
+    vote: Vote
+    errors: Floats  # (TICK_EVERY,), of the latest predictions, in [0, 1]
+    miner: Records  # MINER
     scratch: Scratch
 
 

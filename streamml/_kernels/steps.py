@@ -1,35 +1,33 @@
 """Planning a step in the metric's journal, and applying it."""
 
-from .jit import part
+from .. import _tuning as tuning
 from .logdet import diagonal_step, hinge_step, pair_step
 from .metric import dot, gram, move_factor, plan, plan_scaling
-from .search import scan_window
+from .numba_ext.jit import inline
+from .search import scan_memory
 from .state import DIAGONAL, JOURNAL, LOW_RANK, Floats, Metric, State
 
-_NEGLIGIBLE_GROWTH = 1e-3
-_MOST_BEHIND = 4  # steps; it limits the work that one prediction can inherit
 
-
-@part
+@inline
 def planned(metric: Metric) -> tuple[Floats, Floats]:
     """Return the probes and shifts of the next step."""
     slot = metric.meta[0].version % JOURNAL
     return metric.probes[slot], metric.shifts[slot]
 
 
-@part
+@inline
 def commit(state: State) -> None:
     """Apply the planned step to the factor. The window follows during its next scan."""
-    metric, window = state.metric, state.window.meta[0]
+    metric, memory = state.metric, state.memory.meta[0]
     probes, shifts = planned(metric)
     move_factor(metric.meta[0].geometry, metric.factor, probes, shifts)
     metric.meta[0].version += 1
-    window.behind += window.count > 0
-    if window.behind >= _MOST_BEHIND:
-        scan_window(state)
+    memory.behind += memory.count > 0
+    if memory.behind >= tuning.MOST_BEHIND:
+        scan_memory(state)
 
 
-@part
+@inline
 def plan_hinge(
     metric: Metric, differences: Floats, images: Floats, margin: float, eta: float
 ) -> float:
@@ -44,23 +42,23 @@ def plan_hinge(
     return move
 
 
-@part
+@inline
 def plan_pair(
     metric: Metric, differences: Floats, images: Floats, distance: float, margin: float, eta: float
 ) -> float:
     """Plan the step on a pair's squared loss, and return the step's minimum."""
-    geometry, target = metric.meta[0].geometry, abs(margin)
+    geometry, goal = metric.meta[0].geometry, abs(margin)
     probes, shifts = planned(metric)
     if geometry == DIAGONAL:
         plan_scaling(1.0, probes, shifts)
-        return diagonal_step(images, margin, eta * abs(distance - target), 1 / eta, shifts[2])
-    rho, move = pair_step(distance, target, eta)
-    rho_p, rho_q = (rho, 1.0) if distance > target else (1.0, rho)
+        return diagonal_step(images, margin, eta * abs(distance - goal), 1 / eta, shifts[2])
+    rho, move = pair_step(distance, goal, eta)
+    rho_p, rho_q = (rho, 1.0) if distance > goal else (1.0, rho)
     plan(geometry, differences, images, rho_p, rho_q, probes, shifts)
     return move
 
 
-@part
+@inline
 def plan_growth(
     metric: Metric, growth: Floats, differences: Floats, moves: bool, log_determinant: float
 ) -> bool:
@@ -78,7 +76,7 @@ def plan_growth(
         largest = max(largest, abs(growth[k]))
         active += not aligned or (differences[0, k] != 0) | (differences[1, k] != 0)
     if not moves:
-        if largest < _NEGLIGIBLE_GROWTH:
+        if largest < tuning.NEGLIGIBLE_GROWTH:
             return False
         plan_scaling(1.0, probes, shifts)
     excess = max(-1.0, min(excess / max(active, 1), 1.0))

@@ -2,9 +2,9 @@
 
 import math
 
-from .jit import kernel
 from .logdet import hinge_step
 from .metric import TINY, clear, copy, dot, embed, gram, move_factor, plan
+from .numba_ext.jit import kernel
 from .state import FULL, Floats
 
 

@@ -12,12 +12,23 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .. import _features, _options
+from .._base import checks
+from .._base.checks import LARGEST
+from .._base.options import MOST_FULL
+from .._input import reader
 from .._kernels.state import Floats, Ints
-from .._projection import Projection
-from .._values import LARGEST
+from .._metric.projection import Projection
+from .._persistence.upgrade import VERSION, upgraded
 
 _F = TypeVar("_F", bound=Callable[..., Any])
+# The private results of a fit, by their keys in a pickle.
+_LEARNED = {
+    "outputs": "_n_features_out",
+    "support": "_support",
+    "basis": "_basis",
+    "factor": "_factor",
+    "gaussians": "_gaussians",
+}
 
 
 def all_or_nothing(fit: _F) -> _F:
@@ -42,17 +53,28 @@ class Solver(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator): 
     max_iter: int
     tol: float
     verbose: bool
-    _MOST_FEATURES = _options.MOST_FULL
+    _MOST_FEATURES = MOST_FULL
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         return tags
 
+    def __getstate__(self) -> dict[str, Any]:
+        attributes = dict(super().__getstate__())
+        names = _LEARNED.items()
+        learned = {key: attributes.pop(name) for key, name in names if name in attributes}
+        return {"format_version": VERSION, "attributes": attributes, "learned": learned}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = upgraded("offline solver", state)
+        learned = {_LEARNED[key]: value for key, value in state["learned"].items()}
+        super().__setstate__(state["attributes"] | learned)
+
     def _check_options(self) -> None:
-        _options.flag("standardize", self.standardize)
-        _options.integer("max_iter", self.max_iter)
-        _options.real("tol", self.tol, 0)
+        checks.flag("standardize", self.standardize)
+        checks.integer("max_iter", self.max_iter)
+        checks.real("tol", self.tol, 0)
 
     def _labelled(self, X: Any, y: Any) -> tuple[Floats, Ints]:
         """Read labelled rows; return them standardised, and their class codes."""
@@ -71,7 +93,7 @@ class Solver(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator): 
             validate_data(self, X, dtype=float, reset=i == 0)
             for i, X in enumerate(members.values())
         ]
-        _features.same_length(**dict(zip(members, arrays, strict=True)))
+        reader.same_length(**dict(zip(members, arrays, strict=True)))
         rows, places = np.unique(np.vstack(arrays), axis=0, return_inverse=True)
         return self._fit_scale(rows), places.reshape(len(arrays), -1).T
 

@@ -2,14 +2,15 @@
 
 import numpy as np
 
-from .. import _disturbances, _geometry
 from .._kernels import random
 from .._kernels.state import Floats
+from .._metric import geometry
+from .._rules.drift.gaussians import project, stochastic_step
 from ._objective import Objective
 
 
 def _projected(matrix: Floats) -> Floats:
-    return _geometry.compose(*_disturbances.project(matrix))
+    return geometry.compose(*project(matrix))
 
 
 class Accelerated:
@@ -65,7 +66,7 @@ class Stochastic:
             p -= objective.gaussians.sample(
                 objective.dual_sums[triplets.targets[picks]], self._random
             )
-            stepped, self._gradient_mass = _disturbances.stochastic_step(
+            stepped, self._gradient_mass = stochastic_step(
                 self._matrix, p, q, 1.0, 1.0, strength, strength / self._steps, self._gradient_mass
             )
             self._matrix = _projected(stepped)

@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 from scipy import sparse
 
-from .. import _geometry
-from .._disturbances import Gaussians
 from .._kernels.state import Floats, Ints
+from .._metric import geometry
+from .._rules.drift.gaussians import Gaussians
 
 SHARPNESS = 5.0  # of the smoothed hinge
 
@@ -68,6 +68,6 @@ class Objective:
         def gradient() -> Floats:
             slopes = self.loss_weight * np.where(excess > 0, 1, small) / (1 + small)
             along = np.bincount(triplets.targets, slopes, len(expansions)) @ self._variances
-            return matrix - triplets.gaps_gradient(slopes) + _geometry.compose(along, basis.T)
+            return matrix - triplets.gaps_gradient(slopes) + geometry.compose(along, basis.T)
 
         return float(np.sum(matrix**2) / 2 + self.loss_weight * loss), gradient

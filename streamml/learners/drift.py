@@ -3,9 +3,9 @@
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from .._kernels.state import Floats
+from .._rules.base import Context
+from .._rules.drift.rule import DRIFTRule
 from .base import Learner
 
 
@@ -23,7 +23,7 @@ class Instance(NamedTuple):
     covariance: Floats
 
 
-class OnlineDRIFT(Learner):
+class OnlineDRIFT(Learner, saved_as="OnlineDRIFT"):
     """Learns a Mahalanobis distance that holds up when target neighbours are disturbed.
 
     DRIFT is the method's name, and has nothing to do with concept drift. Each target neighbour in
@@ -52,7 +52,7 @@ class OnlineDRIFT(Learner):
         (True, (18, 18))
     """
 
-    _IS_DRIFT = True
+    _RULE = DRIFTRule
     _MUTABLE = Learner._MUTABLE | {"disturbance", "kl_weight", "loss_weight", "refresh_every"}
 
     def __init__(
@@ -84,23 +84,20 @@ class OnlineDRIFT(Learner):
     @property
     def n_constraints(self) -> int:
         """The number of constraints so far, those that could teach nothing included."""
-        meta = self._stream.buffer.meta[0]
-        return int(meta["seen"] + meta["inert"])
+        return self._engine.ask_rule(lambda rule, _: rule.n_constraints)
 
     def instances(self) -> list[Instance]:
         """Return the buffered target neighbours in order of arrival, as of the last alpha-step."""
-        stream = self._stream
-        with stream.lock:
-            buffer, scale = stream.buffer, 1 / stream.metric.gain
-            ids, slots = np.unique(buffer.entries["instance"][: len(buffer)], return_index=True)
-            slots = slots[ids >= 0]
+
+        def describe(rule: DRIFTRule, context: Context) -> list[Instance]:
+            (points, dual_sums), scale = rule.instances(), 1 / context.scaler.inverse_scale
             return [
                 Instance(
-                    stream.schema.cells(point),
+                    self._engine.decode(point),
                     dual_sum,
-                    buffer.gaussians.covariance(dual_sum) * scale * scale[:, None],
+                    rule.gaussians.covariance(dual_sum) * scale * scale[:, None],
                 )
-                for point, dual_sum in zip(
-                    buffer.points[slots], buffer.entries["dual_sum"][slots].tolist(), strict=True
-                )
+                for point, dual_sum in zip(points, dual_sums.tolist(), strict=True)
             ]
+
+        return self._engine.ask_rule(describe)

@@ -3,11 +3,13 @@
 from collections.abc import Hashable
 from typing import Any
 
-from .. import _regret
+from .._rules.itml import regret
+from .._rules.itml.regret import Regret
+from .._rules.itml.rule import ITMLRule
 from .base import Learner
 
 
-class OnlineITML(Learner):
+class OnlineITML(Learner, saved_as="OnlineITML"):
     """Learns a Mahalanobis distance by rank-one LogDet updates, and tracks its regret.
 
     Args:
@@ -50,7 +52,7 @@ class OnlineITML(Learner):
         (400, True)
     """
 
-    _IS_DRIFT = False
+    _RULE = ITMLRule
 
     def __init__(
         self,
@@ -74,12 +76,11 @@ class OnlineITML(Learner):
     ) -> None:
         self._start(locals())
 
-    def regret(self, comparator: Any = None) -> _regret.Regret:
+    def regret(self, comparator: Any = None) -> Regret:
         """Report the loss so far, and the bounds on it that apply.
 
         Args:
             comparator: A fixed matrix to compare with, in the order and units of `matrix`. Its
                 loss is known only with `hindsight=True`.
         """
-        with self._stream.lock:
-            return _regret.report(self._stream, comparator)
+        return self._engine.ask_rule(lambda rule, at: regret.report(rule.ledger, at, comparator))

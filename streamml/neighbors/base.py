@@ -4,13 +4,9 @@ import abc
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from .. import _features, _options
-from .._core import Role
-from .._host import Host
-from .._kernels.state import Floats
-from .._stream import Stream
+from .._base import checks
+from .._prediction.votes import NeighborSpec
+from ..learners.model import LearnerModel
 
 
 class Neighbor(NamedTuple):
@@ -31,83 +27,41 @@ class Neighbor(NamedTuple):
     age: int
 
 
-class KNN(Host):
+class KNN(LearnerModel):
     """Predicts from the window that its learner mines."""
 
-    _MUTABLE = Host._MUTABLE | {"n_neighbors", "window_size", "weighted"}
-    _role: Role
+    _MUTABLE = LearnerModel._MUTABLE | {"n_neighbors", "window_size", "weighted"}
+    _OWN = LearnerModel._OWN | {"_spec"}
+    _spec: NeighborSpec
 
     @abc.abstractmethod
-    def _voting(self, options: dict[str, Any]) -> tuple[str, int]:
-        """Check the subclass's own options; return the kind of targets and of vote."""
-
-    @abc.abstractmethod
-    def _predict(self, stream: Stream, row: Floats) -> Any:
-        """Predict from a row's columns."""
+    def _voting(self, options: dict[str, Any]) -> tuple[str, str]:
+        """Check the subclass's own options; return the kind of targets and the weighting."""
 
     def _configure(self, options: dict[str, Any]) -> None:
-        _options.integer("n_neighbors", options["n_neighbors"])
-        _options.integer("window_size", options["window_size"])
-        _options.flag("weighted", options["weighted"])
-        targets, vote = self._voting(options)
-        self._role = Role(targets, int(options["window_size"]), int(options["n_neighbors"]), vote)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return self._options()
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self._start(**state)
-
-    def _ready(self, stream: Stream) -> Stream:
-        """Make sure that a window filled under other settings is searched under ours."""
-        if stream.role != self._role and len(stream.window):
-            stream.take_role(self._role)
-        return stream
+        checks.integer("n_neighbors", options["n_neighbors"])
+        checks.integer("window_size", options["window_size"])
+        checks.flag("weighted", options["weighted"])
+        targets, weighting = self._voting(options)
+        sizes = int(options["window_size"]), int(options["n_neighbors"])
+        self._spec = NeighborSpec(targets, *sizes, weighting)
 
     def learn_one(self, x: Any, y: Any, w: float = 1.0) -> None:
         """Store a sample and learn from it. `w` weighs both its updates and its later votes."""
-        stream = self.learner._stream
-        with stream.lock:
-            stream.learn_sample(x, y, w, self._role)
+        self._engine.learn_sample(x, y, w, self._spec)
 
     def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
         """Learn from samples, with the same result as one at a time."""
-        stream = self.learner._stream
-        with stream.lock:
-            stream.learn_samples(X, y, w, self._role)
+        self._engine.learn_samples(X, y, w, self._spec)
 
+    @abc.abstractmethod
     def predict_one(self, x: Any, **kwargs: Any) -> Any:
-        """Predict a row's target. Before any learning: None for a class, 0.0 for a number."""
-        stream = self.learner._stream
-        with stream.lock:
-            if stream.role is not self._role:
-                self._ready(stream)
-            return self._predict(stream, stream.query(x))
-
-    def predict_many(self, X: Any) -> Any:
-        """Predict each row's target: a series for a frame, else an array."""
-        stream = self.learner._stream
-        with stream.lock:
-            rows = self._ready(stream).queries(X)
-            return _features.series_like(X, [self._predict(stream, row) for row in rows])
+        """Predict a row's target."""
 
     def neighbors_one(self, x: Any) -> list[Neighbor]:
         """Return the samples that a prediction for `x` rests on, nearest first."""
-        stream = self.learner._stream
-        with stream.lock:
-            window, row = stream.window, self._ready(stream).query(x)
-            slots, shares = stream.votes(row)
-            distances = stream.metric.distances(row, window.rows[slots]) if len(slots) else row
-            return [
-                Neighbor(
-                    stream.schema.cells(window.rows[slot]),
-                    stream.targets.decode(window.targets[slot]),
-                    float(distances[i]),
-                    float(shares[i]),
-                    window.samples - int(window.stamps[slot]),
-                )
-                for i, slot in sorted(enumerate(slots), key=lambda pair: distances[pair[0]])
-            ]
+        voters = self._engine.voters(x, self._spec)
+        return [Neighbor(s.cells, s.target, s.distance, s.share, s.age) for s in voters]
 
     def debug_one(self, x: Any, decimals: int = 3) -> str:
         """Return a table of the neighbours of `x`, and of each feature's part in their distances.
@@ -117,15 +71,12 @@ class KNN(Host):
         """
         from river.utils.pretty import print_table
 
-        stream = self.learner._stream
-        with stream.lock:
+        with self._engine.lock:
             neighbors = self.neighbors_one(x)
             if not neighbors:
                 return "No samples have been learned yet."
-            schema, row = stream.schema, stream.query(x)
-            rows = np.array([schema.vector(neighbor.x) for neighbor in neighbors], float)
-            parts = [schema.by_feature(part) for part in stream.metric.parts(row, rows)]
-            values, prediction = schema.cells(row), self.predict_one(x)
+            values, parts = self._engine.explain(x, [neighbor.x for neighbor in neighbors])
+            prediction = self.predict_one(x)
         names = sorted(parts[0], key=lambda name: -sum(abs(part[name]) for part in parts))
 
         def cell(value: Any) -> str:

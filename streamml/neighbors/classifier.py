@@ -3,17 +3,15 @@
 from collections.abc import Hashable
 from typing import Any
 
-import numpy as np
 from river import base
 
-from .. import _features, _options
-from .._kernels.state import ADAPTIVE, INVERSE_DISTANCE, UNIFORM, Floats
-from .._stream import Stream
+from .._base import checks
+from .._input import frames
 from ..learners.base import Learner
 from .base import KNN
 
 
-class KNNClassifier(KNN, base.MiniBatchClassifier):
+class KNNClassifier(KNN, base.MiniBatchClassifier, saved_as="KNNClassifier"):
     """Classifies by the nearest recent samples, under a distance that it learns from them.
 
     Args:
@@ -55,37 +53,28 @@ class KNNClassifier(KNN, base.MiniBatchClassifier):
     def _multiclass(self) -> bool:
         return True
 
-    def _voting(self, options: dict[str, Any]) -> tuple[str, int]:
-        _options.flag("adaptive_vote", options["adaptive_vote"])
-        weighted = ADAPTIVE if options["adaptive_vote"] else INVERSE_DISTANCE
-        return "classes", weighted if options["weighted"] else UNIFORM
+    def _voting(self, options: dict[str, Any]) -> tuple[str, str]:
+        checks.flag("adaptive_vote", options["adaptive_vote"])
+        weighted = "adaptive" if options["adaptive_vote"] else "inverse_distance"
+        return "classes", weighted if options["weighted"] else "uniform"
 
-    def _predict(self, stream: Stream, row: Floats) -> Any:
-        code = stream.predict(stream.state, row)
-        return stream.targets.labels[int(code)] if code == code else None
+    def predict_one(self, x: Any, **kwargs: Any) -> Any:
+        """Predict a row's class, or return None before any learning."""
+        return self._engine.predict_one(x, self._spec)
 
-    @staticmethod
-    def _shares(stream: Stream, row: Floats) -> Floats:
-        slots, shares = stream.votes(row)
-        codes = stream.window.targets[slots].astype(int)
-        return np.minimum(np.bincount(codes, shares, len(stream.targets.labels)), 1.0)
+    def predict_many(self, X: Any) -> Any:
+        """Predict each row's class: a series for a frame, else an array."""
+        return frames.series_like(X, self._engine.predict_many(X, self._spec))
 
     def predict_proba_one(self, x: Any, **kwargs: Any) -> dict[Any, float]:
         """Return each known class's share of the vote."""
-        stream = self.learner._stream
-        with stream.lock:
-            shares = self._shares(stream, self._ready(stream).query(x))
-            return dict(zip(stream.targets.labels, shares.tolist(), strict=True))
+        return self._engine.class_shares_one(x, self._spec)
 
     def predict_proba_many(self, X: Any) -> Any:
         """Return the shares for each row, with a column for each of `classes`."""
-        stream = self.learner._stream
-        with stream.lock:
-            rows, labels = self._ready(stream).queries(X), stream.targets.labels
-            shares = np.array([self._shares(stream, row) for row in rows])
-            return _features.table_like(X, shares.reshape(len(rows), len(labels)), labels)
+        return self._engine.class_shares_many(X, self._spec)
 
     @property
     def classes(self) -> list[Hashable]:
         """The known classes. Those that left the window go once there are over 256 to spare."""
-        return list(self.learner._stream.targets.labels)
+        return self._engine.classes()

@@ -1,18 +1,18 @@
 """A search engine for River's own kNN."""
 
-import collections
 from collections.abc import Callable
 from typing import Any
 
 from river.neighbors.base import BaseNN
 
-from .. import _options
-from .._core import Role
-from .._host import Host
+from .._base import checks
+from .._base.component import require, require_distinct, require_keys
+from .._prediction.votes import NeighborSpec
 from ..learners.base import Learner
+from ..learners.model import LearnerModel
 
 
-class LearnedSearch(Host, BaseNN):
+class LearnedSearch(LearnerModel, BaseNN, saved_as="LearnedSearch"):
     """An `engine=` for River's `KNNClassifier` and `KNNRegressor` that learns its metric.
 
     River does not tell an engine which of the two it serves, so the learner's `targets` decides.
@@ -31,21 +31,29 @@ class LearnedSearch(Host, BaseNN):
         True
     """
 
+    _OWN = LearnerModel._OWN | {"_spec", "_items"}
+    window_size: int
+
     def __init__(self, learner: Learner | None = None, *, window_size: int = 1000) -> None:
         self._start(learner, window_size=window_size)
-        self._items: collections.deque[tuple[Any, Any]] = collections.deque(maxlen=window_size)
+        self._items: dict[int, tuple[Any, Any]] = {}  # as they were given, by their samples' stamps
 
     def _configure(self, options: dict[str, Any]) -> None:
-        _options.integer("window_size", options["window_size"])
-        self._role = Role(options["learner"].targets, int(options["window_size"]))
+        checks.integer("window_size", options["window_size"])
+        self._spec = NeighborSpec(options["learner"].targets, int(options["window_size"]))
 
-    def __getstate__(self) -> dict[str, Any]:
-        with self.learner._stream.lock:
-            return self._options() | {"items": list(self._items)}
+    def _learned(self) -> dict[str, Any]:
+        return {"stamps": list(self._items), "items": list(self._items.values())}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        LearnedSearch.__init__(self, state["learner"], window_size=state["window_size"])
-        self._items.extend(state["items"])
+    def _restore(self, learned: dict[str, Any]) -> None:
+        require_keys(learned, ("stamps", "items"), "the search engine")
+        stamps, items, seen = learned["stamps"], learned["items"], self._engine.samples_seen()
+        if stamps is None:  # format 1 knew only that they were the latest
+            stamps = list(range(seen - len(items), seen))
+        require_distinct(stamps, "the items' stamps")
+        require(all(type(s) is int and s < seen for s in stamps), "an item is from the future")
+        require(all(type(i) is tuple and len(i) == 2 for i in items), "an item is no pair")
+        self._items = dict(zip(stamps, items, strict=True))
 
     @property  # type: ignore[override]
     def dist_func(self) -> Callable[[Any, Any], float]:
@@ -58,32 +66,21 @@ class LearnedSearch(Host, BaseNN):
 
     def append(self, item: Any, **kwargs: Any) -> None:
         """Store an (x, y) pair and learn from it."""
-        stream = self.learner._stream
-        with stream.lock:
-            stream.learn_sample(item[0], item[1], 1.0, self._role)
-            self._items.append((dict(item[0]), item[1]))
+        given = dict(item[0]), item[1]
+        with self._engine.lock:
+            self._engine.learn_sample(item[0], item[1], 1.0, self._spec)
+            self._items[self._engine.samples_seen() - 1] = given
+            while len(self._items) > self.window_size:
+                del self._items[next(iter(self._items))]
 
     def search(self, item: Any, n_neighbors: int, **kwargs: Any) -> tuple[list[Any], list[float]]:
         """Return the pairs nearest to an (x, y) pair, and their distances."""
-        stream = self.learner._stream
-        with stream.lock:
-            row, window = stream.query(item[0]), stream.window
-            slots, distances = stream.nearest(row, n_neighbors)
-            ages = (window.samples - window.stamps[slots]).tolist()
-            # A learner that was trained beforehand brings samples that were never appended.
-            items = [
-                self._items[-age]
-                if age <= len(self._items)
-                else (
-                    stream.schema.cells(window.rows[slot]),
-                    stream.targets.decode(window.targets[slot]),
-                )
-                for slot, age in zip(slots, ages, strict=True)
-            ]
-            return items, distances.tolist()
+        with self._engine.lock:
+            found = self._engine.nearest(item[0], n_neighbors)
+            # A learner that is also taught directly has samples that were never appended.
+            items = [self._items.get(s.stamp) or (s.cells, s.target) for s in found]
+        return items, [sample.distance for sample in found]
 
     def refresh_targets(self) -> set[Any]:
         """Return the targets that are in the window."""
-        stream = self.learner._stream
-        with stream.lock:
-            return set(map(stream.targets.decode, stream.window.targets[: len(stream.window)]))
+        return self._engine.stored_targets()

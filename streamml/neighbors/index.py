@@ -5,14 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import _features, _options
-from .._features import Table
-from .._host import Host
-from .._kernels.state import OBSERVED, Floats
-from .._shelf import Shelf
-from .._stream import deferred_interrupt
-from .._values import is_gap, shown
+from .._base import checks
+from .._base.checks import shown
+from .._base.component import require, require_distinct, require_keys
+from .._input import reader
+from .._input.reader import Table
+from .._input.values import is_gap
+from .._kernels.state import Floats
+from .._memory.items import ItemStore
 from ..learners.base import Learner
+from ..learners.model import LearnerModel
 
 
 class Hit(NamedTuple):
@@ -48,7 +50,7 @@ def _detached(payload: Any) -> Any:
     return payload.copy() if type(payload) in (set, np.ndarray) else payload
 
 
-class Index(Host):
+class Index(LearnerModel, saved_as="Index"):
     """Holds items by id, and searches them exactly under a distance that feedback improves.
 
     Feedback never touches the items; they catch up during the next search. Items inform the
@@ -73,22 +75,31 @@ class Index(Host):
         'flat'
     """
 
+    _OWN = LearnerModel._OWN | {"_store", "_ids", "_slots", "_payloads"}
+
     def __init__(self, learner: Learner | None = None) -> None:
         self._start(learner)
-        self._shelf = Shelf()
+        self._store = ItemStore()
         self._ids: list[Hashable] = []
         self._slots: dict[Hashable, int] = {}
         self._payloads: dict[Hashable, Any] = {}
 
-    def __getstate__(self) -> dict[str, Any]:
-        with self.learner._stream.lock:
-            state = super().__getstate__()
-        return {name.lstrip("_"): value for name, value in state.items() if name != "_slots"}
+    def _learned(self) -> dict[str, Any]:
+        return {
+            "ids": list(self._ids),
+            "payloads": dict(self._payloads),
+            "items": self._store.saved(),
+        }
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self._start(state["learner"])
-        self._shelf, self._ids, self._payloads = state["shelf"], state["ids"], state["payloads"]
-        self._slots = {item_id: slot for slot, item_id in enumerate(self._ids)}
+    def _restore(self, learned: dict[str, Any]) -> None:
+        require_keys(learned, ("ids", "payloads", "items"), "the index")
+        ids, payloads = learned["ids"], learned["payloads"]
+        self._store.restore(learned["items"], {"d": len(self._engine.columns())})
+        require_distinct(ids, "the ids")
+        require(len(ids) == self._store.count, "the ids and the items differ in number")
+        require(type(payloads) is dict and payloads.keys() <= set(ids), "a payload has no item")
+        self._ids, self._payloads = list(ids), dict(payloads)
+        self._slots = {item_id: slot for slot, item_id in enumerate(ids)}
 
     def __len__(self) -> int:
         return len(self._ids)
@@ -104,37 +115,31 @@ class Index(Host):
 
     def add(self, id: Hashable, x: Any, payload: Any = None) -> None:
         """Add an item, or replace the one that has this id."""
-        stream = self.learner._stream
-        with stream.lock:
-            self._put([_checked_id(id)], Table([stream.reader().row(x)]), [payload])
+        with self._engine.lock:
+            self._put([_checked_id(id)], Table([self._engine.reader().row(x)]), [payload])
 
     def add_many(self, ids: Any, X: Any, payloads: Any = None) -> None:
         """Add or replace an item for each row of a frame, a 2-D array or a list of dicts."""
-        stream = self.learner._stream
-        with stream.lock:
-            table = stream.reader().table(X)
-            ids = _features.each(_checked_id, _features.sequence(ids, len(table), "ids"), "ids")
+        with self._engine.lock:
+            table = self._engine.reader().table(X)
+            ids = reader.each(_checked_id, reader.sequence(ids, len(table), "ids"), "ids")
             payloads = [None] * len(table) if payloads is None else payloads
-            self._put(ids, table, _features.sequence(payloads, len(table), "payloads"))
+            self._put(ids, table, reader.sequence(payloads, len(table), "payloads"))
 
     def _put(self, ids: list[Hashable], table: Table, payloads: Sequence[Any]) -> None:
         if not ids:
             return
-        stream, payloads = self.learner._stream, [_detached(payload) for payload in payloads]
-        stream.check_prior([table])
-        stream.keeps_columns = True
-        stream.learn_tables([table], np.tile([float(OBSERVED), 0.0, 1.0], (len(table), 1)))
-        with deferred_interrupt():
-            self._shelf.align(stream)
-            for item_id, payload in zip(ids, payloads, strict=True):
-                if item_id not in self._slots:
-                    self._slots[item_id] = len(self._ids)
-                    self._ids.append(item_id)
-                if payload is None:
-                    self._payloads.pop(item_id, None)
-                else:
-                    self._payloads[item_id] = payload
-            self._shelf.put(np.array([self._slots[i] for i in ids]), table.encode(stream.schema))
+        payloads, rows = [_detached(p) for p in payloads], self._engine.observe_items(table)
+        self._store.align(self._engine.columns())
+        for item_id, payload in zip(ids, payloads, strict=True):
+            if item_id not in self._slots:
+                self._slots[item_id] = len(self._ids)
+                self._ids.append(item_id)
+            if payload is None:
+                self._payloads.pop(item_id, None)
+            else:
+                self._payloads[item_id] = payload
+        self._store.put(np.array([self._slots[i] for i in ids]), rows)
 
     def _slot(self, item_id: Hashable) -> int:
         if _checked_id(item_id) not in self._slots:
@@ -143,9 +148,9 @@ class Index(Host):
 
     def remove(self, id: Hashable) -> None:
         """Remove an item. An unknown id raises `KeyError`."""
-        with self.learner._stream.lock, deferred_interrupt():
+        with self._engine.lock:
             slot = self._slot(id)
-            self._shelf.remove(slot)
+            self._store.remove(slot)
             self._ids[slot] = self._ids[-1]
             self._slots[self._ids.pop()] = slot
             del self._slots[id]
@@ -157,9 +162,7 @@ class Index(Host):
             item = item.id
         if item.__hash__ is None or (isinstance(item, tuple) and item not in self._slots):
             return item
-        row = self._shelf.rows[self._slot(item)]
-        schema = self.learner._stream.schema
-        return schema.cells(np.r_[row, np.full(len(schema.columns) - len(row), np.nan)])
+        return self._engine.decode(self._store.rows[self._slot(item)])
 
     def _rows(self, X: Any) -> Any:
         if isinstance(X, (list, tuple, range)) or getattr(X, "ndim", None) == 1:
@@ -168,22 +171,20 @@ class Index(Host):
 
     def search(self, x: Any, k: int = 10) -> list[Hit]:
         """Return the `k` nearest items, nearest first; among equals, the first added."""
-        stream = self.learner._stream
-        with stream.lock:
-            return self._search(stream.query(self._row(x))[None], k)[0]
+        with self._engine.lock:
+            return self._search(self._engine.encode_one(self._row(x))[None], k)[0]
 
     def search_many(self, X: Any, k: int = 10) -> list[list[Hit]]:
         """Search for each row of a frame or a 2-D array, or for each in a list of rows or ids."""
-        with self.learner._stream.lock:
-            return self._search(self.learner._stream.queries(self._rows(X)), k)
+        with self._engine.lock:
+            return self._search(self._engine.encode_many(self._rows(X)), k)
 
     def _search(self, queries: Floats, k: int) -> list[list[Hit]]:
-        _options.integer("k", k)
-        self._shelf.align(self.learner._stream)
+        checks.integer("k", k)
         return [
             [
                 Hit(self._ids[slot], distance, self._payloads.get(self._ids[slot]))
                 for slot, distance in zip(slots.tolist(), distances.tolist(), strict=True)
             ]
-            for slots, distances in self._shelf.search(self.learner._stream, queries, int(k))
+            for slots, distances in self._engine.search(self._store, queries, int(k))
         ]

@@ -1,18 +1,16 @@
 """The kNN regressor."""
 
-import statistics
 from typing import Any
 
 from river import base
 
-from .. import _options
-from .._kernels.state import INVERSE_DISTANCE, UNIFORM, Floats
-from .._stream import Stream
+from .._base import checks
+from .._input import frames
 from ..learners.base import Learner
 from .base import KNN
 
 
-class KNNRegressor(KNN, base.MiniBatchRegressor):
+class KNNRegressor(KNN, base.MiniBatchRegressor, saved_as="KNNRegressor"):
     """Predicts a number from the nearest recent samples, under a distance that it learns from them.
 
     Args:
@@ -50,16 +48,17 @@ class KNNRegressor(KNN, base.MiniBatchRegressor):
             aggregation_method=aggregation_method,
         )
 
-    def _voting(self, options: dict[str, Any]) -> tuple[str, int]:
+    def _voting(self, options: dict[str, Any]) -> tuple[str, str]:
         method = options["aggregation_method"]
-        _options.choice("aggregation_method", method, "weighted_mean", "mean", "median")
+        checks.choice("aggregation_method", method, "weighted_mean", "mean", "median")
         weighted = options["weighted"] and method == "weighted_mean"
-        return "continuous", INVERSE_DISTANCE if weighted else UNIFORM
+        return "continuous", "inverse_distance" if weighted else "uniform"
 
-    def _predict(self, stream: Stream, row: Floats) -> float:
-        mean = stream.predict(stream.state, row)
-        if mean != mean:
-            return 0.0
-        if self.aggregation_method != "median":
-            return mean
-        return float(statistics.median(stream.window.targets[stream.votes(row)[0]].tolist()))
+    def predict_one(self, x: Any, **kwargs: Any) -> Any:
+        """Predict a row's target, or return 0.0 before any learning."""
+        return self._engine.predict_one(x, self._spec, self.aggregation_method == "median") or 0.0
+
+    def predict_many(self, X: Any) -> Any:
+        """Predict each row's target: a series for a frame, else an array."""
+        found = self._engine.predict_many(X, self._spec, self.aggregation_method == "median")
+        return frames.series_like(X, [value or 0.0 for value in found])

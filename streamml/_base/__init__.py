@@ -1,0 +1,1 @@
+"""What every layer uses: checks of options, the bases of models and components, and extras."""

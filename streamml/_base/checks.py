@@ -1,0 +1,52 @@
+"""Checks of options, and values as messages show them."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+
+# Small enough that a product of two squared, standardised differences is finite.
+LARGEST = 1e30
+
+
+def shown(value: object) -> str:
+    """Return a value's repr, cut to a length that suits a message."""
+    text = "a huge integer" if isinstance(value, int) and value.bit_length() > 200 else repr(value)
+    return text if len(text) <= 60 else text[:57] + "..."
+
+
+def integer(name: str, value: Any, least: int = 1) -> None:
+    """Refuse all but a whole number from `least` up."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} must be an integer, not {shown(value)}")
+    if not least <= int(value) < 2**63:
+        raise ValueError(f"{name} must be at least {least} and below 2**63, not {shown(value)}")
+
+
+def real(name: str, value: Any, low: float = 1e-12, high: float = 1e12) -> None:
+    """Refuse all but a number in [low, high]."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, not {shown(value)}")
+    if not low <= float(value) <= high:
+        raise ValueError(f"{name} must be between {low:g} and {high:g}, not {shown(value)}")
+
+
+def choice(name: str, value: Any, *allowed: str) -> None:
+    """Refuse all but one of some words."""
+    if not isinstance(value, str) or value not in allowed:
+        raise ValueError(f"{name} must be one of {allowed}, not {shown(value)}")
+
+
+def flag(name: str, value: Any) -> None:
+    """Refuse all but True and False."""
+    if not isinstance(value, (bool, np.bool_)):
+        raise TypeError(f"{name} must be True or False, not {shown(value)}")
+
+
+def bounds(near: Any, far: Any) -> None:
+    """Refuse bounds for pairs that are not positive, or are the wrong way round."""
+    for name, value in ("similar_within", near), ("dissimilar_beyond", far):
+        if value is not None:
+            real(name, value, 1 / LARGEST, LARGEST)
+    if near is not None and far is not None and near > far:
+        raise ValueError(f"similar_within ({near}) must not exceed dissimilar_beyond ({far})")

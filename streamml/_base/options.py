@@ -1,0 +1,95 @@
+"""The options that both online learners have, checked."""
+
+import dataclasses
+from collections.abc import Hashable
+from typing import Any
+
+from river import base
+
+from .._kernels.state import DIAGONAL, FULL, LOW_RANK
+from . import checks
+from .checks import shown
+
+MOST_FULL, MOST_REDUCED = 1024, 16384
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Options:
+    """Constructor arguments, which `OnlineITML` explains. An update rule adds its own."""
+
+    standardize: bool
+    prior: Any
+    rank: int | str | None
+    nominal: list[Hashable] | None
+    solver: str
+    learning_rate: float
+    similar_within: float | None
+    dissimilar_beyond: float | None
+    mining: str
+    targets: str
+    window_size: int
+    diagonal_rate: float
+    forgetting: float
+    drift_detector: Any
+    seed: int | None
+
+    def __post_init__(self) -> None:
+        checks.flag("standardize", self.standardize)
+        checks.integer("window_size", self.window_size)
+        checks.real("learning_rate", self.learning_rate)
+        checks.real("diagonal_rate", self.diagonal_rate, 0)
+        checks.real("forgetting", self.forgetting, 0, 1)
+        checks.choice("solver", self.solver, "adaptive", "plain")
+        checks.choice("mining", self.mining, "neighbors", "random")
+        checks.choice("targets", self.targets, "auto", "classes", "continuous")
+        if self.seed is not None:
+            checks.integer("seed", self.seed, 0)
+        checks.bounds(self.similar_within, self.dissimilar_beyond)
+        self._check_rank()
+        if self.nominal is not None and not (
+            isinstance(self.nominal, list) and all(isinstance(n, Hashable) for n in self.nominal)
+        ):
+            raise TypeError(f"nominal must be a list of feature names, not {shown(self.nominal)}")
+        detectors = (base.DriftDetector, base.BinaryDriftDetector, type(None))
+        if not isinstance(self.drift_detector, detectors):
+            raise TypeError(
+                f"drift_detector must be a River drift detector, not {shown(self.drift_detector)}; "
+                "river.drift.NoDrift() turns detection off"
+            )
+
+    def _check_rank(self) -> None:
+        if isinstance(self.rank, str):
+            if self.rank != "diagonal":
+                raise ValueError(f"rank must be None, an integer or 'diagonal', not {self.rank!r}")
+        elif self.rank is not None:
+            checks.integer("rank", self.rank)
+            checks.real("rank", self.rank, 1, MOST_FULL)
+        if self.geometry == LOW_RANK and self.whitens:
+            raise ValueError("prior='inverse_covariance' needs rank=None or rank='diagonal'")
+
+    @property
+    def geometry(self) -> int:
+        """The form of the factor."""
+        return FULL if self.rank is None else DIAGONAL if self.rank == "diagonal" else LOW_RANK
+
+    @property
+    def adaptive(self) -> bool:
+        """Whether the additions to the papers' algorithms are on."""
+        return self.solver == "adaptive"
+
+    @property
+    def whitens(self) -> bool:
+        """Whether the prior is the inverse covariance."""
+        return isinstance(self.prior, str) and self.prior == "inverse_covariance"
+
+    @property
+    def limit(self) -> tuple[int, str]:
+        """The most features allowed, and what to tell a user who has more."""
+        if self.geometry == FULL:
+            return MOST_FULL, " for a full matrix; set rank=32 or rank='diagonal'"
+        return MOST_REDUCED, " with rank=; reduce them first, by hashing or random projection"
+
+    @property
+    def category_room(self) -> int:
+        """The columns that all nominal features may add to their first ones."""
+        return 512

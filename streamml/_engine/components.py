@@ -1,0 +1,135 @@
+"""All the parts of a learner, and their binding to the compiled loops."""
+
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .. import _tuning as tuning
+from .._base.component import Component, Field, Sizes, require
+from .._base.options import Options
+from .._input.schema import Schema
+from .._kernels import loops, random, state, votes
+from .._kernels.numba_ext.handle import Handle
+from .._kernels.numba_ext.jit import entry
+from .._kernels.numba_ext.simd import LANES
+from .._memory.samples import SampleMemory
+from .._memory.targets import Targets
+from .._metric.mahalanobis import MahalanobisMetric
+from .._metric.scaler import Scaler
+from .._prediction.change_monitor import ChangeMonitor
+from .._prediction.votes import NeighborSpec, vote_class
+from .._rules.base import Context, UpdateRule
+from .._rules.mining import MINERS
+
+# In the order of restoring: each may check its shapes against those before it.
+_PARTS = "schema", "scaler", "metric", "memory", "targets", "vote", "monitor", "miner", "rule"
+
+
+class Components(Component):
+    """The parts, and `state` and `rule_state`, the views of them that kernels take."""
+
+    SAVED = {
+        "keeps_columns": Field("keeps_columns", bool),
+        "work_owed": Field("owed", int, "1", high=2 * state.WATCH - 1),
+        "random_state": Field("random", np.uint64, "1", high=2**64 - 1),
+    }
+    OTHER_KEYS = ("window_settings", *_PARTS)
+
+    def __init__(self, rule: type[UpdateRule], options: Options) -> None:
+        self.options = options
+        self.spec = NeighborSpec(options.targets, int(options.window_size))
+        self.keeps_columns = False  # set by an Index, whose items need every column for good
+        self.random = random.seeded(options.seed or 0)
+        self.owed = np.zeros(1, np.int64)
+        self.schema = Schema(options.nominal or ())
+        self.scaler = Scaler()
+        self.metric = MahalanobisMetric(options)
+        self.memory = SampleMemory(options.window_size)
+        self.targets = Targets(options.targets)
+        self.vote = vote_class(options.targets)()
+        self.monitor = ChangeMonitor()
+        self.miner = MINERS[options.mining]()
+        self.rule = rule(options)
+        self.is_bound = False
+
+    @property
+    def context(self) -> Context:
+        """What the update rule may read."""
+        return Context(self.options, self.scaler, self.metric, self.random)
+
+    def saved(self) -> dict[str, Any]:
+        """Bring the window up to date first, so that a prediction never shows in what is saved."""
+        if self.memory.is_behind:
+            self.predict(self.state, self.scaler.centre)
+        parts = {name: getattr(self, name).saved() for name in _PARTS}
+        return super().saved() | {"window_settings": self.spec.saved()} | parts
+
+    def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
+        super().restore(saved, sizes)
+        self.spec = NeighborSpec.restored(saved["window_settings"])
+        self.memory = SampleMemory(self.spec.window_size)
+        for name in _PARTS:
+            if name == "vote":
+                self.vote = vote_class(self.targets.kind)()
+            getattr(self, name).restore(saved[name], sizes)
+        require(self.spec.targets in (self.targets.kind, "auto"), "the kinds of target disagree")
+        self.targets.check_codes(self.memory)
+
+    def bind(self) -> None:
+        """Make the kernels' views, and choose the compiled code, which is loaded on first use."""
+        options, memory, vote = self.options, self.memory, self.vote
+        views = state.State(
+            settings=self.rule.settings(options, self.metric.prior),
+            random=self.random,
+            owed=self.owed,
+            units=self.rule.units,
+            metric=self.metric.view(self.scaler),
+            memory=memory.view(),
+            targets=self.targets.meta,
+            vote=vote.view(self.spec),
+            errors=self.monitor.errors,
+            miner=self.miner.meta,
+            scratch=self._scratch(),
+        )
+        self.state, self.rule_state = Handle(views), Handle(self.rule.view(options))
+        predict = votes.predictor(vote.decide)
+        mine = self.miner.compiled(self.rule, options, self.targets.kind == "continuous", predict)
+        samples = loops.samples_loop(predict, vote.grade, memory.policy.place, mine)
+        constraints = loops.constraints_loop(self.rule.given_round)
+        self.predict = self._on_demand("predict", predict)
+        self.samples_loop = self._on_demand("samples_loop", samples)
+        self.constraints_loop = self._on_demand("constraints_loop", constraints)
+        self.owed_flags = self.owed.data  # far quicker to read than the array
+        self.has_room = memory.rows.size > 0 and not memory.is_cramped()
+        self.is_bound = True
+
+    def _scratch(self) -> state.Scratch:
+        width, size, capacity = self.metric.width, self.metric.size, len(self.memory.rows)
+        neighbors = min(self.spec.neighbors, max(capacity, 1))
+        return state.Scratch(
+            meta=state.scalars(state.ASKED, version=-1),
+            asked=np.zeros(width),
+            point=np.zeros(size),
+            distances=np.zeros(capacity),
+            masked=np.zeros((2, capacity)),
+            nearest=np.zeros(neighbors, np.int64),
+            votes=np.zeros((7, neighbors)),
+            mined=np.zeros(tuning.MOST_MINED, np.int64),
+            pulls=np.zeros(tuning.MOST_MINED),
+            growth=np.zeros(size),
+            differences=np.zeros((2, width)),
+            images=np.zeros((2, size)),
+            wide=np.zeros(max(width, size)),
+            lanes=np.zeros((2, LANES)),
+        )
+
+    def _on_demand(self, name: str, kernel: Callable[..., Any]) -> Callable[..., Any]:
+        owner = weakref.proxy(self)  # no cycle, so that a dropped model is freed at once
+
+        def load(*arguments: Any) -> Any:
+            setattr(owner, name, entry(kernel, *arguments))
+            return getattr(owner, name)(*arguments)
+
+        return load

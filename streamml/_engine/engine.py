@@ -1,0 +1,242 @@
+"""The one door to a learner's state. Models call its methods, and get values back."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._input import frames
+from .._input.reader import Reader, Table
+from .._input.schema import Cells, Column, column_name
+from .._kernels.state import LOW_RANK, Floats, Ints
+from .._memory.items import ItemStore
+from .._metric import geometry
+from .._metric import prior as priors
+from .._metric.projection import Projection
+from .._prediction.votes import NeighborSpec
+from .._rules.base import Context
+from . import columns, maintenance, merging, queries
+from .components import Components
+from .feed import Feed
+from .queries import Sample
+
+_STAND_IN_ROWS = 256  # from which a throwaway takes its columns
+
+
+class Engine(Feed):
+    """Learns, as a `Feed`, and answers questions. Each method takes the lock."""
+
+    # The window
+
+    def _serving(self, spec: NeighborSpec) -> Components:
+        """Return components whose window is searched as `spec` says."""
+        if self._bound().spec != spec and len(self._parts.memory):
+            self._change(maintenance.set_spec, spec)
+        return self._parts
+
+    def predict_one(self, x: Any, spec: NeighborSpec, median: bool = False) -> Any:
+        """Return the vote's prediction or the neighbours' median; None if the window is empty."""
+        with self.lock:
+            parts = self._parts
+            if spec is not parts.spec or not parts.is_bound:
+                parts = self._serving(spec)
+            if median:
+                return queries.median(parts, queries.read_row(parts, x))
+            stored = parts.predict(parts.state, queries.read_row(parts, x))
+            return parts.targets.decode(stored) if stored == stored else None
+
+    def predict_many(self, X: Any, spec: NeighborSpec, median: bool = False) -> list[Any]:
+        """Do `predict_one` for each row."""
+        with self.lock:
+            parts = self._serving(spec)
+            if median:
+                return [queries.median(parts, row) for row in queries.read_rows(parts, X)]
+            found = [parts.predict(parts.state, row) for row in queries.read_rows(parts, X)]
+            return [parts.targets.decode(stored) if stored == stored else None for stored in found]
+
+    def class_shares_one(self, x: Any, spec: NeighborSpec) -> dict[Any, float]:
+        """Return each known class's share of the vote."""
+        with self.lock:
+            parts = self._serving(spec)
+            shares = queries.class_shares(parts, queries.read_row(parts, x)).tolist()
+            return dict(zip(parts.targets.labels, shares, strict=True))
+
+    def class_shares_many(self, X: Any, spec: NeighborSpec) -> Any:
+        """Return a table of those shares, with a column for each class."""
+        with self.lock:
+            parts = self._serving(spec)
+            rows, labels = queries.read_rows(parts, X), parts.targets.labels
+            shares = np.array([queries.class_shares(parts, row) for row in rows])
+            return frames.table_like(X, shares.reshape(len(rows), len(labels)), labels)
+
+    def voters(self, x: Any, spec: NeighborSpec) -> list[Sample]:
+        """Return the samples that a prediction rests on, nearest first."""
+        with self.lock:
+            parts = self._serving(spec)
+            row = queries.read_row(parts, x)
+            return queries.samples(parts, row, *queries.votes(parts, row))
+
+    def nearest(self, x: Any, count: int) -> list[Sample]:
+        """Return any number of the nearest samples, without shares."""
+        with self.lock:
+            parts = self._bound()
+            row, stored = queries.read_row(parts, x), len(parts.memory)
+            slots = queries.votes(parts, row)[0]
+            if min(count, stored) > len(slots):
+                scanned = parts.state.arrays.scratch.distances[:stored]
+                slots = np.lexsort((-parts.memory.stamps[:stored], scanned))
+            return queries.samples(parts, row, slots[:count], np.zeros(len(slots[:count])))
+
+    def explain(self, x: Any, others: Sequence[Cells]) -> tuple[Cells, list[dict[Hashable, float]]]:
+        """Return a row as it was read, and each feature's part in its distance to others."""
+        with self.lock:
+            parts = self._parts
+            schema, row = parts.schema, queries.read_row(parts, x)
+            z = parts.scaler.offsets(row, np.array([schema.vector(o) for o in others], float))
+            return schema.cells(row), list(map(schema.by_feature, parts.metric.contributions(z)))
+
+    def classes(self) -> list[Hashable]:
+        """Return the known classes."""
+        with self.lock:
+            return list(self._parts.targets.labels)
+
+    def stored_targets(self) -> set[Any]:
+        """Return the targets that are in the window."""
+        with self.lock:
+            memory = self._parts.memory
+            return set(map(self._parts.targets.decode, memory.targets[: len(memory)]))
+
+    def samples_seen(self) -> int:
+        """Return the number of labelled samples learned."""
+        with self.lock:
+            return self._parts.memory.samples
+
+    # The metric
+
+    def _stand_in(self, table: Callable[[Reader], Table]) -> Components:
+        """Return the components or, before they have columns, a throwaway with those of some rows.
+
+        That lets a new learner answer with its prior, and still be unchanged by questions.
+        """
+        if self._parts.schema.columns:
+            return self._parts
+        parts = Components(type(self._parts.rule), self._parts.options)
+        rows = table(Reader(parts.schema, *parts.options.limit))
+        columns.check_prior(parts, [rows])
+        columns.admit(parts, [rows.cells(i) for i in range(min(len(rows), _STAND_IN_ROWS))])
+        return parts
+
+    def distance(self, a: Any, b: Any) -> float:
+        """Return the ordinary distance between two rows."""
+        with self.lock:
+            parts = self._stand_in(lambda slow: Table([slow.row(a, "a"), slow.row(b, "b")]))
+            first = queries.read_row(parts, a, "a").copy()
+            return float(
+                parts.metric.lengths(parts.scaler.offsets(first, queries.read_row(parts, b, "b")))
+            )
+
+    def transform_one(self, x: Any) -> dict[Hashable, float]:
+        """Map a row to where Euclidean distances are the learned ones."""
+        with self.lock:
+            parts = self._stand_in(lambda slow: Table([slow.row(x)]))
+            values, names = self._transform(parts, queries.read_row(parts, x)[None])
+            return dict(zip(names, values[0].tolist(), strict=True))
+
+    def transform_many(self, X: Any) -> Any:
+        """Map rows, into the container that they came in."""
+        with self.lock:
+            parts = self._stand_in(lambda slow: slow.table(X))
+            return frames.table_like(X, *self._transform(parts, queries.read_rows(parts, X)))
+
+    def _transform(self, parts: Components, rows: Floats) -> tuple[Floats, Sequence[Hashable]]:
+        scaler, metric, centred = parts.scaler, parts.metric, parts.options.standardize
+        if parts is not self._parts and rows.size:
+            # A pipeline transforms before it learns, so the first rows must scale themselves.
+            centred = centred and not priors.size_of(parts.options.prior)
+            maintenance.estimate_scales(parts, rows)
+        z = scaler.standardise(rows) + (0 if centred else scaler.centre * scaler.inverse_scale)
+        is_reduced = metric.geometry == LOW_RANK
+        names = range(metric.size) if is_reduced else list(map(column_name, parts.schema.columns))
+        return geometry.apply(metric.geometry, metric.output_factor(), z), names
+
+    def columns(self) -> list[Column]:
+        """Return the columns, in order."""
+        with self.lock:
+            return list(self._parts.schema.columns)
+
+    def matrix(self, standardised: bool = False) -> Floats:
+        """Return the matrix, in the features' own units or on standardised ones."""
+        with self.lock:
+            metric, scale = self._parts.metric, self._parts.scaler.inverse_scale
+            factor = geometry.dense(metric.geometry, metric.factor) * (1 if standardised else scale)
+            return factor.T @ factor
+
+    def importances(self) -> dict[Hashable, float]:
+        """Return each feature's share of the squared distance that all their spreads make."""
+        with self.lock:
+            shares = (self._parts.metric.factor**2).sum(axis=0) * self._parts.scaler.variances()
+            shares = shares if shares.any() else np.ones(len(shares))
+            return self._parts.schema.by_feature(shares / shares.sum())
+
+    def export(self) -> Projection:
+        """Return the metric as plain arrays."""
+        with self.lock:
+            options, scaler, metric, _ = self._parts.context
+            factor = geometry.dense(metric.geometry, metric.output_factor()) * scaler.inverse_scale
+            offset = -(factor @ scaler.centre) * options.standardize
+            names = list(map(column_name, self.columns()))
+            return Projection(names, factor, offset, scaler.centre.copy())
+
+    def ask_rule(self, question: Callable[[Any, Context], Any]) -> Any:
+        """Return `question(update rule, its context)`, which must change nothing."""
+        with self.lock:
+            return question(self._parts.rule, self._parts.context)
+
+    # Rows that a model stores for itself
+
+    def encode_one(self, x: Any) -> Floats:
+        """Return a row's columns."""
+        with self.lock:
+            return queries.read_row(self._parts, x).copy()
+
+    def encode_many(self, X: Any, standardised: bool = False) -> Floats:
+        """Return the columns of rows."""
+        with self.lock:
+            rows = queries.read_rows(self._parts, X)
+            return self._parts.scaler.standardise(rows) if standardised else rows
+
+    def decode(self, row: Floats) -> Cells:
+        """Return the features of a row, which may be from before the latest columns came."""
+        with self.lock:
+            missing = np.full(self._parts.metric.width - len(row), np.nan)
+            return self._parts.schema.cells(np.r_[row, missing])
+
+    def search(self, items: ItemStore, rows: Floats, k: int) -> list[tuple[Ints, Floats]]:
+        """Return the slots of each query's nearest items, and their distances."""
+        with self.lock:
+            parts = self._bound()
+            items.align(parts.schema.columns)
+            return items.search(parts.state, parts.scaler, parts.metric, rows, k)
+
+    # Copies that are merged
+
+    def rows_seen(self) -> int:
+        """Return the number of rows observed, in any role."""
+        with self.lock:
+            return self._parts.scaler.rows_seen
+
+    def drop_rows(self) -> None:
+        """Forget every stored row, and keep what was learned from them."""
+        with self.lock:
+            self._change(maintenance.drop_rows)
+
+    def become_mean_of(self, sources: Sequence["Engine"], shares: Floats) -> None:
+        """Take the weighted mean of some engines, which no one else may be using."""
+        with self.lock:
+            parts = [source._parts for source in sources]  # noqa: SLF001
+            self._change(merging.combine, parts, shares)
+
+    def recount(self, rows: int) -> None:
+        """Correct the number of rows seen, after merging copies that had some in common."""
+        with self.lock:
+            self._change(merging.recount, rows)

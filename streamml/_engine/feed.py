@@ -1,0 +1,181 @@
+"""Feeding checked rows to the compiled loops, one at a time or in blocks."""
+
+import struct
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._base.checks import LARGEST
+from .._base.options import Options
+from .._input import reader, values
+from .._input.reader import Reader, Table
+from .._kernels.state import OBSERVED, WATCH, Floats
+from .._prediction.votes import NeighborSpec
+from .._rules.base import UpdateRule
+from . import columns, maintenance
+from .components import Components
+from .owner import Owner
+
+_write_feedback = struct.Struct("3d").pack_into
+_BLOCK = 1 << 21  # entries of the factor that one block of constraints may update in all
+_SAMPLES, _CONSTRAINTS = "samples_loop", "constraints_loop"
+_NO_ROWS = np.zeros((0, 0, 0))
+
+
+class Feed(Owner):
+    """The half of the engine that learns."""
+
+    def __init__(self, rule: type[UpdateRule], options: Options) -> None:
+        super().__init__(rule, options)
+        self._feedback = np.zeros((1, 3))  # that of a single call
+        self._feedback_bytes = self._feedback.data
+
+    def reader(self) -> Reader:
+        """Return a reader for the rows of one learn call. Hold the lock until they are learned."""
+        return Reader(self._parts.schema, *self._parts.options.limit)
+
+    def _settled(self) -> Components:
+        """Return the components, after any work that an exception left undone."""
+        if due := self._bound().owed_flags[0]:
+            self._upkeep(due, _NO_ROWS)
+        return self._parts
+
+    def learn_sample(self, x: Any, y: Any, w: Any, spec: NeighborSpec | None = None) -> None:
+        """Learn from one labelled row. Without a `spec`, the window stays as it is set."""
+        with self.lock:
+            parts = self._parts
+            if not parts.is_bound or parts.owed_flags[0]:
+                parts = self._settled()
+            schema, targets = parts.schema, parts.targets
+            ready = (spec is parts.spec or spec is None) and parts.has_room
+            if ready and w.__class__ is float and w == 1.0:
+                if targets.kind == "continuous":
+                    code = y if isinstance(y, (float, int)) and abs(y) <= LARGEST else None
+                else:
+                    code = targets.codes.get(y) if y.__hash__ else None
+                if code is not None and schema.read_clean(x):
+                    _write_feedback(self._feedback_bytes, 0, 0.0, code, 1.0)
+                    rows, feedback = schema.clean_sample, self._feedback
+                    done, due = parts.samples_loop(parts.state, parts.rule_state, rows, feedback, 0)
+                    if due:
+                        self._upkeep(due, rows[done:])
+                        self._run(_SAMPLES, rows, feedback, done)
+                    return
+            cells, spec = self.reader().row(x), spec or parts.spec
+            y, weight = targets.read(y, self._kind(spec)), values.weight(w)
+            if ready and weight and not schema.unknown(cells):
+                _write_feedback(self._feedback_bytes, 0, 0.0, targets.encode(y), weight)
+                self._run(_SAMPLES, np.array([[schema.vector(cells)]], float), self._feedback)
+            else:
+                self.learn_tables([Table([cells])], np.array([[0.0, 0.0, weight]]), [y], spec)
+
+    def learn_samples(self, X: Any, y: Any, w: Any, spec: NeighborSpec | None = None) -> None:
+        """Learn from labelled rows."""
+        with self.lock:
+            targets, spec = self._settled().targets, spec or self._parts.spec
+            table, kind = self.reader().table(X), self._kind(spec)
+            labels = reader.sequence(y, len(table), "y")
+            labels = reader.each(lambda value: targets.read(value, kind), labels, "y")
+            fractions = (isinstance(v, (float, np.floating)) and v % 1 for v in labels)
+            if kind == "auto" and any(fractions):
+                # These may prove continuous halfway, and then every one must be a number.
+                reader.each(lambda value: targets.read(value, "continuous"), labels, "y")
+            feedback = np.zeros((len(table), 3))
+            feedback[:, 2] = reader.per_row(values.weight, w, len(table), "w")
+            self.learn_tables([table], feedback, labels, spec)
+
+    def _kind(self, spec: NeighborSpec) -> str:
+        return self._parts.targets.kind if spec.targets == "auto" else spec.targets
+
+    def learn_constraint(self, members: dict[str, Any], kind: int, goal: float, w: Any) -> None:
+        """Learn from one pair or triplet, whose members are keyed by their arguments' names."""
+        with self.lock:
+            schema, weight = self._settled().schema, values.weight(w)
+            rows = np.empty((1, len(members), len(schema.columns)))
+            for member, x in enumerate(members.values()):
+                if not schema.read_clean(x):
+                    slow = self.reader()
+                    read = [slow.row(x, name) for name, x in members.items()]
+                    if any(schema.unknown(cells) for cells in read):
+                        tables = [Table([cells]) for cells in read]
+                        self.learn_tables(tables, np.array([[kind, goal, weight]], float))
+                        return
+                    rows[0] = [schema.vector(cells) for cells in read]
+                    break
+                rows[0, member] = schema.clean_row
+            if weight:
+                _write_feedback(self._feedback_bytes, 0, kind, goal, weight)
+                self._run(_CONSTRAINTS, rows, self._feedback)
+
+    def read_constraints(
+        self, members: dict[str, Any], kind: int, w: Any
+    ) -> tuple[list[Table], Floats]:
+        """Check the members of pairs or triplets, and make the feedback for `learn_tables`."""
+        slow = self.reader()
+        tables = {name: slow.table(X, name) for name, X in members.items()}
+        feedback = np.zeros((reader.same_length(**tables), 3))
+        feedback[:, 0], feedback[:, 2] = kind, reader.per_row(values.weight, w, len(feedback), "w")
+        return list(tables.values()), feedback
+
+    def check_prior(self, tables: Sequence[Table]) -> None:
+        """Refuse first rows that a given prior cannot be matched with."""
+        columns.check_prior(self._parts, tables)
+
+    def observe_items(self, table: Table) -> Floats:
+        """Let an index's items inform the scales, keep their columns for good, and return them."""
+        with self.lock:
+            self.check_prior([table])
+            self._parts.keeps_columns = True
+            self.learn_tables([table], np.tile([float(OBSERVED), 0.0, 1.0], (len(table), 1)))
+            return table.encode(self._parts.schema)
+
+    def learn_tables(
+        self,
+        tables: Sequence[Table],
+        feedback: Floats,
+        labels: Sequence[Any] = (),
+        spec: NeighborSpec | None = None,
+    ) -> None:
+        """Learn from checked rows: labelled samples if there is a `spec`, else constraints."""
+        if not feedback[:, 2].all():
+            live = np.flatnonzero(feedback[:, 2]).tolist()
+            tables, feedback = [table.take(live) for table in tables], feedback[live]
+            labels = [labels[i] for i in live] if spec else ()
+        if len(feedback) == 0:
+            return
+        self.check_prior(tables)
+        parts, start = self._settled(), 0
+        if spec and (spec is not parts.spec or parts.memory.is_cramped()):
+            self._change(maintenance.set_spec, spec)
+        while start < len(feedback):
+            # Labels are coded one tick at a time, because a tick may change the codes.
+            block = (
+                parts.memory.until_tick if spec else 8 + _BLOCK // (parts.metric.factor.size + 256)
+            )
+            stop = min(start + block, len(feedback))
+            stop = min(table.first_unknown(parts.schema, start, stop) for table in tables)
+            if stop == start:
+                self._change(columns.admit, [table.cells(start) for table in tables])
+                stop += 1
+            rows = np.empty((stop - start, len(tables), parts.metric.width))
+            for member, table in enumerate(tables):
+                rows[:, member] = table.encode(parts.schema, start, stop)
+            if spec:
+                feedback[start:stop, 1] = [parts.targets.encode(y) for y in labels[start:stop]]
+            self._run(_SAMPLES if spec else _CONSTRAINTS, rows, feedback[start:stop])
+            start = stop
+
+    def _run(self, name: str, rows: Floats, feedback: Floats, done: int = 0) -> None:
+        """Run a loop to the last row, and do the upkeep that it asks for on the way."""
+        while done < len(rows):
+            parts = self._parts
+            loop: Callable[..., tuple[int, int]] = getattr(parts, name)
+            done, due = loop(parts.state, parts.rule_state, rows, feedback, done)
+            if due:
+                self._upkeep(due, rows[done:])
+
+    def _upkeep(self, due: int, incoming: Floats) -> None:
+        if due & WATCH:
+            maintenance.watch(self._parts)
+        self._change(maintenance.upkeep, due, incoming)

@@ -1,0 +1,118 @@
+"""The work that the compiled loops hand back to Python, and other changes that span components.
+
+Each function runs inside `Owner._change`. One that replaces an array clears `is_bound`.
+"""
+
+from .. import _tuning as tuning
+from .._base.options import Options
+from .._kernels import state
+from .._kernels.state import DIAGONAL, TICK_EVERY, Floats
+from .._prediction.votes import NeighborSpec, vote_class
+from .components import Components
+
+
+def upkeep(parts: Components, due: int, incoming: Floats) -> None:
+    """Do the work that a loop asked for. `incoming` holds the rows that it will take next."""
+    metric, version = parts.metric, parts.metric.version
+    if due & state.RESCALE:
+        _rescale(parts, incoming[0])
+    if due & ~(state.TICK | state.WATCH):
+        parts.rule.upkeep(due, parts.context)
+    if (due & state.TICK and _tick(parts)) or metric.version != version:
+        parts.memory.embed(parts.scaler, metric)
+    parts.owed[0] = 0
+
+
+def watch(parts: Components) -> None:
+    """Show the latest errors to the drift detector."""
+    if parts.options.adaptive and parts.schema.columns:
+        parts.monitor.update(parts.options.drift_detector)
+
+
+def _rescale(parts: Components, incoming: Floats) -> None:
+    if not parts.schema.columns:
+        parts.scaler.wait(len(incoming))
+    elif estimate_scales(parts, incoming):
+        parts.rule.restart()
+
+
+def estimate_scales(parts: Components, incoming: Floats) -> bool:
+    """Renew the scales and what depends on them. Tell if distances changed."""
+    z, moved, rescaled = parts.scaler.estimate(incoming)
+    return parts.metric.follow_scales(z, moved, parts.scaler.rows_seen, parts.options) or rescaled
+
+
+def _tick(parts: Components) -> bool:
+    """Follow the concept, and make room in the window. Tell if its samples were moved."""
+    memory, keep = parts.memory, None
+    if parts.targets.look_continuous(memory.samples):
+        _set_target_kind(parts, "continuous")
+    else:
+        parts.targets.prune(memory)
+    if parts.options.adaptive and parts.schema.columns:
+        if keep := parts.monitor.change:
+            parts.metric.age = 0
+            parts.metric.forget(tuning.FORGOTTEN_AFTER_CHANGE, parts.scaler.is_present())
+            parts.rule.drop_constraints()
+            parts.rule.restart()
+            parts.is_bound = False
+        elif _tidy(parts):
+            parts.rule.restart()
+    if (keep and keep < len(memory)) or memory.is_cramped():
+        memory.rearrange(memory.size, keep or memory.size)
+        parts.is_bound = False
+        return True
+    return False
+
+
+def _tidy(parts: Components) -> bool:
+    """Forget a little, or restore the metric's scale, if that is due; tell if it changed."""
+    options, metric, ticks = parts.options, parts.metric, parts.memory.samples // TICK_EVERY
+    mines_triplets, young = options.mining == "neighbors", metric.age < tuning.YOUTH
+    # Work that is cubic in the embedding's size waits until it is cheap per sample.
+    cubic = 0 if metric.geometry == DIAGONAL else metric.size // 16
+    period = max(tuning.FORGET_EVERY_YOUNG if young else tuning.FORGET_EVERY, cubic)
+    if ticks % period == 0 and (mines_triplets or options.forgetting):
+        share = 1 - (1 - options.forgetting) ** (period * TICK_EVERY)
+        metric.forget(share, parts.scaler.is_present())
+        return True
+    is_due = mines_triplets and (young or ticks % 2 == 0)
+    return is_due and metric.restore_spread(parts.scaler.is_present())
+
+
+def _set_target_kind(parts: Components, kind: str) -> None:
+    parts.targets.become(kind, parts.memory)
+    if not isinstance(parts.vote, vote_class(kind)):
+        parts.vote = vote_class(kind)()
+    parts.is_bound = False
+
+
+def set_options(parts: Components, options: Options) -> None:
+    """Put changed options into effect."""
+    parts.options, parts.is_bound = options, False
+
+
+def set_spec(parts: Components, spec: NeighborSpec) -> None:
+    """Fit the window to what a model asks of it, and drop the samples that are too many."""
+    if spec.targets not in (parts.targets.kind, "auto"):
+        _set_target_kind(parts, spec.targets)
+    parts.spec, parts.is_bound = spec, False
+    if spec.window_size != parts.memory.size or parts.memory.is_cramped():
+        parts.memory.rearrange(spec.window_size, spec.window_size)
+        parts.memory.embed(parts.scaler, parts.metric)
+
+
+def rebuild(parts: Components) -> None:
+    """Bring every part in line with a metric whose arrays were replaced."""
+    parts.memory.embed(parts.scaler, parts.metric)
+    parts.rule.rebuild(parts.context)
+    parts.is_bound = False
+
+
+def drop_rows(parts: Components) -> None:
+    """Forget every stored row, and keep what was learned from them."""
+    parts.scaler.drop_sample()
+    parts.metric.drop_differences()
+    parts.memory.clear()
+    parts.rule.drop_constraints()
+    rebuild(parts)

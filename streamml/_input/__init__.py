@@ -1,0 +1,1 @@
+"""Reading and checking rows, before anything changes."""

@@ -1,0 +1,186 @@
+"""What one value means: a number, a category, a gap, or a mistake."""
+
+import datetime
+import decimal
+import enum
+import math
+import numbers
+import re
+import unicodedata
+from collections.abc import Hashable
+
+import numpy as np
+
+from .._base.checks import LARGEST, shown
+
+LONGEST_TEXT = 1000
+
+_MISSING = frozenset(["", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "none"])
+_BOOLEANS = {"true": "True", "false": "False"}
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE = re.compile(
+    rf"\d{{1,4}}([-/.])\d{{1,2}}\1\d{{1,4}}([T ].*)?|\d{{1,2}}:\d\d(:\d\d.*)?( ?[ap]m)?"
+    rf"|\d{{1,2}}[- ]{_MONTH}[- ,]+\d{{2,4}}.*|{_MONTH} \d{{1,2}},? \d{{4}}.*",
+    re.IGNORECASE,
+)
+_NEARLY_A_NUMBER = re.compile(
+    r"[-+\u2212(\"'$€£¥\s]*[.,]?\d[\d.,_'\u2019\s]*(e[-+]?\d+)?[-)\"'$€£¥%\s]*", re.I
+)
+_SPREADSHEET_ERROR = re.compile(r"#(DIV/0|NULL|NUM|REF|SPILL|VALUE)!|#NAME\?")
+_UNSPLIT_ROW = re.compile(r".*\d[;\t|].*[;\t|][-+]?\d.*")
+_TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
+
+
+class Category(str):
+    """A value that is nominal whatever it looks like, such as a cell of a categorical column."""
+
+
+def is_gap(value: object) -> bool:
+    """Tell whether a value that is not text stands for a missing one."""
+    if value is None or value is np.ma.masked or type(value).__name__ in ("NAType", "NaTType"):
+        return True
+    if isinstance(value, decimal.Decimal):
+        return value.is_nan()
+    return isinstance(value, (float, np.floating, np.datetime64)) and bool(value != value)
+
+
+def _as_float(value: object) -> float | None:
+    """Read a number, or text that spells one; return None for anything else."""
+    if isinstance(value, (numbers.Real, decimal.Decimal, np.bool_, str)):
+        try:
+            if not isinstance(value, np.timedelta64) and not (
+                isinstance(value, str) and "_" in value
+            ):
+                return float(value)
+        except OverflowError:
+            return math.inf
+        except ValueError:
+            pass
+    return None
+
+
+def number(value: object, what: str) -> float:
+    """Read an argument that must be a finite number."""
+    result = _as_float(value)
+    if result is None:
+        raise TypeError(f"{what} must be a number, not {shown(value)}")
+    if not abs(result) <= LARGEST:
+        raise ValueError(f"{what} must be finite and within ±{LARGEST:g}, not {shown(value)}")
+    return result
+
+
+def non_negative(value: object, what: str) -> float:
+    """Read a weight or a distance."""
+    result = number(value, what)
+    if result < 0:
+        raise ValueError(f"{what} must be zero or more, not {shown(value)}")
+    return result
+
+
+def weight(value: object) -> float:
+    """Read the `w` of a learn call."""
+    result = non_negative(value, "w")
+    if result and not 1e-12 <= result <= 1e12:
+        raise ValueError(f"w must be zero or between 1e-12 and 1e12, not {shown(value)}")
+    return result
+
+
+def similar(value: object) -> bool:
+    """Read the verdict on a pair."""
+    if isinstance(value, str) and value.strip().lower() in _BOOLEANS:
+        return value.strip().lower() == "true"
+    result = _as_float(value)
+    if result not in (1, 0, -1):
+        raise ValueError(
+            f"similar must be True or False, 1 or 0, or 1 or -1, not {shown(value)}; "
+            "give a known distance as distance="
+        )
+    return result == 1
+
+
+def label(value: object) -> Hashable:
+    """Read a class label."""
+    if is_gap(value) or (isinstance(value, str) and not value.strip()):
+        raise ValueError(f"y is missing ({shown(value)}); leave rows without a target out")
+    try:
+        hash(value)
+    except TypeError:
+        raise TypeError(f"y must be one hashable label, not {shown(value)}") from None
+    return value
+
+
+def _category(value: object, parsed: float | None) -> str:
+    """Spell a category so that 2, 2.0 and "2" agree, as do True and "true", and both forms of é."""
+    if isinstance(value, (bool, np.bool_)):
+        return str(bool(value))
+    if parsed is None or not abs(parsed) < 2**53:
+        text = unicodedata.normalize("NFC", str(value))
+        return _BOOLEANS.get(text.lower(), text)
+    return str(int(parsed)) if parsed.is_integer() else repr(parsed)
+
+
+def is_fraction(category: str) -> bool:
+    """Tell whether a category spells a number that is not whole, and so is hardly a code."""
+    parsed = _as_float(category)
+    return parsed is not None and not parsed.is_integer()
+
+
+def is_word(category: str) -> bool:
+    """Tell whether a category spells no number."""
+    return _as_float(category) is None
+
+
+def cell(name: Hashable, value: object, nominal: bool | None) -> float | str | None:
+    """Read a feature's value as a number, a category, or None if it is missing.
+
+    `nominal` says what the feature has held so far, and is None for a new feature.
+    """
+    if isinstance(value, enum.Enum):
+        value = Category(value.name)
+    declared = isinstance(value, Category)
+    if isinstance(value, str):
+        value = value.strip()
+        if value.lower() in _MISSING:
+            return None
+        if len(value) > LONGEST_TEXT:
+            raise ValueError(
+                f"feature {shown(name)} has a text of {len(value):,} characters, and a category "
+                f"may have {LONGEST_TEXT:,}; embed the text, or drop the feature"
+            )
+    elif is_gap(value):
+        return None
+    parsed = _as_float(value)
+    if parsed is not None and parsed != parsed:
+        return None
+    is_text = isinstance(value, str)
+    is_boolean = isinstance(value, (bool, np.bool_))
+    if parsed is not None and (nominal is False or not (nominal or declared or is_boolean)):
+        if abs(parsed) <= LARGEST:
+            return parsed
+        problem = f"which is not within ±{LARGEST:g}; pass None for a missing value, or rescale"
+    elif parsed is not None and not is_text and not abs(parsed) <= LARGEST:
+        problem = "which is no category; pass None for a missing value"
+    elif isinstance(value, _TIMES) or (
+        isinstance(value, str) and not (nominal or declared) and _DATE.fullmatch(value)
+    ):
+        problem = "a date or time; turn it into numbers, such as a timestamp or the hour"
+    elif parsed is None and not is_text:
+        raise TypeError(
+            f"feature {shown(name)} is {shown(value)}, a {type(value).__name__}; "
+            "give each number or category a feature of its own"
+        )
+    elif nominal or (declared and nominal is None):
+        return _category(value, parsed)
+    elif _SPREADSHEET_ERROR.fullmatch(str(value)):
+        problem = "a spreadsheet's error; correct the cell, or leave it empty"
+    elif _NEARLY_A_NUMBER.fullmatch(unicodedata.normalize("NFKC", str(value))):
+        problem = (
+            "a number that cannot be read safely; write it like 1234.5, or list it in nominal="
+        )
+    elif nominal is False:
+        problem = "but it has held numbers; correct the value, or list the feature in nominal="
+    elif _UNSPLIT_ROW.fullmatch(str(value)):
+        problem = "which looks like a whole row; check the file's delimiter, or list it in nominal="
+    else:
+        return _category(value, parsed)
+    raise ValueError(f"feature {shown(name)} is {shown(value)}, {problem}")

@@ -1,0 +1,126 @@
+"""The miners. Each teaches an update rule from the sample that was just stored.
+
+A miner takes the `State`, the rule's arrays and the sample's slot, and returns the work that Python
+now owes. The scratch holds the sample's embedding, and its distances from the stored ones.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+from .. import _tuning as tuning
+from .constraints import pose_pair, shorten_q
+from .metric import clear, difference, dot, embed, rounding_floor, same_row
+from .mining import feature_growth
+from .numba_ext.jit import inline
+from .numba_ext.simd import LANES
+from .random import uniform
+from .scaler import is_absent
+from .search import offset_from
+from .state import DISSIMILAR, LOW_RANK, MINED, SIMILAR, Constraint, Floats, State
+
+Miner = Callable[[State, Any, int], int]
+
+
+@inline
+def _spare_absent(state: State, row: Floats) -> None:
+    """Take features that stopped appearing out of a mined step.
+
+    Older rows in the window still have them, so they would look like noise and be unlearned.
+    """
+    metric, scratch, spared = state.metric, state.scratch, False
+    geometry = metric.meta[0].geometry
+    for k in range(len(row)):
+        if row[k] != row[k] and is_absent(metric.scaler, k):
+            spared |= scratch.differences[0, k] != 0 or scratch.differences[1, k] != 0
+            scratch.differences[0, k] = scratch.differences[1, k] = 0.0
+            if geometry != LOW_RANK:
+                scratch.growth[k] = 0.0
+    for side in range(2 * spared):
+        embed(geometry, metric.factor, scratch.differences[side], scratch.images[side])
+
+
+@inline
+def _pose_mined(
+    state: State, anchor: int, mined: tuple[int, int, int, float], floor: float
+) -> Constraint:
+    """Pose the triplet that a mining pass chose. The scratch holds the anchor's embedding."""
+    settings, metric, memory, scratch = state.settings[0], state.metric, state.memory, state.scratch
+    found, positive, impostor, share = mined
+    for side in range(2):
+        other, z, image = (
+            impostor if side else positive,
+            scratch.differences[side],
+            scratch.images[side],
+        )
+        difference(
+            memory.rows[anchor],
+            memory.rows[other],
+            metric.scaler.centre,
+            metric.scaler.inverse_scale,
+            z,
+        )
+        offset_from(memory.blocks, other, scratch.point, image)
+        if dot(image, image) <= floor:
+            clear(image)
+    shorten_q(scratch.differences, scratch.images, settings.mined_ratio)
+    weight = memory.weights[anchor]
+    if not settings.adaptive:
+        return Constraint(MINED, 1.0, weight, settings.mined_rate, 1.0, 1.0, 0.0, False)
+    boost = 1 + 1 / (1 + metric.meta[0].age / tuning.BOOST_HALF_LIFE)
+    feature_growth(memory.blocks, scratch, found, weight * boost * settings.diagonal_rate)
+    _spare_absent(state, memory.rows[anchor])
+    rate = boost * share * settings.mined_rate
+    return Constraint(MINED, 0.0, weight, rate, 0.0, settings.mined_ratio, 0.0, False)
+
+
+@functools.cache
+def neighbor_miner(
+    learn: Callable[..., int], choose: Callable[..., Any], predict: Callable[..., float]
+) -> Miner:
+    """Make the miner that learns from triplets of near neighbours."""
+
+    @inline
+    def mine(state: State, rule: Any, anchor: int) -> int:
+        memory, scratch, miner = state.memory, state.scratch, state.miner[0]
+        count, due = memory.meta[0].count, 0
+        for slot in range(count, count + -count % LANES):
+            scratch.distances[slot] = math.inf  # the new row may have begun a block
+        youth = max(0.0, 1 - state.metric.meta[0].age / tuning.YOUTH)
+        miner.replays += state.settings[0].adaptive * tuning.REPLAYS * youth
+        while True:
+            scratch.distances[anchor] = math.inf
+            floor = rounding_floor(scratch.point)
+            mined = choose(memory, scratch, state.random, anchor, floor)
+            if mined[3] > 0:
+                c = _pose_mined(state, anchor, mined, floor)
+                due |= learn(state, rule, c, memory.rows[mined[1]])
+            if miner.replays < 1:
+                return due
+            miner.replays -= 1
+            anchor = int(uniform(state.random) * count)
+            predict(state, memory.rows[anchor])
+            scratch.meta[0].version = -1  # mining spoils the distances
+
+    return mine
+
+
+@functools.cache
+def random_pair_miner(learn: Callable[..., int]) -> Miner:
+    """Make the miner that pairs each sample with a random stored one."""
+
+    @inline
+    def mine(state: State, rule: Any, anchor: int) -> int:
+        memory, targets, count = state.memory, state.targets[0], state.memory.meta[0].count
+        other = (anchor + 1 + int(uniform(state.random) * (count - 1))) % count
+        a, b = memory.rows[anchor], memory.rows[other]
+        gap = abs(memory.targets[other] - memory.targets[anchor])
+        spread = targets.spread if targets.continuous else 0.0
+        if other == anchor or tuning.SIMILAR_TARGETS * spread < gap <= spread:
+            return 0
+        kind = DISSIMILAR if gap > spread else SIMILAR
+        c, renewed = pose_pair(state, a, b, kind, 0.0, memory.weights[anchor], same_row(a, b))
+        return learn(state, rule, c, b, renewed)
+
+    return mine

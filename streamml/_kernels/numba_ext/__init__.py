@@ -1,0 +1,1 @@
+"""The only modules that use Numba's internals."""

@@ -1,0 +1,1 @@
+"""Stored rows and their embeddings."""

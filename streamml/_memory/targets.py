@@ -1,0 +1,99 @@
+"""The targets of labelled samples: class labels, which kernels see as codes, or numbers."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from .. import _tuning as tuning
+from .._base.checks import LARGEST, shown
+from .._base.component import Component, Field, Sizes, require, require_distinct
+from .._input import values as _values
+from .._kernels import state
+from .samples import SampleMemory
+
+
+class Targets(Component):
+    """The table of class labels, or the mean and spread of continuous targets."""
+
+    SAVED = {"mean": Field("meta.mean", float), "spread": Field("meta.spread", float, low=0)}
+    OTHER_KEYS = ("kind", "labels")
+
+    def __init__(self, kind: str) -> None:
+        self.meta = state.scalars(state.TARGETS)
+        self.reset(kind)
+
+    def reset(self, kind: str) -> None:
+        """Forget the labels. "auto" counts as classes until `look_continuous` says otherwise."""
+        self.kind, self.meta["continuous"] = kind, kind == "continuous"
+        self._list([])
+
+    def saved(self) -> dict[str, Any]:
+        return super().saved() | {"kind": self.kind, "labels": list(self.codes)}
+
+    def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
+        super().restore(saved, sizes)
+        kind, labels = saved["kind"], saved["labels"]
+        require(kind in ("auto", "classes", "continuous"), f"{shown(kind)} is no kind of target")
+        require_distinct(labels, "the labels")
+        require(not labels or kind != "continuous", "continuous targets have labels")
+        self.reset(kind)
+        self._list(list(labels))
+
+    def check_codes(self, memory: SampleMemory) -> None:
+        """Refuse saved samples whose labels are not in the table."""
+        is_known = np.isin(memory.targets[: len(memory)], np.arange(len(self.labels)))
+        require(self.kind == "continuous" or is_known.all(), "a sample has an unknown label")
+
+    def _list(self, labels: list[Hashable]) -> None:
+        self.labels = labels
+        self.codes = {label: float(code) for code, label in enumerate(labels)}
+
+    def read(self, y: Any, kind: str | None = None) -> Any:
+        """Check a target, as one of the present kind or of `kind`."""
+        if (kind or self.kind) == "continuous":
+            return _values.number(_values.label(y), "y")
+        return _values.label(y)
+
+    def encode(self, y: Any) -> float:
+        """Return what the window stores for a checked target."""
+        if self.kind == "continuous":
+            return _values.number(y, "y")
+        if y not in self.codes:
+            self.codes[y] = float(len(self.labels))
+            self.labels.append(y)
+        return self.codes[y]
+
+    def decode(self, stored: float) -> Any:
+        """Return the target that the window stores as `stored`."""
+        return float(stored) if self.kind == "continuous" else self.labels[int(stored)]
+
+    def become(self, kind: str, memory: SampleMemory) -> None:
+        """Change the kind, and convert the stored targets."""
+        targets = [self.read(self.decode(t), kind) for t in memory.targets[: len(memory)]]
+        if "continuous" in (kind, self.kind):
+            self.reset(kind)
+        self.kind = kind
+        memory.set_targets([self.encode(target) for target in targets])
+        if kind == "continuous" and targets:
+            self.meta["mean"] = median = np.median(targets)
+            self.meta["spread"] = np.median(np.abs(np.array(targets) - median))
+
+    def prune(self, memory: SampleMemory) -> None:
+        """Forget the classes that left the window, once there are too many."""
+        if len(self.labels) > len(memory) + tuning.SPARE_CLASSES:
+            present, codes = np.unique(memory.targets[: len(memory)], return_inverse=True)
+            self._list([self.labels[int(code)] for code in present])
+            memory.set_targets(codes)
+
+    def look_continuous(self, samples: int) -> bool:
+        """Tell whether "auto" targets are numbers, not all whole, that seldom repeat."""
+        labels: list[Any] = self.labels
+        enough = min(tuning.DISTINCT_SHARE * samples, tuning.MOST_DISTINCT)
+        return (
+            self.kind == "auto"
+            and len(labels) > max(enough, tuning.FEWEST_DISTINCT)
+            and all(isinstance(y, (float, int, np.number)) for y in labels)
+            and all(abs(y) <= LARGEST for y in labels)
+            and any(y % 1 for y in labels)
+        )

@@ -1,0 +1,1 @@
+"""The distance: scales, prior and learned factor."""

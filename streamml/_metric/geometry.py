@@ -1,0 +1,126 @@
+"""Linear algebra on a factor L, where the matrix is L'L. A diagonal factor is one row."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _tuning as tuning
+from .._kernels.state import DIAGONAL, FULL, LOW_RANK, Floats
+
+_WIDEST_RANGE = 1e8  # between a factor's largest and smallest singular values
+
+
+def dense(geometry: int, factor: Floats) -> Floats:
+    """Return L as an (r, d) matrix."""
+    return np.diag(factor[0]) if geometry == DIAGONAL else factor
+
+
+def apply(geometry: int, factor: Floats, z: Floats) -> Floats:
+    """Return L z for each row of `z`."""
+    return z * factor[0] if geometry == DIAGONAL else z @ factor.T
+
+
+def squared_lengths(geometry: int, factor: Floats, z: Floats) -> Floats:
+    """Return |L z|^2 for each row of `z`."""
+    images = apply(geometry, factor, z)
+    return np.einsum("...i,...i->...", images, images)
+
+
+def compose(values: Floats, vectors: Floats) -> Floats:
+    """Return the symmetric matrix with these eigenvalues, and eigenvectors as columns."""
+    return (vectors * values) @ vectors.T
+
+
+def power(matrix: Floats, exponent: float) -> Floats:
+    """Return a symmetric matrix's power, with eigenvalues raised to where rounding blurs them."""
+    values, vectors = np.linalg.eigh(matrix)
+    floor = max(values[-1], 1e-280) / _WIDEST_RANGE**2 if len(values) else 0.0
+    return compose(np.maximum(values, floor) ** exponent, vectors)
+
+
+def whitening(covariance: Floats) -> Floats:
+    """Return a factor of the inverse covariance, accurately whatever the features' units."""
+    scale = np.sqrt(covariance.diagonal())
+    return power(covariance / np.outer(scale, scale), -0.5) / scale
+
+
+def symmetric(factor: Floats) -> Floats:
+    """Return the symmetric factor of the same matrix, which does not turn between updates."""
+    _, values, axes = np.linalg.svd(factor, full_matrices=False)
+    return compose(values, axes.T)
+
+
+def spectrum(geometry: int, factor: Floats) -> tuple[Floats, Floats]:
+    """Return the matrix's eigenvalues, and its eigenvectors as rows (none if it is diagonal)."""
+    if geometry == DIAGONAL:
+        return factor[0] ** 2, np.empty((0, factor.shape[1]))
+    if geometry == FULL:
+        values, vectors = np.linalg.eigh(factor.T @ factor)
+        return np.maximum(values, 0), np.ascontiguousarray(vectors.T)
+    _, values, axes = np.linalg.svd(factor, full_matrices=False)
+    return values**2, np.ascontiguousarray(axes)
+
+
+def truncated(matrix: Floats, rank: int) -> Floats:
+    """Return the factor, with `rank` rows, of the nearest matrix of that rank."""
+    values, vectors = np.linalg.eigh(matrix)
+    rows = (vectors * np.sqrt(np.maximum(values, 0))).T[::-1][:rank]
+    return np.vstack([rows, np.zeros((rank - len(rows), len(matrix)))])
+
+
+def rescaled(geometry: int, factor: Floats, varying: NDArray[np.bool_], scale: float) -> Floats:
+    """Scale the part of a factor that steps on the `varying` columns can reach."""
+    if geometry != FULL or varying.all():
+        return factor * np.where(varying, scale, 1.0)
+    reach = np.linalg.qr(factor[:, varying])[0]
+    return factor + (scale - 1) * reach @ (reach.T @ factor)
+
+
+def forget(geometry: int, factor: Floats, prior: Floats, shares: Floats) -> Floats:
+    """Move each feature's part of the matrix toward the prior, by its share of the way.
+
+    A full factor comes back symmetric, so that its rows line up with the features again. At low
+    rank the subspace stays, and the weights within it even out.
+    """
+    if geometry == DIAGONAL:
+        return np.sqrt(
+            np.minimum(
+                (1 - shares) * factor**2 + shares * prior**2, tuning.EIGENVALUE_CEILING * prior**2
+            )
+        )
+    if geometry == LOW_RANK:
+        left, values, axes = np.linalg.svd(factor, full_matrices=False)
+        share = max(shares.max(), tuning.EVENING)
+        return (left * np.sqrt((1 - share) * values**2 + share * np.mean(values**2))) @ axes
+    kept, added = factor * np.sqrt(1 - shares), prior * np.sqrt(shares)
+    values, vectors = np.linalg.eigh(kept.T @ kept + added.T @ added)
+    ceiling = tuning.EIGENVALUE_CEILING * np.abs(prior).sum(axis=1).max() ** 2
+    floor = min(values[-1], ceiling) / _WIDEST_RANGE**1.75
+    return compose(np.sqrt(np.clip(values, floor, ceiling)), vectors)
+
+
+def repaired(geometry: int, factor: Floats, prior: Floats) -> Floats | None:
+    """Return a factor that is safe from underflow and overflow, or None if this one is."""
+    size, usual = np.abs(factor).max(), np.abs(prior).max()
+    if not size > 0 or not np.isfinite(size):
+        return prior.copy()
+    if not 1e-20 < size / usual < 1e20:
+        return factor * (usual / size)
+    if geometry == DIAGONAL:
+        low = factor.min() < size / _WIDEST_RANGE**2
+        return np.maximum(factor, 10 * size / _WIDEST_RANGE**2) if low else None
+    if geometry == LOW_RANK:
+        return None
+    values = np.linalg.svd(factor, compute_uv=False)
+    if values[-1] * _WIDEST_RANGE >= values[0]:
+        return None
+    left, values, axes = np.linalg.svd(factor)
+    return (left * np.maximum(values, 10 * values[0] / _WIDEST_RANGE)) @ axes
+
+
+def divergence(matrix: Floats, origin: Floats) -> float:
+    """Return the LogDet divergence D(A, L'L), which is infinite for a singular A."""
+    whitened = np.linalg.solve(origin.T, np.linalg.solve(origin.T, matrix).T)
+    values = np.linalg.eigvalsh(whitened)
+    if values[0] <= 1e-15 * values[-1]:
+        return np.inf
+    return float(np.sum(values - 1 - np.log(values)))

@@ -1,0 +1,209 @@
+"""A learner's metric on standardised rows: the prior, and the learned factor."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .. import _tuning as tuning
+from .._base.component import Component, Field, Sizes
+from .._base.options import Options
+from .._input.schema import Layout
+from .._kernels import state
+from .._kernels.state import DIAGONAL, FULL, JOURNAL, LOW_RANK, Floats, Ints
+from . import geometry, statistics
+from . import prior as priors
+from .scaler import Scaler
+
+_SCATTER = 7919  # a prime, to pair rows that lie far apart in the sample
+
+
+class MahalanobisMetric(Component):
+    """Holds the arrays of `state.Metric`, and does the work on them that needs LAPACK."""
+
+    SAVED = {
+        "version": Field("meta.version", int),
+        "age": Field("meta.age", int),
+        "level": Field("meta.level", float, low=1e-300),
+        "near": Field("meta.near", float, low=0),
+        "typical": Field("meta.typical", float, low=0),
+        "far": Field("meta.far", float, low=0),
+        "factor": Field("factor", float, "factor_rows d"),
+        "prior": Field("prior", float, "factor_rows d"),
+        "differences": Field("differences", float, "differences d"),
+    }
+    _root: tuple[int, Floats] = (-1, np.zeros(0))
+
+    def __init__(self, options: Options) -> None:
+        self.geometry = options.geometry
+        self.meta = state.scalars(state.METRIC, geometry=self.geometry, level=1.0)
+        rows = options.rank if self.geometry == LOW_RANK else self.geometry == DIAGONAL
+        self.factor, self.prior = np.zeros((2, int(rows or 0), 0))
+        self.differences = np.zeros((0, 0))  # typical ones, standardised, free of outliers
+        self._new_journal()
+
+    def _new_journal(self) -> None:
+        self.probes = np.zeros((JOURNAL, 2, self.width))
+        self.shifts = np.zeros((JOURNAL, 3, self.size))
+
+    def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
+        sizes["factor_rows"] = sizes["d"] if self.geometry == FULL else len(self.factor)
+        super().restore(saved, sizes)
+        self._new_journal()
+        sizes["r"] = self.size
+
+    def view(self, scaler: Scaler) -> state.Metric:
+        """Return the kernels' view."""
+        arrays = self.meta, self.factor, self.prior, self.probes, self.shifts
+        return state.Metric(*arrays, scaler.view())
+
+    @property
+    def version(self) -> int:
+        """A number that rises by one with each step, and by more with any other change."""
+        return int(self.meta["version"][0])
+
+    @property
+    def age(self) -> int:
+        """The number of labelled samples since the start, or since the concept changed."""
+        return int(self.meta["age"][0])
+
+    @age.setter
+    def age(self, samples: int) -> None:
+        self.meta["age"] = samples
+
+    @property
+    def width(self) -> int:
+        """The number of columns."""
+        return int(self.factor.shape[1])
+
+    @property
+    def size(self) -> int:
+        """The length of an embedded point."""
+        return len(self.factor) if self.geometry == LOW_RANK else self.width
+
+    @property
+    def start(self) -> Floats:
+        """The prior's factor, at the level that exact distances have set."""
+        return self.prior * np.sqrt(self.meta["level"][0])
+
+    def embed(self, z: Floats) -> Floats:
+        """Return the embeddings of standardised rows."""
+        return geometry.apply(self.geometry, self.factor, z)
+
+    def lengths(self, z: Floats) -> Floats:
+        """Return the ordinary lengths of standardised differences."""
+        return np.sqrt(geometry.squared_lengths(self.geometry, self.factor, z))
+
+    def contributions(self, z: Floats) -> Floats:
+        """Split each squared length among the columns, halving every cross term."""
+        images = self.embed(z)
+        return images**2 if self.geometry == DIAGONAL else z * (images @ self.factor)
+
+    def output_factor(self) -> Floats:
+        """Return the factor whose outputs move least between updates: symmetric, if it is full."""
+        if self.geometry != FULL:
+            return self.factor
+        if self._root[0] != self.version:
+            self._root = self.version, geometry.symmetric(self.factor)
+        return self._root[1]
+
+    def set_factor(self, factor: Floats) -> None:
+        """Change the factor other than by a step; embeddings must then be made afresh."""
+        self.factor[:] = factor
+        self.meta["version"] += JOURNAL + 1
+
+    def reshape(self, layout: Layout, seed: list[int]) -> None:
+        """Follow a change of columns. New ones start at the prior."""
+        old, added = len(layout.kept), len(layout.like)
+        if self.geometry == FULL:
+            if old < self.width:
+                kept = (geometry.symmetric(f[:, layout.kept]) for f in (self.factor, self.prior))
+                self.factor, self.prior = kept
+            self.factor, self.prior = (np.pad(f, (0, added)) for f in (self.factor, self.prior))
+            self.prior[old:, old:] = np.eye(added)
+        else:
+            new = np.ones((1, added))
+            if self.geometry == LOW_RANK:
+                new = priors.random_columns(len(self.factor), added, seed)
+            self.factor, self.prior = layout.values(self.factor, 0), layout.values(self.prior, new)
+        self.factor[:, old:] = self.start[:, old:]
+        self.differences = layout.values(self.differences, 0)
+        self._new_journal()
+        if not self.meta["typical"][0]:
+            self._set_bounds(self.width, 2 * self.width, 4 * self.width)
+        self.set_factor(self.factor)
+
+    def _set_bounds(self, near: float, typical: float, far: float) -> None:
+        self.meta["near"], self.meta["typical"], self.meta["far"] = near, typical, far
+
+    def adopt_prior(self, columns: Ints, block: Floats) -> None:
+        """Start some columns from the matching columns of a given prior's factor."""
+        if self.geometry == FULL:
+            self.prior[np.ix_(columns, columns)] = geometry.symmetric(block)
+        else:
+            self.prior[:, columns] = block
+        self.factor[:, columns] = self.start[:, columns]
+
+    def follow_scales(self, z: Floats, moved: bool, rows_seen: int, options: Options) -> bool:
+        """Renew what depends on the standardised sample `z`. Tell if the factor changed.
+
+        The factor stays as it is in standardised terms, so what was learned survives a rescaling.
+        """
+        factor, is_young = None, rows_seen < tuning.SETTLED_AFTER
+        if options.whitens and is_young:
+            factor = self._whiten(z)
+        elif not (is_young and options.adaptive):
+            factor = geometry.repaired(self.geometry, self.factor, self.start)
+        if factor is not None or moved:
+            self.set_factor(self.factor if factor is None else factor)
+        if len(z) >= min(rows_seen, tuning.FEWEST_VALUES):
+            self._measure_differences(z)
+        return factor is not None
+
+    def _whiten(self, z: Floats) -> Floats:
+        """Renew the inverse-covariance prior; return the factor with the same steps on top."""
+        covariance, old = statistics.shrunk_covariance(z - z.mean(axis=0)), self.prior.copy()
+        if self.geometry == DIAGONAL:
+            self.prior[0] = covariance.diagonal() ** -0.5
+            return self.factor / old * self.prior
+        self.prior[:] = geometry.whitening(covariance)
+        return self.factor @ np.linalg.solve(old, self.prior)
+
+    def _measure_differences(self, z: Floats) -> None:
+        """Take differences between scattered rows, and the bounds for pairs from them."""
+        first = np.arange(min(tuning.DIFFERENCES_MEASURED, len(z) * (len(z) - 1) // 2))
+        second = (first + 1 + first * _SCATTER % max(len(z) - 1, 1)) % len(z)
+        differences = z[first % len(z)] - z[second]
+        distances = geometry.squared_lengths(self.geometry, self.prior, differences)
+        self.differences = differences[:: 1 + len(first) // tuning.DIFFERENCES_KEPT].copy()
+        if bounds := statistics.percentile_bounds(distances):
+            self._set_bounds(*bounds)
+
+    def drop_differences(self) -> None:
+        """Forget the typical differences, which are of real rows."""
+        self.differences = self.differences[:0]
+
+    def _with_usual_spread(self, is_present: Any) -> tuple[float, Floats]:
+        """Return the scale, and the factor, that give typical differences their prior length."""
+        differences = self.differences * is_present
+        now, usual = self.embed(differences), geometry.apply(self.geometry, self.prior, differences)
+        found, wanted = np.vdot(now, now), np.vdot(usual, usual) * self.meta["level"][0]
+        scale = math.sqrt(wanted / found) if min(found, wanted) > 1e-200 else 1.0
+        varied = np.asarray(differences.any(axis=0))
+        return scale, geometry.rescaled(self.geometry, self.factor, varied, scale)
+
+    def restore_spread(self, is_present: Any) -> bool:
+        """Undo a change of overall scale, which mined steps do not keep. Tell if there was one."""
+        scale, factor = self._with_usual_spread(is_present)
+        if 1 / tuning.SPREAD_TOLERANCE < scale < tuning.SPREAD_TOLERANCE:
+            return False
+        self.set_factor(factor)
+        return True
+
+    def forget(self, share: float, is_present: Any) -> None:
+        """Restore the spread, and move toward the prior.
+
+        An absent feature is spared: nothing could teach it again what it forgot.
+        """
+        factor, shares = self._with_usual_spread(is_present)[1], np.where(is_present, share, 0.0)
+        self.set_factor(geometry.forget(self.geometry, factor, self.start, shares))

@@ -1,0 +1,47 @@
+"""A learned metric as plain arrays."""
+
+import dataclasses
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from .._kernels.state import Floats
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Projection:
+    """A snapshot of a metric: `X @ components.T + offset` has its distances as Euclidean ones.
+
+    Get one from `learner.export()`. It is also a valid `prior=`.
+
+    Attributes:
+        features: The columns of X, in order. A category's column is named "feature=value" and
+            holds 0 or 1.
+        components: One row for each output, in the features' own units.
+        offset: One value for each output. It centres them, and does not affect distances.
+        center: The value to put in each column where a feature is missing.
+    """
+
+    features: list[Hashable]
+    components: Floats
+    offset: Floats
+    center: Floats
+
+    @property
+    def matrix(self) -> Floats:
+        """The Mahalanobis matrix, which SciPy and scikit-learn call `VI`."""
+        return self.components.T @ self.components
+
+    def transform(self, X: Any) -> Floats:
+        """Project an array whose columns are `features`. NaN stands for a missing value."""
+        X = np.asarray(X, float)
+        if X.shape[-1:] != (len(self.features),):
+            raise ValueError(f"X must have {len(self.features)} columns, not shape {X.shape}")
+        return np.where(np.isnan(X), self.center, X) @ self.components.T + self.offset
+
+    def __repr__(self) -> str:
+        return f"Projection({len(self.features)} features to {len(self.components)} outputs)"
+
+
+Projection.__module__ = "streamml"  # the path that pickles hold

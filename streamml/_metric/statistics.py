@@ -1,0 +1,55 @@
+"""Estimates of centre, scale and typical distance that one wild value does not upset."""
+
+import numpy as np
+
+from .. import _tuning as tuning
+from .._kernels.state import Floats
+
+
+def without_outliers(rows: Floats) -> Floats:
+    """Return `rows` with its wild values marked as missing."""
+    columns = np.arange(rows.shape[1])
+    present = (rows == rows).sum(axis=0)
+    median = np.sort(rows, axis=0)[np.maximum(present - 1, 0) // 2, columns]
+    deviations = np.abs(rows - median)
+    # Zeros are left out of the percentile, or every value of a sparse feature would be wild.
+    zeros = (deviations == 0).sum(axis=0)
+    place = zeros + (tuning.OUTLIER_QUANTILE * np.maximum(present - zeros - 1, 0)).astype(int)
+    usual = np.sort(deviations, axis=0)[np.minimum(place, len(rows) - 1), columns]
+    return np.where(deviations > tuning.OUTLIER_FACTOR * usual, np.nan, rows)
+
+
+def centre_and_scale(rows: Floats) -> tuple[Floats, Floats]:
+    """Return each column's mean (NaN if it is empty) and scale (0 if it does not vary).
+
+    The scale is the standard deviation, or a sixth of the range if that is more: a rare flag or a
+    heavy tail would otherwise outweigh all the other features whenever it shows.
+    """
+    present = rows == rows
+    count = np.maximum(present.sum(axis=0), 1)
+    low, high = np.fmin.reduce(rows, axis=0), np.fmax.reduce(rows, axis=0)
+    mean = low + np.where(present, rows - low, 0).sum(axis=0) / count
+    deviation = np.sqrt((np.where(present, rows - mean, 0) ** 2).sum(axis=0) / count)
+    scale = np.maximum(deviation, (high - low) / tuning.RANGE_IN_SCALES)
+    # Differences at the level of rounding are not worth magnifying.
+    return mean, np.where(high > low, np.maximum(scale, 1e-12 * np.abs(mean) + 1e-30), 0.0)
+
+
+def percentile_bounds(distances: Floats) -> tuple[float, float, float] | None:
+    """Return the 5th, 50th and 95th percentiles of the distances that are not zero."""
+    ordered = np.sort(distances[distances > 1e-200])
+    if len(ordered) == 0:
+        return None
+    places = np.array([0.05, 0.5, 0.95]) * (len(ordered) - 1)
+    near, typical, far = np.interp(places, np.arange(len(ordered)), ordered).tolist()
+    return near, typical, far
+
+
+def shrunk_covariance(z: Floats) -> Floats:
+    """Return the covariance of centred rows, moved toward its diagonal while they are few."""
+    covariance = z.T @ z / len(z)
+    variances = np.where(covariance.diagonal() > 0, covariance.diagonal(), 1.0)
+    share = max(min(z.shape[1] / len(z), 1.0) ** 2, 1e-4)
+    covariance *= 1 - share
+    np.fill_diagonal(covariance, variances)
+    return covariance

@@ -1,0 +1,1 @@
+"""Saved state: the file, its encoding, and upgrades from older formats."""

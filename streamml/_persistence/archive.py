@@ -1,0 +1,127 @@
+"""Saving and loading online models. docs/checkpoints.md describes the format."""
+
+import contextlib
+import hashlib
+import json
+import os
+import secrets
+import shutil
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._base.checks import shown
+from .codec import UnstorableError, decode, encode
+from .saved_model import MODELS, SavedModel
+from .upgrade import VERSION, CheckpointError, check_version
+
+FORMAT = "streamml"
+
+
+def save(model: Any, path: str | os.PathLike[str]) -> None:
+    """Write an online model to a file, atomically: after any failure, the old file is intact.
+
+    Raises:
+        TypeError: A label, id or payload cannot be stored. Nothing has been written.
+    """
+    write(model, path, {})
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a model, which then continues exactly as the saved one would have. No code is run.
+
+    Raises:
+        CheckpointError: The file is not a checkpoint, is damaged, or has a newer format.
+    """
+    return read(path)[0]
+
+
+def _digest(tree: bytes, arrays: list[Any]) -> str:
+    digest = hashlib.sha256(tree)
+    for array in arrays:
+        digest.update(repr(array.shape).encode())
+        digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+    return digest.hexdigest()
+
+
+def write(model: Any, path: str | os.PathLike[str], notes: dict[str, Any]) -> None:
+    """Do `save`, with `notes` in the header."""
+    if isinstance(path, SavedModel):
+        raise TypeError("save takes the model first, and then the path")
+    if type(model) not in MODELS.values():
+        raise TypeError(
+            f"save takes one of streamml's online models, not a {type(model).__name__}; "
+            "pickle a River pipeline or a batch estimator instead"
+        )
+    arrays: list[Any] = []
+    try:
+        tree = json.dumps(encode(model, arrays), allow_nan=False).encode()
+    except UnstorableError as error:
+        name, *keys = (key for key in error.path if key not in ("options", "learned"))
+        raise TypeError(
+            f"cannot save {name}{''.join(f'[{shown(key)}]' for key in keys)}: it holds {error}. "
+            "Use text, numbers, dates, arrays and plain containers of them, or pickle the model"
+        ) from None
+    header = {"format": FORMAT, "version": VERSION, "arrays": len(arrays), "notes": notes}
+    header["sha256"] = _digest(tree, arrays)
+    _replace(Path(path).resolve(), json.dumps(header).encode(), tree, arrays)
+
+
+def _replace(path: Path, header: bytes, tree: bytes, arrays: list[Any]) -> None:
+    draft = path.with_name(f".{path.name[:100]}.{secrets.token_hex(4)}.tmp")
+    try:
+        with open(draft, "xb") as file:
+            with zipfile.ZipFile(file, "w") as archive:
+                archive.writestr(zipfile.ZipInfo("header.json"), header)
+                archive.writestr(zipfile.ZipInfo("model.json"), tree)
+                for number, array in enumerate(arrays):
+                    with archive.open(f"arrays/{number}.npy", "w", force_zip64=True) as member:
+                        np.lib.format.write_array(member, array, allow_pickle=False)
+            file.flush()
+            os.fsync(file.fileno())
+        if path.is_file():
+            shutil.copymode(path, draft)
+        os.replace(draft, path)
+    except OSError as error:
+        error.filename, error.filename2 = str(path), None  # the draft's name would only confuse
+        raise
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+    with contextlib.suppress(OSError):  # not every system can sync a folder
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+def read(path: str | os.PathLike[str]) -> tuple[Any, dict[str, Any]]:
+    """Do `load`, and also return the header's notes."""
+    with open(path, "rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                return _read_archive(archive, os.fspath(path))
+        except CheckpointError:
+            raise
+        except Exception as error:  # damage can make zipfile, json or NumPy raise anything
+            raise CheckpointError(
+                f"{os.fspath(path)} is truncated, corrupted or not a streamml checkpoint ({error})"
+            ) from error
+
+
+def _read_archive(archive: zipfile.ZipFile, name: str) -> tuple[Any, dict[str, Any]]:
+    header = json.loads(archive.read("header.json"))
+    if header["format"] != FORMAT:
+        raise ValueError(f"its format is {shown(header['format'])}")
+    check_version(header["version"], name)
+    tree, arrays = archive.read("model.json"), []
+    for number in range(header["arrays"]):
+        with archive.open(f"arrays/{number}.npy") as member:
+            arrays.append(np.lib.format.read_array(member, allow_pickle=False))
+            member.read()  # zipfile checks a member's CRC on reaching its end
+    if _digest(tree, arrays) != header["sha256"]:
+        raise ValueError("its checksum does not match")
+    return decode(json.loads(tree), arrays), header["notes"]

@@ -1,0 +1,37 @@
+"""Bringing the state of an older format up to the present one, a version at a time."""
+
+from collections.abc import Callable, Container
+from typing import Any
+
+from .._base.component import require
+from . import version_1
+
+VERSION = 2
+# Step n takes a model's kind, its state in format n and its options' names, and gives format n + 1.
+_STEPS: dict[int, Callable[..., dict[str, Any]]] = {1: version_1.upgrade}
+
+
+class CheckpointError(ValueError):
+    """A file is not a checkpoint, is damaged, or comes from a newer streamml."""
+
+
+CheckpointError.__module__ = "streamml"  # the path that pickles and tracebacks show
+
+
+def check_version(version: Any, what: str) -> None:
+    """Refuse a version that this streamml does not know."""
+    require(type(version) is int and version >= 1, "its format version is no positive integer")
+    if version > VERSION:
+        raise CheckpointError(
+            f"{what} has format version {version}, which is newer than this streamml reads "
+            f"({VERSION}); upgrade streamml"
+        )
+
+
+def upgraded(kind: str, state: dict[str, Any], options: Container[str] = ()) -> dict[str, Any]:
+    """Return a model's state in the present format."""
+    version = state.get("format_version", 1)
+    check_version(version, f"the saved {kind}")
+    for step in range(version, VERSION):
+        state = _STEPS[step](kind, state, options) | {"format_version": step + 1}
+    return state

@@ -1,0 +1,138 @@
+"""Format 1 to format 2. Format 1 held the attributes of private classes, as they were named then.
+
+Nothing here is trusted: the result is checked like any other state.
+"""
+
+from collections.abc import Container
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._base.component import require
+
+
+class Part:
+    """Stands in for an object of a private class, and holds its attributes."""
+
+    def __init__(self, state: dict[str, Any] | None = None) -> None:
+        self.state = state or {}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.state = state
+
+
+class Role(NamedTuple):
+    """What a model asked of its learner's window."""
+
+    targets: str
+    window_size: int
+    neighbors: int
+    vote: int
+
+
+def _take(source: Any, names: str) -> dict[str, Any]:
+    """Pick from a part or a record array. `names` has "new=old", or one name that stays."""
+    pairs = [(name.partition("=")[0], name.rpartition("=")[2]) for name in names.split()]
+    if isinstance(source, Part):
+        return {new: source.state[old] for new, old in pairs}
+    return {new: np.ascontiguousarray(source[old]) for new, old in pairs}
+
+
+def _scalars(part: Part, names: str) -> dict[str, Any]:
+    return {name: array.item() for name, array in _take(part.state["meta"], names).items()}
+
+
+def upgrade(kind: str, state: dict[str, Any], options: Container[str]) -> dict[str, Any]:
+    """Return a model's state in format 2."""
+    state, learned = dict(state), {}
+    if kind in ("OnlineITML", "OnlineDRIFT"):
+        learned, state = _engine(kind, state["parts"], state["options"]), state["options"]
+    elif kind == "PairClassifier":
+        names = "pairs_seen=count pairs=log unit curve"
+        learned = {"calibration": _take(state.pop("_calibration"), names)}
+    elif kind == "Index":
+        learned = {name: state.pop(name) for name in ("ids", "payloads")}
+        learned["items"] = _take(state.pop("shelf"), "rows stamps")
+    elif kind == "LearnedSearch":
+        learned = {"items": state.pop("items"), "stamps": None}
+    elif kind == "offline solver":
+        return _solver(state)
+    return {
+        "options": {name: value for name, value in state.items() if name in options},
+        "learned": learned,
+        "attributes": {name: value for name, value in state.items() if name not in options},
+    }
+
+
+def _solver(state: dict[str, Any]) -> dict[str, Any]:
+    names = {"_n_features_out": "outputs", "_support": "support", "_basis": "basis"}
+    names |= {"_factor": "factor", "_gaussians": "gaussians"}
+    learned = {new: state.pop(old) for old, new in names.items() if old in state}
+    if "gaussians" in learned:
+        learned["gaussians"] = _take(learned["gaussians"], "spectrum basis variance kl_weight")
+    return {"attributes": state, "learned": learned}
+
+
+def _engine(kind: str, parts: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
+    metric, window, targets = parts["metric"], parts["window"], parts["targets"]
+    wanted, size, neighbors, vote = parts["role"]
+    geometry = 0 if options["rank"] is None else 2 if options["rank"] == "diagonal" else 1
+    require(_scalars(metric, "geometry") == {"geometry": geometry}, "the ranks disagree")
+    is_current = _scalars(window, "size behind") == {"size": size, "behind": 0}
+    require(is_current, "the window is of another size, or behind the metric")
+    is_continuous = targets.state["kind"] == "continuous"
+    return {
+        "keeps_columns": parts["keeps_columns"],
+        "work_owed": np.zeros(1, np.int64),
+        "random_state": parts["random"],
+        "window_settings": {
+            "targets": wanted if wanted == "auto" else targets.state["kind"],
+            "window_size": size,
+            "neighbors": neighbors,
+            "weighting": {0: "uniform", 1: "inverse_distance", 2: "adaptive"}[vote],
+        },
+        "schema": _take(parts["schema"], "columns waiting warned"),
+        "scaler": _scalars(metric, "rows_seen=rows rows_sampled=kept stride")
+        | _scalars(metric, "next_estimate=next_calibration")
+        | _take(metric, "centre inverse_scale=gain is_constant=flat is_fixed=fixed blank")
+        | _take(metric, "first_varied=born last_seen sample=recent"),
+        "metric": _scalars(metric, "version level near typical far")
+        | _scalars(window, "age")
+        | _take(metric, "factor prior differences"),
+        "memory": _scalars(window, "count next_slot=head samples_seen=samples")
+        | _take(window, "rows embeddings=blocks targets weights stamps"),
+        "targets": _take(targets, "kind labels")
+        | _scalars(window, "mean=target_mean spread=target_spread"),
+        "vote": {} if is_continuous else _take(window, "scores"),
+        "monitor": _take(window, "latest_errors=errors")
+        | _take(parts["watch"], "errors_fed=log alarm_ticks=looks_left")
+        | {"change": 0},
+        "miner": _scalars(window, "replays_owed=replays"),
+        "rule": _take(parts["units"], "unit_counts=count unit_log_means=log_mean units=value")
+        | (_ledger(parts["accounts"]) if kind == "OnlineITML" else _buffer(parts["buffer"])),
+    }
+
+
+def _ledger(accounts: Part) -> dict[str, Any]:
+    log = "logged_kinds=kind logged_margins=margin logged_weights=weight logged_losses=loss"
+    flags = _scalars(accounts, "has_triplets all_exact")
+    return {
+        "ledger": _scalars(accounts, "rounds first_covered=start rounds_folded=folded")
+        | _scalars(accounts, "loss capped_loss covered_capped_loss prior_loss step_minima=moves")
+        | _scalars(accounts, "eta r2 history_count history_stride")
+        | {name: bool(flag) for name, flag in flags.items()}
+        | _take(accounts, "origin history logged_differences=differences moments")
+        | _take(accounts.state["rounds"], log)
+    }
+
+
+def _buffer(buffer: Part) -> dict[str, Any]:
+    entries = buffer.state["entries"]
+    return (
+        _scalars(buffer, "count next_slot=head constraints_seen=seen inert_seen=inert")
+        | _scalars(buffer, "instances_seen=instances since_refresh=pending variance kl_weight")
+        | _take(entries, "kinds=kind instances=instance margins=margin weights=weight ratios=ratio")
+        | _take(entries, "rates=rate distance_units=unit alphas=alpha dual_sums=dual_sum")
+        | _take(buffer, "differences positives=points eigenvalues=spectrum eigenvectors=basis")
+        | _take(buffer, "gradient_mass has_warned=warned")
+    )

@@ -1,0 +1,1 @@
+"""Turning neighbours and distances into predictions, and watching their errors."""

@@ -1,0 +1,1 @@
+"""How constraints are chosen, and how each one changes the metric."""

@@ -1,0 +1,1 @@
+"""DRIFT's update rule and its Gaussians."""

@@ -1,0 +1,221 @@
+"""Online DRIFT: a buffer of constraints, and the periodic work on it."""
+
+import dataclasses
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ... import _tuning as tuning
+from ..._base import checks
+from ..._base.component import Field, Sizes, require
+from ..._base.options import Options
+from ..._input.schema import Layout
+from ..._kernels import drift as kernels
+from ..._kernels import state
+from ..._kernels.random import integers
+from ..._kernels.state import DIAGONAL, FULL, TRIPLET, Floats
+from ..._metric import geometry as _geometry
+from ..._metric.mahalanobis import MahalanobisMetric
+from ..._metric.scaler import rows_field
+from ..base import Context, UpdateRule
+from .gaussians import Gaussians, collapse_threshold, project, stochastic_step
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class DRIFTOptions(Options):
+    """The options of `OnlineDRIFT`."""
+
+    disturbance: float
+    kl_weight: float
+    loss_weight: float
+    refresh_every: int
+    buffer_size: int
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.integer("refresh_every", self.refresh_every)
+        checks.integer("buffer_size", self.buffer_size)
+        checks.real("buffer_size", self.buffer_size, 1, 100_000)
+        checks.real("kl_weight", self.kl_weight)
+        checks.real("loss_weight", self.loss_weight)
+        checks.real("disturbance", self.disturbance, 0)
+        if self.geometry != FULL and not self.adaptive:
+            raise ValueError("solver='plain' projects a full matrix, so it needs rank=None")
+
+
+class DRIFTRule(UpdateRule):
+    """Holds the arrays of `state.Buffer`."""
+
+    OPTIONS, RATES, MERGES_INVERSES = DRIFTOptions, tuning.DRIFT_RATES, False
+    MINED_FACTOR = tuning.DRIFT_MINED_FACTOR
+    SAVED = UpdateRule.SAVED | {
+        "count": Field("meta.count", int),
+        "next_slot": Field("meta.head", int),
+        "constraints_seen": Field("meta.seen", int),
+        "inert_seen": Field("meta.inert", int),
+        "instances_seen": Field("meta.instances", int),
+        "since_refresh": Field("meta.pending", int),
+        "variance": Field("meta.variance", float, low=0),
+        "kl_weight": Field("meta.kl_weight", float, low=1e-12),
+        "kinds": Field("entries.kind", int, "buffered", high=state.MINED),
+        "instances": Field("entries.instance", int, "buffered", low=-1),
+        "margins": Field("entries.margin", float, "buffered"),
+        "weights": Field("entries.weight", float, "buffered", low=0),
+        "ratios": Field("entries.ratio", float, "buffered", low=0),
+        "rates": Field("entries.rate", float, "buffered", low=0),
+        "distance_units": Field("entries.unit", float, "buffered", low=0),
+        "alphas": Field("entries.alpha", float, "buffered", low=0),
+        "dual_sums": Field("entries.dual_sum", float, "buffered", low=0),
+        "differences": Field("differences", float, "buffered 2 d"),
+        "positives": rows_field("points", "buffered d"),
+        "eigenvalues": Field("spectrum", float, "eigenvalues", low=0),
+        "eigenvectors": Field("basis", float, "eigenvectors d"),
+        "gradient_mass": Field("gradient_mass", float, low=0),
+        "has_warned": Field("warned", bool),
+    }
+    given_round = staticmethod(kernels.given_round)
+
+    def __init__(self, options: DRIFTOptions) -> None:
+        super().__init__(options)
+        size = options.buffer_size
+        self.meta = state.scalars(state.BUFFER, kl_weight=1.0)
+        self.entries = np.zeros(size, state.ENTRY)
+        self.differences, self.points = np.zeros((size, 2, 0)), np.zeros((size, 0))
+        self.basis, self.spectrum = np.zeros((0, 0)), np.zeros(0)
+        self.gradient_mass = 0.0
+        self.warned = False
+        self._is_diagonal = options.geometry == DIAGONAL
+
+    def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
+        size, rank = len(self.entries), min(sizes["r"], sizes["d"])
+        sizes.update(buffered=size, eigenvalues=rank, eigenvectors=0 if self._is_diagonal else rank)
+        super().restore(saved, sizes)
+        head = self.meta["head"][0]
+        is_next = head < size if len(self) == size else head == len(self) < size
+        require(is_next, "the buffer's next slot and its count disagree")
+
+    def mined_round(self, options: Options) -> Callable[..., int]:
+        return kernels.triplet_round
+
+    def view(self, options: DRIFTOptions) -> state.Buffer:
+        self.meta["refresh_every"] = options.refresh_every
+        return state.Buffer(*(getattr(self, name) for name in state.Buffer._fields))
+
+    def rebuild(self, context: Context) -> None:
+        self._rebase(context)
+
+    def upkeep(self, due: int, context: Context) -> None:
+        is_early = context.scaler.rows_seen < context.options.refresh_every
+        if due & state.RESCALE and is_early and context.metric.width:
+            self._rebase(context)  # so that there is noise before the first refresh
+        if due & state.PROJECT and len(self):
+            self._projected_step(context)
+        if due & state.REFRESH:
+            self._refresh(context)
+
+    @property
+    def n_constraints(self) -> int:
+        """The number of constraints so far, those that could teach nothing included."""
+        return int(self.meta["seen"][0] + self.meta["inert"][0])
+
+    def instances(self) -> tuple[Floats, Floats]:
+        """Return the buffered positives in order of arrival, and their dual sums."""
+        ids, slots = np.unique(self.entries["instance"][: len(self)], return_index=True)
+        return self.points[slots[ids >= 0]], self.entries["dual_sum"][slots[ids >= 0]]
+
+    def __len__(self) -> int:
+        return int(self.meta["count"][0])
+
+    @property
+    def gaussians(self) -> Gaussians:
+        """The Gaussians as of the last refresh."""
+        meta = self.meta[0]
+        return Gaussians(
+            self.spectrum, self.basis, float(meta["variance"]), float(meta["kl_weight"])
+        )
+
+    def reshape(self, layout: Layout, metric: MahalanobisMetric) -> None:
+        self.differences, self.points = layout.values(self.differences, 0), layout.rows(self.points)
+        size = min(metric.size, metric.width)
+        self.spectrum = np.zeros(size)
+        self.basis = np.zeros((0 if self._is_diagonal else size, metric.width))
+
+    def drop_constraints(self) -> None:
+        self.differences, self.points = np.zeros_like(self.differences), np.zeros_like(self.points)
+        self.meta["count"] = self.meta["head"] = 0
+
+    def _rebase(self, context: Context) -> Floats:
+        """Freeze the matrix's eigenvectors and set the prior Gaussian; return each slack.
+
+        The adaptive solver measures distances in units of the median target distance, so that its
+        options mean the same whatever the scale of the data and of the matrix.
+        """
+        options, scaler, metric, _ = context
+        entries, z = self.entries[: len(self)], self.differences[: len(self)] * scaler.inverse_scale
+        spectrum, self.basis[:] = _geometry.spectrum(metric.geometry, metric.factor)
+        if metric.geometry != DIAGONAL:
+            z = (z.reshape(2 * len(z), z.shape[2]) @ self.basis.T).reshape(len(z), 2, len(spectrum))
+        near, far = (z * z @ spectrum).T
+        unit, variance = 1.0, float(options.disturbance)
+        if options.adaptive:
+            ordered = np.sort(near[(entries["instance"] >= 0) & (near > 1e-200)])
+            unit = ordered[len(ordered) // 2] if len(ordered) else 1.0
+            variance *= unit / spectrum.sum() if len(ordered) else 0.0
+        triplets = entries["kind"] >= TRIPLET
+        if triplets.any() and variance > 0:
+            ratios = np.sqrt(entries["ratio"][triplets, None])
+            variance = self._guard(z[triplets, 0], z[triplets, 1] * ratios, variance, options)
+        self.spectrum[:] = spectrum / unit
+        self.meta["variance"], self.meta["kl_weight"] = variance, options.kl_weight
+        return np.asarray((far - near - entries["margin"]) / unit)
+
+    def _guard(self, p: Floats, q: Floats, variance: float, options: DRIFTOptions) -> float:
+        """Keep the variance under half of that at which the matrix would collapse to zero."""
+        if options.geometry == DIAGONAL:
+            threshold = float(np.mean(q * q - p * p, axis=0).max())
+        else:
+            threshold = collapse_threshold((q.T @ q - p.T @ p) / len(p))
+        if variance >= threshold and len(p) >= 50 and not (options.adaptive or self.warned):
+            self.warned = True
+            warnings.warn(
+                f"disturbance={variance:g} would collapse the matrix to zero, as any value from "
+                f"{threshold:.3g} up does on these triplets; half of that limit is used instead",
+                stacklevel=2,
+            )
+        return max(min(variance, threshold / 2), 0.0)
+
+    def _refresh(self, context: Context) -> None:
+        """Run the exact alpha-step over the buffer."""
+        slack = self._rebase(context)
+        entries = self.entries[: len(self)]
+        has_positive = np.flatnonzero(entries["instance"] >= 0)
+        instances = entries["instance"][has_positive]
+        limits = context.options.loss_weight * entries["weight"][has_positive]
+        alpha = self.gaussians.alphas(instances, slack[has_positive], limits)
+        groups = np.unique(instances, return_inverse=True)[1]
+        entries["alpha"][has_positive] = alpha
+        entries["dual_sum"][has_positive] = np.bincount(groups, alpha)[groups]
+        self.meta["pending"] = 0
+
+    def _projected_step(self, context: Context) -> None:
+        """Take the paper's stochastic step, on the newest constraint and some drawn ones."""
+        options, scaler, metric, random = context
+        newest = (int(self.meta["head"][0]) - 1) % len(self.entries)
+        picks = np.r_[newest, integers(random, len(self), tuning.PLAIN_DRAWS - 1)]
+        entries, z = self.entries[picks], self.differences[picks] * scaler.inverse_scale
+        noise = self.gaussians.sample(entries["dual_sum"].copy(), random)
+        p, q = z[:, 0] - noise * (entries["instance"] >= 0)[:, None], z[:, 1]
+        # One wild row would otherwise freeze the step size for thousands of steps.
+        lengths = np.maximum((p * p).sum(axis=1), (q * q).sum(axis=1))
+        cap = tuning.LONGEST_DRAW * metric.meta["typical"][0]
+        weights = entries["weight"] * cap / np.maximum(lengths, cap)
+        matrix, strength = metric.factor.T @ metric.factor, options.loss_weight * len(self.entries)
+        mass = tuning.GRADIENT_MEMORY * self.gradient_mass
+        stepped, self.gradient_mass = stochastic_step(
+            matrix, p, q, entries["margin"], weights, strength, strength / 2, mass
+        )
+        values, vectors = project(matrix + options.learning_rate * (stepped - matrix))
+        if values.sum() > 0:  # else the step would collapse the matrix, and is not taken
+            metric.set_factor(_geometry.compose(np.sqrt(values), vectors))

@@ -1,0 +1,1 @@
+"""Online ITML's update rule and its regret."""

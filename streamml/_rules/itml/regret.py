@@ -1,0 +1,166 @@
+"""Online ITML's regret report."""
+
+import dataclasses
+from typing import Any, Literal
+
+import numpy as np
+
+from ..._kernels.ledger import certificate
+from ..._kernels.state import DIAGONAL, Floats
+from ..._metric import geometry as _geometry
+from ..._metric import prior as priors
+from ..base import Context
+from . import hindsight
+from .ledger import LOGGED_ROUNDS, RegretLedger
+
+
+def _hidden() -> Any:
+    return dataclasses.field(default=None, repr=False)
+
+
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class Regret:
+    """How online ITML has done, and what is proved about it. None means "does not apply".
+
+    Losses are on squared distances, and matrices are in the features' own units.
+
+    Attributes:
+        rounds: The number of constraints so far.
+        loss: Their total loss, each taken before its update.
+        capped_loss: The same, with each predicted distance cut off at that round's cap.
+        covers: The rounds that the proof covers: those since the metric last changed other than
+            by a LogDet step.
+        uncovered_loss: The capped loss of the earlier rounds, which enters the bound as measured.
+        bound: `uncovered_loss + r1 * comparator_loss + r2 * divergence`, at least `capped_loss`.
+        r1: The bound's factor on the comparator's loss.
+        r2: The bound's factor on the divergence.
+        comparator: The fixed matrix in the bound: the one given; else the one that makes the
+            bound least, if hindsight spans all rounds; else the prior.
+        comparator_loss: Its loss.
+        divergence: Its LogDet divergence from `origin`.
+        certificate: A number such that `loss <= loss(A) + D(A, origin) / eta + certificate` for
+            every matrix A. It always holds; if no round is covered, it is just `loss`.
+        origin: The learner's matrix before the first covered round.
+        eta: The largest step size of the covered rounds.
+        best_matrix: The best fixed matrix in hindsight, or the comparator if one was given.
+        best_loss: Its loss over `compared`.
+        regret: The learner's loss over `compared`, minus `best_loss`.
+        compared: The rounds that hindsight spans.
+        basis: How hindsight knows them: "exact" from the moments of exact distances, "replay"
+            from a log of all rounds, or "window" from the latest ones only.
+        history: At most 512 evenly spaced rows of round, loss, capped loss and certificate.
+    """
+
+    rounds: int
+    loss: float
+    capped_loss: float
+    covers: range
+    uncovered_loss: float
+    bound: float | None = None
+    r1: float | None = None
+    r2: float | None = None
+    comparator: Floats | None = _hidden()
+    comparator_loss: float | None = None
+    divergence: float | None = None
+    certificate: float
+    origin: Floats | None = _hidden()
+    eta: float | None = None
+    best_matrix: Floats | None = _hidden()
+    best_loss: float | None = None
+    regret: float | None = None
+    compared: range | None = None
+    basis: Literal["exact", "replay", "window"] | None = None
+    history: Floats = dataclasses.field(repr=False)
+
+
+Regret.__module__ = "streamml"  # the path that pickles hold
+
+
+def report(ledger: RegretLedger, context: Context, comparator: Any) -> Regret:
+    """Make the report."""
+    meta = ledger.meta
+    sums = dict(zip(meta.dtype.names or (), meta[0].item(), strict=True))
+    width, given = len(context.scaler.inverse_scale), None
+    if comparator is not None:
+        given = priors.checked_matrix(comparator, "comparator", definite=False)
+        if len(given) != width:
+            raise ValueError(f"comparator must be {width} x {width}, in the order of `features`")
+        given = given / context.scaler.inverse_scale / context.scaler.inverse_scale[:, None]
+    fields: dict[str, Any] = {
+        "rounds": sums["rounds"],
+        "loss": sums["loss"],
+        "capped_loss": sums["capped_loss"],
+        "covers": range(sums["start"], sums["rounds"]),
+        "uncovered_loss": max(sums["capped_loss"] - sums["covered_capped_loss"], 0.0),
+        "certificate": certificate(sums["loss"], sums["moves"], sums["eta"]),
+        "history": ledger.history[: sums["history_count"]].copy(),
+    }
+    losses = None
+    if context.options.hindsight and sums["rounds"] and width:
+        losses = _compare(ledger, context, given, fields)
+    if fields["covers"] and width:
+        _prove(ledger, context, sums, given, losses, fields)
+    for name in "comparator", "origin", "best_matrix":
+        if name in fields:
+            fields[name] = (
+                fields[name] * context.scaler.inverse_scale * context.scaler.inverse_scale[:, None]
+            )
+    return Regret(**fields)
+
+
+def _compare(
+    ledger: RegretLedger, context: Context, given: Floats | None, fields: dict[str, Any]
+) -> hindsight.Losses | None:
+    """Fill in the hindsight fields. Return the losses if they span every round."""
+    metric, rounds = context.metric, fields["rounds"]
+    losses: hindsight.Losses
+    if ledger.meta["all_exact"][0]:
+        losses = hindsight.FromMoments(ledger.current_moments(), context.scaler.inverse_scale)
+        start, basis, own_loss = 0, "exact", fields["loss"]
+    else:
+        start = max(rounds - LOGGED_ROUNDS, 0)
+        log, differences = ledger.logged(start)
+        losses = hindsight.FromLog(log, differences, context.scaler.inverse_scale)
+        basis, own_loss = (
+            ("window", float(log["loss"].sum())) if start else ("replay", fields["loss"])
+        )
+    best = given
+    if best is None:
+        factor = _geometry.dense(metric.geometry, metric.factor)
+        best = hindsight.best_matrix(losses, factor, metric.geometry == DIAGONAL)
+    best_loss = losses(best)[0]
+    fields.update(best_matrix=best, best_loss=best_loss, regret=own_loss - best_loss)
+    fields.update(compared=range(start, rounds), basis=basis)
+    return None if start else losses
+
+
+def _prove(
+    ledger: RegretLedger,
+    context: Context,
+    sums: dict[str, Any],
+    given: Floats | None,
+    losses: hindsight.Losses | None,
+    fields: dict[str, Any],
+) -> None:
+    """Fill in the terms of the bound, as far as they apply."""
+    metric, eta = context.metric, sums["eta"]
+    origin = _geometry.dense(metric.geometry, ledger.origin)
+    diagonal = metric.geometry == DIAGONAL
+    fields.update(origin=origin.T @ origin, eta=eta)
+    if sums["has_triplets"]:
+        return
+    fields.update(r1=eta * sums["r2"], r2=sums["r2"])
+    if given is not None:
+        matrix, loss = given, losses(given)[0] if losses else None
+    elif losses:
+        factor = _geometry.dense(metric.geometry, metric.factor)
+        matrix = hindsight.best_matrix(losses, factor, diagonal, (origin, eta))
+        loss = losses(matrix)[0]
+    else:
+        prior = _geometry.dense(metric.geometry, metric.start)
+        matrix, loss = prior.T @ prior, sums["prior_loss"]
+    divergence = _geometry.divergence(matrix, origin)
+    fields.update(comparator=matrix, comparator_loss=loss, divergence=divergence)
+    comparable = not diagonal or np.array_equal(matrix, np.diag(matrix.diagonal()))
+    if loss is not None and comparable and np.isfinite(divergence):
+        fields["bound"] = fields["uncovered_loss"] + fields["r1"] * loss + sums["r2"] * divergence

@@ -1,0 +1,157 @@
+"""Batch DRIFT: distance metric learning facilitated by disturbances."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from .._base import checks
+from .._kernels.state import Floats, Ints
+from .._metric import geometry
+from .._rules.drift.gaussians import Gaussians, collapse_threshold, project
+from ._base import LinearSolver, all_or_nothing
+from ._constraints import neighbor_triplets
+from ._descent import Accelerated, Stochastic
+from ._objective import Objective, Triplets
+
+
+class DRIFT(LinearSolver):
+    """Learns a Mahalanobis matrix together with a Gaussian disturbance of each target neighbour.
+
+    Each iteration solves the alpha-step exactly, and then takes gradient steps on the matrix.
+
+    Args:
+        solver: "batch" uses the smoothed hinge of expected distances, and accelerated projected
+            gradient. "stochastic" uses the hinge of sampled targets, a few triplets at a time.
+        standardize: Scale each feature to unit variance first.
+        disturbance: The variance of the prior Gaussian, in standardised units; the paper's lambda.
+        kl_weight: The price of narrowing a Gaussian; the paper's lambda 1.
+        loss_weight: The price of each violated triplet, for either solver; the paper's lambda 2.
+        n_targets: The neighbours of its own class that `fit` takes for each row.
+        n_impostors: The neighbours of other classes that it takes.
+        max_iter: The most iterations.
+        tol: Stop when an iteration changes the objective by less than this share.
+        verbose: Print each iteration's change to standard error.
+        random_state: Seeds the stochastic solver.
+
+    Attributes:
+        matrix_ (ndarray): The matrix, in the features' units.
+        components_ (ndarray): A factor of it: `matrix_ == components_.T @ components_`.
+        instances_ (ndarray): The rows of `fit`, or the distinct rows of `fit_triplets`.
+        triplets_ (ndarray): Positions in `instances_` of each anchor, target and impostor.
+        alpha_ (ndarray): Each triplet's dual variable.
+        dual_sums_ (ndarray): For each instance, the sum of `alpha_` over triplets that target it.
+        skeleton_ (ndarray): Positions of the instances whose dual sum is zero: the reliable ones.
+        n_iter_ (int): The number of iterations.
+        converged_ (bool): Whether `tol` was reached.
+
+    Examples:
+        >>> from sklearn.datasets import load_wine
+        >>> from streamml import batch
+        >>> model = batch.DRIFT().fit(*load_wine(return_X_y=True))
+        >>> model.alpha_.shape, model.covariance(0).shape
+        ((5340,), (13, 13))
+    """
+
+    def __init__(
+        self,
+        *,
+        solver: str = "batch",
+        standardize: bool = True,
+        disturbance: float = 0.1,
+        kl_weight: float = 0.01,
+        loss_weight: float = 0.003,
+        n_targets: int = 3,
+        n_impostors: int = 10,
+        max_iter: int = 50,
+        tol: float = 3e-3,
+        verbose: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self.solver = solver
+        self.standardize = standardize
+        self.disturbance = disturbance
+        self.kl_weight = kl_weight
+        self.loss_weight = loss_weight
+        self.n_targets = n_targets
+        self.n_impostors = n_impostors
+        self.max_iter = max_iter
+        self.tol = tol
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        checks.choice("solver", self.solver, "batch", "stochastic")
+        checks.real("disturbance", self.disturbance, 0)
+        for name in "kl_weight", "loss_weight":
+            checks.real(name, getattr(self, name))
+        for name in "n_targets", "n_impostors":
+            checks.integer(name, getattr(self, name))
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn from class labels, through triplets of Euclidean neighbours."""
+        X, codes = self._labelled(X, y)
+        return self._fit(X, neighbor_triplets(X, codes, self.n_targets, self.n_impostors))
+
+    @all_or_nothing
+    def fit_triplets(self, A: Any, P: Any, N: Any) -> Self:
+        """Learn that each anchor in `A` is nearer to its row of `P` than to its row of `N`."""
+        return self._fit(*self._members(A=A, P=P, N=N))
+
+    def _fit(self, X: Floats, indices: Ints) -> Self:
+        # The best matrix is zero outside the span of the rows, so few rows make a small problem.
+        centred = X - X.mean(axis=0)
+        span = (
+            np.linalg.svd(centred, full_matrices=False)[2]
+            if len(X) < X.shape[1]
+            else np.eye(X.shape[1])
+        )
+        triplets = Triplets(centred @ span.T, indices)
+        matrix, previous = np.eye(len(span)), np.inf
+        seed = int(np.random.default_rng(self.random_state).integers(2**32))
+        solver = Accelerated(matrix) if self.solver == "batch" else Stochastic(matrix, seed)
+        objective = self._alpha_step(triplets, matrix)
+        for iteration in range(1, self.max_iter + 1):
+            matrix = solver.improve(objective)
+            objective = self._alpha_step(triplets, matrix)
+            value = objective(matrix)[0]
+            if self._is_done(iteration, abs(previous - value) / value):
+                break
+            previous = value
+        gaussians = objective.gaussians
+        self._warn_of_collapse(triplets, gaussians.spectrum)
+        basis = gaussians.basis @ span
+        self._gaussians: dict[str, Any] = vars(gaussians) | {"basis": basis}
+        self._set_factor(geometry.compose(np.sqrt(gaussians.spectrum), basis.T))
+        self.instances_, self.triplets_ = X * self.scale_ + self.mean_, indices
+        self.skeleton_ = np.flatnonzero(self.dual_sums_ == 0)
+        return self
+
+    def _alpha_step(self, triplets: Triplets, matrix: Floats) -> Objective:
+        """Fit the Gaussians to the matrix, and return the objective that they make."""
+        values, vectors = project(matrix)
+        basis = np.ascontiguousarray(vectors.T)
+        gaussians = Gaussians(values, basis, float(self.disturbance), float(self.kl_weight))
+        limits = np.full(len(triplets), float(self.loss_weight))
+        self.alpha_ = gaussians.alphas(triplets.targets, triplets.gaps(matrix) - 1, limits)
+        self.dual_sums_ = np.bincount(triplets.targets, self.alpha_, len(triplets.X)).astype(float)
+        return Objective(triplets, gaussians, self.dual_sums_, self.loss_weight)
+
+    def _warn_of_collapse(self, triplets: Triplets, spectrum: Floats) -> None:
+        mean_gap = triplets.gaps_gradient(np.full(len(triplets), 1 / len(triplets)))
+        threshold = collapse_threshold(mean_gap)
+        if self.disturbance >= threshold or spectrum.sum() == 0:
+            warnings.warn(
+                f"the matrix is at risk of collapsing to zero (its trace is {spectrum.sum():.3g}); "
+                f"on these triplets, disturbance should be below {threshold:.3g}",
+                stacklevel=2,
+            )
+
+    def covariance(self, instance: int) -> Floats:
+        """Return the covariance of one of `instances_`, in the features' units."""
+        check_is_fitted(self)
+        covariance = Gaussians(**self._gaussians).covariance(self.dual_sums_[instance])
+        return np.asarray(covariance * self.scale_ * self.scale_[:, None])

@@ -1,0 +1,195 @@
+"""Batch information-theoretic metric learning."""
+
+import abc
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+
+from .._base import checks
+from .._input import reader
+from .._input import values as _values
+from .._kernels import sweeps
+from .._kernels.constraints import pair_bounds
+from .._kernels.state import FULL, Floats, Ints
+from .._metric import geometry, statistics
+from .._metric import prior as priors
+from ._base import LinearSolver, Solver, all_or_nothing
+from ._constraints import random_pairs
+
+_BOUND_PAIRS = 20_000
+
+
+class Bregman(Solver, abc.ABC):
+    """ITML's sweeps over constraints, in coordinates that a subclass chooses."""
+
+    gamma: float
+    margin: float
+    n_constraints: int | None
+    similar_within: float | None
+    dissimilar_beyond: float | None
+    random_state: Any
+
+    @abc.abstractmethod
+    def _coordinates(self, X: Floats) -> tuple[Floats, Floats]:
+        """Return the rows' coordinates, and the prior's factor there."""
+
+    @abc.abstractmethod
+    def _set_factor(self, factor: Floats) -> None:
+        """Keep the result."""
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        checks.real("gamma", self.gamma, high=np.inf)
+        checks.real("margin", self.margin)
+        checks.bounds(self.similar_within, self.dissimilar_beyond)
+        if self.n_constraints is not None:
+            checks.integer("n_constraints", self.n_constraints, 2)
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn from class labels, through random pairs within and across the classes."""
+        X, codes = self._labelled(X, y)
+        rng = np.random.default_rng(self.random_state)
+        count = self.n_constraints or min(20 * (int(codes.max()) + 1) ** 2, 100_000)
+        return self._fit_pairs(X, *random_pairs(codes, count, rng))
+
+    @all_or_nothing
+    def fit_pairs(self, A: Any, B: Any, similar: Any) -> Self:
+        """Learn from the pairs of corresponding rows of `A` and `B`."""
+        verdicts = reader.per_row(_values.similar, similar, len(A), "similar")
+        return self._fit_pairs(*self._members(A=A, B=B), 2 * verdicts - 1)
+
+    @all_or_nothing
+    def fit_triplets(self, A: Any, P: Any, N: Any) -> Self:
+        """Learn that each anchor in `A` is nearer to its row of `P` than to its row of `N`."""
+        X, triplets = self._members(A=A, P=P, N=N)
+        if np.isinf(self.gamma):
+            raise ValueError("gamma must be finite for triplets, which may contradict each other")
+        points, factor = self._coordinates(X)
+        differences = np.ascontiguousarray(points[triplets[:, :1]] - points[triplets[:, 1:]])
+        margin, limit = float(self.margin), self.gamma / self.margin
+        return self._solve(
+            factor,
+            len(triplets),
+            lambda *state: sweeps.sweep_triplets(factor, differences, margin, limit, *state),
+        )
+
+    def _fit_pairs(self, X: Floats, pairs: Ints, signs: Floats) -> Self:
+        points, factor = self._coordinates(X)
+        differences = np.ascontiguousarray(points[pairs[:, 0]] - points[pairs[:, 1]])
+        near, far = self._bounds(points @ factor.T)
+        self.bounds_ = np.sqrt([near, far])
+        slack, gamma = np.where(signs > 0, near, far), float(self.gamma)
+
+        def sweep(duals: Floats, work: Floats) -> float:
+            change = sweeps.sweep_pairs(factor, differences, signs, slack, duals, gamma, work)
+            if np.isfinite(gamma):
+                return change
+            # Contradictory pairs make the duals grow without end, and so look settled.
+            distances = geometry.squared_lengths(FULL, factor, differences)
+            excess = np.max(signs * (distances / slack - 1), where=distances > 0, initial=0)
+            return max(change, excess * duals.sum())
+
+        return self._solve(factor, len(pairs), sweep)
+
+    def _bounds(self, points: Floats) -> tuple[float, float]:
+        """Return the squared bounds: as given, or percentiles of the distances under the prior."""
+        near, far = (self.similar_within or 0.0) ** 2, (self.dissimilar_beyond or 0.0) ** 2
+        if near and far:
+            return near, far
+        count = min(_BOUND_PAIRS, 4_000_000 // points.shape[1])
+        first, second = np.random.default_rng(0).integers(len(points), size=(2, count))
+        if len(points) ** 2 <= 2 * count:
+            first, second = np.triu_indices(len(points), 1)
+        distances = ((points[first] - points[second]) ** 2).sum(axis=1)
+        low, _, high = statistics.percentile_bounds(distances) or (1.0, 1.0, 1.0)
+        return pair_bounds(near, far, low, high)
+
+    def _solve(self, factor: Floats, count: int, sweep: Callable[[Floats, Floats], float]) -> Self:
+        duals, work = np.zeros(count), np.zeros((8, len(factor)))
+        for iteration in range(1, self.max_iter + 1):
+            change = sweep(duals, work)
+            if not np.isfinite(change) or not np.isfinite(factor).all():
+                raise ValueError("the constraints cannot all be met; use a finite, smaller gamma")
+            if self._is_done(iteration, change / (duals.sum() or 1.0)):
+                break
+        self.duals_ = duals
+        self._set_factor(factor)
+        return self
+
+
+class ITML(LinearSolver, Bregman):
+    """Finds the Mahalanobis matrix nearest to a prior, in LogDet divergence, under constraints.
+
+    Args:
+        standardize: Scale each feature to unit variance first.
+        prior: None or "identity", "inverse_covariance", or a matrix in the features' units.
+        gamma: The price of slack. Infinity allows none, and needs pairs that can all be met.
+        similar_within: The distance within which a similar pair should lie. By default, the 5th
+            percentile of the distances under the prior.
+        dissimilar_beyond: The distance beyond which a dissimilar pair should lie. By default,
+            the 95th percentile.
+        margin: For triplets, the gap to ask for between the two squared distances.
+        n_constraints: The number of pairs that `fit` draws. By default 20 c^2, for c classes.
+        max_iter: The most sweeps over the constraints.
+        tol: Stop when a sweep changes the duals by less than this share of their sum.
+        verbose: Print each sweep's change to standard error.
+        random_state: Seeds the pairs that `fit` draws.
+
+    Attributes:
+        matrix_ (ndarray): The matrix, in the features' units.
+        components_ (ndarray): A factor of it: `matrix_ == components_.T @ components_`.
+        bounds_ (ndarray): The two distances that were used for pairs.
+        duals_ (ndarray): Each constraint's dual variable.
+        n_iter_ (int): The number of sweeps.
+        converged_ (bool): Whether `tol` was reached.
+
+    Examples:
+        >>> from sklearn.datasets import load_wine
+        >>> from sklearn.model_selection import cross_val_score
+        >>> from sklearn.neighbors import KNeighborsClassifier
+        >>> from sklearn.pipeline import make_pipeline
+        >>> from streamml import batch
+        >>> model = make_pipeline(batch.ITML(random_state=0), KNeighborsClassifier())
+        >>> bool(cross_val_score(model, *load_wine(return_X_y=True)).mean() > 0.95)
+        True
+    """
+
+    def __init__(
+        self,
+        *,
+        standardize: bool = True,
+        prior: Any = None,
+        gamma: float = 1.0,
+        similar_within: float | None = None,
+        dissimilar_beyond: float | None = None,
+        margin: float = 1.0,
+        n_constraints: int | None = None,
+        max_iter: int = 1000,
+        tol: float = 1e-3,
+        verbose: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self.standardize = standardize
+        self.prior = prior
+        self.gamma = gamma
+        self.similar_within = similar_within
+        self.dissimilar_beyond = dissimilar_beyond
+        self.margin = margin
+        self.n_constraints = n_constraints
+        self.max_iter = max_iter
+        self.tol = tol
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def _coordinates(self, X: Floats) -> tuple[Floats, Floats]:
+        prior, factor = priors.frozen(self.prior), np.eye(X.shape[1])
+        if prior is not None and not isinstance(prior, str):
+            if priors.size_of(prior) != X.shape[1]:
+                raise ValueError(f"prior is for {priors.size_of(prior)} features, not {X.shape[1]}")
+            inverse_scale, factor = priors.standardised(prior, FULL, 0)
+            factor = factor * inverse_scale * self.scale_
+        elif prior == "inverse_covariance":
+            factor = geometry.whitening(statistics.shrunk_covariance(X - X.mean(axis=0)))
+        return X, np.ascontiguousarray(factor)

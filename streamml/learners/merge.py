@@ -1,0 +1,66 @@
+"""One learner from several."""
+
+import copy
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .._input import reader, values
+from .base import Learner, engine_of
+
+_L = TypeVar("_L", bound=Learner)
+
+
+def merge(learners: Iterable[_L], weights: Sequence[float] | None = None) -> _L:
+    """Combine learners of one class and rank into a new one, which can go on learning.
+
+    ITML's matrices take the harmonic mean, since its steps add up in the inverse. DRIFT's take the
+    arithmetic mean, as does any low-rank metric, which is then cut back to its rank. Each feature
+    is averaged over the learners that know it.
+
+    The result has the options of the heaviest learner, and the latest samples of every window. Its
+    regret ledger starts at zero and DRIFT's buffer is empty: both describe other matrices.
+
+    Args:
+        learners: They are not changed.
+        weights: One for each learner. By default, the number of rows that each has seen.
+    """
+    copies = [copy.deepcopy(learner) for learner in learners]
+    _check(copies)
+    engines = [engine_of(learner) for learner in copies]
+    shares = np.array([engine.rows_seen() for engine in engines], float)
+    if weights is not None:
+        given = reader.sequence(weights, len(copies), "weights")
+        shares = np.array([values.non_negative(weight, "a weight") for weight in given])
+        if not shares.any():
+            raise ValueError("the weights must not all be zero")
+    shares *= [bool(engine.columns()) for engine in engines]
+    merged = copy.deepcopy(copies[int(shares.argmax())])
+    if shares.any():
+        sources = [engines[i] for i in np.flatnonzero(shares)]
+        engine_of(merged).become_mean_of(sources, shares[shares > 0] / shares.sum())
+    return merged
+
+
+def _check(learners: Sequence[Any]) -> None:
+    if not learners:
+        raise ValueError("merge needs at least one learner")
+    for learner in learners:
+        if not isinstance(learner, Learner):
+            raise TypeError(
+                f"merge takes learners, not a {type(learner).__name__}; pass its .learner"
+            )
+    for what, found in {
+        "class": {type(learner).__name__ for learner in learners},
+        "rank": {learner.rank for learner in learners},
+        "standardize": {learner.standardize for learner in learners},
+    }.items():
+        if len(found) > 1:
+            raise ValueError(
+                f"the learners must agree on {what}, but have {sorted(map(str, found))}"
+            )
+    columns = [column for learner in learners for column in engine_of(learner).columns()]
+    numeric, nominal = ({c[0] for c in columns if len(c) == length} for length in (1, 2))
+    for name in numeric & nominal:
+        raise ValueError(f"feature {name!r} is numeric in one learner and nominal in another")

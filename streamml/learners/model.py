@@ -1,0 +1,68 @@
+"""The base of the models that are built around a learner."""
+
+from typing import Any
+
+from .._base.checks import shown
+from .._engine.engine import Engine
+from .._persistence.saved_model import SavedModel
+from .base import Learner, engine_of
+from .itml import OnlineITML
+
+
+class LearnerModel(SavedModel):
+    """Holds a live learner, whose engine's lock also guards the model's own state."""
+
+    _MUTABLE = frozenset(["learner"])  # for River's nested `mutate`
+    learner: Learner
+    _engine: Engine
+
+    def _start(self, learner: Learner | None, **options: Any) -> None:
+        if learner is not None and not isinstance(learner, Learner):
+            raise TypeError(
+                f"learner must be an OnlineITML or an OnlineDRIFT, not {shown(learner)}; make one "
+                "as in OnlineITML(), and give any other option by its name"
+            )
+        learner = OnlineITML() if learner is None else learner
+        vars(self).update(options, learner=learner, _engine=engine_of(learner))
+        self._configure(self._options())
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "learner" and value is not self.learner:
+            raise AttributeError(f"learner cannot be replaced; make a new {type(self).__name__}")
+        super().__setattr__(name, value)
+
+    def __getstate__(self) -> dict[str, Any]:
+        with self._engine.lock:
+            return super().__getstate__()
+
+    def learn_pair(
+        self, a: Any, b: Any, similar: Any = True, *, distance: float | None = None, w: float = 1.0
+    ) -> None:
+        """Teach the learner that two rows are similar, dissimilar or at a known distance."""
+        with self._engine.lock:
+            self.learner.learn_pair(self._row(a), self._row(b), similar, distance=distance, w=w)
+
+    def learn_triplet(self, anchor: Any, positive: Any, negative: Any, *, w: float = 1.0) -> None:
+        """Teach the learner that `anchor` is nearer to `positive` than to `negative`."""
+        with self._engine.lock:
+            self.learner.learn_triplet(*map(self._row, (anchor, positive, negative)), w=w)
+
+    def learn_pairs(
+        self, A: Any, B: Any, similar: Any = True, *, distance: Any = None, w: Any = 1.0
+    ) -> None:
+        """Learn from the pairs of corresponding rows of `A` and `B`, as one at a time."""
+        with self._engine.lock:
+            self.learner.learn_pairs(self._rows(A), self._rows(B), similar, distance=distance, w=w)
+
+    def learn_triplets(self, A: Any, P: Any, N: Any, *, w: Any = 1.0) -> None:
+        """Learn from the triplets of corresponding anchors, positives and negatives."""
+        with self._engine.lock:
+            self.learner.learn_triplets(*map(self._rows, (A, P, N)), w=w)
+
+    def _row(self, item: Any) -> Any:
+        """Return the row that an argument stands for."""
+        return item
+
+    def _rows(self, X: Any) -> Any:
+        """Return the mini-batch that an argument stands for."""
+        return X

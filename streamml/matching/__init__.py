@@ -1,0 +1,1 @@
+"""Deciding whether two rows match. Import the model from `streamml`."""
