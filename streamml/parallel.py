@@ -189,7 +189,7 @@ def _search_partition(partition: Any, packed: bytes, queries: Any, k: int) -> li
     engine, store = engine_of(pickle.loads(packed)), ItemStore()
     store.align(engine.columns())
     if len(partition):
-        store.put(np.arange(len(partition)), engine.encode_many(partition))
+        store.plan_put(np.arange(len(partition)), engine.encode_many(partition))()
     return [
         [
             Hit(*hit, None)

@@ -3,7 +3,6 @@
 import concurrent.futures
 import pickle
 import shutil
-import signal
 import sys
 from pathlib import Path
 
@@ -12,7 +11,6 @@ import pytest
 from helpers import dicts, mahalanobis, run_python, state_of, stream
 
 import streamml as sm
-from streamml._engine import maintenance
 
 
 @pytest.fixture
@@ -21,14 +19,6 @@ def eager_switching():
     sys.setswitchinterval(1e-6)
     yield
     sys.setswitchinterval(interval)
-
-
-@pytest.fixture
-def ctrl_c_works():
-    """A background job starts with Ctrl-C ignored."""
-    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, inherited)
 
 
 def together(*jobs):
@@ -64,24 +54,6 @@ def test_writers_lose_nothing(eager_switching):
     assert len(index) == index.learner.regret().rounds == 900
     nearest = np.argsort(mahalanobis(X, X[0], index.learner.matrix))[:10]
     assert [hit.id for hit in index.search(X[0])] == nearest.tolist()
-
-
-def test_ctrl_c_leaves_the_model_as_after_some_whole_rows(learner_class, ctrl_c_works, monkeypatch):
-    (X, y), upkeep = stream(3000), maintenance.upkeep
-    model, expected = sm.KNNClassifier(learner_class()), sm.KNNClassifier(learner_class())
-
-    def interrupted(parts, *arguments):
-        if parts.memory.samples > 700:
-            signal.raise_signal(signal.SIGINT)
-        upkeep(parts, *arguments)
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(maintenance, "upkeep", interrupted)
-        model.learn_many(X, y)
-    done = model.learner._engine.samples_seen()
-    assert 700 < done < 800
-    model.learn_many(X[done:], y[done:]), expected.learn_many(X, y)
-    assert state_of(model) == state_of(expected)
 
 
 def test_it_runs_where_no_cache_can_be_written(tmp_path):

@@ -3,7 +3,7 @@
 import dataclasses
 import sys
 from collections.abc import Hashable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -28,7 +28,7 @@ def require(holds: Any, problem: str) -> None:
 
 def require_keys(saved: Any, keys: Any, what: str) -> None:
     """Refuse all but a dict with exactly these keys."""
-    require(type(saved) is dict, f"{what} is {shown(saved)}, not a dict")
+    require(type(saved) is dict, f"{what} is no dict")
     if differ := saved.keys() ^ set(keys):
         raise InconsistentError(f"{what} lacks or should not have {shown(differ)}")
 
@@ -76,18 +76,19 @@ class Field:
 
     def check(self, key: str, value: Any, sizes: Sizes) -> None:
         """Refuse a value of another type or shape, or out of range."""
+        if not self.shape and type(value) is not self.kind:
+            raise InconsistentError(f"{key} is {shown(value)}, no {self.kind.__name__}")
         if self.shape:
-            is_typed = type(value) is np.ndarray and value.dtype == self.kind
-            require(is_typed, f"{key} is no array of {np.dtype(self.kind)}")
+            if type(value) is not np.ndarray or value.dtype != self.kind:
+                raise InconsistentError(f"{key} is no array of {np.dtype(self.kind)}")
             extents = zip(self.shape.split(), [*value.shape, 0, 0, 0], strict=False)
             shape = [int(e) if e.isdigit() else sizes.setdefault(e, n) for e, n in extents]
             require(list(value.shape) == shape, f"{key} has the shape {value.shape}, not {shape}")
-        else:
-            require(type(value) is self.kind, f"{key} is {shown(value)}, no {self.kind.__name__}")
         low, high = (-FINITE, FINITE) if self.kind is float else (0, MOST_COUNTED)
         low, high = low if self.low is None else self.low, high if self.high is None else self.high
         outside = (value < low) | (value > high) | ((value != value) & (not self.gaps))
-        require(not np.any(outside), f"{key} is not within {low:g} to {high:g}")
+        if outside.any() if self.shape else outside:
+            raise InconsistentError(f"{key} is not within {low:g} to {high:g}")
 
 
 def unchecked(path: str, shape: str = "") -> Field:
@@ -102,6 +103,16 @@ class Component:
     SAVED: ClassVar[dict[str, Field]] = {}
     # Keys whose values `saved` and `restore` of the subclass deal with.
     OTHER_KEYS: ClassVar[tuple[str, ...]] = ()
+    # The arrays and components that Python changes in place. It must replace any other.
+    EDITED: ClassVar[tuple[str, ...]] = ()
+
+    def copy(self) -> Self:
+        """Return a twin that upkeep on this component cannot change. It shares the large arrays."""
+        twin = object.__new__(type(self))
+        twin.__dict__ = state = self.__dict__.copy()
+        for name in self.EDITED:
+            state[name] = state[name].copy()
+        return twin
 
     def saved(self) -> dict[str, Any]:
         """Return a copy of the state, as plain data."""

@@ -28,8 +28,14 @@ class Model(base.Estimator):
         if not name.startswith("_") and name in (options := self._options()):
             if name not in self._MUTABLE:
                 raise AttributeError(f"{name} cannot be changed; make a new {type(self).__name__}")
-            self._configure(options | {name: value})
-        super().__setattr__(name, value)
+            try:
+                self._configure(options | {name: value})
+                super().__setattr__(name, value)
+            except BaseException:
+                self._configure(self._options())
+                raise
+        else:
+            super().__setattr__(name, value)
 
     def clone(
         self, new_params: dict[str, Any] | None = None, include_attributes: bool = False

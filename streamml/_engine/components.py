@@ -2,7 +2,7 @@
 
 import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -32,10 +32,21 @@ class Components(Component):
 
     SAVED = {
         "keeps_columns": Field("keeps_columns", bool),
-        "work_owed": Field("owed", int, "1", high=2 * state.WATCH - 1),
+        "work_owed": Field("owed", int, "1", high=2 * state.PROJECT - 1),
         "random_state": Field("random", np.uint64, "1", high=2**64 - 1),
     }
     OTHER_KEYS = ("window_settings", *_PARTS)
+    EDITED = (
+        "random",
+        "owed",
+        "schema",
+        "scaler",
+        "metric",
+        "memory",
+        "targets",
+        "monitor",
+        "rule",
+    )
 
     def __init__(self, rule: type[UpdateRule], options: Options) -> None:
         self.options = options
@@ -52,7 +63,12 @@ class Components(Component):
         self.monitor = ChangeMonitor()
         self.miner = MINERS[options.mining]()
         self.rule = rule(options)
-        self.is_bound = False
+        self.is_bound = self.is_ready = False
+
+    def copy(self) -> Self:
+        twin = super().copy()
+        twin.is_bound = twin.is_ready = False
+        return twin
 
     @property
     def context(self) -> Context:
@@ -61,8 +77,12 @@ class Components(Component):
 
     def saved(self) -> dict[str, Any]:
         """Bring the window up to date first, so that a prediction never shows in what is saved."""
-        if self.memory.is_behind:
-            self.predict(self.state, self.scaler.centre)
+        if self.memory.is_behind or self.memory.is_stale:
+            twin = self.copy()  # a signal's handler may save while these are in use
+            twin.memory.detach()
+            twin.bind()
+            twin.predict(twin.state, twin.scaler.centre)
+            return twin.saved()
         parts = {name: getattr(self, name).saved() for name in _PARTS}
         return super().saved() | {"window_settings": self.spec.saved()} | parts
 
@@ -80,6 +100,8 @@ class Components(Component):
     def bind(self) -> None:
         """Make the kernels' views, and choose the compiled code, which is loaded on first use."""
         options, memory, vote = self.options, self.memory, self.vote
+        if memory.is_stale:
+            memory.embed(self.scaler, self.metric)
         views = state.State(
             settings=self.rule.settings(options, self.metric.prior),
             random=self.random,

@@ -30,7 +30,7 @@ class Engine(Feed):
 
     def _serving(self, spec: NeighborSpec) -> Components:
         """Return components whose window is searched as `spec` says."""
-        if self._bound().spec != spec and len(self._parts.memory):
+        if self._bound().spec != spec and len(self._bound().memory):
             self._change(maintenance.set_spec, spec)
         return self._parts
 
@@ -38,7 +38,7 @@ class Engine(Feed):
         """Return the vote's prediction or the neighbours' median; None if the window is empty."""
         with self.lock:
             parts = self._parts
-            if spec is not parts.spec or not parts.is_bound:
+            if spec is not parts.spec or not parts.is_ready:
                 parts = self._serving(spec)
             if median:
                 return queries.median(parts, queries.read_row(parts, x))
@@ -90,7 +90,7 @@ class Engine(Feed):
     def explain(self, x: Any, others: Sequence[Cells]) -> tuple[Cells, list[dict[Hashable, float]]]:
         """Return a row as it was read, and each feature's part in its distance to others."""
         with self.lock:
-            parts = self._parts
+            parts = self._bound()
             schema, row = parts.schema, queries.read_row(parts, x)
             z = parts.scaler.offsets(row, np.array([schema.vector(o) for o in others], float))
             return schema.cells(row), list(map(schema.by_feature, parts.metric.contributions(z)))
@@ -98,18 +98,18 @@ class Engine(Feed):
     def classes(self) -> list[Hashable]:
         """Return the known classes."""
         with self.lock:
-            return list(self._parts.targets.labels)
+            return list(self._bound().targets.labels)
 
     def stored_targets(self) -> set[Any]:
         """Return the targets that are in the window."""
         with self.lock:
-            memory = self._parts.memory
-            return set(map(self._parts.targets.decode, memory.targets[: len(memory)]))
+            memory = self._bound().memory
+            return set(map(self._bound().targets.decode, memory.targets[: len(memory)]))
 
     def samples_seen(self) -> int:
         """Return the number of labelled samples learned."""
         with self.lock:
-            return self._parts.memory.samples
+            return self._bound().memory.samples
 
     # The metric
 
@@ -118,9 +118,9 @@ class Engine(Feed):
 
         That lets a new learner answer with its prior, and still be unchanged by questions.
         """
-        if self._parts.schema.columns:
+        if self._bound().schema.columns:
             return self._parts
-        parts = Components(type(self._parts.rule), self._parts.options)
+        parts = Components(type(self._bound().rule), self._bound().options)
         rows = table(Reader(parts.schema, *parts.options.limit))
         columns.check_prior(parts, [rows])
         columns.admit(parts, [rows.cells(i) for i in range(min(len(rows), _STAND_IN_ROWS))])
@@ -162,26 +162,28 @@ class Engine(Feed):
     def columns(self) -> list[Column]:
         """Return the columns, in order."""
         with self.lock:
-            return list(self._parts.schema.columns)
+            return list(self._bound().schema.columns)
 
     def matrix(self, standardised: bool = False) -> Floats:
         """Return the matrix, in the features' own units or on standardised ones."""
         with self.lock:
-            metric, scale = self._parts.metric, self._parts.scaler.inverse_scale
+            metric, scale = self._bound().metric, self._bound().scaler.inverse_scale
             factor = geometry.dense(metric.geometry, metric.factor) * (1 if standardised else scale)
             return factor.T @ factor
 
     def importances(self) -> dict[Hashable, float]:
         """Return each feature's share of the squared distance that all their spreads make."""
         with self.lock:
-            shares = (self._parts.metric.factor**2).sum(axis=0) * self._parts.scaler.variances()
+            shares = (self._bound().metric.factor ** 2).sum(
+                axis=0
+            ) * self._bound().scaler.variances()
             shares = shares if shares.any() else np.ones(len(shares))
-            return self._parts.schema.by_feature(shares / shares.sum())
+            return self._bound().schema.by_feature(shares / shares.sum())
 
     def export(self) -> Projection:
         """Return the metric as plain arrays."""
         with self.lock:
-            options, scaler, metric, _ = self._parts.context
+            options, scaler, metric, _ = self._bound().context
             factor = geometry.dense(metric.geometry, metric.output_factor()) * scaler.inverse_scale
             offset = -(factor @ scaler.centre) * options.standardize
             names = list(map(column_name, self.columns()))
@@ -190,26 +192,26 @@ class Engine(Feed):
     def ask_rule(self, question: Callable[[Any, Context], Any]) -> Any:
         """Return `question(update rule, its context)`, which must change nothing."""
         with self.lock:
-            return question(self._parts.rule, self._parts.context)
+            return question(self._bound().rule, self._bound().context)
 
     # Rows that a model stores for itself
 
     def encode_one(self, x: Any) -> Floats:
         """Return a row's columns."""
         with self.lock:
-            return queries.read_row(self._parts, x).copy()
+            return queries.read_row(self._bound(), x).copy()
 
     def encode_many(self, X: Any, standardised: bool = False) -> Floats:
         """Return the columns of rows."""
         with self.lock:
-            rows = queries.read_rows(self._parts, X)
-            return self._parts.scaler.standardise(rows) if standardised else rows
+            rows = queries.read_rows(self._bound(), X)
+            return self._bound().scaler.standardise(rows) if standardised else rows
 
     def decode(self, row: Floats) -> Cells:
         """Return the features of a row, which may be from before the latest columns came."""
         with self.lock:
-            missing = np.full(self._parts.metric.width - len(row), np.nan)
-            return self._parts.schema.cells(np.r_[row, missing])
+            missing = np.full(self._bound().metric.width - len(row), np.nan)
+            return self._bound().schema.cells(np.r_[row, missing])
 
     def search(self, items: ItemStore, rows: Floats, k: int) -> list[tuple[Ints, Floats]]:
         """Return the slots of each query's nearest items, and their distances."""
@@ -223,7 +225,7 @@ class Engine(Feed):
     def rows_seen(self) -> int:
         """Return the number of rows observed, in any role."""
         with self.lock:
-            return self._parts.scaler.rows_seen
+            return self._bound().scaler.rows_seen
 
     def drop_rows(self) -> None:
         """Forget every stored row, and keep what was learned from them."""

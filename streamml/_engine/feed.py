@@ -10,7 +10,7 @@ from .._base.checks import LARGEST
 from .._base.options import Options
 from .._input import reader, values
 from .._input.reader import Reader, Table
-from .._kernels.state import OBSERVED, WATCH, Floats
+from .._kernels.state import OBSERVED, Floats
 from .._prediction.votes import NeighborSpec
 from .._rules.base import UpdateRule
 from . import columns, maintenance
@@ -33,7 +33,7 @@ class Feed(Owner):
 
     def reader(self) -> Reader:
         """Return a reader for the rows of one learn call. Hold the lock until they are learned."""
-        return Reader(self._parts.schema, *self._parts.options.limit)
+        return Reader(self._bound().schema, *self._parts.options.limit)
 
     def _settled(self) -> Components:
         """Return the components, after any work that an exception left undone."""
@@ -45,7 +45,7 @@ class Feed(Owner):
         """Learn from one labelled row. Without a `spec`, the window stays as it is set."""
         with self.lock:
             parts = self._parts
-            if not parts.is_bound or parts.owed_flags[0]:
+            if not parts.is_ready or parts.owed_flags[0]:
                 parts = self._settled()
             schema, targets = parts.schema, parts.targets
             ready = (spec is parts.spec or spec is None) and parts.has_room
@@ -122,11 +122,15 @@ class Feed(Owner):
         """Refuse first rows that a given prior cannot be matched with."""
         columns.check_prior(self._parts, tables)
 
+    def keep_columns(self) -> None:
+        """Never retire a column, since an index's items need them all."""
+        self._parts.keeps_columns = True
+
     def observe_items(self, table: Table) -> Floats:
         """Let an index's items inform the scales, keep their columns for good, and return them."""
         with self.lock:
             self.check_prior([table])
-            self._parts.keeps_columns = True
+            self.keep_columns()
             self.learn_tables([table], np.tile([float(OBSERVED), 0.0, 1.0], (len(table), 1)))
             return table.encode(self._parts.schema)
 
@@ -176,6 +180,5 @@ class Feed(Owner):
                 self._upkeep(due, rows[done:])
 
     def _upkeep(self, due: int, incoming: Floats) -> None:
-        if due & WATCH:
-            maintenance.watch(self._parts)
         self._change(maintenance.upkeep, due, incoming)
+        self._parts.monitor.raise_failure()

@@ -16,17 +16,11 @@ def upkeep(parts: Components, due: int, incoming: Floats) -> None:
     metric, version = parts.metric, parts.metric.version
     if due & state.RESCALE:
         _rescale(parts, incoming[0])
-    if due & ~(state.TICK | state.WATCH):
+    if due & ~state.TICK:
         parts.rule.upkeep(due, parts.context)
     if (due & state.TICK and _tick(parts)) or metric.version != version:
         parts.memory.embed(parts.scaler, metric)
     parts.owed[0] = 0
-
-
-def watch(parts: Components) -> None:
-    """Show the latest errors to the drift detector."""
-    if parts.options.adaptive and parts.schema.columns:
-        parts.monitor.update(parts.options.drift_detector)
 
 
 def _rescale(parts: Components, incoming: Floats) -> None:
@@ -44,13 +38,13 @@ def estimate_scales(parts: Components, incoming: Floats) -> bool:
 
 def _tick(parts: Components) -> bool:
     """Follow the concept, and make room in the window. Tell if its samples were moved."""
-    memory, keep = parts.memory, None
+    memory, keep = parts.memory, 0
     if parts.targets.look_continuous(memory.samples):
         _set_target_kind(parts, "continuous")
     else:
         parts.targets.prune(memory)
     if parts.options.adaptive and parts.schema.columns:
-        if keep := parts.monitor.change:
+        if keep := parts.monitor.update(parts.options.drift_detector):
             parts.metric.age = 0
             parts.metric.forget(tuning.FORGOTTEN_AFTER_CHANGE, parts.scaler.is_present())
             parts.rule.drop_constraints()

@@ -11,21 +11,45 @@ from .components import Components
 
 
 class Owner:
-    """Holds the components and their lock. Python changes them only inside `_change`."""
+    """Holds the components and their lock. Python changes them only inside `_change`.
+
+    An exception can strike between any two lines, but never within a compiled loop. So the state
+    is always that after some whole rows, with or without the upkeep that is owed for the last.
+    """
 
     def __init__(self, rule: type[UpdateRule], options: Options) -> None:
         self.lock = threading.RLock()
         self._parts = Components(rule, options)
+        self._before: Components | None = None  # during a change, the parts as it found them
 
     def _bound(self) -> Components:
-        """Return the components, fit for the kernels."""
-        if not self._parts.is_bound:
-            self._parts.bind()
-        return self._parts
+        """Return the components, fit for use."""
+        parts = self._parts
+        if not parts.is_ready:
+            if self._before is not None:
+                raise RuntimeError(
+                    "the model is in the middle of an update; a signal's handler may save, pickle "
+                    "or copy it, but not use it"
+                )
+            if not parts.is_bound:
+                parts.bind()
+            parts.is_ready = True
+        return parts
 
     def _change(self, work: Callable[..., None], *arguments: Any) -> None:
-        """Do `work(components, *arguments)`."""
-        work(self._parts, *arguments)
+        """Do `work(components, *arguments)` wholly, or not at all.
+
+        Undoing it is one assignment, so it needs no memory and a second signal cannot split it.
+        """
+        parts = self._bound()
+        before = parts.copy()
+        try:
+            self._before, parts.is_ready = before, False
+            work(parts, *arguments)
+            self._before = None
+        except BaseException:
+            self._parts, self._before = before, None
+            raise
         self._bound()
 
     def set_options(self, options: Options) -> None:
@@ -36,7 +60,7 @@ class Owner:
     def saved(self) -> dict[str, Any]:
         """Return a copy of all that was learned, as plain data."""
         with self.lock:
-            return self._bound().saved()
+            return (self._before or self._parts).saved()
 
     def restore(self, saved: dict[str, Any]) -> None:
         """Check what `saved` returned, and take it. The engine must be new."""

@@ -19,7 +19,7 @@ from .metric import same_row
 from .miners import Miner
 from .numba_ext.jit import kernel
 from .scaler import observe
-from .state import OBSERVED, RESCALE, TICK, TICK_EVERY, TRIPLET, WATCH, Floats, State
+from .state import OBSERVED, RESCALE, TICK, TICK_EVERY, TRIPLET, Floats, State
 
 Loop = Callable[[Any, Any, Floats, Floats, int], tuple[int, int]]
 
@@ -74,7 +74,7 @@ def samples_loop(
             slot = place(memory, target)
             store(memory, slot, row, state.scratch.point, target, feedback[i, 2])
             state.metric.meta[0].age += 1
-            tick = WATCH | TICK if meta.samples % TICK_EVERY == 0 else 0
+            tick = TICK if meta.samples % TICK_EVERY == 0 else 0
             state.owed[0] = tick | mine(state, rule, slot)
             if state.owed[0]:
                 return i + 1, state.owed[0]

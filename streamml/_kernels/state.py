@@ -19,8 +19,8 @@ FULL, LOW_RANK, DIAGONAL = range(3)
 SIMILAR, DISSIMILAR, EXACT, TRIPLET, MINED, OBSERVED = range(6)
 # How neighbours' votes are weighted.
 UNIFORM, INVERSE_DISTANCE, ADAPTIVE = range(3)
-# Work that a kernel hands back to Python, as bit flags. WATCH and TICK come together.
-RESCALE, TICK, REFRESH, FOLD, PROJECT, WATCH = 1, 2, 4, 8, 16, 32
+# Work that a kernel hands back to Python, as bit flags.
+RESCALE, TICK, REFRESH, FOLD, PROJECT = 1, 2, 4, 8, 16
 
 TICK_EVERY = 64  # labelled samples between two TICKs
 FOLD_EVERY = 1024  # logged rounds between two FOLDs

@@ -65,7 +65,7 @@ def _tabulate(state: State) -> None:
 
 @inline
 def _weigh(state: State, weighting: int) -> int:
-    """Set the neighbours' weights, and return their number. Weighting -1 ignores distance and age."""
+    """Set the neighbours' weights, and count them. Weighting -1 ignores distance and age."""
     votes, found = state.scratch.votes, state.scratch.meta[0].found
     for i in range(found):
         sharpness = votes[_SHARP + weighting % 3, i] if weighting >= 0 else 1.0

@@ -1,6 +1,6 @@
 """Any number of points, searched exactly under a metric that changes without them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -64,21 +64,33 @@ class ItemStore(EmbeddedRows):
         elif len(self.rows) % LANES:
             self._move(self.rows, len(self.rows))
 
-    def put(self, slots: Ints, rows: Floats) -> None:
-        """Replace rows, or add them in the next free slots."""
-        count = max(self.count, int(slots.max()) + 1)
-        if count > len(self.rows):
-            self._move(self.rows, max(count, len(self.rows) * 3 // 2))
-        self.stamps[self.count : count] = self._last_stamp - 1 - np.arange(count - self.count)
-        self._last_stamp -= count - self.count
-        self.rows[slots], self.count = rows, count
+    def plan_put(self, slots: Ints, rows: Floats) -> Callable[[], None]:
+        """Make room, and return a function that writes rows. It may be called more than once."""
+        start, stop = self.count, max(self.count, int(slots.max()) + 1)
+        if stop > len(self.rows):
+            self._move(self.rows, max(stop, len(self.rows) * 3 // 2))
+        stamps = self._last_stamp - np.arange(stop - start + 1)
         self._changed.update((slots // chunk_size(rows.shape[1])).tolist())
 
-    def remove(self, slot: int) -> None:
-        """Move the last row into `slot`."""
-        self.count -= 1
-        self.rows[slot], self.stamps[slot] = self.rows[self.count], self.stamps[self.count]
+        def write() -> None:
+            self.rows[slots], self.stamps[start:stop] = rows, stamps[1:]
+            self.count, self._last_stamp = stop, int(stamps[-1])
+
+        return write
+
+    def plan_removal(self, slot: int) -> Callable[[], None]:
+        """Return a function that moves the last row into `slot`. It too may be repeated."""
+        last = self.count - 1
         self._changed.add(slot // chunk_size(self.rows.shape[1]))
+
+        def write() -> None:
+            self.rows[slot], self.stamps[slot], self.count = (
+                self.rows[last],
+                self.stamps[last],
+                last,
+            )
+
+        return write
 
     def search(
         self, state: Handle, scaler: Scaler, metric: MahalanobisMetric, queries: Floats, k: int

@@ -32,12 +32,15 @@ class SampleMemory(EmbeddedRows):
         "weights": Field("weights", float, "slots", 0, 1e12),
         "stamps": Field("stamps", int, "slots"),
     }
+    EDITED = ("meta", "targets")
 
     def __init__(self, size: int) -> None:
         super().__init__()
         self.meta = state.scalars(state.MEMORY, size=size)
         self.targets, self.weights = np.zeros((2, 0))
         self.policy = SlidingWindow()
+        # Twins share the blocks, and with them this note of which embedding they hold.
+        self._embedding, self._in_blocks = 0, [0]
 
     def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
         super().restore(saved, sizes)
@@ -54,8 +57,13 @@ class SampleMemory(EmbeddedRows):
         require(is_dated, "the samples' stamps repeat, or lie in the future")
         require(self.weights[:count].all(), "a stored sample has no weight")
         require(np.isfinite(self.blocks[: count // LANES]).all(), "an embedding is not finite")
-        self.blocks = empty_blocks(slots, sizes["embedded"])  # aligned
-        self.blocks[:] = saved["embeddings"]
+        self.detach()
+
+    def detach(self) -> None:
+        """Take a copy of the embeddings, so that they can change without a twin's."""
+        blocks = empty_blocks(len(self.rows), self.blocks.shape[1])
+        blocks[:] = self.blocks
+        self.blocks, self._in_blocks = blocks, self._in_blocks.copy()
 
     def view(self) -> state.Memory:
         """Return the kernels' view."""
@@ -83,6 +91,11 @@ class SampleMemory(EmbeddedRows):
     def is_behind(self) -> bool:
         """Whether the embeddings have yet to follow some steps of the journal."""
         return bool(self.meta["behind"][0])
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether the embeddings are half made, or were made anew for a twin."""
+        return self._in_blocks[0] != self._embedding
 
     def is_cramped(self) -> bool:
         """Tell whether the arrays might overflow before the next tick."""
@@ -129,6 +142,9 @@ class SampleMemory(EmbeddedRows):
 
     def embed(self, scaler: Scaler, metric: MahalanobisMetric) -> None:
         """Embed the samples afresh."""
-        self.fit_blocks(metric.size)
+        if self.fit_blocks(metric.size):
+            self._in_blocks = [-1]
+        self._in_blocks[0] = -1
         self.embed_slots(scaler, metric, 0, len(self))
-        self.meta["behind"] = 0
+        self.meta["behind"], self._embedding = 0, self._embedding + 1
+        self._in_blocks[0] = self._embedding

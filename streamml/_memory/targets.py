@@ -18,6 +18,7 @@ class Targets(Component):
 
     SAVED = {"mean": Field("meta.mean", float), "spread": Field("meta.spread", float, low=0)}
     OTHER_KEYS = ("kind", "labels")
+    EDITED = ("meta",)
 
     def __init__(self, kind: str) -> None:
         self.meta = state.scalars(state.TARGETS)
@@ -60,8 +61,8 @@ class Targets(Component):
         if self.kind == "continuous":
             return _values.number(y, "y")
         if y not in self.codes:
-            self.codes[y] = float(len(self.labels))
-            self.labels.append(y)
+            self.labels[len(self.codes) :] = [y]  # over any that an exception left without a code
+            self.codes[y] = float(len(self.codes))
         return self.codes[y]
 
     def decode(self, stored: float) -> Any:

@@ -32,6 +32,7 @@ class MahalanobisMetric(Component):
         "prior": Field("prior", float, "factor_rows d"),
         "differences": Field("differences", float, "differences d"),
     }
+    EDITED = ("meta", "factor", "prior")
     _root: tuple[int, Floats] = (-1, np.zeros(0))
 
     def __init__(self, options: Options) -> None:

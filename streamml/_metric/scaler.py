@@ -39,6 +39,7 @@ class Scaler(Component):
         "last_seen": Field("last_seen", int, "d"),
         "sample": rows_field("sample", "sampled d"),
     }
+    EDITED = ("meta", "centre", "inverse_scale", "is_constant", "is_fixed", "first_varied")
 
     def __init__(self) -> None:
         self.meta = state.scalars(state.SCALER, stride=1)
@@ -162,7 +163,7 @@ class Scaler(Component):
     def recount(self, rows: int) -> None:
         """Set the number of rows seen, and keep the age of each column."""
         self.first_varied[:] = np.maximum(self.first_varied - (self.rows_seen - rows), 0)
-        self.meta["rows"], self.last_seen[:] = rows, rows
+        self.meta["rows"], self.last_seen = rows, np.full_like(self.last_seen, rows)
 
     def pool(
         self, sources: Sequence["Scaler"], layouts: Sequence[Alignment], shares: Floats
@@ -185,7 +186,7 @@ class Scaler(Component):
         self.is_constant[:] = ~varied.any(axis=0)
         seen = np.array([source.rows_seen for source in sources])
         ages = seen[:, None] - gathered("first_varied", MOST_COUNTED)
-        self.meta["rows"], self.last_seen[:] = seen.sum(), seen.sum()
+        self.meta["rows"], self.last_seen = seen.sum(), np.full_like(self.last_seen, seen.sum())
         self.first_varied[:] = seen.sum() - np.maximum(ages, 0).sum(axis=0)
         self.meta["next_estimate"] = 0
         return np.asarray(counts)

@@ -105,8 +105,7 @@ def _engine(kind: str, parts: dict[str, Any], options: dict[str, Any]) -> dict[s
         | _scalars(window, "mean=target_mean spread=target_spread"),
         "vote": {} if is_continuous else _take(window, "scores"),
         "monitor": _take(window, "latest_errors=errors")
-        | _take(parts["watch"], "errors_fed=log alarm_ticks=looks_left")
-        | {"change": 0},
+        | _take(parts["watch"], "errors_fed=log alarm_ticks=looks_left"),
         "miner": _scalars(window, "replays_owed=replays"),
         "rule": _take(parts["units"], "unit_counts=count unit_log_means=log_mean units=value")
         | (_ledger(parts["accounts"]) if kind == "OnlineITML" else _buffer(parts["buffer"])),

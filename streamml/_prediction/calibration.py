@@ -10,6 +10,11 @@ from .._base.component import Component, Field
 _RIDGE, _PRIOR = np.array(tuning.CURVE_RIDGE), np.array(tuning.CURVE_PRIOR)
 
 
+def _scaled(distances: Any, unit: float) -> Any:
+    relative = np.minimum(distances / unit, tuning.FARTHEST_PAIR)
+    return np.log((relative + tuning.NEAREST_PAIR) / (1 + tuning.NEAREST_PAIR))
+
+
 class MatchCalibration(Component):
     """A logistic curve on log distance, fitted to the latest pairs from before they were learned.
 
@@ -29,15 +34,9 @@ class MatchCalibration(Component):
         self.unit = 1.0
         self.curve = np.zeros(2)  # intercept and slope
 
-    def _scaled(self, distances: Any) -> Any:
-        return np.log(
-            (np.minimum(distances / self.unit, tuning.FARTHEST_PAIR) + tuning.NEAREST_PAIR)
-            / (1 + tuning.NEAREST_PAIR)
-        )
-
     def probability(self, distance: float) -> float:
         """Return the probability of a match."""
-        score = self.curve[0] + self.curve[1] * self._scaled(distance)
+        score = self.curve[0] + self.curve[1] * _scaled(distance, self.unit)
         return float(0.5 + 0.5 * np.tanh(score / 2))
 
     def update(self, distance: float, similar: bool, weight: float) -> None:
@@ -57,8 +56,8 @@ class MatchCalibration(Component):
         used = min(len(ages), int(6 * memory))
         weights = (weights / weights.mean() * np.exp(-ages / memory))[:used]
         latest = distances[: int(memory)]
-        self.unit = float(np.median(latest[latest > 0])) if latest.any() else 1.0
-        inputs = np.c_[np.ones(used), self._scaled(distances[:used])]
+        unit = float(np.median(latest[latest > 0])) if latest.any() else 1.0
+        inputs = np.c_[np.ones(used), _scaled(distances[:used], unit)]
         signs = 2 * verdicts[:used] - 1
 
         def cost(curve: np.ndarray) -> float:
@@ -74,4 +73,4 @@ class MatchCalibration(Component):
             while np.abs(step).max() > 1e-3 and cost(curve - step) > before:
                 step /= 2
             curve = curve - step
-        self.curve = np.array([curve[0], min(curve[1], 0.0)])
+        self.unit, self.curve = unit, np.array([curve[0], min(curve[1], 0.0)])

@@ -1,6 +1,6 @@
 """Noticing that the concept has changed, and when it did."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -20,14 +20,18 @@ class ChangeMonitor(Component):
         "latest_errors": Field("errors", float, str(TICK_EVERY), 0, 1),
         "errors_fed": Field("log", float, "fed", 0, 1),
         "alarm_ticks": Field("looks_left", int),
-        "change": Field("change", int),
     }
 
     def __init__(self) -> None:
         self.errors = np.zeros(TICK_EVERY)  # which the loop fills between two ticks
         self.log, self.looks_left = np.zeros(0), 0
-        self.change = 0  # how many samples ago the concept changed, if the last tick found that
+        self._failure: Exception | None = None
         self._detector: Any = None
+
+    def copy(self) -> Self:
+        twin = super().copy()
+        vars(twin)["_detector"] = None  # it cannot be turned back, but the log rebuilds it
+        return twin
 
     def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
         super().restore(saved, sizes)
@@ -48,24 +52,37 @@ class ChangeMonitor(Component):
                 alarm = True
         return alarm
 
-    def update(self, template: Any) -> None:
-        """Feed the latest errors, and set `change`."""
-        self.change, errors = 0, self.errors
+    def raise_failure(self) -> None:
+        """Raise what the detector raised in `update`, once."""
+        failure, self._failure = self._failure, None
+        if failure:
+            raise failure
+
+    def update(self, template: Any) -> int:
+        """Feed the latest errors. If the concept has changed severely, return how long ago.
+
+        A detector that raises starts afresh, since replaying its log would make it raise for ever.
+        """
         if len(self.log) >= tuning.LONGEST_ERROR_LOG:
             self.log, self._detector = self.log[-tuning.ERRORS_REPLAYED :], None
-        if self._detector is None:
-            self._start(template)
-        self.log = np.concatenate([self.log, errors])
-        if self._feed(errors) and not self.looks_left:
+        try:
+            if self._detector is None:
+                self._start(template)
+            alarm = self._feed(self.errors)
+        except Exception as error:
+            self.log, self.looks_left, self._detector, self._failure = self.log[:0], 0, None, error
+            return 0
+        self.log = np.concatenate([self.log, self.errors])
+        if alarm and not self.looks_left:
             self.looks_left = tuning.ALARM_TICKS
         if not self.looks_left:
-            return
+            return 0
         since, lost = _likeliest_change(self.log[-tuning.ERRORS_REPLAYED :])
         self.looks_left = self.looks_left - 1 if 0 < lost <= tuning.SEVERE_LOSS else 0
         if not self.looks_left:
             # The detector starts again from the change, so that it can see the next one soon.
             self.log, self._detector = self.log[-since:], None
-        self.change = since if lost > tuning.SEVERE_LOSS else 0
+        return since if lost > tuning.SEVERE_LOSS else 0
 
 
 def _likeliest_change(errors: Floats) -> tuple[int, float]:

@@ -7,12 +7,11 @@ import numpy as np
 
 from .._base import checks
 from .._base.checks import shown
-from .._base.component import require, require_distinct, require_keys
 from .._input import reader
 from .._input.reader import Table
 from .._input.values import is_gap
 from .._kernels.state import Floats
-from .._memory.items import ItemStore
+from .._memory.catalog import Catalog
 from ..learners.base import Learner
 from ..learners.model import LearnerModel
 
@@ -75,43 +74,35 @@ class Index(LearnerModel, saved_as="Index"):
         'flat'
     """
 
-    _OWN = LearnerModel._OWN | {"_store", "_ids", "_slots", "_payloads"}
+    _OWN = LearnerModel._OWN | {"_catalog"}
 
     def __init__(self, learner: Learner | None = None) -> None:
         self._start(learner)
-        self._store = ItemStore()
-        self._ids: list[Hashable] = []
-        self._slots: dict[Hashable, int] = {}
-        self._payloads: dict[Hashable, Any] = {}
+        self._catalog = Catalog()
+
+    def _items(self) -> Catalog:
+        with self._engine.lock:
+            return self._catalog.finished()
 
     def _learned(self) -> dict[str, Any]:
-        return {
-            "ids": list(self._ids),
-            "payloads": dict(self._payloads),
-            "items": self._store.saved(),
-        }
+        return self._items().saved()
 
     def _restore(self, learned: dict[str, Any]) -> None:
-        require_keys(learned, ("ids", "payloads", "items"), "the index")
-        ids, payloads = learned["ids"], learned["payloads"]
-        self._store.restore(learned["items"], {"d": len(self._engine.columns())})
-        require_distinct(ids, "the ids")
-        require(len(ids) == self._store.count, "the ids and the items differ in number")
-        require(type(payloads) is dict and payloads.keys() <= set(ids), "a payload has no item")
-        self._ids, self._payloads = list(ids), dict(payloads)
-        self._slots = {item_id: slot for slot, item_id in enumerate(ids)}
+        self._catalog.restore(learned, {"d": len(self._engine.columns())})
+        if len(self):
+            self._engine.keep_columns()
 
     def __len__(self) -> int:
-        return len(self._ids)
+        return len(self._items().ids)
 
     def __bool__(self) -> bool:
         return True
 
     def __contains__(self, id: Hashable) -> bool:
-        return id in self._slots
+        return id in self._items().slots
 
     def __iter__(self) -> Iterator[Hashable]:
-        return iter(list(self._ids))
+        return iter(self._items().ids[:])
 
     def add(self, id: Hashable, x: Any, payload: Any = None) -> None:
         """Add an item, or replace the one that has this id."""
@@ -130,39 +121,27 @@ class Index(LearnerModel, saved_as="Index"):
         if not ids:
             return
         payloads, rows = [_detached(p) for p in payloads], self._engine.observe_items(table)
-        self._store.align(self._engine.columns())
-        for item_id, payload in zip(ids, payloads, strict=True):
-            if item_id not in self._slots:
-                self._slots[item_id] = len(self._ids)
-                self._ids.append(item_id)
-            if payload is None:
-                self._payloads.pop(item_id, None)
-            else:
-                self._payloads[item_id] = payload
-        self._store.put(np.array([self._slots[i] for i in ids]), rows)
+        items = self._items()
+        items.store.align(self._engine.columns())
+        items.put(ids, rows, payloads)
 
     def _slot(self, item_id: Hashable) -> int:
-        if _checked_id(item_id) not in self._slots:
+        if _checked_id(item_id) not in self._items().slots:
             raise KeyError(f"no item has the id {shown(item_id)}")
-        return self._slots[item_id]
+        return self._items().slots[item_id]
 
     def remove(self, id: Hashable) -> None:
         """Remove an item. An unknown id raises `KeyError`."""
         with self._engine.lock:
-            slot = self._slot(id)
-            self._store.remove(slot)
-            self._ids[slot] = self._ids[-1]
-            self._slots[self._ids.pop()] = slot
-            del self._slots[id]
-            self._payloads.pop(id, None)
+            self._items().remove(self._slot(id))
 
     def _row(self, item: Any) -> Any:
         """Return the features of a stored item, or a row as it is."""
         if isinstance(item, Hit):
             item = item.id
-        if item.__hash__ is None or (isinstance(item, tuple) and item not in self._slots):
+        if item.__hash__ is None or (isinstance(item, tuple) and item not in self._items().slots):
             return item
-        return self._engine.decode(self._store.rows[self._slot(item)])
+        return self._engine.decode(self._items().store.rows[self._slot(item)])
 
     def _rows(self, X: Any) -> Any:
         if isinstance(X, (list, tuple, range)) or getattr(X, "ndim", None) == 1:
@@ -181,10 +160,11 @@ class Index(LearnerModel, saved_as="Index"):
 
     def _search(self, queries: Floats, k: int) -> list[list[Hit]]:
         checks.integer("k", k)
+        items = self._items()
         return [
             [
-                Hit(self._ids[slot], distance, self._payloads.get(self._ids[slot]))
+                Hit(items.ids[slot], distance, items.payloads.get(items.ids[slot]))
                 for slot, distance in zip(slots.tolist(), distances.tolist(), strict=True)
             ]
-            for slots, distances in self._engine.search(self._store, queries, int(k))
+            for slots, distances in self._engine.search(items.store, queries, int(k))
         ]

@@ -75,6 +75,7 @@ class DRIFTRule(UpdateRule):
         "gradient_mass": Field("gradient_mass", float, low=0),
         "has_warned": Field("warned", bool),
     }
+    EDITED = ("meta", "entries", "basis", "spectrum")
     given_round = staticmethod(kernels.given_round)
 
     def __init__(self, options: DRIFTOptions) -> None:

@@ -47,6 +47,7 @@ class RegretLedger(Component):
         "logged_differences": Field("differences", float, "logged 2 d"),
         "moments": unchecked("moments", "moments moments"),
     }
+    EDITED = ("meta",)
 
     def __init__(self, hindsight: bool) -> None:
         self.meta = state.scalars(state.LEDGER, all_exact=1, history_stride=1)

@@ -43,7 +43,7 @@ class ITMLRule(UpdateRule):
     """Keeps the regret ledger."""
 
     OPTIONS, RATES, MERGES_INVERSES = ITMLOptions, tuning.ITML_RATES, True
-    OTHER_KEYS = ("ledger",)
+    OTHER_KEYS = EDITED = ("ledger",)
     given_round = staticmethod(kernels.given_round)
 
     def __init__(self, options: ITMLOptions) -> None:
