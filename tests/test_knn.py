@@ -162,3 +162,16 @@ def test_a_trained_learner_brings_its_window_and_is_not_changed_by_the_construct
     before, model = state_of(learner), sm.KNNClassifier(learner, window_size=10, n_neighbors=20)
     assert model.learner is learner and state_of(learner) == before
     assert sorted(n.age for n in model.neighbors_one({"f0": 0})) == list(range(1, 11))
+
+
+def test_a_question_under_other_settings_discards_nothing():
+    (X, y), model = stream(500), sm.KNNClassifier()
+    model.learn_many(X, y)
+    before = state_of(model)
+    small = sm.KNNClassifier(model.learner, window_size=10, n_neighbors=3)
+    numeric = sm.KNNRegressor(model.learner)
+    assert [n.age <= 10 for n in small.neighbors_one(X[0])] == [True] * 3
+    assert numeric.predict_one(X[0]) == pytest.approx(y[0])
+    assert state_of(model) == before
+    model.learn_one(X[0], y[0])
+    assert small.neighbors_one(X[0])[0][2::2] == (0.0, 1)

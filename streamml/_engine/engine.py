@@ -29,10 +29,22 @@ class Engine(Feed):
     # The window
 
     def _serving(self, spec: NeighborSpec) -> Components:
-        """Return components whose window is searched as `spec` says."""
-        if self._bound().spec != spec and len(self._bound().memory):
-            self._change(maintenance.set_spec, spec)
-        return self._parts
+        """Return components whose window is searched as `spec` says.
+
+        If it was filled under other settings, that is a twin, as a question must discard nothing.
+        """
+        parts = self._bound()
+        if parts.spec == spec or not len(parts.memory):
+            return parts
+        key = spec, parts.metric.version, parts.memory.samples
+        if self._twin is None or self._twin[0] != key:
+            twin = parts.copy()
+            twin.schema = parts.schema  # which remembers the last row that it read
+            twin.memory.detach()
+            maintenance.set_spec(twin, spec)
+            twin.bind()
+            self._twin = key, twin
+        return self._twin[1]
 
     def predict_one(self, x: Any, spec: NeighborSpec, median: bool = False) -> Any:
         """Return the vote's prediction or the neighbours' median; None if the window is empty."""

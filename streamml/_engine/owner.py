@@ -21,6 +21,7 @@ class Owner:
         self.lock = threading.RLock()
         self._parts = Components(rule, options)
         self._before: Components | None = None  # during a change, the parts as it found them
+        self._twin: tuple[Any, Components] | None = None  # for questions under other settings
 
     def _bound(self) -> Components:
         """Return the components, fit for use."""
@@ -41,7 +42,7 @@ class Owner:
 
         Undoing it is one assignment, so it needs no memory and a second signal cannot split it.
         """
-        parts = self._bound()
+        parts, self._twin = self._bound(), None
         before = parts.copy()
         try:
             self._before, parts.is_ready = before, False
