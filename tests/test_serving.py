@@ -1,9 +1,12 @@
 """Threads, interrupts, and awkward installs."""
 
 import concurrent.futures
+import os
 import pickle
 import shutil
+import signal
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +14,7 @@ import pytest
 from helpers import dicts, mahalanobis, run_python, state_of, stream
 
 import streamml as sm
+from streamml._engine import maintenance
 
 
 @pytest.fixture
@@ -54,6 +58,32 @@ def test_writers_lose_nothing(eager_switching):
     assert len(index) == index.learner.regret().rounds == 900
     nearest = np.argsort(mahalanobis(X, X[0], index.learner.matrix))[:10]
     assert [hit.id for hit in index.search(X[0])] == nearest.tolist()
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
+def test_a_child_forked_in_the_middle_of_an_update_has_a_whole_model(monkeypatch):
+    (X, y), model, upkeep = stream(300), sm.KNNClassifier(), maintenance.upkeep
+    model.learn_many(X[:200], y[:200]), model.neighbors_one(X[0])
+    entered, forked = threading.Event(), threading.Event()
+
+    def paused(*arguments):
+        upkeep(*arguments)
+        entered.set(), forked.wait()
+
+    monkeypatch.setattr(maintenance, "upkeep", paused)
+    thread = threading.Thread(target=model.learn_many, args=(X[200:], y[200:]))
+    thread.start(), entered.wait()
+    if not (child := os.fork()):
+        try:
+            signal.alarm(60)
+            monkeypatch.undo()
+            model.learn_many(X[:100], y[:100])
+            os._exit(model.neighbors_one(X[150])[0].distance != 0)
+        finally:
+            os._exit(2)
+    forked.set(), thread.join()
+    assert os.waitpid(child, 0)[1] == 0
 
 
 def test_it_runs_where_no_cache_can_be_written(tmp_path):

@@ -1,6 +1,8 @@
 """Who may touch a learner's components, and when."""
 
+import os
 import threading
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +10,8 @@ from .._base.options import Options
 from .._rules.base import UpdateRule
 from . import maintenance
 from .components import Components
+
+_OWNERS: "weakref.WeakSet[Owner]" = weakref.WeakSet()
 
 
 class Owner:
@@ -22,6 +26,15 @@ class Owner:
         self._parts = Components(rule, options)
         self._before: Components | None = None  # during a change, the parts as it found them
         self._twin: tuple[Any, Components] | None = None  # for questions under other settings
+        _OWNERS.add(self)
+
+    def recover_from_fork(self) -> None:
+        """In a child, take the model from a thread that held it and was left behind."""
+        if self.lock.acquire(blocking=False):
+            self.lock.release()
+        else:
+            self.lock = threading.RLock()
+            self._parts, self._before = self._before or self._parts, None
 
     def _bound(self) -> Components:
         """Return the components, fit for use."""
@@ -66,3 +79,12 @@ class Owner:
     def restore(self, saved: dict[str, Any]) -> None:
         """Check what `saved` returned, and take it. The engine must be new."""
         self._parts.restore(saved, {})
+
+
+def _recover_all() -> None:
+    for owner in list(_OWNERS):
+        owner.recover_from_fork()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_recover_all)

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -10,6 +11,7 @@ import numba
 import numpy as np
 from numba import types
 from numba.core import codegen, compiler
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.core.typing import templates
 from numba.extending import lower_builtin
@@ -21,6 +23,13 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 # No fastmath: it drops NaN checks, and would let two inlined copies of a loop round differently.
 # No runtime (_nrt): kernels do not allocate, so counting references to arrays is pure cost.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+if hasattr(os, "register_at_fork"):  # a fork waits for a compile, whose lock the child would keep
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
 
 
 def _build_tag() -> str:
