@@ -4,6 +4,7 @@ import copy
 import datetime
 import decimal
 import errno
+import fractions
 import json
 import os
 import pickle
@@ -11,6 +12,7 @@ import subprocess
 import sys
 import uuid
 import zipfile
+import zoneinfo
 
 import numba
 import numpy as np
@@ -19,6 +21,7 @@ from helpers import run_python, state_of, trained
 from saved_models import FOLDER, MAKERS, answers, teach
 
 import streamml as sm
+from streamml._persistence import codec
 
 
 @pytest.fixture
@@ -93,6 +96,60 @@ def test_names_labels_ids_and_payloads_keep_their_types(path):
     index, knn = reloaded(index, path), reloaded(knn, path)
     assert repr(list(index)) == repr(knn.classes) == repr(knn.learner.features) == repr(keys)
     assert repr(index.search({"x": 0})[0].payload) == repr(payload)
+
+
+@pytest.mark.parametrize(
+    "payload",
+    [
+        np.datetime64("2020-01-01"),
+        np.timedelta64(3, "h"),
+        np.complex64(1 + 2j),
+        np.bytes_(b"ab"),
+        np.longdouble(1) / 3,
+        np.ones(2, [("a", "u1"), ("b", "f8")])[0],
+        np.ones(3, np.dtype([("a", "u1"), ("b", "f8")], align=True)),
+        np.zeros(1, [(f"field{i}", float) for i in range(600)]),
+        np.asfortranarray(np.arange(6).reshape(2, 3)),
+        np.array([["a", None], [1, (2, 3)]], object),
+        np.array(["a", "bc"], np.dtypes.StringDType()),
+        np.zeros((0, 3)),
+        np.array(2.5),
+        datetime.datetime(2021, 10, 31, 2, 30, tzinfo=datetime.UTC),
+        (1 + 2j, fractions.Fraction(1, 3)),
+    ],
+    ids=lambda payload: type(payload).__name__,
+)
+def test_all_that_the_manual_lists_can_be_saved(payload, path):
+    index = sm.Index()
+    index.add(1, {"x": 1}, payload)
+    assert repr(reloaded(index, path).search(1)[0].payload) == repr(payload)
+
+
+def test_a_huge_integer_and_a_time_zone_are_saved(path):
+    if not zoneinfo.available_timezones():
+        pytest.skip("no time zones are installed")
+    zone, index = zoneinfo.ZoneInfo("Europe/Paris"), sm.Index()
+    when = datetime.datetime(2021, 10, 31, 2, 30, tzinfo=zone, fold=1)
+    index.add(10**5000, {"x": 1}, when)
+    hit = reloaded(index, path).search({"x": 1})[0]
+    assert hit.id == 10**5000 and repr(hit.payload) == repr(when)
+
+
+@pytest.mark.parametrize("name", codec._river_detectors())
+def test_every_detector_of_rivers_can_be_saved(name, path):
+    detector = codec._river_detectors()[name]()
+    assert repr(reloaded(sm.OnlineITML(drift_detector=detector), path).drift_detector) == repr(
+        detector
+    )
+
+
+def test_containers_that_are_too_deep_to_load_are_not_saved(path):
+    index, payload = sm.Index(), []
+    for _ in range(200):
+        payload = [payload]
+    index.add(1, {"x": 1}, payload)
+    with pytest.raises(TypeError, match="over 100 deep"):
+        sm.save(index, path)
 
 
 def test_what_cannot_be_stored_is_refused_by_name_before_writing(path):

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.lib import recfunctions
 
 from .._base.checks import shown
 from .codec import UnstorableError, decode, encode
@@ -42,6 +43,8 @@ def _digest(tree: bytes, arrays: list[Any]) -> str:
     digest = hashlib.sha256(tree)
     for array in arrays:
         digest.update(repr(array.shape).encode())
+        if array.dtype.names:  # the padding between fields does not survive a copy
+            array = recfunctions.repack_fields(array, recurse=True)
         digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
     return digest.hexdigest()
 
@@ -59,11 +62,15 @@ def write(model: Any, path: str | os.PathLike[str], notes: dict[str, Any]) -> No
     try:
         tree = json.dumps(encode(model, arrays), allow_nan=False).encode()
     except UnstorableError as error:
-        name, *keys = (key for key in error.path if key not in ("options", "learned"))
+        name, *keys = [key for key in error.path if key not in ("options", "learned")][:8]
         raise TypeError(
             f"cannot save {name}{''.join(f'[{shown(key)}]' for key in keys)}: it holds {error}. "
             "Use text, numbers, dates, arrays and plain containers of them, or pickle the model"
         ) from None
+    try:
+        decode(json.loads(tree), arrays)  # a file that cannot be read must not replace one that can
+    except (TypeError, ValueError) as error:
+        raise CheckpointError(f"cannot save a model that could not be loaded ({error})") from error
     header = {"format": FORMAT, "version": VERSION, "arrays": len(arrays), "notes": notes}
     header["sha256"] = _digest(tree, arrays)
     _replace(Path(path).resolve(), json.dumps(header).encode(), tree, arrays)
@@ -119,8 +126,11 @@ def _read_archive(archive: zipfile.ZipFile, name: str) -> tuple[Any, dict[str, A
     check_version(header["version"], name)
     tree, arrays = archive.read("model.json"), []
     for number in range(header["arrays"]):
-        with archive.open(f"arrays/{number}.npy") as member:
-            arrays.append(np.lib.format.read_array(member, allow_pickle=False))
+        size = archive.getinfo(member_name := f"arrays/{number}.npy").file_size
+        with archive.open(member_name) as member:
+            arrays.append(
+                np.lib.format.read_array(member, allow_pickle=False, max_header_size=size)
+            )
             member.read()  # zipfile checks a member's CRC on reaching its end
     if _digest(tree, arrays) != header["sha256"]:
         raise ValueError("its checksum does not match")
