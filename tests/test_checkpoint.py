@@ -162,6 +162,18 @@ def test_what_cannot_be_stored_is_refused_by_name_before_writing(path):
     assert not list(path.parent.iterdir())
 
 
+@pytest.mark.skipif(os.name != "posix", reason="no POSIX permissions")
+@pytest.mark.parametrize("mode", [0o600, 0o640, 0o400])
+def test_a_draft_is_never_more_readable_than_the_file_it_replaces(mode, path, monkeypatch):
+    sm.save(sm.OnlineITML(), path), path.chmod(mode)
+    modes = []
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", lambda file: modes.append(os.fstat(file).st_mode & 0o777))
+        sm.save(sm.OnlineITML(), path)
+    assert modes[0] & ~mode == 0
+    assert path.stat().st_mode & 0o777 == mode
+
+
 def test_a_full_disk_leaves_the_last_good_file(path, monkeypatch):
     def full(*arguments, **keywords):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))

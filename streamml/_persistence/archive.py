@@ -5,7 +5,7 @@ import hashlib
 import json
 import os
 import secrets
-import shutil
+import stat
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -79,7 +79,9 @@ def write(model: Any, path: str | os.PathLike[str], notes: dict[str, Any]) -> No
 def _replace(path: Path, header: bytes, tree: bytes, arrays: list[Any]) -> None:
     draft = path.with_name(f".{path.name[:100]}.{secrets.token_hex(4)}.tmp")
     try:
-        with open(draft, "xb") as file:
+        old = path.stat() if path.is_file() else None
+        mode = old.st_mode & 0o600 if old else 0o666  # until it is whole, for its owner alone
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             with zipfile.ZipFile(file, "w") as archive:
                 archive.writestr(zipfile.ZipInfo("header.json"), header)
                 archive.writestr(zipfile.ZipInfo("model.json"), tree)
@@ -88,8 +90,8 @@ def _replace(path: Path, header: bytes, tree: bytes, arrays: list[Any]) -> None:
                         np.lib.format.write_array(member, array, allow_pickle=False)
             file.flush()
             os.fsync(file.fileno())
-        if path.is_file():
-            shutil.copymode(path, draft)
+        if old:
+            _copy_access(old, draft)
         os.replace(draft, path)
     except OSError as error:
         error.filename, error.filename2 = str(path), None  # the draft's name would only confuse
@@ -103,6 +105,17 @@ def _replace(path: Path, header: bytes, tree: bytes, arrays: list[Any]) -> None:
             os.fsync(folder)
         finally:
             os.close(folder)
+
+
+def _copy_access(old: os.stat_result, draft: Path) -> None:
+    """Give the draft the old file's permissions, but never to another group."""
+    mode = stat.S_IMODE(old.st_mode)
+    if draft.stat().st_gid != old.st_gid:
+        try:
+            os.chown(draft, -1, old.st_gid)
+        except PermissionError:
+            mode &= ~stat.S_IRWXG
+    draft.chmod(mode)
 
 
 def read(path: str | os.PathLike[str]) -> tuple[Any, dict[str, Any]]:
