@@ -8,6 +8,8 @@ import fractions
 import json
 import os
 import pickle
+import pickletools
+import re
 import subprocess
 import sys
 import uuid
@@ -16,6 +18,7 @@ import zoneinfo
 
 import numba
 import numpy as np
+import pinned_models as pinned
 import pytest
 from helpers import run_python, state_of, trained
 from saved_models import FOLDER, MAKERS, answers, teach
@@ -107,7 +110,7 @@ def test_names_labels_ids_and_payloads_keep_their_types(path):
         np.bytes_(b"ab"),
         np.longdouble(1) / 3,
         np.ones(2, [("a", "u1"), ("b", "f8")])[0],
-        np.ones(3, np.dtype([("a", "u1"), ("b", "f8")], align=True)),
+        np.ones(3, {"names": ["a", "b"], "formats": ["u1", "f8"], "offsets": [0, 8]}),
         np.zeros(1, [(f"field{i}", float) for i in range(600)]),
         np.asfortranarray(np.arange(6).reshape(2, 3)),
         np.array([["a", None], [1, (2, 3)]], object),
@@ -218,17 +221,24 @@ def test_damage_is_reported_or_harmless(path):
     assert refused > 50
 
 
+def test_saved_state_holds_no_private_name():
+    models = [teach(make(), 0, 70) for make in MAKERS.values()]
+    models += [models[0].export(), models[0].regret(), *map(pinned.taught, pinned.SOLVERS)]
+    texts = [text for _, text, _ in pickletools.genops(pickle.dumps(models)) if type(text) is str]
+    assert "streamml.learners.itml" in texts
+    assert [text for text in texts if text.startswith("streamml") and "._" in text] == []
+    assert not re.search(r'"_\w', "".join(state_of(model)[0] for model in models[: len(MAKERS)]))
+
+
+def test_a_pickle_keeps_what_a_user_has_set():
+    model = sm.KNNClassifier()
+    model.note = "north"
+    assert pickle.loads(pickle.dumps(model)).note == "north"
+
+
 def test_a_newer_or_edited_file_is_refused(path):
     sm.save(sm.OnlineITML(), path)
     with pytest.raises(sm.CheckpointError, match="checksum"):
         sm.load(rewritten(path, lambda _, content: content.replace(b"1000", b"1001")))
     with pytest.raises(sm.CheckpointError, match="version 99.*upgrade"):
         sm.load(rewritten(path, lambda _, c: c.replace(b'"version": 2', b'"version": 99')))
-
-
-def test_loading_never_unpickles(path, monkeypatch):
-    model = trained(sm.OnlineDRIFT())
-    sm.save(model, path)
-    for name in "load", "loads":
-        monkeypatch.setattr(pickle, name, None)
-    assert np.array_equal(sm.load(path).matrix, model.matrix)

@@ -1,7 +1,6 @@
 """The base of the parts of a model, and the table through which each is saved and checked."""
 
 import dataclasses
-import sys
 from collections.abc import Hashable
 from typing import Any, ClassVar, Self
 
@@ -10,7 +9,7 @@ import numpy as np
 from .._kernels.state import usable
 from .checks import shown
 
-FINITE = sys.float_info.max
+MOST_MEASURED = 1e140  # the product of two such floats is finite
 MOST_COUNTED = 2**61  # counters can be added to one another without overflow
 
 Sizes = dict[str, int]
@@ -48,7 +47,7 @@ class Field:
         kind: `int`, `float` or `bool`.
         shape: Empty for a scalar. Else an array's extents, as numbers or names. A name that is not
             known yet takes its size from this array.
-        low: The least value. By default, 0 for integers, and any finite float.
+        low: The least value. By default, 0 for integers, and `-MOST_MEASURED` for floats.
         high: The largest value.
         gaps: Whether NaN is allowed.
     """
@@ -84,7 +83,7 @@ class Field:
             extents = zip(self.shape.split(), [*value.shape, 0, 0, 0], strict=False)
             shape = [int(e) if e.isdigit() else sizes.setdefault(e, n) for e, n in extents]
             require(list(value.shape) == shape, f"{key} has the shape {value.shape}, not {shape}")
-        low, high = (-FINITE, FINITE) if self.kind is float else (0, MOST_COUNTED)
+        low, high = (-MOST_MEASURED, MOST_MEASURED) if self.kind is float else (0, MOST_COUNTED)
         low, high = low if self.low is None else self.low, high if self.high is None else self.high
         outside = (value < low) | (value > high) | ((value != value) & (not self.gaps))
         if outside.any() if self.shape else outside:

@@ -88,6 +88,7 @@ class Components(Component):
 
     def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
         super().restore(saved, sizes)
+        require(not self.owed[0] & state.RESCALE, "the work that is owed is unknown")
         self.spec = NeighborSpec.restored(saved["window_settings"])
         self.memory = SampleMemory(self.spec.window_size)
         for name in _PARTS:

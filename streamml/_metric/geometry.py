@@ -117,8 +117,15 @@ def repaired(geometry: int, factor: Floats, prior: Floats) -> Floats | None:
     return (left * np.maximum(values, 10 * values[0] / _WIDEST_RANGE)) @ axes
 
 
+def is_regular(factor: Floats) -> bool:
+    """Tell whether a square factor can be inverted."""
+    return bool(np.linalg.slogdet(factor)[0])
+
+
 def divergence(matrix: Floats, origin: Floats) -> float:
     """Return the LogDet divergence D(A, L'L), which is infinite for a singular A."""
+    if not is_regular(origin):
+        return np.inf
     whitened = np.linalg.solve(origin.T, np.linalg.solve(origin.T, matrix).T)
     values = np.linalg.eigvalsh(whitened)
     if values[0] <= 1e-15 * values[-1]:

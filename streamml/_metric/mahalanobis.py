@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .. import _tuning as tuning
-from .._base.component import Component, Field, Sizes
+from .._base.component import Component, Field, Sizes, require
 from .._base.options import Options
 from .._input.schema import Layout
 from .._kernels import state
@@ -50,6 +50,11 @@ class MahalanobisMetric(Component):
     def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
         sizes["factor_rows"] = sizes["d"] if self.geometry == FULL else len(self.factor)
         super().restore(saved, sizes)
+        if self.geometry != LOW_RANK:
+            is_definite = (
+                self.prior.all() if self.geometry == DIAGONAL else geometry.is_regular(self.prior)
+            )
+            require(is_definite, "the prior is singular")
         self._new_journal()
         sizes["r"] = self.size
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from .. import _tuning as tuning
 from .._base.checks import LARGEST
-from .._base.component import MOST_COUNTED, Component, Field, Sizes, require
+from .._base.component import MOST_COUNTED, MOST_MEASURED, Component, Field, Sizes, require
 from .._input.schema import Alignment, Layout
 from .._kernels import metric as kernels
 from .._kernels import state
@@ -31,7 +31,7 @@ class Scaler(Component):
         "stride": Field("meta.stride", int, low=1),
         "next_estimate": Field("meta.next_estimate", int),
         "centre": Field("centre", float, "d", -2 * LARGEST, 2 * LARGEST),
-        "inverse_scale": Field("inverse_scale", float, "d", 1e-200, 1e200),
+        "inverse_scale": Field("inverse_scale", float, "d", 1 / MOST_MEASURED),
         "is_constant": Field("is_constant", bool, "d"),
         "is_fixed": Field("is_fixed", bool, "d"),
         "blank": Field("blank", float, "d", 0, 0, gaps=True),

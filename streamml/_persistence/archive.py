@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import json
+import math
 import os
 import secrets
 import stat
@@ -14,7 +15,8 @@ import numpy as np
 from numpy.lib import recfunctions
 
 from .._base.checks import shown
-from .codec import UnstorableError, decode, encode
+from .._base.component import require
+from .codec import Decoder, UnstorableError, encode
 from .saved_model import MODELS, SavedModel
 from .upgrade import VERSION, CheckpointError, check_version
 
@@ -67,8 +69,8 @@ def write(model: Any, path: str | os.PathLike[str], notes: dict[str, Any]) -> No
             f"cannot save {name}{''.join(f'[{shown(key)}]' for key in keys)}: it holds {error}. "
             "Use text, numbers, dates, arrays and plain containers of them, or pickle the model"
         ) from None
-    try:
-        decode(json.loads(tree), arrays)  # a file that cannot be read must not replace one that can
+    try:  # a file that cannot be read must not replace one that can
+        Decoder(arrays, VERSION).decode(json.loads(tree))
     except (TypeError, ValueError) as error:
         raise CheckpointError(f"cannot save a model that could not be loaded ({error})") from error
     header = {"format": FORMAT, "version": VERSION, "arrays": len(arrays), "notes": notes}
@@ -123,8 +125,8 @@ def read(path: str | os.PathLike[str]) -> tuple[Any, dict[str, Any]]:
     with open(path, "rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
-                return _read_archive(archive, os.fspath(path))
-        except CheckpointError:
+                return _read_archive(archive, os.fspath(path), os.fstat(file.fileno()).st_size)
+        except (CheckpointError, MemoryError, TimeoutError):  # no fault of the file
             raise
         except Exception as error:  # damage can make zipfile, json or NumPy raise anything
             raise CheckpointError(
@@ -132,19 +134,29 @@ def read(path: str | os.PathLike[str]) -> tuple[Any, dict[str, Any]]:
             ) from error
 
 
-def _read_archive(archive: zipfile.ZipFile, name: str) -> tuple[Any, dict[str, Any]]:
+def _read_archive(archive: zipfile.ZipFile, name: str, size: int) -> tuple[Any, dict[str, Any]]:
+    unpacked = sum(member.file_size for member in archive.infolist())
+    require(unpacked <= size, "its members are compressed, or larger than the file")
     header = json.loads(archive.read("header.json"))
-    if header["format"] != FORMAT:
-        raise ValueError(f"its format is {shown(header['format'])}")
+    require(header["format"] == FORMAT, f"its format is {shown(header['format'])}")
     check_version(header["version"], name)
-    tree, arrays = archive.read("model.json"), []
-    for number in range(header["arrays"]):
-        size = archive.getinfo(member_name := f"arrays/{number}.npy").file_size
-        with archive.open(member_name) as member:
-            arrays.append(
-                np.lib.format.read_array(member, allow_pickle=False, max_header_size=size)
-            )
-            member.read()  # zipfile checks a member's CRC on reaching its end
-    if _digest(tree, arrays) != header["sha256"]:
-        raise ValueError("its checksum does not match")
-    return decode(json.loads(tree), arrays), header["notes"]
+    tree = archive.read("model.json")
+    arrays = [_read_array(archive, f"arrays/{number}.npy") for number in range(header["arrays"])]
+    require(_digest(tree, arrays) == header["sha256"], "its checksum does not match")
+    model = Decoder(arrays, header["version"]).decode(json.loads(tree))
+    require(isinstance(model, SavedModel) and type(header["notes"]) is dict, "it holds no model")
+    return model, header["notes"]
+
+
+def _read_array(archive: zipfile.ZipFile, name: str) -> Any:
+    """Read an array, unless its header asks for more memory than its data could fill."""
+    npy, size = np.lib.format, archive.getinfo(name).file_size
+    with archive.open(name) as member:
+        is_first = npy.read_magic(member) == (1, 0)
+        read_header = npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0
+        shape, _, dtype = read_header(member, max_header_size=size)
+        require(math.prod(shape) * dtype.itemsize <= size, f"{name} is shorter than its shape")
+        member.seek(0)
+        array = npy.read_array(member, allow_pickle=False, max_header_size=size)
+        member.read()  # zipfile checks a member's CRC on reaching its end
+    return array

@@ -5,8 +5,8 @@ import collections
 import datetime
 import decimal
 import fractions
+import inspect
 import math
-import operator
 import uuid
 import zoneinfo
 from collections.abc import Callable
@@ -16,13 +16,15 @@ import numpy as np
 from river import base
 
 from .._base.checks import shown
+from .._base.component import InconsistentError, require
 from .._metric.projection import Projection
 from . import version_1
 from .old_pickles import PRIVATE_CLASSES
 from .saved_model import MODELS
+from .upgrade import upgraded
 
 _VERSION_1_PARTS = {path.partition(".")[2] for path in PRIVATE_CLASSES}
-_MOST_NESTED = 100
+_MOST_NESTED, _MOST_BUCKETS = 100, 10_000
 _LONGEST_INTEGER = 2000  # bits; Python refuses to read one of very many decimal digits
 
 _Spelling = tuple[type, Callable[[Any], str], Callable[[str], Any]]
@@ -69,7 +71,7 @@ def encode(value: Any, arrays: list[Any], depth: int = 0) -> Any:
     if kind is list:
         return [encode(item, arrays, depth + 1) for item in value]
     if kind is dict:
-        return {"dict": [_encode_entry(*entry, arrays, depth + 1) for entry in value.items()]}
+        return {"dict": [_encode_entry(k, v, arrays, depth + 1) for k, v in value.items()]}
     if kind is np.ndarray and not value.dtype.hasobject:
         arrays.append(value)
         return {"array": len(arrays) - 1}
@@ -114,50 +116,67 @@ def _encode_entry(key: Any, value: Any, arrays: list[Any], depth: int) -> list[A
         raise
 
 
-def decode(value: Any, arrays: list[Any]) -> Any:
-    """Return the value that `encode` was given."""
-    if isinstance(value, list):
-        return [decode(item, arrays) for item in value]
-    if not isinstance(value, dict):
-        return value
-    ((tag, content),) = value.items()
-    content = decode(content, arrays)
-    if tag in _CONTAINERS:
-        return _CONTAINERS[tag](content)
-    if tag in _AS_TEXT:
-        return _AS_TEXT[tag][2](content)
-    match tag:
-        case "dict":
-            return dict(content)
-        case "numpy":
-            return np.dtype(content[0]).type(content[1])
-        case "scalar":
+class Decoder:
+    """Turns one file's JSON into the values that `encode` was given. It trusts nothing."""
+
+    def __init__(self, arrays: list[Any], version: int) -> None:
+        self._arrays = dict(enumerate(arrays))  # each may be used once, so memory follows the file
+        self._version = version
+
+    def decode(self, value: Any) -> Any:
+        """Return the value for some JSON."""
+        if isinstance(value, list):
+            return [self.decode(item) for item in value]
+        if not isinstance(value, dict):
+            return value
+        ((tag, content),) = value.items()
+        content = self.decode(content)
+        if tag in _AS_TEXT and type(content) is str:
+            return _AS_TEXT[tag][2](content)
+        if tag == "array":
+            return self._arrays.pop(content)
+        if tag == "scalar":
             return content.reshape(())[()]
-        case "objects":
-            kind, shape, items = content
-            return np.fromiter(items, object, len(items)).astype(_OBJECT_TYPES[kind]).reshape(shape)
-        case "zoned":
-            return content[0].replace(tzinfo=zoneinfo.ZoneInfo(content[1]), fold=content[2])
-        case "fraction":
-            return fractions.Fraction(*map(operator.index, content))
-        case "deque":
-            return collections.deque(*content)
-        case "array":
-            return arrays[content]
-        case "role":
-            return version_1.Role(*content)
-        case "detector":
-            return _river_detectors()[content[0]](**content[1])
-        case "object":
-            return _object(*content)
-    raise ValueError(f"unknown tag {tag!r}")
+        require(type(content) is list, "a tag holds no list")
+        return _CONTAINERS[tag](content) if tag in _CONTAINERS else self._composite(tag, content)
+
+    def _composite(self, tag: str, content: list[Any]) -> Any:
+        match tag, content:
+            case "dict", _:
+                return dict(content)
+            case "numpy", [str(name), int() | float() | str() as item]:
+                require(np.dtype(name).kind in "biufU", f"{shown(name)} is no plain type")
+                return np.dtype(name).type(item)
+            case "objects", [kind, list(shape), list(items)]:
+                flat = np.fromiter(items, object, len(items))
+                return flat.astype(_OBJECT_TYPES[kind]).reshape(shape)
+            case "zoned", [datetime.datetime() as when, str(zone), fold]:
+                return when.replace(tzinfo=zoneinfo.ZoneInfo(zone), fold=fold)
+            case "fraction", [int(numerator), int(denominator)]:
+                return fractions.Fraction(numerator, denominator)
+            case "deque", [list(items), most]:
+                return collections.deque(items, most)
+            case "detector", [name, dict(options)]:
+                # ADWIN allocates its buckets at once, and ends the process if it cannot.
+                require(options.get("max_buckets", 0) <= _MOST_BUCKETS, "max_buckets is too large")
+                return _river_detectors()[name](**options)
+            case "object", ["Projection", dict(fields)]:
+                return Projection(**fields)
+            case "object", [name, dict(state)] if name in MODELS:
+                return _model(name, state, self._version)
+            case "object", [name, state] if self._version == 1 and name in _VERSION_1_PARTS:
+                return version_1.Part(state)
+            case "role", _ if self._version == 1:
+                return version_1.Role(*content)
+        raise InconsistentError(f"the tag {shown(tag)} is unknown, or holds {shown(content)}")
 
 
-def _object(name: str, state: dict[str, Any]) -> Any:
-    if name in _VERSION_1_PARTS:
-        return version_1.Part(state)
-    if name == "Projection":
-        return Projection(**state)
-    model = object.__new__(MODELS[name])
+def _model(kind: str, state: dict[str, Any], version: int) -> Any:
+    require(state.get("format_version", 1) == version, "the format versions disagree")
+    model = object.__new__(MODELS[kind])
+    state = upgraded(kind, state, inspect.signature(MODELS[kind]).parameters)
+    for name in state["attributes"]:  # format 1 kept those that a user had set on some models
+        is_free = version == 1 and not name.startswith("_") and not hasattr(model, name)
+        require(is_free, f"{shown(name)} is no part of a {kind}")
     model.__setstate__(state)
     return model

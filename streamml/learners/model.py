@@ -3,6 +3,7 @@
 from typing import Any
 
 from .._base.checks import shown
+from .._base.component import require
 from .._engine.engine import Engine
 from .._persistence.saved_model import SavedModel
 from .base import Learner, engine_of
@@ -34,6 +35,11 @@ class LearnerModel(SavedModel):
     def __getstate__(self) -> dict[str, Any]:
         with self._engine.lock:
             return super().__getstate__()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        learner = state.get("options", state).get("learner")  # format 1 had it at the top
+        require(isinstance(learner, Learner), "the model has no learner")
+        super().__setstate__(state)
 
     def learn_pair(
         self, a: Any, b: Any, similar: Any = True, *, distance: float | None = None, w: float = 1.0
