@@ -170,3 +170,11 @@ def test_the_engine_serves_rivers_regressor():
         neighbors.KNNRegressor(engine=sm.LearnedSearch()), dicts(X), X[:, 0].tolist()
     )
     assert abs(made - X[:, 0])[500:].mean() < 0.1 * X[:, 0].std()
+
+
+def test_the_engine_returns_the_item_that_it_found():
+    engine = sm.LearnedSearch()
+    engine.append(({"a": "0"}, "zero")), engine.append(({"a": "10"}, "ten"))
+    engine.learner.learn_one({"a": 4.0}, "four")
+    items = [({"a": "10"}, "ten"), ({"a": 4.0}, "four"), ({"a": "0"}, "zero")]
+    assert engine.search(({"a": 10.0}, None), 3)[0] == items
