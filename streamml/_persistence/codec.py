@@ -7,6 +7,7 @@ import decimal
 import fractions
 import inspect
 import math
+import numbers
 import uuid
 import zoneinfo
 from collections.abc import Callable
@@ -157,9 +158,7 @@ class Decoder:
             case "deque", [list(items), most]:
                 return collections.deque(items, most)
             case "detector", [name, dict(options)]:
-                # ADWIN allocates its buckets at once, and ends the process if it cannot.
-                require(options.get("max_buckets", 0) <= _MOST_BUCKETS, "max_buckets is too large")
-                return _river_detectors()[name](**options)
+                return _detector(name, options)
             case "object", ["Projection", dict(fields)]:
                 return Projection(**fields)
             case "object", [name, dict(state)] if name in MODELS:
@@ -169,6 +168,17 @@ class Decoder:
             case "role", _ if self._version == 1:
                 return version_1.Role(*content)
         raise InconsistentError(f"the tag {shown(tag)} is unknown, or holds {shown(content)}")
+
+
+def _detector(name: str, options: dict[str, Any]) -> Any:
+    """Check the options first, since River's detectors take anything and fail later."""
+    kind = _river_detectors()[name]
+    for option, parameter in inspect.signature(kind).parameters.items():
+        if type(parameter.default) in (int, float) and option in options:
+            require(isinstance(options[option], numbers.Real), f"{name}'s {option} is no number")
+    # ADWIN allocates its buckets at once, and ends the process if it cannot.
+    require(options.get("max_buckets", 0) <= _MOST_BUCKETS, "max_buckets is too large")
+    return kind(**options)
 
 
 def _model(kind: str, state: dict[str, Any], version: int) -> Any:
