@@ -59,6 +59,17 @@ def split(X, labels, seed, share=0.7):
     return X[train], y[train], X[test], y[test]
 
 
+def halves(X, labels, rng):
+    """Shuffle, and keep 2,000 rows and the columns that vary: X, class codes, and half the rows."""
+    order = rng.permutation(len(labels))[:2000]
+    X, y, half = (
+        X[order],
+        np.unique(np.array(labels)[order], return_inverse=True)[1],
+        len(order) // 2,
+    )
+    return X[:, np.ptp(X[:half], axis=0) > 0], y, half
+
+
 def encode(frame, label, name):
     """Impute by mean or mode, give each category a column (two share one), and put `label` last."""
     import pandas as pd

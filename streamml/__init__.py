@@ -3,6 +3,7 @@
 import importlib
 import types
 
+from ._engine.status import Status
 from ._metric.projection import Projection
 from ._persistence import old_pickles as _old_pickles
 from ._persistence.archive import load, save
@@ -36,6 +37,7 @@ __all__ = [
     "PairClassifier",
     "Projection",
     "Regret",
+    "Status",
     "load",
     "merge",
     "save",

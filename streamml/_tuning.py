@@ -13,15 +13,21 @@ CONSTRAINT_PATIENCE = 8  # times as many rows for pairs and triplets, whose roun
 FEWEST_VALUES = 32  # that it takes to overrule a settled estimate
 # A new scale is adopted only when it is off by these factors, since each adoption changes the
 # metric and restarts the regret ledger. A centre must be off by these shares of the scale.
-YOUNG_SCALE_TOLERANCE, SETTLED_SCALE_TOLERANCE = 1.25, 10.0
+YOUNG_SCALE_TOLERANCE, SETTLED_SCALE_TOLERANCE = 1.1, 10.0
 YOUNG_CENTRE_TOLERANCE, SETTLED_CENTRE_TOLERANCE = 0.1, 0.5
 # A wild value is this many times a high quantile of its column's deviations from the median.
 OUTLIER_FACTOR, OUTLIER_QUANTILE = 20, 0.98
 RANGE_IN_SCALES = 6  # the most scales that a column's range may span
 ABSENT_AFTER = 32  # rows without a feature, after which its weight is left as it is
 DORMANT_AFTER, MOST_DORMANT = 2000, 32  # rows unseen, and the dormant columns that are kept
+# Rows are embeddings if their squared length varies by less than this share of what independent
+# coordinates would make it, and if at least so many coordinates have a say in it.
+LENGTH_TOLERANCE, FEWEST_COORDINATES = 0.1, 8
 
 # The metric
+COMPONENTS_UNTIL = 4096  # rows from which a low rank takes its principal components
+COMPONENTS_CONSTRAINTS = 500  # or until so many constraints, whose work a new start would blur
+SKETCH_FACTOR = 2  # the sketch of those rows has so many directions for each output
 DIFFERENCES_MEASURED, DIFFERENCES_KEPT = 256, 65  # between sampled rows, for typical distances
 SPREAD_TOLERANCE = 1.15
 EIGENVALUE_CEILING = 1e3  # relative to the prior's, while mining
@@ -30,17 +36,43 @@ FORGET_EVERY_YOUNG, FORGET_EVERY = 4, 8  # ticks
 FORGOTTEN_AFTER_CHANGE = 0.9
 
 # Given pairs and triplets. A rate is roughly the share by which one step may change a distance.
-ITML_RATES = {"similar_rate": 0.35, "dissimilar_rate": 1, "exact_rate": 0.3, "triplet_rate": 0.12}
-DRIFT_RATES = {"similar_rate": 0.4, "dissimilar_rate": 0.2, "exact_rate": 0.1, "triplet_rate": 0.1}
-GIVEN_FACTOR = (1.0, 3.0, 1.0)  # a low-rank metric has fewer ways to change a distance
+# These hold at the start, in USUAL_DIMENSION effective dimensions, and at USUAL_ERROR.
+TRIPLET_RATE, SIMILAR_RATE, DISSIMILAR_RATE = 0.15, 0.10, 0.27
+DRIFT_GIVEN_FACTOR, DRIFT_REPLAY_SHARE = 0.9, 0.25  # it also steps on a buffered constraint
+USUAL_DIMENSION, FEWEST_DIMENSIONS = 5, 4
+USUAL_ERROR, LEAST_ERROR, FIRST_ERROR, ERROR_POWER = 0.2, 0.02, 0.3, 0.6
+TRIPLET_POWER, PAIR_POWER = 0.86, 1.05  # of the effective dimension, which rates follow
+TRIPLET_SHARPENING, PAIR_SHARPENING = 0.3, 0.5  # the same: among many, log distances vary less
+# Rates fall as the root of 1 + constraints / this, down to a floor.
+TRIPLET_DECAY, PAIR_DECAY, SLOWEST = 1000, 300, 0.1
+PACE_MEMORY, OVERLAP_LAG = 200, 8  # constraints
+# A triplet's step is a sigmoid of its log ratio, which fades for one that is wrong beyond belief.
+TRIPLET_SHARPNESS, TRIPLET_DOUBT = 2.3, 1.5
+POSITIVE_SHARE, POSITIVE_PULL = 0.6, 0.11  # the positive's share of it, and a part for all
+LARGEST_STEP = 1.0
+# A pair's goal is this far, in log distance, from halfway between the verdicts' typical distances.
+SIMILAR_GOAL, DISSIMILAR_GOAL, GOAL_MEMORY = -2.05, 1.8, 100
+PAIR_CAP, PAIR_DOUBT, MOST_DOUBT = 3.0, 0.33, 50  # beyond the cap, a similar pair's step fades
+MOST_BALANCE, VERDICT_MEMORY = 5.0, 2000  # the boost for rare matches, and the pairs counted
+SOFT_FLOOR = 0.01  # share of a typical distance that is added before taking a logarithm
+# Each step owes a pull toward the prior, in proportion to its size. It is paid in instalments.
+TRIPLET_PULL, PAIR_PULL, PULL_INSTALMENT = 0.004, 0.009, 0.1
+# Taste has changed once the errors exceed their usual rate and a margin by so many in all.
+TASTE_MARGIN, TASTE_ALARM, TASTE_PULL = 0.15, 25, 2.5
+CLEAR_LEAD = 0.1  # in agreement; a metric that keeps it over the prior is not pulled back
+AGREEMENT_MEMORY, WARN_AFTER, WARN_GAP = 1000, 1000, 0.05  # comparisons, and agreement
+TRIPLET_MARGIN = 0.6  # of the loss that is reported, in typical distances
+
+# Pairs with a goal that the user set: given bounds, and exact distances
+ITML_GOAL_RATES = {"within_rate": 0.35, "beyond_rate": 1, "exact_rate": 0.1}
+DRIFT_GOAL_RATES = {"within_rate": 0.4, "beyond_rate": 0.2, "exact_rate": 0.03}
+GOAL_FACTOR = (1.0, 3.0, 1.0)  # a low-rank metric has fewer ways to change a distance
 UNIT_MEMORY = 500
-TRIPLET_MARGIN, LARGEST_RATIO = 0.6, 2.5
-# The adaptive solver's own bounds: a share of the low percentile, and a multiple of that. Bounds
-# much farther apart are violated by nearly every pair, and then the hard pairs no longer stand out.
-TIGHTENING, BOUND_RATIO = 0.25, 12.0
+BOUND_RATIO = 12.0  # between the two bounds, if only one is given
 DISTANCE_CAP = 2  # in units of the goal: a step on a longer pair is damped
 # Exact distances rescale the metric once so many of them have been off by this factor.
 LEVEL_EVIDENCE, LEVEL_TOLERANCE = 8, 4.0
+LEVEL_SETTLES, EARLY_LEVEL_TOLERANCE = 128, 1.15  # among the first ones, a smaller factor will do
 
 # Mining
 MINED_RATE = (0.085, 0.4, 0.04)
@@ -58,8 +90,11 @@ SIMILAR_TARGETS = 0.25  # share of their spread within which continuous targets 
 YOUTH = 1000  # samples, from the start or from a change of concept
 BOOST_HALF_LIFE, REPLAYS = 300, 2.0
 
-# DRIFT's plain solver
-PLAIN_DRAWS = 16  # constraints in one step
+# DRIFT
+# A mined positive is among the nearest, so the same noise is a larger share of its distance.
+PLAIN_DISTURBANCE, GIVEN_DISTURBANCE, MINED_DISTURBANCE = 0.1, 0.03, 1.0
+ADAPTIVE_KL_WEIGHT, PLAIN_KL_WEIGHT = 1.0, 0.01
+PLAIN_DRAWS = 16  # constraints in one step of the plain solver
 GRADIENT_MEMORY = 0.999
 LONGEST_DRAW = 100  # in typical distances; a longer constraint is weighed down
 

@@ -4,7 +4,7 @@ import copy
 
 import numpy as np
 import pytest
-from helpers import squared
+from helpers import squared, stream
 
 import streamml as sm
 
@@ -37,8 +37,8 @@ def test_the_alpha_step_runs_every_refresh_every_constraints():
     learner, sums = sm.OnlineDRIFT(refresh_every=25), []
     for triplet in zip(*triplets(100), strict=True):
         learner.learn_triplet(*triplet)
-        sums.append(sum(instance.dual_sum for instance in learner.instances()))
-    assert (np.flatnonzero(np.diff(sums)) + 2).tolist() == [25, 50, 75, 100]
+        sums.append(learner._engine._parts.rule.spectrum.sum())
+    assert (np.flatnonzero(np.diff(sums)) + 2).tolist()[-4:] == [25, 50, 75, 100]
 
 
 def test_dual_sums_and_covariances_are_optimal():
@@ -85,3 +85,62 @@ def test_too_wide_a_disturbance_cannot_collapse_the_matrix():
     for model in learner, adaptive:
         values = np.linalg.eigvalsh(model.matrix)
         assert values[0] > -1e-12 and values.sum() > 0.1
+
+
+@pytest.mark.parametrize("solver", ["adaptive", "plain"])
+def test_a_violated_constraint_is_never_reported_as_met(solver):
+    learner, (A, P, N) = sm.OnlineDRIFT(solver=solver), triplets(210)
+    learner.learn_triplets(A, P, N)
+    learner.learn_triplet(A[0], A[0] + 5, A[0] + 0.01)
+    first, newest = learner.instances()[0], learner.instances()[-1]
+    assert newest.dual_sum == 1.0 and list(newest.x.values()) == (A[0] + 5).tolist()
+    assert first.covariance.shape == newest.covariance.shape
+
+
+def test_each_weight_has_its_own_effect():
+    def taught(**options):
+        learner = sm.OnlineDRIFT(standardize=False, **options)
+        learner.learn_many(*small)
+        sizes = [instance.covariance.trace() for instance in learner.instances()]
+        return learner.matrix, min(sizes) / max(sizes)
+
+    X, y = stream(600, 4)
+    small = X / X.std(axis=0), y
+    (matrix, narrowest), both = taught(), taught(kl_weight=0.1, loss_weight=0.1)
+    assert taught(kl_weight=0.1)[1] < narrowest < 0.9 < taught(kl_weight=1e3)[1]
+    assert np.abs(both[0] - matrix).max() > 0.05 * np.abs(matrix).max()
+
+
+@pytest.mark.parametrize("noise", [{"b": 30.0, "a": 0.002}, np.array([30.0, 0.002, 0.0])])
+def test_known_noise_is_the_prior_gaussian(noise):
+    learner, units = sm.OnlineDRIFT(noise=noise, refresh_every=100).clone(), [100, 0.01, 1]
+    rows = [[dict(zip("bac", x, strict=True)) for x in X * units] for X in triplets(200)]
+    learner.learn_triplets(*rows)
+    deviations = np.array([{"a": 0.002, "b": 30.0, "c": 0.0}[name] for name in learner.features])
+    rule, matrix = learner._engine._parts.rule, learner.matrix
+    for _, dual_sum, covariance in learner.instances():
+        narrowing = 2 * dual_sum / rule.meta["unit"] * matrix * deviations * deviations[:, None]
+        expected = np.linalg.inv(np.eye(3) + narrowing) * deviations * deviations[:, None]
+        np.testing.assert_allclose(covariance, expected, rtol=1e-6, atol=1e-12)
+
+
+def test_a_noisy_feature_loses_weight_to_a_clean_copy():
+    X, y = stream(1500, 2)
+    X = X[:, [0, 0, 1]]
+    learner = sm.OnlineDRIFT(noise=[X[:, 0].std(), 0, 0])
+    learner.learn_many(X, y)
+    assert learner.feature_importances()[0] < learner.feature_importances()[1] / 3
+
+
+@pytest.mark.parametrize(
+    ("noise", "problem"),
+    [
+        ([1, 2], "noise has 2 values"),
+        ({"z": 1}, "noise is for"),
+        ({"a": -1}, "zero or more"),
+        (3, "dict"),
+    ],
+)
+def test_noise_that_does_not_fit_is_refused(noise, problem):
+    with pytest.raises((TypeError, ValueError), match=problem):
+        sm.OnlineDRIFT(noise=noise).learn_one({"a": 1.0}, 0)

@@ -1,7 +1,7 @@
 """The options that both online learners have, checked."""
 
 import dataclasses
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 from river import base
@@ -83,10 +83,21 @@ class Options:
         return isinstance(self.prior, str) and self.prior == "inverse_covariance"
 
     @property
+    def follows_first_row(self) -> bool:
+        """Whether an option has a value for each numeric feature, in the first row's order."""
+        return False
+
+    def check_features(self, numeric: Sequence[Hashable]) -> None:
+        """Refuse the first numeric features, if an option was meant for others."""
+
+    @property
     def limit(self) -> tuple[int, str]:
         """The most features allowed, and what to tell a user who has more."""
         if self.geometry == FULL:
-            return MOST_FULL, " for a full matrix; set rank=32 or rank='diagonal'"
+            return (
+                MOST_FULL,
+                " for a full matrix; set rank=512 for embeddings, or else rank='diagonal'",
+            )
         return MOST_REDUCED, " with rank=; reduce them first, by hashing or random projection"
 
     @property

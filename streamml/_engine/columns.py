@@ -19,7 +19,8 @@ def admit(parts: Components, members: Sequence[Cells]) -> None:
     schema = parts.schema
     new = list(dict.fromkeys(column for cells in members for column in schema.unknown(cells)))
     by_position = _is_waiting_for_prior(parts) and any(len(column) == 1 for column in new)
-    if not by_position or all(isinstance(column[0], int) for column in new):
+    in_order = by_position or (parts.options.follows_first_row and not schema.numbers)
+    if not in_order or all(isinstance(column[0], int) for column in new):
         new.sort(key=lambda column: (natural_order(column[0]), column[1:]))
     schema.warn_mistyped(new)
     retired: list[int] = []
@@ -73,15 +74,26 @@ def _reshape(
         scaler.fix(columns, scales[given])
         metric.adopt_prior(columns, factor[:, given])
     parts.memory.reshape(layout)
+    parts.pace.reshape(metric.size)
     parts.rule.reshape(layout, metric)
     maintenance.rebuild(parts)
 
 
-def check_prior(parts: Components, tables: Sequence[Table]) -> None:
-    """Refuse first rows that a given prior cannot be matched with."""
+def check_first_rows(parts: Components, tables: Sequence[Table]) -> None:
+    """Refuse first rows that a given prior, or another option, cannot be matched with."""
+    if parts.schema.numbers:
+        return
+    _check_prior(parts, tables)
+    for i in range(len(tables[0]) if tables else 0):
+        cells = {name: value for table in tables for name, value in table.cells(i).items()}
+        if numeric := [name for name, value in cells.items() if isinstance(value, float)]:
+            return parts.options.check_features(numeric)
+
+
+def _check_prior(parts: Components, tables: Sequence[Table]) -> None:
     schema, prior = parts.schema, parts.options.prior
     size, names = priors.size_of(prior), priors.names_of(prior)
-    if not size or schema.numbers or (names and schema.columns):
+    if not size or (names and schema.columns):
         return
     for i in range(len(tables[0]) if tables else 0):
         cells = {name: value for table in tables for name, value in table.cells(i).items()}

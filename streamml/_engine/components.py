@@ -22,9 +22,21 @@ from .._prediction.change_monitor import ChangeMonitor
 from .._prediction.votes import NeighborSpec, vote_class
 from .._rules.base import Context, UpdateRule
 from .._rules.mining import MINERS
+from .._rules.pace import Pace
 
 # In the order of restoring: each may check its shapes against those before it.
-_PARTS = "schema", "scaler", "metric", "memory", "targets", "vote", "monitor", "miner", "rule"
+_PARTS = (
+    "schema",
+    "scaler",
+    "metric",
+    "memory",
+    "targets",
+    "vote",
+    "monitor",
+    "miner",
+    "pace",
+    "rule",
+)
 
 
 class Components(Component):
@@ -32,7 +44,7 @@ class Components(Component):
 
     SAVED = {
         "keeps_columns": Field("keeps_columns", bool),
-        "work_owed": Field("owed", int, "1", high=2 * state.PROJECT - 1),
+        "work_owed": Field("owed", int, "1", high=2 * state.WARN - 1),
         "random_state": Field("random", np.uint64, "1", high=2**64 - 1),
     }
     OTHER_KEYS = ("window_settings", *_PARTS)
@@ -45,6 +57,7 @@ class Components(Component):
         "memory",
         "targets",
         "monitor",
+        "pace",
         "rule",
     )
 
@@ -62,18 +75,27 @@ class Components(Component):
         self.vote = vote_class(options.targets)()
         self.monitor = ChangeMonitor()
         self.miner = MINERS[options.mining]()
+        self.pace = Pace(self.metric.size)
         self.rule = rule(options)
+        self.warnings: list[str] = []  # to give once a change is complete
         self.is_bound = self.is_ready = False
 
     def copy(self) -> Self:
         twin = super().copy()
-        twin.is_bound = twin.is_ready = False
+        twin.is_bound, twin.is_ready, twin.warnings = False, False, []
         return twin
 
     @property
     def context(self) -> Context:
         """What the update rule may read."""
-        return Context(self.options, self.scaler, self.metric, self.random)
+        return Context(
+            self.options,
+            self.scaler,
+            self.metric,
+            self.random,
+            self.schema.columns,
+            self.warnings.append,
+        )
 
     def saved(self) -> dict[str, Any]:
         """Bring the window up to date first, so that a prediction never shows in what is saved."""
@@ -107,7 +129,7 @@ class Components(Component):
             settings=self.rule.settings(options, self.metric.prior),
             random=self.random,
             owed=self.owed,
-            units=self.rule.units,
+            pace=self.pace.view(),
             metric=self.metric.view(self.scaler),
             memory=memory.view(),
             targets=self.targets.meta,

@@ -19,6 +19,7 @@ from . import columns, maintenance, merging, queries
 from .components import Components
 from .feed import Feed
 from .queries import Sample
+from .status import Status
 
 _STAND_IN_ROWS = 256  # from which a throwaway takes its columns
 
@@ -134,7 +135,7 @@ class Engine(Feed):
             return self._parts
         parts = Components(type(self._bound().rule), self._bound().options)
         rows = table(Reader(parts.schema, *parts.options.limit))
-        columns.check_prior(parts, [rows])
+        columns.check_first_rows(parts, [rows])
         columns.admit(parts, [rows.cells(i) for i in range(min(len(rows), _STAND_IN_ROWS))])
         return parts
 
@@ -195,11 +196,17 @@ class Engine(Feed):
     def export(self) -> Projection:
         """Return the metric as plain arrays."""
         with self.lock:
-            options, scaler, metric, _ = self._bound().context
+            options, scaler, metric = self._bound().context[:3]
             factor = geometry.dense(metric.geometry, metric.output_factor()) * scaler.inverse_scale
             offset = -(factor @ scaler.centre) * options.standardize
             names = list(map(column_name, self.columns()))
             return Projection(names, factor, offset, scaler.centre.copy())
+
+    def status(self) -> Status:
+        """Return the counters and recent scores."""
+        with self.lock:
+            parts = self._bound()
+            return Status(parts.scaler.rows_seen, parts.rule.n_constraints, *parts.pace.agreement())
 
     def ask_rule(self, question: Callable[[Any, Context], Any]) -> Any:
         """Return `question(update rule, its context)`, which must change nothing."""

@@ -118,9 +118,9 @@ class Feed(Owner):
         feedback[:, 0], feedback[:, 2] = kind, reader.per_row(values.weight, w, len(feedback), "w")
         return list(tables.values()), feedback
 
-    def check_prior(self, tables: Sequence[Table]) -> None:
-        """Refuse first rows that a given prior cannot be matched with."""
-        columns.check_prior(self._parts, tables)
+    def check_first_rows(self, tables: Sequence[Table]) -> None:
+        """Refuse first rows that the options cannot be matched with."""
+        columns.check_first_rows(self._parts, tables)
 
     def keep_columns(self) -> None:
         """Never retire a column, since an index's items need them all."""
@@ -129,7 +129,7 @@ class Feed(Owner):
     def observe_items(self, table: Table) -> Floats:
         """Let an index's items inform the scales, keep their columns for good, and return them."""
         with self.lock:
-            self.check_prior([table])
+            self.check_first_rows([table])
             self.keep_columns()
             self.learn_tables([table], np.tile([float(OBSERVED), 0.0, 1.0], (len(table), 1)))
             return table.encode(self._parts.schema)
@@ -148,7 +148,7 @@ class Feed(Owner):
             labels = [labels[i] for i in live] if spec else ()
         if len(feedback) == 0:
             return
-        self.check_prior(tables)
+        self.check_first_rows(tables)
         parts, start = self._settled(), 0
         if spec and (spec is not parts.spec or parts.memory.is_cramped()):
             self._change(maintenance.set_spec, spec)

@@ -16,11 +16,22 @@ def upkeep(parts: Components, due: int, incoming: Floats) -> None:
     metric, version = parts.metric, parts.metric.version
     if due & state.RESCALE:
         _rescale(parts, incoming[0])
+    if due & state.PULL and metric.width:
+        _pull(parts)
+    if due & state.WARN and parts.pace.agreement()[0] is not None:
+        parts.warnings.append(parts.pace.take_warning())
     if due & ~state.TICK:
         parts.rule.upkeep(due, parts.context)
     if (due & state.TICK and _tick(parts)) or metric.version != version:
         parts.memory.embed(parts.scaler, metric)
     parts.owed[0] = 0
+
+
+def _pull(parts: Components) -> None:
+    share = parts.pace.take_pull()
+    largest, log_volume = parts.metric.pull(share)
+    parts.pace.note_volume(log_volume * (1 - share))
+    parts.rule.follow_pull(largest, -share * log_volume)
 
 
 def _rescale(parts: Components, incoming: Floats) -> None:
@@ -32,8 +43,12 @@ def _rescale(parts: Components, incoming: Floats) -> None:
 
 def estimate_scales(parts: Components, incoming: Floats) -> bool:
     """Renew the scales and what depends on them. Tell if distances changed."""
-    z, moved, rescaled = parts.scaler.estimate(incoming)
-    return parts.metric.follow_scales(z, moved, parts.scaler.rows_seen, parts.options) or rescaled
+    if parts.metric.rows_sketched and parts.rule.n_constraints > tuning.COMPONENTS_CONSTRAINTS:
+        parts.metric.settle_prior()
+    z, moved, rescaled = parts.scaler.estimate(
+        incoming, parts.metric.seeks_components(parts.options)
+    )
+    return parts.metric.follow_scales(z, moved, parts.scaler, parts.options) or rescaled
 
 
 def _tick(parts: Components) -> bool:

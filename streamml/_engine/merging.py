@@ -32,10 +32,11 @@ def combine(merged: Components, sources: Sequence[Components], shares: Floats) -
         for source, alignment, count in zip(sources, aligned, counts, strict=True)
     ]
     merged.metric.set_factor(_mean(merged, factors, shares, counts))
+    merged.metric.settle_prior()
     merged.metric.age = sum(source.metric.age for source in sources)
     _combine_windows(merged, sources, shares, aligned)
     merged.monitor, merged.miner = ChangeMonitor(), type(merged.miner)()
-    merged.rule, merged.owed[0] = merged.rule.renewed(merged.options), 0
+    merged.rule, merged.owed[0] = type(merged.rule)(merged.options), 0
     all_new = Layout.between([], np.zeros(0, np.int64), merged.schema.columns)
     merged.rule.reshape(all_new, merged.metric)
     maintenance.rebuild(merged)
@@ -55,8 +56,7 @@ def _mean(merged: Components, factors: list[Floats], shares: Floats, counts: Flo
         _, values, axes = np.linalg.svd(np.vstack(scaled), full_matrices=False)
         rank = len(merged.metric.factor)
         mean = np.pad(values[:rank, None] * axes[:rank], [(0, rank - len(values[:rank])), (0, 0)])
-        left, _, right = np.linalg.svd(factors[int(shares.argmax())] @ mean.T)
-        return np.asarray(left @ right @ mean)  # turned so that the outputs keep their meaning
+        return _geometry.turned(mean, factors[int(shares.argmax())])
     if harmonic:
         for root, factor, count in zip(scaled, factors, counts, strict=True):
             root[:], known = 0, np.flatnonzero(count)

@@ -6,11 +6,12 @@ from typing import Any
 from .. import _tuning as tuning
 from .metric import TINY, clear, difference, dot, embed, plan_scaling
 from .numba_ext.jit import inline
+from .pace import boldness, compare, compare_pair, follow_dimension, sharpness, slowing, trust
 from .state import DISSIMILAR, EXACT, SIMILAR, TRIPLET, Constraint, Floats, State
 from .steps import commit, planned
 
-# Entries of State.units: running geometric means.
-_EXACT_SIZE, _TRIPLET_SIZE, _TRIPLET_RATIO, _MISMATCH = range(4)
+# Entries of Pace.units: running geometric means.
+_EXACT_SIZE, _TRIPLET_SIZE, _MISMATCH = range(3)
 
 
 @inline
@@ -34,25 +35,27 @@ def track(unit: Any, value: float) -> bool:
 
 
 @inline
-def _match_level(state: State, distance: float, goal: float) -> float:
-    """Scale the whole metric if exact distances come in other units; return the factor used.
+def match_level(state: State) -> bool:
+    """Scale the whole metric if exact distances come in other units; tell if it did.
 
     A LogDet step changes a distance by a bounded ratio, so steps alone would take very long.
     """
-    metric, scratch, mismatch = state.metric, state.scratch, state.units[_MISMATCH]
-    track(mismatch, goal / distance if distance > TINY else 0.0)
-    if mismatch.count < tuning.LEVEL_EVIDENCE or abs(mismatch.log_mean) < math.log(
-        tuning.LEVEL_TOLERANCE
-    ):
-        return 1.0
-    meta, level = metric.meta[0], math.exp(mismatch.log_mean)
+    metric, mismatch = state.metric, state.pace.units[_MISMATCH]
+    seen = state.pace.units[_EXACT_SIZE].count
+    is_early = seen <= tuning.LEVEL_SETTLES and 2 * mismatch.count >= seen
+    is_early &= state.settings[0].near + state.settings[0].far == 0  # bounds set a level too
+    tolerance = tuning.EARLY_LEVEL_TOLERANCE if is_early else tuning.LEVEL_TOLERANCE
+    if mismatch.count < tuning.LEVEL_EVIDENCE or abs(mismatch.log_mean) < math.log(tolerance):
+        return False
+    level, pace = math.exp(mismatch.log_mean), state.pace.meta[0]
+    pace.similar_log += mismatch.log_mean
+    pace.dissimilar_log += mismatch.log_mean
+    pace.last_kind = -1  # its distances were at the old level
     mismatch.count, mismatch.log_mean = 0, 0.0
-    meta.level *= level
+    metric.meta[0].level *= level
     plan_scaling(math.sqrt(level), *planned(metric))
     commit(state)
-    for k in range(scratch.images.shape[1]):
-        scratch.images[0, k] *= math.sqrt(level)
-    return level
+    return True
 
 
 @inline
@@ -86,58 +89,125 @@ def _measure(state: State, a: Floats, b: Floats, side: int) -> tuple[float, floa
 
 
 @inline
-def pose_triplet(state: State, rows: Floats, weight: float, inert: bool) -> tuple[Constraint, bool]:
-    """Pose a triplet. Also tell whether a unit was set anew, which restarts the regret ledger.
-
-    The adaptive solver asks for the ratio of distances that triplets have had lately. That is near
-    1 for subtle or noisy ones, and grows as the metric learns to tell clear ones apart.
-    """
-    settings, meta, units = state.settings[0], state.metric.meta[0], state.units
+def pose_triplet(state: State, rows: Floats, weight: float, inert: bool) -> Constraint:
+    """Pose a triplet."""
+    settings, meta, pace = state.settings[0], state.metric.meta[0], state.pace
     a, prior_a = _measure(state, rows[0], rows[1], 0)
     b, prior_b = _measure(state, rows[0], rows[2], 1)
-    if not settings.adaptive:
-        return Constraint(TRIPLET, 1.0, weight, settings.triplet_rate, 1.0, 1.0, 0.0, inert), False
-    ratio, renewed = 1.0, False
     if not inert:
-        renewed = track(units[_TRIPLET_SIZE], max(prior_a, prior_b))
-        ratio = max(1.0, min(math.exp(units[_TRIPLET_RATIO].log_mean), tuning.LARGEST_RATIO))
-        track(units[_TRIPLET_RATIO], max(1e-3, min(b / a, 1e3)) if a > TINY else 0.0)
-        shorten_q(state.scratch.differences, state.scratch.images, ratio)
-    unit = units[_TRIPLET_SIZE].value or meta.level * meta.typical
-    margin = tuning.TRIPLET_MARGIN * unit
+        compare(pace.meta[0], a, b, prior_a, prior_b)
+    if not settings.adaptive:
+        return Constraint(TRIPLET, 1.0, weight, settings.triplet_rate, 1.0, 1.0, 0.0, False, inert)
+    if not inert:
+        track(pace.units[_TRIPLET_SIZE], max(prior_a, prior_b))
+        follow_dimension(pace, state.scratch.images[0], a)
+        pace.meta[0].clock += 1
+    unit = pace.units[_TRIPLET_SIZE].value or meta.level * meta.typical
+    rate = settings.triplet_rate * boldness(pace, tuning.TRIPLET_DECAY, tuning.TRIPLET_POWER)
     return Constraint(
-        TRIPLET, margin, weight, settings.triplet_rate, unit, ratio, 0.0, inert
-    ), renewed
+        TRIPLET, tuning.TRIPLET_MARGIN * unit, weight, rate, unit, 1.0, 0.0, True, inert
+    )
+
+
+@inline
+def _note_verdict(meta: Any, kind: int, distance: float) -> None:
+    """Follow the typical log distance of each verdict."""
+    seen = meta.similar_seen if kind == SIMILAR else meta.dissimilar_seen
+    mean = meta.similar_log if kind == SIMILAR else meta.dissimilar_log
+    floor = tuning.SOFT_FLOOR * math.exp(mean) if seen else 0.0
+    mean += (math.log(distance + floor) - mean) / min(seen + 1, tuning.GOAL_MEMORY)
+    if kind == SIMILAR:
+        meta.similar_seen, meta.similar_log = seen + 1, mean
+    else:
+        meta.dissimilar_seen, meta.dissimilar_log = seen + 1, mean
+    if meta.similar_seen + meta.dissimilar_seen > tuning.VERDICT_MEMORY:
+        meta.similar_seen = (meta.similar_seen + 1) // 2
+        meta.dissimilar_seen = (meta.dissimilar_seen + 1) // 2
+
+
+@inline
+def _share(meta: Any, kind: int) -> float:
+    """Return what a pair counts for.
+
+    Many non-matches must not outweigh few matches, or the metric would collapse into the directions
+    that part the non-matches.
+    """
+    odds = (meta.similar_seen + 1) / (meta.dissimilar_seen + 1)
+    return min(odds, 1.0) if kind == DISSIMILAR else 1.0
+
+
+@inline
+def _relative_goal(state: State, kind: int) -> tuple[float, float]:
+    """Return a pair's goal and rate, from where the verdicts have lain and how common each is."""
+    settings, metric, pace = state.settings[0], state.metric.meta[0], state.pace
+    meta, sharp = pace.meta[0], sharpness(pace, tuning.PAIR_SHARPENING)
+    # Until a verdict is seen, it is taken to lie where the prior puts any two rows.
+    usual = math.log(max(metric.level * metric.typical, TINY))
+    near = meta.similar_log if meta.similar_seen else usual
+    far = meta.dissimilar_log if meta.dissimilar_seen else usual
+    shift = tuning.SIMILAR_GOAL if kind == SIMILAR else tuning.DISSIMILAR_GOAL
+    rarity = (meta.similar_seen + meta.dissimilar_seen + 2) / (2 * meta.similar_seen + 2)
+    balance = min(rarity, tuning.MOST_BALANCE) * _share(meta, kind)
+    rate = settings.similar_rate if kind == SIMILAR else settings.dissimilar_rate
+    rate *= boldness(pace, tuning.PAIR_DECAY, tuning.PAIR_POWER) * trust(pace) * balance
+    return math.exp((near + far) / 2 + shift / sharp), rate
+
+
+@inline
+def _bounded_goal(state: State, kind: int) -> tuple[float, float]:
+    """Return a pair's goal and rate, from given bounds or the plain solver's percentiles."""
+    settings, meta = state.settings[0], state.metric.meta[0]
+    low, high = meta.level * meta.near, meta.level * meta.far
+    if settings.adaptive:
+        low = settings.near or settings.far / tuning.BOUND_RATIO
+        high = tuning.BOUND_RATIO * low
+    near, far = pair_bounds(settings.near, settings.far, low, high)
+    return (near, settings.within_rate) if kind == SIMILAR else (far, settings.beyond_rate)
 
 
 @inline
 def pose_pair(
     state: State, a: Floats, b: Floats, kind: int, goal: float, weight: float, inert: bool
 ) -> tuple[Constraint, bool]:
-    """Pose a pair, as `pose_triplet` does. `goal` is for exact distances."""
-    settings, meta, scratch = state.settings[0], state.metric.meta[0], state.scratch
+    """Pose a pair. Also tell whether a unit was set anew, which restarts the regret ledger.
+
+    `goal` is for exact distances.
+    """
+    settings, meta, scratch, pace = (
+        state.settings[0],
+        state.metric.meta[0],
+        state.scratch,
+        state.pace,
+    )
     distance, prior_distance = _measure(state, a, b, 0)
     clear(scratch.differences[1])
     clear(scratch.images[1])
+    if not inert:
+        compare_pair(pace.meta[0], kind, goal, distance, prior_distance)
+        follow_dimension(pace, scratch.images[0], distance)
+        pace.meta[0].clock += _share(pace.meta[0], kind)
     rate, unit, renewed = settings.exact_rate, 1.0, False
-    if kind != EXACT:
-        low, high = meta.level * meta.near, meta.level * meta.far
-        if settings.adaptive:
-            low = settings.near or settings.far / tuning.BOUND_RATIO or tuning.TIGHTENING * low
-            high = tuning.BOUND_RATIO * low
-        near, far = pair_bounds(settings.near, settings.far, low, high)
-        rate = settings.similar_rate if kind == SIMILAR else settings.dissimilar_rate
-        goal = near if kind == SIMILAR else far
+    relative = kind != EXACT and settings.adaptive > 0 and settings.near + settings.far == 0
+    if relative:
+        if distance > TINY:
+            _note_verdict(pace.meta[0], kind, distance)
+        goal, rate = _relative_goal(state, kind)
+        unit = goal
+    elif kind != EXACT:
+        goal, rate = _bounded_goal(state, kind)
         unit = goal if settings.adaptive else 1.0
     elif settings.adaptive:
         if not inert:
-            level = _match_level(state, distance, goal)
-            distance, prior_distance = level * distance, level * prior_distance
-            renewed = track(state.units[_EXACT_SIZE], goal) or level != 1
-        unit = state.units[_EXACT_SIZE].value or meta.level * meta.typical
+            track(pace.units[_MISMATCH], goal / distance if distance > TINY else 0.0)
+            renewed = track(pace.units[_EXACT_SIZE], goal)
+        unit = pace.units[_EXACT_SIZE].value or meta.level * meta.typical
+    if settings.adaptive and not relative:
+        rate *= slowing(pace, tuning.PAIR_DECAY) * (trust(pace) if kind == EXACT else 1.0)
     margin = -goal
     if kind == DISSIMILAR or (kind == EXACT and distance < goal):
         _reverse(scratch.differences)
         _reverse(scratch.images)
         margin = goal
-    return Constraint(kind, margin, weight, rate, unit, 1.0, prior_distance, inert), renewed
+    return Constraint(
+        kind, margin, weight, rate, unit, 1.0, prior_distance, relative, inert
+    ), renewed

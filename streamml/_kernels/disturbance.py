@@ -2,7 +2,7 @@
 
 import math
 
-from .metric import copy, dot, same_row
+from .metric import clear, copy, dot, same_row
 from .numba_ext.jit import inline, kernel
 from .random import Random, fill_normal
 from .state import DISSIMILAR, EXACT, Buffer, Constraint, Floats, Ints
@@ -27,6 +27,25 @@ def expansion(
     return value, -2 * squares / kl_weight
 
 
+@inline
+def best_alpha(
+    spectrum: Floats, others: float, variance: float, kl_weight: float, slack: float, limit: float
+) -> float:
+    """Return a constraint's best alpha, given the sum of the `others` of its instance.
+
+    The dual's slope in it is the instance's expansion minus `slack`, and that falls as alpha grows.
+    """
+    if slack <= 0 or expansion(spectrum, others + limit, variance, kl_weight)[0] >= slack:
+        return limit
+    alpha = 0.0
+    for _ in range(100):  # Newton on 1/expansion, which is concave: it never overshoots
+        value, slope = expansion(spectrum, others + alpha, variance, kl_weight)
+        if value <= slack * (1 + 1e-14):
+            break
+        alpha += (1 - value / slack) * value / slope
+    return min(alpha, limit)
+
+
 @kernel
 def alpha_step(
     order: Ints,
@@ -40,28 +59,17 @@ def alpha_step(
 ) -> None:
     """Maximise the dual exactly. `order` sorts the constraints by instance, then by slack.
 
-    The slope in alpha[t] is the instance's expansion minus slack[t], and the expansion falls as
-    the dual sum grows. So each instance fills its constraints in order until the slope is zero.
+    Each instance fills its constraints in order until the slope is zero.
     """
     dual_sum, full = 0.0, False
     for i in range(len(order)):
         t = order[i]
         if i == 0 or instances[t] != instances[order[i - 1]]:
             dual_sum, full = 0.0, False
-        if full:
-            alpha[t] = 0.0
-        elif slack[t] <= 0 or (
-            expansion(spectrum, dual_sum + limits[t], variance, kl_weight)[0] >= slack[t]
-        ):
-            alpha[t] = limits[t]
-        else:
-            share, full = 0.0, True
-            for _ in range(100):  # Newton on 1/expansion, which is concave: it never overshoots
-                value, slope = expansion(spectrum, dual_sum + share, variance, kl_weight)
-                if value <= slack[t] * (1 + 1e-14):
-                    break
-                share += (1 - value / slack[t]) * value / slope
-            alpha[t] = min(share, limits[t])
+        alpha[t] = 0.0
+        if not full:
+            alpha[t] = best_alpha(spectrum, dual_sum, variance, kl_weight, slack[t], limits[t])
+            full = alpha[t] < limits[t]
         dual_sum += alpha[t]
 
 
@@ -92,6 +100,29 @@ def disturb(
     deviation = math.sqrt(variance)
     for j in range(len(out)):
         out[j] *= deviation
+
+
+@inline
+def disturb_within(
+    basis: Floats,
+    spectrum: Floats,
+    dual_sum: float,
+    variance: float,
+    kl_weight: float,
+    random: Random,
+    out: Floats,
+    along: Floats,
+) -> None:
+    """Draw the part of a disturbance that lies in the span of `basis`. `along` is scratch.
+
+    A low-rank metric does not see the rest, which would only add noise to its step.
+    """
+    fill_normal(random, along)
+    clear(out)
+    for k in range(len(basis)):
+        size = along[k] * math.sqrt(variance_along(spectrum[k], dual_sum, variance, kl_weight))
+        for j in range(len(out)):
+            out[j] += size * basis[k, j]
 
 
 @kernel
@@ -136,9 +167,21 @@ def remember(
     entry = buffer.entries[slot]
     entry.kind, entry.instance, entry.dual_sum, entry.alpha = c.kind, instance, dual_sum, 0.0
     entry.margin, entry.weight, entry.rate, entry.unit = c.margin, c.weight, c.rate, c.unit
-    entry.ratio = c.ratio
+    entry.ratio, entry.relative = c.ratio, c.relative
     copy(positive, buffer.points[slot])
     for k in range(len(inverse_scale)):
         buffer.differences[slot, 0, k] = differences[0, k] / inverse_scale[k]
         buffer.differences[slot, 1, k] = differences[1, k] / inverse_scale[k]
     return slot
+
+
+@inline
+def first_alpha_step(buffer: Buffer, slot: int, slack: float) -> None:
+    """Set a new constraint's alpha, and with it its instance's Gaussian, before any draw."""
+    meta, entry = buffer.meta[0], buffer.entries[slot]
+    limit, others = entry.weight * meta.loss_weight, entry.dual_sum
+    entry.alpha = best_alpha(buffer.spectrum, others, meta.variance, meta.kl_weight, slack, limit)
+    if entry.alpha > 0:
+        for other in range(meta.count):
+            if buffer.entries[other].instance == entry.instance:
+                buffer.entries[other].dual_sum = others + entry.alpha

@@ -1,10 +1,12 @@
 """Rounds of online ITML. Like DRIFT's, each returns the work that Python now owes."""
 
 from .. import _tuning as tuning
-from .ledger import count_round, cover, log_round, restart
+from .constraints import match_level
+from .ledger import count_round, cover, enter_volume, log_round, restart
 from .logdet import pair_error
 from .metric import TINY, dot
 from .numba_ext.jit import inline
+from .relative_steps import pair_doubt, plan_relative_pair, plan_relative_triplet
 from .state import (
     EXACT,
     FOLD,
@@ -45,7 +47,7 @@ def _plan_triplet(state: State, c: Constraint) -> tuple[float, float]:
 
 
 @inline
-def reweighing_round(state: State, ledger: Ledger, c: Constraint, neighbor: Floats) -> int:
+def reweighing_round(state: State, ledger: Ledger, c: Constraint, positive: Floats) -> int:
     """Learn from a mined triplet and reweigh the features, which no proof covers."""
     metric, scratch = state.metric, state.scratch
     loss, move = _plan_triplet(state, c)
@@ -56,7 +58,7 @@ def reweighing_round(state: State, ledger: Ledger, c: Constraint, neighbor: Floa
 
 
 @inline
-def triplet_round(state: State, ledger: Ledger, c: Constraint, neighbor: Floats) -> int:
+def triplet_round(state: State, ledger: Ledger, c: Constraint, positive: Floats) -> int:
     """Learn from a triplet."""
     metric = state.metric
     loss, move = _plan_triplet(state, c)
@@ -79,31 +81,56 @@ def pair_round(state: State, ledger: Ledger, c: Constraint) -> int:
     if c.kind != EXACT:
         # The same step, but the loss is relative to the bound, so one eta serves both kinds.
         eta, weight = c.rate, c.weight / (c.unit * c.unit)
-    cap = max(goal, tuning.DISTANCE_CAP * c.unit if state.settings[0].adaptive else distance)
+    most = tuning.PAIR_CAP if c.relative else tuning.DISTANCE_CAP
+    cap = max(goal, most * c.unit if state.settings[0].adaptive else distance)
     loss = 0.5 * weight * pair_error(c.kind, distance, goal) ** 2
     capped = 0.5 * weight * pair_error(c.kind, min(distance, cap), goal) ** 2
     prior_loss = 0.5 * weight * pair_error(c.kind, c.prior_distance, goal) ** 2
-    moves, move = loss > 0 and distance > TINY, eta * loss
+    moves, change, growth = loss > 0 and distance > TINY, 0.0, 0.0
+    if c.relative:
+        eta /= pair_doubt(state, distance, cap)
+    move = eta * loss
     if moves:
         damped = eta * weight * min(1.0, cap / distance) ** 2
-        move = plan_pair(metric, scratch.differences, images, distance, c.margin, damped)
+        step = scratch.differences, images, distance, c.margin, damped
+        if c.relative:
+            move, change, growth = plan_relative_pair(state, *step)
+        else:
+            move, change = plan_pair(metric, *step)
     if metric.meta[0].geometry == LOW_RANK:
         restart(ledger.meta, ledger.meta[0].rounds + 1)
     else:
         r2 = 1 / eta + (weight * cap * cap if loss > 0 else 0.0)
         cover(ledger, metric.factor, capped, prior_loss, move, eta, r2)
+        enter_volume(ledger.meta, change, growth)
     if moves:
         commit(state)
     return _count(state, ledger, c, weight, loss, capped)
 
 
 @inline
+def _relative_triplet_round(state: State, ledger: Ledger, c: Constraint) -> int:
+    """Learn from a triplet by the adaptive solver's step, which no proof covers."""
+    scratch, images = state.scratch, state.scratch.images
+    loss = c.weight * max(dot(images[0], images[0]) - dot(images[1], images[1]) + c.margin, 0.0)
+    if not c.inert and plan_relative_triplet(state, scratch.differences, images, c.weight * c.rate):
+        commit(state)
+    restart(ledger.meta, ledger.meta[0].rounds + 1)
+    return _count(state, ledger, c, c.weight, loss, loss)
+
+
+@inline
 def given_round(
-    state: State, ledger: Ledger, c: Constraint, neighbor: Floats, renewed: bool
+    state: State, ledger: Ledger, c: Constraint, positive: Floats, renewed: bool
 ) -> int:
     """Learn from a pair or a triplet that was given."""
     if renewed:
         restart(ledger.meta, ledger.meta[0].rounds)
+    if c.kind == TRIPLET and c.relative:
+        return _relative_triplet_round(state, ledger, c)
     if c.kind == TRIPLET:
-        return triplet_round(state, ledger, c, neighbor)
-    return pair_round(state, ledger, c)
+        return triplet_round(state, ledger, c, positive)
+    due = pair_round(state, ledger, c)
+    if match_level(state):
+        restart(ledger.meta, ledger.meta[0].rounds)
+    return due

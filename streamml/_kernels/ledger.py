@@ -12,6 +12,7 @@ def restart(meta: Records, start: int) -> None:
     sums["start"], sums["has_triplets"] = start, 0  # by key, since Python calls this too
     sums["covered_capped_loss"] = sums["prior_loss"] = 0.0
     sums["moves"] = sums["eta"] = sums["r2"] = 0.0
+    sums["pulled"] = sums["grown"] = sums["volume"] = sums["peak_volume"] = 0.0
 
 
 @inline
@@ -39,6 +40,16 @@ def cover(
     sums.prior_loss += prior_loss
     sums.moves += move
     sums.eta, sums.r2 = max(sums.eta, eta), max(sums.r2, r2)
+
+
+@inline
+def enter_volume(meta: Records, change: float, growth: float) -> None:
+    """Enter what a covered step, and the growth that followed it, add to the log determinant."""
+    sums = meta[0]
+    sums.volume += change + growth
+    if growth > 0:
+        sums.peak_volume = max(sums.peak_volume, sums.volume) if sums.grown else sums.volume
+        sums.grown += growth
 
 
 @inline

@@ -18,6 +18,7 @@ from .memory import store
 from .metric import same_row
 from .miners import Miner
 from .numba_ext.jit import kernel
+from .pace import work_due
 from .scaler import observe
 from .state import OBSERVED, RESCALE, TICK, TICK_EVERY, TRIPLET, Floats, State
 
@@ -40,11 +41,12 @@ def constraints_loop(learn: Callable[..., int]) -> Loop:
             if kind == OBSERVED:
                 continue
             if kind == TRIPLET:
-                c, renewed = pose_triplet(state, members, weight, inert)
+                c, renewed = pose_triplet(state, members, weight, inert), False
             else:
                 goal = feedback[i, 1]
                 c, renewed = pose_pair(state, members[0], members[1], kind, goal, weight, inert)
-            state.owed[0] = learn(state, rule, c, members[1], renewed)
+            due = learn(state, rule, c, members[1], renewed)
+            state.owed[0] = due | work_due(state.pace.meta[0], state.settings[0].adaptive)
             if state.owed[0]:
                 return i + 1, state.owed[0]
         return len(rows), 0

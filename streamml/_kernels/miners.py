@@ -15,6 +15,7 @@ from .metric import clear, difference, dot, embed, rounding_floor, same_row
 from .mining import feature_growth
 from .numba_ext.jit import inline
 from .numba_ext.simd import LANES
+from .pace import work_due
 from .random import uniform
 from .scaler import is_absent
 from .search import offset_from
@@ -67,12 +68,12 @@ def _pose_mined(
     shorten_q(scratch.differences, scratch.images, settings.mined_ratio)
     weight = memory.weights[anchor]
     if not settings.adaptive:
-        return Constraint(MINED, 1.0, weight, settings.mined_rate, 1.0, 1.0, 0.0, False)
+        return Constraint(MINED, 1.0, weight, settings.mined_rate, 1.0, 1.0, 0.0, False, False)
     boost = 1 + 1 / (1 + metric.meta[0].age / tuning.BOOST_HALF_LIFE)
     feature_growth(memory.blocks, scratch, found, weight * boost * settings.diagonal_rate)
     _spare_absent(state, memory.rows[anchor])
     rate = boost * share * settings.mined_rate
-    return Constraint(MINED, 0.0, weight, rate, 0.0, settings.mined_ratio, 0.0, False)
+    return Constraint(MINED, 0.0, weight, rate, 0.0, settings.mined_ratio, 0.0, False, False)
 
 
 @functools.cache
@@ -121,6 +122,7 @@ def random_pair_miner(learn: Callable[..., int]) -> Miner:
             return 0
         kind = DISSIMILAR if gap > spread else SIMILAR
         c, renewed = pose_pair(state, a, b, kind, 0.0, memory.weights[anchor], same_row(a, b))
-        return learn(state, rule, c, b, renewed)
+        due = learn(state, rule, c, b, renewed)
+        return due | work_due(state.pace.meta[0], state.settings[0].adaptive)
 
     return mine

@@ -20,7 +20,7 @@ SIMILAR, DISSIMILAR, EXACT, TRIPLET, MINED, OBSERVED = range(6)
 # How neighbours' votes are weighted.
 UNIFORM, INVERSE_DISTANCE, ADAPTIVE = range(3)
 # Work that a kernel hands back to Python, as bit flags.
-RESCALE, TICK, REFRESH, FOLD, PROJECT = 1, 2, 4, 8, 16
+RESCALE, TICK, REFRESH, FOLD, PROJECT, PULL, WARN = 1, 2, 4, 8, 16, 32, 64
 
 TICK_EVERY = 64  # labelled samples between two TICKs
 FOLD_EVERY = 1024  # logged rounds between two FOLDs
@@ -35,8 +35,8 @@ def _record(ints: str = "", floats: str = "") -> np.dtype[np.void]:
 
 SETTINGS = _record(
     "adaptive identity_prior",
-    "similar_rate dissimilar_rate exact_rate triplet_rate mined_rate diagonal_rate "
-    "mined_ratio near far",
+    "triplet_rate similar_rate dissimilar_rate within_rate beyond_rate exact_rate mined_rate "
+    "diagonal_rate mined_ratio near far",
 )
 SCALER = _record("rows kept stride next_estimate")
 METRIC = _record("geometry version age", "level near far typical")
@@ -44,14 +44,21 @@ MEMORY = _record("size count head samples behind")
 TARGETS = _record("continuous", "mean spread")
 VOTE = _record("weighting")
 MINER = _record("", "replays")
+PACE = _record(
+    "measured similar_seen dissimilar_seen compared has_warned last_kind",
+    "clock overlap error similar_log dissimilar_log volume pull last_goal last_distance last_prior "
+    "agreement prior_agreement surprise lead surprised_for",
+)
 UNIT = _record("count", "log_mean value")
 LEDGER = _record(
     "rounds start has_triplets all_exact folded history_count history_stride",
-    "loss capped_loss covered_capped_loss prior_loss moves eta r2",
+    "loss capped_loss covered_capped_loss prior_loss moves eta r2 pulled grown volume peak_volume",
 )
 ROUND = _record("kind", "margin weight loss")
-BUFFER = _record("count head seen inert instances pending refresh_every", "variance kl_weight")
-ENTRY = _record("kind instance", "margin weight ratio rate unit alpha dual_sum")
+BUFFER = _record(
+    "count head seen inert instances pending refresh_every", "variance kl_weight loss_weight unit"
+)
+ENTRY = _record("kind instance relative", "margin weight ratio rate unit alpha dual_sum")
 ASKED = _record("version samples found", "prediction")
 
 
@@ -96,6 +103,14 @@ class Vote(NamedTuple):
     scores: Floats  # (WEIGHTINGS,), discounted hits of each weighting
 
 
+class Pace(NamedTuple):
+    """What recent feedback was like, which sets the size of the next step."""
+
+    meta: Records  # PACE; see pace.py
+    units: Records  # (3,) UNIT; see constraints.py
+    direction: Floats  # (r,), that of a recent difference, embedded
+
+
 class Ledger(NamedTuple):
     """Online ITML's sums for its regret report."""
 
@@ -115,6 +130,7 @@ class Buffer(NamedTuple):
     points: Floats  # (n, d), the target neighbours
     basis: Floats  # (r, d), eigenvectors of the matrix at the last refresh; (0, d) if diagonal
     spectrum: Floats  # (r,), its eigenvalues
+    deviations: Floats  # (d,), of the prior Gaussian; basis and spectrum are in their units
 
 
 class Scratch(NamedTuple):
@@ -142,7 +158,7 @@ class State(NamedTuple):
     settings: Records  # SETTINGS
     random: NDArray[np.uint64]  # (1,)
     owed: Ints  # (1,), the flags of the work that Python has yet to do
-    units: Records  # (4,) UNIT; see constraints.py
+    pace: Pace
     metric: Metric
     memory: Memory
     targets: Records  # TARGETS
@@ -165,6 +181,7 @@ class Constraint(NamedTuple):
     unit: float
     ratio: float  # q was divided by the root of this, to ask for a margin in proportion
     prior_distance: float  # of a pair, under the prior
+    relative: bool  # it is judged against other distances, so its step keeps the metric's volume
     inert: bool  # nothing can be learned from it, so it is only counted
 
 

@@ -1,5 +1,7 @@
 """Planning a step in the metric's journal, and applying it."""
 
+import math
+
 from .. import _tuning as tuning
 from .logdet import diagonal_step, hinge_step, pair_step
 from .metric import dot, gram, move_factor, plan, plan_scaling
@@ -45,17 +47,21 @@ def plan_hinge(
 @inline
 def plan_pair(
     metric: Metric, differences: Floats, images: Floats, distance: float, margin: float, eta: float
-) -> float:
-    """Plan the step on a pair's squared loss, and return the step's minimum."""
+) -> tuple[float, float]:
+    """Plan the step on a pair's squared loss. Return its minimum, and its log determinant."""
     geometry, goal = metric.meta[0].geometry, abs(margin)
     probes, shifts = planned(metric)
     if geometry == DIAGONAL:
         plan_scaling(1.0, probes, shifts)
-        return diagonal_step(images, margin, eta * abs(distance - goal), 1 / eta, shifts[2])
+        move = diagonal_step(images, margin, eta * abs(distance - goal), 1 / eta, shifts[2])
+        log_determinant = 0.0
+        for k in range(shifts.shape[1]):
+            log_determinant += 2 * math.log(shifts[2, k])
+        return move, log_determinant
     rho, move = pair_step(distance, goal, eta)
     rho_p, rho_q = (rho, 1.0) if distance > goal else (1.0, rho)
     plan(geometry, differences, images, rho_p, rho_q, probes, shifts)
-    return move
+    return move, math.log(rho)
 
 
 @inline

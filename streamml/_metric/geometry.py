@@ -67,6 +67,23 @@ def truncated(matrix: Floats, rank: int) -> Floats:
     return np.vstack([rows, np.zeros((rank - len(rows), len(matrix)))])
 
 
+def turned(factor: Floats, like: Floats) -> Floats:
+    """Return the factor of the same matrix that is nearest to `like`, as are its outputs."""
+    left, _, right = np.linalg.svd(like @ factor.T)
+    return np.asarray(left @ right @ factor)
+
+
+def principal_factor(rows: Floats, like: Floats) -> Floats:
+    """Return a factor, near `like`, that projects on the longest of some orthogonal rows.
+
+    If they are too few, it keeps directions of `like` as well.
+    """
+    lengths = np.linalg.norm(rows[: len(like)], axis=1)
+    leading = rows[: len(like)][lengths > 1e-6 * lengths.max(initial=0)]
+    axes = np.linalg.qr(np.vstack([leading, like])[: len(like)].T)[0].T
+    return turned(np.pad(axes, [(0, len(like) - len(axes)), (0, 0)]), like)
+
+
 def rescaled(geometry: int, factor: Floats, varying: NDArray[np.bool_], scale: float) -> Floats:
     """Scale the part of a factor that steps on the `varying` columns can reach."""
     if geometry != FULL or varying.all():
@@ -96,6 +113,26 @@ def forget(geometry: int, factor: Floats, prior: Floats, shares: Floats) -> Floa
     ceiling = tuning.EIGENVALUE_CEILING * np.abs(prior).sum(axis=1).max() ** 2
     floor = min(values[-1], ceiling) / _WIDEST_RANGE**1.75
     return compose(np.sqrt(np.clip(values, floor, ceiling)), vectors)
+
+
+def pulled(geometry: int, factor: Floats, prior: Floats, share: float) -> tuple[Floats, Floats]:
+    """Move a share of the way to the prior, along the geodesic.
+
+    A low-rank factor goes in a straight line, and takes the prior's size.
+    Return the factor, and the logarithms that the matrix's eigenvalues had relative to the prior.
+    """
+    if geometry == LOW_RANK:
+        moved = factor + share * (turned(prior, factor) - factor)
+        return moved * (np.linalg.norm(prior) / (np.linalg.norm(moved) or 1.0)), np.zeros(1)
+    if geometry == DIAGONAL:
+        logs = 2 * np.log(np.maximum(factor[0] / prior[0], 1 / _WIDEST_RANGE**4))
+        return prior * np.exp(logs * (1 - share) / 2), logs
+    is_plain = np.count_nonzero(prior) == len(prior) and prior.diagonal().all()
+    relative = factor / prior.diagonal() if is_plain else np.linalg.solve(prior.T, factor.T).T
+    values, vectors = np.linalg.eigh(relative.T @ relative)
+    logs = np.log(np.maximum(values, values[-1] / _WIDEST_RANGE**2))
+    root = compose(np.exp(logs * (1 - share) / 2), vectors)
+    return (root * prior.diagonal() if is_plain else root @ prior), logs
 
 
 def repaired(geometry: int, factor: Floats, prior: Floats) -> Floats | None:

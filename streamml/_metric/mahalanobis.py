@@ -31,6 +31,8 @@ class MahalanobisMetric(Component):
         "factor": Field("factor", float, "factor_rows d"),
         "prior": Field("prior", float, "factor_rows d"),
         "differences": Field("differences", float, "differences d"),
+        "sketch": Field("sketch", float, "sketched d"),
+        "rows_sketched": Field("rows_sketched", int),
     }
     EDITED = ("meta", "factor", "prior")
     _root: tuple[int, Floats] = (-1, np.zeros(0))
@@ -41,6 +43,8 @@ class MahalanobisMetric(Component):
         rows = options.rank if self.geometry == LOW_RANK else self.geometry == DIAGONAL
         self.factor, self.prior = np.zeros((2, int(rows or 0), 0))
         self.differences = np.zeros((0, 0))  # typical ones, standardised, free of outliers
+        self.sketch = np.zeros((0, 0))  # of the first rows, in their own units, at low rank
+        self.rows_sketched = 0
         self._new_journal()
 
     def _new_journal(self) -> None:
@@ -133,7 +137,9 @@ class MahalanobisMetric(Component):
                 new = priors.random_columns(len(self.factor), added, seed)
             self.factor, self.prior = layout.values(self.factor, 0), layout.values(self.prior, new)
         self.factor[:, old:] = self.start[:, old:]
-        self.differences = layout.values(self.differences, 0)
+        self.differences, self.sketch = (
+            layout.values(a, 0) for a in (self.differences, self.sketch)
+        )
         self._new_journal()
         if not self.meta["typical"][0]:
             self._set_bounds(self.width, 2 * self.width, 4 * self.width)
@@ -150,13 +156,16 @@ class MahalanobisMetric(Component):
             self.prior[:, columns] = block
         self.factor[:, columns] = self.start[:, columns]
 
-    def follow_scales(self, z: Floats, moved: bool, rows_seen: int, options: Options) -> bool:
+    def follow_scales(self, z: Floats, moved: bool, scaler: Scaler, options: Options) -> bool:
         """Renew what depends on the standardised sample `z`. Tell if the factor changed.
 
         The factor stays as it is in standardised terms, so what was learned survives a rescaling.
         """
+        rows_seen = scaler.rows_seen
         factor, is_young = None, rows_seen < tuning.SETTLED_AFTER
-        if options.whitens and is_young:
+        if self.seeks_components(options):
+            factor = self._follow_components(z, scaler)
+        elif options.whitens and is_young:
             factor = self._whiten(z)
         elif not (is_young and options.adaptive):
             factor = geometry.repaired(self.geometry, self.factor, self.start)
@@ -165,6 +174,28 @@ class MahalanobisMetric(Component):
         if len(z) >= min(rows_seen, tuning.FEWEST_VALUES):
             self._measure_differences(z)
         return factor is not None
+
+    def seeks_components(self, options: Options) -> bool:
+        """Tell whether the prior is still moving toward the data's principal components."""
+        is_ours = (
+            self.geometry == LOW_RANK and options.adaptive and not priors.size_of(options.prior)
+        )
+        return is_ours and self.rows_sketched < tuning.COMPONENTS_UNTIL
+
+    def _follow_components(self, z: Floats, scaler: Scaler) -> Floats:
+        """Renew a low-rank prior; return the factor with the same steps on top."""
+        old, rank = self.prior.copy(), len(self.prior)
+        rows = np.vstack([self.sketch * scaler.inverse_scale, z - z.mean(axis=0)])
+        rows = statistics.sketch(rows, tuning.SKETCH_FACTOR * rank)
+        self.sketch, self.rows_sketched = rows / scaler.inverse_scale, scaler.rows_seen
+        self.prior[:] = geometry.principal_factor(rows, old)
+        if scaler.rows_seen >= tuning.COMPONENTS_UNTIL:
+            self.settle_prior()
+        return self.factor + (self.prior - old) * np.sqrt(self.meta["level"][0])
+
+    def settle_prior(self) -> None:
+        """Keep the prior as it is from now on."""
+        self.sketch, self.rows_sketched = self.sketch[:0], tuning.COMPONENTS_UNTIL
 
     def _whiten(self, z: Floats) -> Floats:
         """Renew the inverse-covariance prior; return the factor with the same steps on top."""
@@ -186,8 +217,10 @@ class MahalanobisMetric(Component):
             self._set_bounds(*bounds)
 
     def drop_differences(self) -> None:
-        """Forget the typical differences, which are of real rows."""
+        """Forget the typical differences, and the sketch, which are of real rows."""
         self.differences = self.differences[:0]
+        if self.rows_sketched:
+            self.settle_prior()
 
     def _with_usual_spread(self, is_present: Any) -> tuple[float, Floats]:
         """Return the scale, and the factor, that give typical differences their prior length."""
@@ -205,6 +238,17 @@ class MahalanobisMetric(Component):
             return False
         self.set_factor(factor)
         return True
+
+    def pull(self, share: float) -> tuple[float, float]:
+        """Move a share of the way to the prior, in the logarithms of the eigenvalues.
+
+        Return the largest share of its way that the inverse of an eigenvalue went, and the log
+        determinant before the pull, relative to the prior's.
+        """
+        factor, logs = geometry.pulled(self.geometry, self.factor, self.start, share)
+        self.set_factor(factor)
+        least = min(float(logs.min()), -1e-9)  # the smaller an eigenvalue, the larger its share
+        return math.expm1(share * least) / math.expm1(least), float(logs.sum())
 
     def forget(self, share: float, is_present: Any) -> None:
         """Restore the spread, and move toward the prior.

@@ -52,12 +52,33 @@ def frozen(prior: Any) -> Prior:
         if not projection.features:
             raise ValueError("prior is a model that has not learned anything")
         return projection
+    if _is_wide(prior):
+        return _components(prior)
     matrix = checked_matrix(prior, "prior")
     if nw.dependencies.is_pandas_dataframe(prior):
         zeros = np.zeros(len(matrix))
         components = np.linalg.cholesky(matrix).T.astype(float)
         return Projection(list(prior.columns), components, zeros, zeros)
     return matrix
+
+
+def _is_wide(value: Any) -> bool:
+    try:
+        rows, columns = np.shape(value)
+    except ValueError:
+        return False
+    return bool(0 < rows < columns)
+
+
+def _components(value: Any) -> Prior:
+    """Take an r x d matrix as the map to r outputs."""
+    components = np.array(value, float)
+    if not np.isfinite(components).all() or not components.any():
+        raise ValueError("prior must be finite, and not all zeros")
+    is_named, zeros = nw.dependencies.is_pandas_dataframe(value), np.zeros(components.shape[1])
+    return Projection(
+        list(value.columns if is_named else range(len(zeros))), components, zeros, zeros
+    )
 
 
 def names_of(prior: Prior) -> list[Hashable] | None:

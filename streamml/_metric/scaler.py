@@ -34,18 +34,28 @@ class Scaler(Component):
         "inverse_scale": Field("inverse_scale", float, "d", 1 / MOST_MEASURED),
         "is_constant": Field("is_constant", bool, "d"),
         "is_fixed": Field("is_fixed", bool, "d"),
+        "is_shared": Field("is_shared", bool, "d"),
         "blank": Field("blank", float, "d", 0, 0, gaps=True),
         "first_varied": Field("first_varied", int, "d", -MOST_COUNTED),
         "last_seen": Field("last_seen", int, "d"),
         "sample": rows_field("sample", "sampled d"),
     }
-    EDITED = ("meta", "centre", "inverse_scale", "is_constant", "is_fixed", "first_varied")
+    EDITED = (
+        "meta",
+        "centre",
+        "inverse_scale",
+        "is_constant",
+        "is_fixed",
+        "is_shared",
+        "first_varied",
+    )
 
     def __init__(self) -> None:
         self.meta = state.scalars(state.SCALER, stride=1)
         self.centre, self.inverse_scale, self.blank = np.zeros((3, 0))
         self.is_constant = np.zeros(0, bool)
         self.is_fixed = np.zeros(0, bool)  # columns whose scale is never estimated
+        self.is_shared = np.zeros(0, bool)  # the coordinates of an embedding, which have one scale
         self.first_varied = np.zeros(0, np.int64)  # a row's number, as in `last_seen`
         self.last_seen = np.zeros(0, np.int64)
         self.recent = np.zeros((tuning.SCALE_SAMPLE, 0))
@@ -110,6 +120,7 @@ class Scaler(Component):
         self.blank = layout.values(self.blank, np.where(layout.nominal, 0, np.nan))
         self.is_constant = layout.values(self.is_constant, True)
         self.is_fixed = layout.values(self.is_fixed, np.array(layout.nominal) | (not standardize))
+        self.is_shared = layout.values(self.is_shared, False)
         self.first_varied = layout.values(self.first_varied, self.rows_seen)
         self.last_seen = layout.values(self.last_seen, self.rows_seen)
         self.recent = layout.rows(self.recent)
@@ -119,12 +130,14 @@ class Scaler(Component):
         """Give some columns a scale for good."""
         self.inverse_scale[columns], self.is_fixed[columns] = inverse_scale, True
 
-    def estimate(self, incoming: Floats) -> tuple[Floats, bool, bool]:
+    def estimate(self, incoming: Floats, sample_all: bool) -> tuple[Floats, bool, bool]:
         """Renew the estimates, counting the rows about to be learned.
 
+        With `sample_all`, the next estimate comes before any row has left the sample unseen.
         Return the standardised sample, whether any centre or scale moved, and whether a scale did.
         """
-        now, rows = self.rows_seen, statistics.without_outliers(np.vstack([self.sample, incoming]))
+        now, whole = self.rows_seen, np.vstack([self.sample, incoming])
+        rows = statistics.without_outliers(whole)
         mean, scale = statistics.centre_and_scale(rows)
         varies = scale > 0
         self.first_varied[self.is_constant & varies] = now
@@ -133,23 +146,33 @@ class Scaler(Component):
         self.is_constant &= ~varies
         settled = now - self.first_varied >= tuning.SETTLED_AFTER
         varies &= ~settled | ((rows == rows).sum(axis=0) >= tuning.FEWEST_VALUES)
+        if not settled.any():
+            self.is_shared = ~self.is_fixed & statistics.have_constant_length(
+                whole[:, ~self.is_fixed]
+            )
+        shared = self.is_shared
+        if (varies & shared).any():
+            scale[shared], varies[shared] = np.sqrt(np.mean(scale[shared] ** 2)), True
         ratio = np.where(varies, scale * self.inverse_scale, 1.0)
         most = np.where(settled, tuning.SETTLED_SCALE_TOLERANCE, tuning.YOUNG_SCALE_TOLERANCE)
         rescaled = ~self.is_fixed & (np.maximum(ratio, 1 / ratio) > most)
+        if (varies & shared).any():
+            rescaled[shared] = rescaled[shared].any() or np.ptp(self.inverse_scale[shared]) > 0
         most = np.where(settled, tuning.SETTLED_CENTRE_TOLERANCE, tuning.YOUNG_CENTRE_TOLERANCE)
         moved |= rescaled | (np.abs(mean - self.centre) > most * scale) & varies
         self.inverse_scale[rescaled], self.centre[moved] = 1 / scale[rescaled], mean[moved]
         # An outlier's column may still be constant; the kernel must not ask about this row again.
         self.is_constant &= ~(np.abs(incoming - self.centre) > 0).any(axis=0)
-        self._schedule(len(incoming))
+        self._schedule(len(incoming), sample_all)
         return self.standardise(rows), bool(moved.any()), bool(rescaled.any())
 
-    def _schedule(self, members: int) -> None:
+    def _schedule(self, members: int, sample_all: bool) -> None:
         youngest = self.rows_seen - int(self.first_varied.max(initial=0))
         wait = tuning.RESCALE_EVERY * (tuning.CONSTRAINT_PATIENCE if members > 1 else 1)
         wait = min(wait, 2 * youngest) if youngest >= tuning.SETTLED_AFTER else youngest // 2
-        self.wait(members + wait)
-        self.meta["stride"] = tuning.SCALE_STRIDE if youngest >= tuning.SCALE_SAMPLE else 1
+        self.wait(members + (min(wait, tuning.SCALE_SAMPLE) if sample_all else wait))
+        is_full = youngest >= tuning.SCALE_SAMPLE and not sample_all
+        self.meta["stride"] = tuning.SCALE_STRIDE if is_full else 1
 
     def wait(self, rows: int) -> None:
         """Let so many rows pass before the next estimate."""
@@ -182,6 +205,9 @@ class Scaler(Component):
         centres = np.nan_to_num(centres)
         self.centre[:] = (counts * centres).sum(axis=0)
         variances = (counts * (inverse_scales**-2.0 + (centres - self.centre) ** 2)).sum(axis=0)
+        self.is_shared = (gathered("is_shared", False) | ~known).all(axis=0)
+        if self.is_shared.any():
+            variances[self.is_shared] = variances[self.is_shared].mean()
         self.inverse_scale[~self.is_fixed] = variances[~self.is_fixed] ** -0.5
         self.is_constant[:] = ~varied.any(axis=0)
         seen = np.array([source.rows_seen for source in sources])

@@ -35,6 +35,30 @@ def centre_and_scale(rows: Floats) -> tuple[Floats, Floats]:
     return mean, np.where(high > low, np.maximum(scale, 1e-12 * np.abs(mean) + 1e-30), 0.0)
 
 
+def have_constant_length(rows: Floats) -> bool:
+    """Tell whether rows are dense and of one length, as normalised embeddings are.
+
+    One large and steady column, a sine with its cosine, or one-hot codes would also fix the length,
+    but those have few coordinates that matter, or many zeros.
+    """
+    rows = rows[~np.isnan(rows).any(axis=1)]
+    if len(rows) < 2 or np.count_nonzero(rows) <= rows.size / 2:
+        return False
+    squares, variances = rows**2, rows.var(axis=0)
+    is_steady = squares.sum(axis=1).var() < tuning.LENGTH_TOLERANCE**2 * squares.var(axis=0).sum()
+    return bool(
+        is_steady and variances.sum() ** 2 > tuning.FEWEST_COORDINATES * variances @ variances
+    )
+
+
+def sketch(rows: Floats, size: int) -> Floats:
+    """Return at most `size` orthogonal rows, longest first, with nearly the same second moments."""
+    if len(rows) > rows.shape[1]:
+        values, vectors = np.linalg.eigh(rows.T @ rows)
+        return (vectors * np.sqrt(np.maximum(values, 0))).T[::-1][:size].copy()
+    return np.linalg.eigh(rows @ rows.T)[1].T[::-1][:size] @ rows
+
+
 def percentile_bounds(distances: Floats) -> tuple[float, float, float] | None:
     """Return the 5th, 50th and 95th percentiles of the distances that are not zero."""
     ordered = np.sort(distances[distances > 1e-200])

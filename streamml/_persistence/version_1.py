@@ -8,7 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .. import _tuning as tuning
 from .._base.component import require
+from .._kernels.state import REFRESH
+from .._rules.pace import Pace
 
 
 class Part:
@@ -80,10 +83,14 @@ def _engine(kind: str, parts: dict[str, Any], options: dict[str, Any]) -> dict[s
     require(_scalars(metric, "geometry") == {"geometry": geometry}, "the ranks disagree")
     is_current = _scalars(window, "size behind") == {"size": size, "behind": 0}
     require(is_current, "the window is of another size, or behind the metric")
+    is_itml = kind == "OnlineITML"
+    # The adaptive DRIFT must measure its distances before its next alpha-step.
+    owed = REFRESH if not is_itml and options["solver"] == "adaptive" else 0
+    width = len(metric.state["gain"])
     is_continuous = targets.state["kind"] == "continuous"
     return {
         "keeps_columns": parts["keeps_columns"],
-        "work_owed": np.zeros(1, np.int64),
+        "work_owed": np.array([owed if width else 0]),
         "random_state": parts["random"],
         "window_settings": {
             "targets": wanted if wanted == "auto" else targets.state["kind"],
@@ -95,10 +102,15 @@ def _engine(kind: str, parts: dict[str, Any], options: dict[str, Any]) -> dict[s
         "scaler": _scalars(metric, "rows_seen=rows rows_sampled=kept stride")
         | _scalars(metric, "next_estimate=next_calibration")
         | _take(metric, "centre inverse_scale=gain is_constant=flat is_fixed=fixed blank")
-        | _take(metric, "first_varied=born last_seen sample=recent"),
+        | _take(metric, "first_varied=born last_seen sample=recent")
+        | {"is_shared": np.zeros(width, bool)},
         "metric": _scalars(metric, "version level near typical far")
         | _scalars(window, "age")
-        | _take(metric, "factor prior differences"),
+        | _take(metric, "factor prior differences")
+        | {
+            "sketch": np.zeros((0, width)),
+            "rows_sketched": tuning.COMPONENTS_UNTIL if width else 0,
+        },
         "memory": _scalars(window, "count next_slot=head samples_seen=samples")
         | _take(window, "rows embeddings=blocks targets weights stamps"),
         "targets": _take(targets, "kind labels")
@@ -107,8 +119,9 @@ def _engine(kind: str, parts: dict[str, Any], options: dict[str, Any]) -> dict[s
         "monitor": _take(window, "latest_errors=errors")
         | _take(parts["watch"], "errors_fed=log alarm_ticks=looks_left"),
         "miner": _scalars(window, "replays_owed=replays"),
-        "rule": _take(parts["units"], "unit_counts=count unit_log_means=log_mean units=value")
-        | (_ledger(parts["accounts"]) if kind == "OnlineITML" else _buffer(parts["buffer"])),
+        "pace": Pace(len(metric.state["factor"]) if geometry == 1 else width).saved()
+        | _take(parts["units"][[0, 1, 3]], "unit_counts=count unit_log_means=log_mean units=value"),
+        "rule": _ledger(parts["accounts"]) if is_itml else _buffer(parts["buffer"], width),
     }
 
 
@@ -120,12 +133,13 @@ def _ledger(accounts: Part) -> dict[str, Any]:
         | _scalars(accounts, "loss capped_loss covered_capped_loss prior_loss step_minima=moves")
         | _scalars(accounts, "eta r2 history_count history_stride")
         | {name: bool(flag) for name, flag in flags.items()}
+        | dict.fromkeys(["pulled", "grown", "log_volume", "peak_log_volume"], 0.0)
         | _take(accounts, "origin history logged_differences=differences moments")
         | _take(accounts.state["rounds"], log)
     }
 
 
-def _buffer(buffer: Part) -> dict[str, Any]:
+def _buffer(buffer: Part, width: int) -> dict[str, Any]:
     entries = buffer.state["entries"]
     return (
         _scalars(buffer, "count next_slot=head constraints_seen=seen inert_seen=inert")
@@ -134,4 +148,6 @@ def _buffer(buffer: Part) -> dict[str, Any]:
         | _take(entries, "rates=rate distance_units=unit alphas=alpha dual_sums=dual_sum")
         | _take(buffer, "differences positives=points eigenvalues=spectrum eigenvectors=basis")
         | _take(buffer, "gradient_mass has_warned=warned")
+        | {"distance_unit": 1.0, "deviations": np.ones(width)}
+        | {"are_relative": np.zeros(len(entries), np.int64)}
     )

@@ -8,9 +8,9 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from .. import _tuning as tuning
-from .._base.component import Component, Field
+from .._base.component import Component
 from .._base.options import Options
-from .._input.schema import Layout
+from .._input.schema import Column, Layout
 from .._kernels import state
 from .._kernels.random import Random
 from .._kernels.state import FULL, LOW_RANK, Floats, Records
@@ -25,26 +25,25 @@ class Context(NamedTuple):
     scaler: Scaler
     metric: MahalanobisMetric
     random: Random
+    columns: list[Column]
+    warn: Callable[[str], None]  # which waits until the model is whole again
 
 
 class UpdateRule(Component, abc.ABC):
     """Turns a constraint into a step. The compiled half is `given_round` and `mined_round`."""
 
     OPTIONS: ClassVar[type[Options]]
-    RATES: ClassVar[dict[str, float]]
+    GOAL_RATES: ClassVar[dict[str, float]]
+    GIVEN_FACTOR: ClassVar[float] = 1.0
     MINED_FACTOR: ClassVar[float] = 1.0
     MERGES_INVERSES: ClassVar[bool]  # whether steps add up in the inverse of the matrix
-    SAVED = {
-        "unit_counts": Field("units.count", int, "4"),
-        "unit_log_means": Field("units.log_mean", float, "4"),
-        "units": Field("units.value", float, "4", low=0),
-    }
 
     # Compiled: (state, view, constraint, positive, whether a unit was renewed) -> work owed.
     given_round: Callable[..., int]
 
+    @abc.abstractmethod
     def __init__(self, options: Any) -> None:
-        self.units = np.zeros(4, state.UNIT)
+        """Start with no constraint seen."""
 
     @abc.abstractmethod
     def mined_round(self, options: Options) -> Callable[..., int]:
@@ -72,16 +71,23 @@ class UpdateRule(Component, abc.ABC):
     def drop_constraints(self) -> None:
         """Forget the constraints that later steps would use."""
 
-    def renewed(self, options: Options) -> "UpdateRule":
-        """Return a rule that has seen no constraint, but knows their usual sizes."""
-        fresh = type(self)(options)
-        fresh.units = self.units
-        return fresh
+    def follow_pull(self, share: float, log_volume: float) -> None:
+        """Note a pull toward the prior: see `MahalanobisMetric.pull`."""
+
+    @property
+    @abc.abstractmethod
+    def n_constraints(self) -> int:
+        """The number of constraints so far, those that could teach nothing included."""
 
     def settings(self, options: Options, prior: Floats) -> Records:
         """Return the step sizes and bounds, for a metric whose prior has this factor."""
         geometry = options.geometry
-        rates = {name: rate * tuning.GIVEN_FACTOR[geometry] for name, rate in self.RATES.items()}
+        rates = {
+            name: rate * tuning.GOAL_FACTOR[geometry] for name, rate in self.GOAL_RATES.items()
+        }
+        rates["triplet_rate"] = tuning.TRIPLET_RATE * self.GIVEN_FACTOR
+        rates["similar_rate"] = tuning.SIMILAR_RATE * self.GIVEN_FACTOR
+        rates["dissimilar_rate"] = tuning.DISSIMILAR_RATE * self.GIVEN_FACTOR
         rates["mined_rate"] = tuning.MINED_RATE[geometry] * self.MINED_FACTOR
         rates["diagonal_rate"] = options.diagonal_rate
         if geometry == LOW_RANK:  # a step moves one direction, which counts for less among many

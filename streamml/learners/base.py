@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 from river import base
 
 from .._engine.engine import Engine
+from .._engine.status import Status
 from .._input import reader, values
 from .._input.schema import column_name
 from .._kernels.state import DISSIMILAR, EXACT, SIMILAR, TRIPLET, Floats
@@ -130,6 +131,10 @@ class Learner(SavedModel, base.SupervisedTransformer, base.MiniBatchSupervisedTr
         A share is the squared distance that the feature's own spread makes, so units do not matter.
         """
         return dict(sorted(self._engine.importances().items(), key=lambda item: -item[1]))
+
+    def status(self) -> Status:
+        """Return counters, and how well learning is going."""
+        return self._engine.status()
 
     def export(self) -> Projection:
         """Return the metric as a matrix and an offset, for a vector database or as a `prior=`."""

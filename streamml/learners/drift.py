@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 from .._kernels.state import Floats
-from .._rules.base import Context
+from .._rules.drift.options import frozen_noise
 from .._rules.drift.rule import DRIFTRule
 from .base import Learner
 
@@ -34,12 +34,20 @@ class OnlineDRIFT(Learner, saved_as="OnlineDRIFT"):
         solver: "adaptive" preconditions each step by the matrix. "plain" is the paper's stochastic
             gradient step with a projection, which is far slower.
         disturbance: The size of the prior Gaussian. For the adaptive solver, what it adds to an
-            expected squared distance, as a share of the median target distance. For the plain one,
-            its variance in standardised units. Either is held below the point of collapse.
-        kl_weight: The price of narrowing a Gaussian; the paper's lambda 1.
-        loss_weight: The price of a violated constraint; the paper's lambda 2.
-        refresh_every: The number of constraints between two exact alpha-steps.
+            expected squared distance, as a share of the median one to a target. For the plain
+            one, its variance in standardised units. Either is held below the point of collapse.
+            None means 1 for the triplets that the adaptive solver mines, 0.03 for those that it
+            is given, and 0.1 for the plain solver.
+        kl_weight: The price of narrowing a Gaussian; the paper's lambda 1. None means 1 for the
+            adaptive solver, and 0.01 for the plain one.
+        loss_weight: The price of a violated constraint; the paper's lambda 2. A higher one narrows
+            the Gaussians further, and makes the steps larger.
+        refresh_every: The number of constraints between two alpha-steps over the whole buffer.
+            The adaptive solver also takes one for each constraint as it arrives.
         buffer_size: The number of constraints that the alpha-step spans.
+        noise: Each feature's known measurement error, as a standard deviation in its own units: a
+            dict by name, or an array in the order of the first row's numeric features. It is then
+            the prior Gaussian, in place of `disturbance`. A feature that is left out has no error.
 
     Examples:
         >>> import streamml as sm
@@ -72,13 +80,15 @@ class OnlineDRIFT(Learner, saved_as="OnlineDRIFT"):
         diagonal_rate: float = 1.0,
         forgetting: float = 5e-5,
         drift_detector: Any = None,
-        disturbance: float = 0.1,
-        kl_weight: float = 0.01,
+        disturbance: float | None = None,
+        kl_weight: float | None = None,
         loss_weight: float = 1.0,
         refresh_every: int = 200,
         buffer_size: int = 256,
         seed: int | None = None,
+        noise: Any = None,
     ) -> None:
+        noise = frozen_noise(noise)
         self._start(locals())
 
     @property
@@ -87,17 +97,7 @@ class OnlineDRIFT(Learner, saved_as="OnlineDRIFT"):
         return self._engine.ask_rule(lambda rule, _: rule.n_constraints)
 
     def instances(self) -> list[Instance]:
-        """Return the buffered target neighbours in order of arrival, as of the last alpha-step."""
-
-        def describe(rule: DRIFTRule, context: Context) -> list[Instance]:
-            (points, dual_sums), scale = rule.instances(), 1 / context.scaler.inverse_scale
-            return [
-                Instance(
-                    self._engine.decode(point),
-                    dual_sum,
-                    rule.gaussians.covariance(dual_sum) * scale * scale[:, None],
-                )
-                for point, dual_sum in zip(points, dual_sums.tolist(), strict=True)
-            ]
-
-        return self._engine.ask_rule(describe)
+        """Return the buffered target neighbours in order of arrival, with their Gaussians."""
+        with self._engine.lock:
+            found = self._engine.ask_rule(DRIFTRule.instances)
+            return [Instance(self._engine.decode(row), *gaussian) for row, *gaussian in found]

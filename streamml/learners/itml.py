@@ -14,19 +14,22 @@ class OnlineITML(Learner, saved_as="OnlineITML"):
 
     Args:
         standardize: Scale each feature by its spread in the stream, so that units do not matter.
+            Dense rows of constant length are embeddings, whose coordinates share one scale.
         prior: The metric to start from and to forget toward: None or "identity",
-            "inverse_covariance", a positive definite matrix in the features' units, or a fitted
-            model. A matrix without names follows the order of the first row's numeric features.
+            "inverse_covariance", a positive definite matrix in the features' units, an r x d
+            map to r outputs, or a fitted model. A matrix without names follows the order of the
+            first row's numeric features.
         rank: None for a full matrix, "diagonal" for feature weights alone, or the number of
             outputs of a low-rank metric.
         nominal: Features that are categories although their values look like numbers.
         solver: "adaptive" sets its own step sizes and damps outliers; on labelled samples it also
             reweighs features, forgets and watches for concept drift. "plain" does none of that.
         learning_rate: A factor on every step size. For the plain solver, the step size itself.
-        similar_within: The distance within which a similar pair should lie. By default it is set
-            from the 5th percentile of the stream's distances under the prior.
+        similar_within: The distance within which a similar pair should lie. Without either bound,
+            the adaptive solver judges pairs against one another, and the plain one takes the 5th
+            percentile of the stream's distances under the prior.
         dissimilar_beyond: The distance beyond which a dissimilar pair should lie. By default,
-            about 3.5 times `similar_within`; for the plain solver, the 95th percentile.
+            about 3.5 times a given `similar_within`; for the plain solver, the 95th percentile.
         mining: What `learn_one` learns from: triplets of near "neighbors", or "random" pairs.
         targets: Whether `y` holds "classes" or is "continuous". "auto" means classes, unless the
             targets are numbers, not all whole, that hardly ever repeat.

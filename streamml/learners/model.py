@@ -5,6 +5,7 @@ from typing import Any
 from .._base.checks import shown
 from .._base.component import require
 from .._engine.engine import Engine
+from .._engine.status import Status
 from .._persistence.saved_model import SavedModel
 from .base import Learner, engine_of
 from .itml import OnlineITML
@@ -64,6 +65,10 @@ class LearnerModel(SavedModel):
         """Learn from the triplets of corresponding anchors, positives and negatives."""
         with self._engine.lock:
             self.learner.learn_triplets(*map(self._rows, (A, P, N)), w=w)
+
+    def status(self) -> Status:
+        """Return counters, and how well learning is going."""
+        return self._engine.status()
 
     def _row(self, item: Any) -> Any:
         """Return the row that an argument stands for."""

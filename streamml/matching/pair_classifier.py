@@ -73,7 +73,7 @@ class PairClassifier(LearnerModel, saved_as="PairClassifier"):
         with self._engine.lock:
             tables, feedback = self._engine.read_constraints({"A": A, "B": B}, SIMILAR, w)
             verdicts = reader.per_row(values.similar, similar, len(feedback), "similar")
-            self._engine.check_prior(tables)
+            self._engine.check_first_rows(tables)
             for i, (verdict, weight) in enumerate(zip(verdicts, feedback[:, 2], strict=True)):
                 a, b = (_as_row(table.cells(i)) for table in tables)
                 self.learn_pair(a, b, bool(verdict), w=weight)

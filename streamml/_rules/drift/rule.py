@@ -1,56 +1,48 @@
 """Online DRIFT: a buffer of constraints, and the periodic work on it."""
 
-import dataclasses
-import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ... import _tuning as tuning
-from ..._base import checks
 from ..._base.component import Field, Sizes, require
 from ..._base.options import Options
 from ..._input.schema import Layout
 from ..._kernels import drift as kernels
 from ..._kernels import state
 from ..._kernels.random import integers
-from ..._kernels.state import DIAGONAL, FULL, TRIPLET, Floats
+from ..._kernels.state import DIAGONAL, MINED, TRIPLET, Floats
 from ..._metric import geometry as _geometry
 from ..._metric.mahalanobis import MahalanobisMetric
 from ..._metric.scaler import rows_field
 from ..base import Context, UpdateRule
 from .gaussians import Gaussians, collapse_threshold, project, stochastic_step
+from .options import DRIFTOptions, noise_by_column
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class DRIFTOptions(Options):
-    """The options of `OnlineDRIFT`."""
+def _median_distance(entries: Any, near: Floats) -> float:
+    """Return the median distance from an anchor to its positive, or 0 if there is none."""
+    ordered = np.sort(near[(entries["instance"] >= 0) & (near > 1e-200)])
+    return float(ordered[len(ordered) // 2]) if len(ordered) else 0.0
 
-    disturbance: float
-    kl_weight: float
-    loss_weight: float
-    refresh_every: int
-    buffer_size: int
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        checks.integer("refresh_every", self.refresh_every)
-        checks.integer("buffer_size", self.buffer_size)
-        checks.real("buffer_size", self.buffer_size, 1, 100_000)
-        checks.real("kl_weight", self.kl_weight)
-        checks.real("loss_weight", self.loss_weight)
-        checks.real("disturbance", self.disturbance, 0)
-        if self.geometry != FULL and not self.adaptive:
-            raise ValueError("solver='plain' projects a full matrix, so it needs rank=None")
+def _disturbance(options: DRIFTOptions, entries: Any) -> float:
+    """Return the option, or else the default for the kind of constraints in the buffer."""
+    if options.disturbance is not None:
+        return float(options.disturbance)
+    if not options.adaptive:
+        return tuning.PLAIN_DISTURBANCE
+    is_mining = 2 * np.sum(entries["kind"] == MINED) > len(entries)
+    return tuning.MINED_DISTURBANCE if is_mining else tuning.GIVEN_DISTURBANCE
 
 
 class DRIFTRule(UpdateRule):
     """Holds the arrays of `state.Buffer`."""
 
-    OPTIONS, RATES, MERGES_INVERSES = DRIFTOptions, tuning.DRIFT_RATES, False
-    MINED_FACTOR = tuning.DRIFT_MINED_FACTOR
-    SAVED = UpdateRule.SAVED | {
+    OPTIONS, GOAL_RATES, MERGES_INVERSES = DRIFTOptions, tuning.DRIFT_GOAL_RATES, False
+    GIVEN_FACTOR, MINED_FACTOR = tuning.DRIFT_GIVEN_FACTOR, tuning.DRIFT_MINED_FACTOR
+    SAVED = {
         "count": Field("meta.count", int),
         "next_slot": Field("meta.head", int),
         "constraints_seen": Field("meta.seen", int),
@@ -59,6 +51,9 @@ class DRIFTRule(UpdateRule):
         "since_refresh": Field("meta.pending", int),
         "variance": Field("meta.variance", float, low=0),
         "kl_weight": Field("meta.kl_weight", float, low=1e-12),
+        "distance_unit": Field("meta.unit", float, low=1e-300),
+        "deviations": Field("deviations", float, "d", low=0),
+        "are_relative": Field("entries.relative", int, "buffered", high=1),
         "kinds": Field("entries.kind", int, "buffered", high=state.MINED),
         "instances": Field("entries.instance", int, "buffered", low=-1),
         "margins": Field("entries.margin", float, "buffered"),
@@ -75,16 +70,16 @@ class DRIFTRule(UpdateRule):
         "gradient_mass": Field("gradient_mass", float, low=0),
         "has_warned": Field("warned", bool),
     }
-    EDITED = ("meta", "entries", "basis", "spectrum")
+    EDITED = ("meta", "entries", "basis", "spectrum", "deviations")
     given_round = staticmethod(kernels.given_round)
 
     def __init__(self, options: DRIFTOptions) -> None:
-        super().__init__(options)
         size = options.buffer_size
-        self.meta = state.scalars(state.BUFFER, kl_weight=1.0)
+        self.meta = state.scalars(state.BUFFER, kl_weight=1.0, unit=1.0)
         self.entries = np.zeros(size, state.ENTRY)
         self.differences, self.points = np.zeros((size, 2, 0)), np.zeros((size, 0))
         self.basis, self.spectrum = np.zeros((0, 0)), np.zeros(0)
+        self.deviations = np.zeros(0)
         self.gradient_mass = 0.0
         self.warned = False
         self._is_diagonal = options.geometry == DIAGONAL
@@ -98,10 +93,13 @@ class DRIFTRule(UpdateRule):
         require(is_next, "the buffer's next slot and its count disagree")
 
     def mined_round(self, options: Options) -> Callable[..., int]:
-        return kernels.triplet_round
+        return kernels.mined_round
 
     def view(self, options: DRIFTOptions) -> state.Buffer:
-        self.meta["refresh_every"] = options.refresh_every
+        self.meta["refresh_every"], self.meta["loss_weight"] = (
+            options.refresh_every,
+            options.loss_weight,
+        )
         return state.Buffer(*(getattr(self, name) for name in state.Buffer._fields))
 
     def rebuild(self, context: Context) -> None:
@@ -118,13 +116,24 @@ class DRIFTRule(UpdateRule):
 
     @property
     def n_constraints(self) -> int:
-        """The number of constraints so far, those that could teach nothing included."""
         return int(self.meta["seen"][0] + self.meta["inert"][0])
 
-    def instances(self) -> tuple[Floats, Floats]:
-        """Return the buffered positives in order of arrival, and their dual sums."""
-        ids, slots = np.unique(self.entries["instance"][: len(self)], return_index=True)
-        return self.points[slots[ids >= 0]], self.entries["dual_sum"][slots[ids >= 0]]
+    def instances(self, context: Context) -> list[tuple[Floats, float, Floats]]:
+        """Return each buffered positive in order of arrival, its dual sum, and its covariance."""
+        rule = self
+        if self.meta["pending"][0] and not context.options.adaptive:  # some have had no alpha-step
+            rule = self.copy()
+            rule._refresh(context._replace(warn=lambda _: None))  # noqa: SLF001
+        ids, slots = np.unique(rule.entries["instance"][: len(rule)], return_index=True)
+        slots, scale = slots[ids >= 0], rule.deviations / context.scaler.inverse_scale
+        return [
+            (
+                rule.points[slot],
+                dual_sum,
+                rule.gaussians.covariance(dual_sum) * scale * scale[:, None],
+            )
+            for slot, dual_sum in zip(slots, rule.entries["dual_sum"][slots].tolist(), strict=True)
+        ]
 
     def __len__(self) -> int:
         return int(self.meta["count"][0])
@@ -140,7 +149,7 @@ class DRIFTRule(UpdateRule):
     def reshape(self, layout: Layout, metric: MahalanobisMetric) -> None:
         self.differences, self.points = layout.values(self.differences, 0), layout.rows(self.points)
         size = min(metric.size, metric.width)
-        self.spectrum = np.zeros(size)
+        self.spectrum, self.deviations = np.zeros(size), np.ones(metric.width)
         self.basis = np.zeros((0 if self._is_diagonal else size, metric.width))
 
     def drop_constraints(self) -> None:
@@ -150,40 +159,46 @@ class DRIFTRule(UpdateRule):
     def _rebase(self, context: Context) -> Floats:
         """Freeze the matrix's eigenvectors and set the prior Gaussian; return each slack.
 
-        The adaptive solver measures distances in units of the median target distance, so that its
-        options mean the same whatever the scale of the data and of the matrix.
+        The adaptive solver measures distances in units of the median distance to a positive, so
+        that its options mean the same whatever the scale of the data and of the matrix.
         """
-        options, scaler, metric, _ = context
-        entries, z = self.entries[: len(self)], self.differences[: len(self)] * scaler.inverse_scale
-        spectrum, self.basis[:] = _geometry.spectrum(metric.geometry, metric.factor)
-        if metric.geometry != DIAGONAL:
-            z = (z.reshape(2 * len(z), z.shape[2]) @ self.basis.T).reshape(len(z), 2, len(spectrum))
-        near, far = (z * z @ spectrum).T
-        unit, variance = 1.0, float(options.disturbance)
-        if options.adaptive:
-            ordered = np.sort(near[(entries["instance"] >= 0) & (near > 1e-200)])
-            unit = ordered[len(ordered) // 2] if len(ordered) else 1.0
-            variance *= unit / spectrum.sum() if len(ordered) else 0.0
-        triplets = entries["kind"] >= TRIPLET
-        if triplets.any() and variance > 0:
-            ratios = np.sqrt(entries["ratio"][triplets, None])
-            variance = self._guard(z[triplets, 0], z[triplets, 1] * ratios, variance, options)
-        self.spectrum[:] = spectrum / unit
-        self.meta["variance"], self.meta["kl_weight"] = variance, options.kl_weight
+        options, scale, metric = context.options, context.scaler.inverse_scale, context.metric
+        entries, z = self.entries[: len(self)], self.differences[: len(self)] * scale
+        if options.noise is None:
+            spectrum, self.basis[:] = _geometry.spectrum(metric.geometry, metric.factor)
+            if not self._is_diagonal:
+                flat = z.reshape(2 * len(z), z.shape[2])
+                z = (flat @ self.basis.T).reshape(len(z), 2, len(spectrum))
+            near, far = (z * z @ spectrum).T
+        else:
+            self.deviations[:] = noise_by_column(options.noise, context.columns) * scale
+            disturbed = metric.factor * self.deviations
+            spectrum, self.basis[:] = _geometry.spectrum(metric.geometry, disturbed)
+            near, far = metric.lengths(z).T ** 2
+        median = _median_distance(entries, near) if options.adaptive else 1.0
+        unit, variance, triplets = median or 1.0, 1.0, entries["kind"] >= TRIPLET
+        if options.noise is None:
+            variance = _disturbance(options, entries)
+            if options.adaptive:
+                variance *= median / spectrum.sum() if median else 0.0
+            if triplets.any() and variance > 0:
+                ratios = np.sqrt(entries["ratio"][triplets, None])
+                variance = self._guard(z[triplets, 0], z[triplets, 1] * ratios, variance, context)
+        self.spectrum[:], self.meta["unit"] = spectrum / unit, unit
+        self.meta["variance"], self.meta["kl_weight"] = variance, options.kl_price
         return np.asarray((far - near - entries["margin"]) / unit)
 
-    def _guard(self, p: Floats, q: Floats, variance: float, options: DRIFTOptions) -> float:
+    def _guard(self, p: Floats, q: Floats, variance: float, context: Context) -> float:
         """Keep the variance under half of that at which the matrix would collapse to zero."""
-        if options.geometry == DIAGONAL:
+        if self._is_diagonal:
             threshold = float(np.mean(q * q - p * p, axis=0).max())
         else:
             threshold = collapse_threshold((q.T @ q - p.T @ p) / len(p))
-        if variance >= threshold and len(p) >= 50 and not (options.adaptive or self.warned):
+        if variance >= threshold and len(p) >= 50 and not (context.options.adaptive or self.warned):
             self.warned = True
-            warnings.warn(
+            context.warn(
                 f"disturbance={variance:g} would collapse the matrix to zero, as any value from "
-                f"{threshold:.3g} up does on these triplets; half of that limit is used instead",
-                stacklevel=2,
+                f"{threshold:.3g} up does on these triplets; half of that limit is used instead"
             )
         return max(min(variance, threshold / 2), 0.0)
 
@@ -202,11 +217,12 @@ class DRIFTRule(UpdateRule):
 
     def _projected_step(self, context: Context) -> None:
         """Take the paper's stochastic step, on the newest constraint and some drawn ones."""
-        options, scaler, metric, random = context
+        options, scaler, metric, random = context[:4]
         newest = (int(self.meta["head"][0]) - 1) % len(self.entries)
         picks = np.r_[newest, integers(random, len(self), tuning.PLAIN_DRAWS - 1)]
         entries, z = self.entries[picks], self.differences[picks] * scaler.inverse_scale
         noise = self.gaussians.sample(entries["dual_sum"].copy(), random)
+        noise *= self.deviations
         p, q = z[:, 0] - noise * (entries["instance"] >= 0)[:, None], z[:, 1]
         # One wild row would otherwise freeze the step size for thousands of steps.
         lengths = np.maximum((p * p).sum(axis=1), (q * q).sum(axis=1))

@@ -36,6 +36,10 @@ class RegretLedger(Component):
         "step_minima": unchecked("meta.moves"),
         "eta": unchecked("meta.eta"),
         "r2": unchecked("meta.r2"),
+        "pulled": Field("meta.pulled", float, low=0),
+        "grown": Field("meta.grown", float, low=0),
+        "log_volume": unchecked("meta.volume"),
+        "peak_log_volume": unchecked("meta.peak_volume"),
         "origin": Field("origin", float, "origin_rows d"),
         "history": unchecked("history", f"{_HISTORY} 4"),
         "history_count": Field("meta.history_count", int, high=_HISTORY - 1),
@@ -75,6 +79,13 @@ class RegretLedger(Component):
     def restart(self) -> None:
         """Begin the proof again from the next round."""
         restart(self.meta, self.meta[0]["rounds"])
+
+    def enter_pull(self, share: float, log_volume: float) -> None:
+        """Enter a pull toward the prior, unless it comes before the first covered round."""
+        sums = self.meta[0]
+        if sums["start"] < sums["rounds"]:
+            sums["pulled"] += share
+            sums["volume"] += log_volume
 
     def reshape(self, layout: Layout, factor: Floats) -> None:
         """Follow a change of columns. Earlier differences are zero in the new ones."""

@@ -29,17 +29,21 @@ class Regret:
         loss: Their total loss, each taken before its update.
         capped_loss: The same, with each predicted distance cut off at that round's cap.
         covers: The rounds that the proof covers: those since the metric last changed other than
-            by a LogDet step.
+            by a LogDet step, or by the adaptive solver's growth and pull.
         uncovered_loss: The capped loss of the earlier rounds, which enters the bound as measured.
-        bound: `uncovered_loss + r1 * comparator_loss + r2 * divergence`, at least `capped_loss`.
+        bound: `uncovered_loss + r1 * comparator_loss + r2 * (divergence + penalty)`, which is at
+            least `capped_loss`.
         r1: The bound's factor on the comparator's loss.
         r2: The bound's factor on the divergence.
-        comparator: The fixed matrix in the bound: the one given; else the one that makes the
-            bound least, if hindsight spans all rounds; else the prior.
+        comparator: The fixed matrix in the bound: the one given; else the best in hindsight
+            with the divergence counted, if hindsight spans all rounds; else the prior.
         comparator_loss: Its loss.
         divergence: Its LogDet divergence from `origin`.
-        certificate: A number such that `loss <= loss(A) + D(A, origin) / eta + certificate` for
-            every matrix A. It always holds; if no round is covered, it is just `loss`.
+        penalty: What it is charged for lying away from the prior, toward which the adaptive solver
+            pulls on pairs. It is 0 for the plain solver, given bounds and exact distances.
+        certificate: A number such that `loss <= loss(A) + (D(A, origin) + penalty) / eta +
+            certificate` for every matrix A; with `rank="diagonal"`, for every diagonal one. If no
+            round is covered, it is just `loss`.
         origin: The learner's matrix before the first covered round.
         eta: The largest step size of the covered rounds.
         best_matrix: The best fixed matrix in hindsight, or the comparator if one was given.
@@ -62,6 +66,7 @@ class Regret:
     comparator: Floats | None = _hidden()
     comparator_loss: float | None = None
     divergence: float | None = None
+    penalty: float | None = None
     certificate: float
     origin: Floats | None = _hidden()
     eta: float | None = None
@@ -160,7 +165,18 @@ def _prove(
         prior = _geometry.dense(metric.geometry, metric.start)
         matrix, loss = prior.T @ prior, sums["prior_loss"]
     divergence = _geometry.divergence(matrix, origin)
-    fields.update(comparator=matrix, comparator_loss=loss, divergence=divergence)
+    penalty = _penalty(sums, matrix, origin, _geometry.dense(metric.geometry, metric.start))
+    fields.update(comparator=matrix, comparator_loss=loss, divergence=divergence, penalty=penalty)
     comparable = not diagonal or np.array_equal(matrix, np.diag(matrix.diagonal()))
-    if loss is not None and comparable and np.isfinite(divergence):
-        fields["bound"] = fields["uncovered_loss"] + fields["r1"] * loss + sums["r2"] * divergence
+    if loss is not None and comparable and np.isfinite(divergence + penalty):
+        fields["bound"] = (
+            fields["uncovered_loss"] + fields["r1"] * loss + sums["r2"] * (divergence + penalty)
+        )
+
+
+def _penalty(sums: dict[str, Any], matrix: Floats, origin: Floats, prior: Floats) -> float:
+    """Bound what pulls and growth have added to the divergence of a matrix from the learner's."""
+    penalty = sums["pulled"] * _geometry.divergence(matrix, prior) if sums["pulled"] else 0.0
+    peak = 2 * np.linalg.slogdet(origin)[1] + sums["peak_volume"]
+    shortfall = min(np.linalg.slogdet(matrix)[1] - peak, 0.0) / len(matrix)
+    return float(max(penalty, 0.0) - sums["grown"] * np.expm1(shortfall))

@@ -42,12 +42,11 @@ class ITMLOptions(Options):
 class ITMLRule(UpdateRule):
     """Keeps the regret ledger."""
 
-    OPTIONS, RATES, MERGES_INVERSES = ITMLOptions, tuning.ITML_RATES, True
+    OPTIONS, GOAL_RATES, MERGES_INVERSES = ITMLOptions, tuning.ITML_GOAL_RATES, True
     OTHER_KEYS = EDITED = ("ledger",)
     given_round = staticmethod(kernels.given_round)
 
     def __init__(self, options: ITMLOptions) -> None:
-        super().__init__(options)
         self.ledger = RegretLedger(options.hindsight)
 
     def saved(self) -> dict[str, Any]:
@@ -71,6 +70,13 @@ class ITMLRule(UpdateRule):
 
     def restart(self) -> None:
         self.ledger.restart()
+
+    def follow_pull(self, share: float, log_volume: float) -> None:
+        self.ledger.enter_pull(share, log_volume)
+
+    @property
+    def n_constraints(self) -> int:
+        return int(self.ledger.meta["rounds"][0])
 
     def upkeep(self, due: int, context: Context) -> None:
         if due & state.FOLD:
