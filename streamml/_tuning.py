@@ -57,6 +57,8 @@ MOST_BALANCE, VERDICT_MEMORY = 5.0, 2000  # the boost for rare matches, and the 
 SOFT_FLOOR = 0.01  # share of a typical distance that is added before taking a logarithm
 # Each step owes a pull toward the prior, in proportion to its size. It is paid in instalments.
 TRIPLET_PULL, PAIR_PULL, PULL_INSTALMENT = 0.004, 0.009, 0.1
+# The pull grows with the cube of the features for each distinct row, in this unit and to a limit.
+SCARCITY_UNIT, MOST_SCARCITY = 0.3, 10.0
 # Taste has changed once the errors exceed their usual rate and a margin by so many in all.
 TASTE_MARGIN, TASTE_ALARM, TASTE_PULL = 0.15, 25, 2.5
 CLEAR_LEAD = 0.1  # in agreement; a metric that keeps it over the prior is not pulled back
@@ -81,14 +83,15 @@ DRIFT_MINED_FACTOR = 0.6  # DRIFT takes two steps for each constraint
 # At low rank the rate follows the root of the width, in this unit and within these limits.
 LOW_RANK_WIDTH, LOW_RANK_LEAST, LOW_RANK_MOST = 64, 0.5, 2.5
 MINED_PER_SIDE = 4  # neighbours of the anchor's class, and of the others
+FEW_OTHERS = 0.35  # an anchor counts for less if the other classes have a smaller share
 MOST_MINED = 16  # neighbours that one mining pass looks at
 SOFTENING = 0.02  # share of the mean distance added to each, so that no one neighbour is all
 NEGLIGIBLE_GROWTH, LARGEST_GROWTH = 1e-3, 0.3  # of the logarithm of a feature's weight
 SIMILAR_TARGETS = 0.25  # share of their spread within which continuous targets are similar
-# A young metric takes steps up to twice as large, and mines up to REPLAYS more anchors a sample
+# A young metric takes larger steps, and mines up to REPLAYS more anchors a sample
 # from the window, which is still cheap to scan then.
 YOUTH = 1000  # samples, from the start or from a change of concept
-BOOST_HALF_LIFE, REPLAYS = 300, 2.0
+FIRST_BOOST, LAST_BOOST, BOOST_HALF_LIFE, REPLAYS = 2.0, 0.6, 600, 2.0
 
 # DRIFT
 # A mined positive is among the nearest, so the same noise is a larger share of its distance.
@@ -104,14 +107,45 @@ MOST_BEHIND = 4  # steps; it limits the work that one prediction can inherit
 SPARE_CLASSES = 256  # classes remembered beyond those in the window
 # Targets count as continuous once over so many are distinct, and either this share or this many.
 FEWEST_DISTINCT, DISTINCT_SHARE, MOST_DISTINCT = 32, 0.9, 200
-VOTE_MEMORY = 0.998
+QUOTA_SHARE, QUOTA_AGE = 0.5, 50  # of the window, split among the classes; and in windows
+MOST_BLANKS = 3  # rows in a row without any value that are stored; more are an outage
+MOST_CONCEPTS, ASIDE_SHARE = 4, 0.2  # set aside, and the share of the window that they always keep
 TARGET_MEMORY, TARGET_CLIP = 500, 10  # samples; and spreads, so a wild target is soon forgotten
+
+# The learned votes
+USUAL_NEIGHBORS, SOME_NEIGHBORS, CANDIDATES = 5, 16, 32
+SHORT_SPAN, LONG_SPAN = 100, 700  # of the latest samples,
+SHORT_VOTERS, LONG_VOTERS = 4, 12  # and the nearest of each that vote too
+VOTE_SOFTENING = 0.01  # share of the last candidate's distance added to each
+SHARE_FLOOR = 0.03  # added to a share of a vote before taking its logarithm
+MOST_LOOKED_UP = 4  # with so few classes, one without a voter has its nearest sample searched for
+CENTRE_NEIGHBORS = 6  # of a class, whose mean is its local centre
+# The first weights of the scores in `_kernels/class_vote.py` and `_kernels/local_fit.py`.
+FIRST_CLASS_WEIGHTS = (1.0, 0.5, 0.0, 1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.2, 0.0, 0.0, 0.3, 0.5, 0.0)
+FIRST_FIT_WEIGHTS = (0.0, 0.3, 0.4, 0.0, 0.0)
+NEWTON_EVERY, VOTE_MEMORY, VOTE_RIDGE, LONGEST_NEWTON_STEP = 8, 1000, 2.0, 1.0
+SLOWEST_VOTE = 0.1
+CLASS_RATE, CLASS_MEMORY, CLASS_FIRST_MASS = 0.1, 2000, 1.0  # AdaGrad on a class's own terms
+DENSITY_MEMORY, DENSITY_CLIP = 500, 3.0
+FIT_RIDGE, TREND_WEIGHT = 0.05, 0.1  # of the linear fit, and of age as one of its coordinates
+CURVE_NUGGET, CURVE_REACH = 0.02, 4.0  # of the curved fit; the reach is in mean distances
+FIT_SOFTENING = 0.3  # in spreads: below it, the absolute error is rounded off
+RESIDUALS_KEPT, SPREAD_FLOOR, SPREAD_MEMORY = 600, 0.05, 100
+SPAN_MEMORY, SHORT_LEAD, LONG_LEAD = 300, 0.6, 0.9  # the share of the loss at which a span is used
+SCORE_MEMORY, RELIABILITY_MEMORY = 1000, 10_000  # samples, for what is reported
 
 # Changes of concept
 LONGEST_ERROR_LOG, ERRORS_REPLAYED = 4096, 1024
 FEWEST_ERRORS = 16  # on each side of a change
-SEVERE_LOSS = 0.3  # the share of its accuracy that a model must lose for the window to be cut
-ALARM_TICKS = 3  # for which an alarm stands, since it may come before the loss shows in full
+SHORTEST_CHANGE, STILL_FAILING = 40, 12  # samples: anything shorter, or already over, is a burst
+SEVERE_LOSS = 0.3  # the share of its accuracy that a model must lose for a new concept to start
+ALARM_SAMPLES = 192  # for which an alarm stands, since it may come before the loss shows in full
+# While the errors exceed a severe loss by this many in all, they are looked at every few samples.
+ALERT, MOST_SURPRISE, WATCH_EVERY, ERROR_MEMORY = 3.0, 8.0, 4, 500
+BURST = 4.0  # beyond so many, nothing is learned until the errors have lasted like a change
+# A concept is recalled if it makes this many roots of n fewer errors on the latest n samples.
+RECALL_MARGIN, FEWEST_RECALL, MOST_RECALL, RECALL_EVERY = 1.5, 8, 48, 4  # the last in ticks
+CHANGES_KEPT, SPANS_KEPT = 100, 256
 
 # Chances of a match
 PAIRS_LOGGED, REFIT_EVERY, REFIT_ALWAYS_UNTIL = 4000, 16, 100

@@ -22,7 +22,7 @@ from matplotlib import pyplot  # noqa: E402
 from matplotlib.axes import Axes  # noqa: E402
 from matplotlib.collections import EllipseCollection  # noqa: E402
 
-__all__ = ["ellipses", "embedding", "importances", "matrix", "regret"]
+__all__ = ["ellipses", "embedding", "importances", "matrix", "regret", "reliability", "span"]
 
 _MOST_LABELS = 40
 
@@ -182,3 +182,33 @@ def _gaussians(model: Any) -> tuple[list[Any], Floats, Any, Floats]:
         raise ValueError("expected an OnlineDRIFT that has learned, or a fitted batch.DRIFT")
     rows, dual_sums, covariances = zip(*instances, strict=True)
     return learner.features, engine_of(learner).encode_many(rows), covariances, np.array(dual_sums)
+
+
+def reliability(model: Any, *, ax: Axes | None = None) -> Axes:
+    """Draw how often a classifier's predictions were right, against the chance that it gave them.
+
+    It spans about the last 10,000 samples, each predicted before it was learned.
+    """
+    bins = engine_of(_learner(model)).history()[1]
+    if not bins.any():
+        raise ValueError("the model has not predicted any class yet")
+    (counts, chances, hits), ax = bins[bins[:, 0] > 0].T, _axes(ax)
+    ax.plot([0, 1], [0, 1], ":", color="0.5", label="calibrated")
+    ax.plot(chances / counts, hits / counts, label="model")
+    ax.scatter(chances / counts, hits / counts, s=10 + 200 * counts / counts.sum())
+    ax.set(xlabel="chance given", ylabel="share that was right", title="Reliability")
+    ax.legend(fontsize="small")
+    return ax
+
+
+def span(model: Any, *, ax: Axes | None = None) -> Axes:
+    """Draw the memory over time: the span in use, the samples kept, and the changes of concept."""
+    learner = _learner(model)
+    (samples, *curves), ax = engine_of(learner).history()[0].T, _axes(ax)
+    for label, curve in zip(("span in use", "stored", "set aside"), curves, strict=True):
+        ax.plot(samples, curve, label=label)
+    for change in learner.status().changes:
+        ax.axvline(change, linestyle=":", color="0.5")
+    ax.set(xlabel="samples seen", ylabel="samples", title="Memory")
+    ax.legend(fontsize="small")
+    return ax

@@ -66,19 +66,20 @@ def faults(model, call):
 def assert_search_is_exact(model):
     """The scan of the embeddings finds what measuring every stored row does."""
     x, learner = pinned.row(3), model.learner
-    found, memory = [n.distance for n in model.neighbors_one(x)], learner._engine._parts.memory
+    found, memory = [n.distance for n in model.neighbors_one(x, 5)], learner._engine._parts.memory
     if len(memory):
         stored = learner.export().transform(memory.rows[: len(memory)])
         expected = np.linalg.norm(stored - list(learner.transform_one(x).values()), axis=1)
         assert found == pytest.approx(np.sort(expected)[: len(found)], abs=1e-9) and found
 
 
+CHANGED_AT = 1340
 UPKEEP = {
     "first row": ("classifier-changed", 0),
     "new column": ("classifier-diagonal", 151),
     "forgetting": ("classifier-low-rank", 255),
     "growth": ("classifier-grown", 1023),
-    "change of concept": ("classifier-changed", 1343),
+    "change of concept": ("classifier-changed", CHANGED_AT),
     "alpha-step": ("regressor-median", 12),
 }
 

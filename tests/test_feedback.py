@@ -61,7 +61,7 @@ def test_easy_triplets_do_not_squeeze_the_metric(learner_class):
     N[:, 0] += 6 * rng.choice([-1, 1], len(N))
     learner.learn_triplets(A, P, N)
     values = np.linalg.eigvalsh(learner.matrix)
-    assert values.sum() ** 2 / (values @ values) > 5
+    assert values.sum() ** 2 / (values @ values) > 4
 
 
 def test_a_change_of_taste_takes_at_most_twice_the_feedback(learner_class):

@@ -324,7 +324,10 @@ def test_plain_itml_is_the_textbook_update():
 @pytest.mark.parametrize("window_size", [1, 33, 1100])
 def test_every_loop_keeps_the_window_embedded(learner_class, rank, window_size):
     X, y = stream(1300, 5)
-    rows, model = dicts(X), sm.KNNClassifier(learner_class(rank=rank), window_size=window_size)
+    rows, model = (
+        dicts(X),
+        sm.KNNClassifier(learner_class(rank=rank), window_size=window_size, adaptive_memory=False),
+    )
     predictions(model, [{"f0": 1.0}, {}, *rows], [0, 1, *y])
     model.learner.learn_pairs(rows[:20], rows[20:40], distance=np.arange(20))
     model.learn_triplet(*rows[:3])

@@ -10,12 +10,15 @@ import streamml as sm
 
 def test_search_is_exact_under_the_current_metric(learner_class, rank):
     X, y = stream(400)
-    rows, model = dicts(X), sm.KNNClassifier(learner_class(rank=rank), window_size=70)
+    rows, model = (
+        dicts(X),
+        sm.KNNClassifier(learner_class(rank=rank), window_size=70, adaptive_memory=False),
+    )
     model.learn_many(rows[:5], y[:5])
     for t in range(5, 400):
         window = np.arange(max(t - 70, 0), t)
         distances = mahalanobis(X[window], X[t], model.learner.matrix)
-        found = model.neighbors_one(rows[t])
+        found = model.neighbors_one(rows[t], 5)
         assert [t - n.age for n in found] == window[np.argsort(distances)[:5]].tolist()
         assert [n.distance for n in found] == pytest.approx(np.sort(distances)[:5])
         assert [(n.x, n.y) for n in found] == [(rows[t - n.age], y[t - n.age]) for n in found]
@@ -67,11 +70,13 @@ def test_the_adaptive_vote_learns_to_favour_recent_samples():
 def test_the_evidence_explains_the_prediction():
     model, x = trained(sm.KNNClassifier()), dicts(stream(1, seed=3)[0])[0]
     found, shares = model.neighbors_one(x), model.predict_proba_one(x)
-    assert shares == pytest.approx({c: sum(n.weight for n in found if n.y == c) for c in range(4)})
+    voted = {n.y: shares[n.y] / sum(shares[c] for c in {n.y for n in found}) for n in found}
+    assert voted == pytest.approx({c: sum(n.weight for n in found if n.y == c) for c in voted})
     assert model.predict_one(x) == max(shares, key=shares.get)
     lines = [line.split() for line in model.debug_one(x, decimals=9).splitlines()]
     parts = np.array([line[2:] for line in lines if line and line[0] in x], float)
-    assert parts.sum(axis=0) == pytest.approx([n.distance**2 for n in found], abs=1e-7)
+    shown = sorted(sorted(found, key=lambda n: -n.weight)[:6], key=lambda n: n.distance)
+    assert parts.sum(axis=0) == pytest.approx([n.distance**2 for n in shown], abs=1e-7)
     assert lines[-1] == ["Prediction:", str(model.predict_one(x))]
 
 
@@ -150,7 +155,7 @@ def test_recovery_from_concept_drift(learner_class):
 
 
 @pytest.mark.parametrize("detector", [drift.binary.DDM(), drift.PageHinkley()], ids=str)
-def test_other_detectors_cut_the_window_too(detector):
+def test_other_detectors_start_a_new_concept_too(detector):
     X, y = stream(1500)
     model = sm.KNNRegressor(sm.OnlineITML(drift_detector=detector))
     model.learn_many(X, np.where(np.arange(1500) < 1200, y, 3 - np.array(y)))

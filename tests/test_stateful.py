@@ -30,7 +30,9 @@ class Calls(RuleBasedStateMachine):
     )
     def start(self, kind, rank):
         learner = kind(rank=rank, drift_detector=drift.NoDrift())
-        self.model = sm.KNNClassifier(learner, n_neighbors=3, window_size=WINDOW)
+        self.model = sm.KNNClassifier(
+            learner, n_neighbors=3, window_size=WINDOW, adaptive_memory=False
+        )
         self.twin, self.samples = self.model.clone(), []
 
     @rule(x=rows, y=labels)

@@ -74,6 +74,7 @@ def _reshape(
         scaler.fix(columns, scales[given])
         metric.adopt_prior(columns, factor[:, given])
     parts.memory.reshape(layout)
+    parts.concepts.convert(rows=layout.rows, factor=lambda old: metric.reshaped(old, layout))
     parts.pace.reshape(metric.size)
     parts.rule.reshape(layout, metric)
     maintenance.rebuild(parts)

@@ -1,5 +1,7 @@
 """All the parts of a learner, and their binding to the compiled loops."""
 
+import functools
+import warnings
 import weakref
 from collections.abc import Callable
 from typing import Any, Self
@@ -14,6 +16,7 @@ from .._kernels import loops, random, state, votes
 from .._kernels.numba_ext.handle import Handle
 from .._kernels.numba_ext.jit import entry
 from .._kernels.numba_ext.simd import LANES
+from .._memory.concepts import Concepts
 from .._memory.samples import SampleMemory
 from .._memory.targets import Targets
 from .._metric.mahalanobis import MahalanobisMetric
@@ -30,6 +33,7 @@ _PARTS = (
     "scaler",
     "metric",
     "memory",
+    "concepts",
     "targets",
     "vote",
     "monitor",
@@ -44,22 +48,11 @@ class Components(Component):
 
     SAVED = {
         "keeps_columns": Field("keeps_columns", bool),
-        "work_owed": Field("owed", int, "1", high=2 * state.WARN - 1),
+        "work_owed": Field("owed", int, "1", high=2 * state.WATCH - 1),
         "random_state": Field("random", np.uint64, "1", high=2**64 - 1),
     }
     OTHER_KEYS = ("window_settings", *_PARTS)
-    EDITED = (
-        "random",
-        "owed",
-        "schema",
-        "scaler",
-        "metric",
-        "memory",
-        "targets",
-        "monitor",
-        "pace",
-        "rule",
-    )
+    EDITED = ("random", "owed", *(name for name in _PARTS if name != "miner"))
 
     def __init__(self, rule: type[UpdateRule], options: Options) -> None:
         self.options = options
@@ -71,19 +64,29 @@ class Components(Component):
         self.scaler = Scaler()
         self.metric = MahalanobisMetric(options)
         self.memory = SampleMemory(options.window_size)
+        self.concepts = Concepts()
         self.targets = Targets(options.targets)
         self.vote = vote_class(options.targets)()
         self.monitor = ChangeMonitor()
         self.miner = MINERS[options.mining]()
         self.pace = Pace(self.metric.size)
         self.rule = rule(options)
-        self.warnings: list[str] = []  # to give once a change is complete
+        self.notices: list[Callable[[], None]] = []  # warnings and logs, once a change is complete
         self.is_bound = self.is_ready = False
 
     def copy(self) -> Self:
         twin = super().copy()
-        twin.is_bound, twin.is_ready, twin.warnings = False, False, []
+        twin.is_bound, twin.is_ready, twin.notices = False, False, []
         return twin
+
+    def warn(self, message: str) -> None:
+        """Warn once the change is complete, since a filter may turn the warning into an error."""
+        self.notices.append(functools.partial(warnings.warn, message, stacklevel=2))
+
+    @property
+    def span(self) -> int:
+        """The number of latest samples that have lately predicted best."""
+        return min(self.vote.span or len(self.memory), len(self.memory))
 
     @property
     def context(self) -> Context:
@@ -94,7 +97,7 @@ class Components(Component):
             self.metric,
             self.random,
             self.schema.columns,
-            self.warnings.append,
+            self.warn,
         )
 
     def saved(self) -> dict[str, Any]:
@@ -118,29 +121,39 @@ class Components(Component):
                 self.vote = vote_class(self.targets.kind)()
             getattr(self, name).restore(saved[name], sizes)
         require(self.spec.targets in (self.targets.kind, "auto"), "the kinds of target disagree")
-        self.targets.check_codes(self.memory)
+        memory, aside = self.memory, self.concepts.aside
+        self.targets.check_codes(
+            np.concatenate([memory.targets[: len(memory)], *(c.targets for c in aside)])
+        )
+        stamps = np.concatenate([memory.stamps[: len(memory)], *(c.stamps for c in aside)])
+        is_dated = len(np.unique(stamps)) == len(stamps) and (stamps < memory.samples).all()
+        require(is_dated, "the samples' stamps repeat, or lie in the future")
+        require(len(stamps) <= memory.size, "there are more samples than the window's size")
+        require(self.monitor.samples_fed <= memory.samples, "errors lie in the future")
 
     def bind(self) -> None:
         """Make the kernels' views, and choose the compiled code, which is loaded on first use."""
         options, memory, vote = self.options, self.memory, self.vote
         if memory.is_stale:
             memory.embed(self.scaler, self.metric)
+        self.class_room = vote.make_room(len(self.targets.labels))
+        memory.leave_room(len(self.concepts))
         views = state.State(
             settings=self.rule.settings(options, self.metric.prior),
             random=self.random,
             owed=self.owed,
             pace=self.pace.view(),
             metric=self.metric.view(self.scaler),
-            memory=memory.view(),
+            memory=memory.view(self.spec.managed, self.class_room),
             targets=self.targets.meta,
-            vote=vote.view(self.spec),
-            errors=self.monitor.errors,
+            vote=vote.view(self.spec, len(memory.rows)),
+            monitor=self.monitor.view(),
             miner=self.miner.meta,
             scratch=self._scratch(),
         )
         self.state, self.rule_state = Handle(views), Handle(self.rule.view(options))
         predict = votes.predictor(vote.decide)
-        mine = self.miner.compiled(self.rule, options, self.targets.kind == "continuous", predict)
+        mine = self.miner.compiled(self.rule, options, self.targets.kind == "continuous")
         samples = loops.samples_loop(predict, vote.grade, memory.policy.place, mine)
         constraints = loops.constraints_loop(self.rule.given_round)
         self.predict = self._on_demand("predict", predict)
@@ -152,15 +165,23 @@ class Components(Component):
 
     def _scratch(self) -> state.Scratch:
         width, size, capacity = self.metric.width, self.metric.size, len(self.memory.rows)
-        neighbors = min(self.spec.neighbors, max(capacity, 1))
+        voters, scores = self.vote.voters, len(self.vote.weights)
+        unknowns = max(tuning.CANDIDATES, scores)
         return state.Scratch(
             meta=state.scalars(state.ASKED, version=-1),
             asked=np.zeros(width),
             point=np.zeros(size),
             distances=np.zeros(capacity),
             masked=np.zeros((2, capacity)),
-            nearest=np.zeros(neighbors, np.int64),
-            votes=np.zeros((7, neighbors)),
+            nearest=np.zeros(voters, np.int64),
+            closeness=np.zeros(voters),
+            ballots=np.zeros((state.BALLOTS, voters)),
+            shares=np.zeros(voters),
+            scores=np.zeros((self.class_room or 1, scores)),
+            chances=np.zeros(self.class_room),
+            offsets=np.zeros((0 if self.class_room else tuning.CANDIDATES, size)),
+            square=np.zeros((2, unknowns, unknowns)),
+            column=np.zeros(unknowns),
             mined=np.zeros(tuning.MOST_MINED, np.int64),
             pulls=np.zeros(tuning.MOST_MINED),
             growth=np.zeros(size),

@@ -1,5 +1,6 @@
 """The one door to a learner's state. Models call its methods, and get values back."""
 
+import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -13,9 +14,9 @@ from .._memory.items import ItemStore
 from .._metric import geometry
 from .._metric import prior as priors
 from .._metric.projection import Projection
-from .._prediction.votes import NeighborSpec
+from .._prediction.votes import NeighborSpec, NumberVote
 from .._rules.base import Context
-from . import columns, maintenance, merging, queries
+from . import columns, maintenance, merging, queries, status
 from .components import Components
 from .feed import Feed
 from .queries import Sample
@@ -47,58 +48,68 @@ class Engine(Feed):
             self._twin = key, twin
         return self._twin[1]
 
-    def predict_one(self, x: Any, spec: NeighborSpec, median: bool = False) -> Any:
-        """Return the vote's prediction or the neighbours' median; None if the window is empty."""
+    def predict_one(self, x: Any, spec: NeighborSpec) -> Any:
+        """Return the vote's prediction, or None if the window is empty."""
         with self.lock:
             parts = self._parts
             if spec is not parts.spec or not parts.is_ready:
                 parts = self._serving(spec)
-            if median:
-                return queries.median(parts, queries.read_row(parts, x))
             stored = parts.predict(parts.state, queries.read_row(parts, x))
             return parts.targets.decode(stored) if stored == stored else None
 
-    def predict_many(self, X: Any, spec: NeighborSpec, median: bool = False) -> list[Any]:
+    def predict_many(self, X: Any, spec: NeighborSpec) -> list[Any]:
         """Do `predict_one` for each row."""
         with self.lock:
             parts = self._serving(spec)
-            if median:
-                return [queries.median(parts, row) for row in queries.read_rows(parts, X)]
             found = [parts.predict(parts.state, row) for row in queries.read_rows(parts, X)]
             return [parts.targets.decode(stored) if stored == stored else None for stored in found]
 
-    def class_shares_one(self, x: Any, spec: NeighborSpec) -> dict[Any, float]:
-        """Return each known class's share of the vote."""
+    def chances_one(self, x: Any, spec: NeighborSpec) -> dict[Any, float]:
+        """Return each known class's chance."""
         with self.lock:
             parts = self._serving(spec)
-            shares = queries.class_shares(parts, queries.read_row(parts, x)).tolist()
-            return dict(zip(parts.targets.labels, shares, strict=True))
+            chances = queries.chances(parts, queries.read_row(parts, x)).tolist()
+            return dict(zip(parts.targets.labels, chances, strict=True))
 
-    def class_shares_many(self, X: Any, spec: NeighborSpec) -> Any:
-        """Return a table of those shares, with a column for each class."""
+    def chances_many(self, X: Any, spec: NeighborSpec) -> Any:
+        """Return a table of those chances, with a column for each class."""
         with self.lock:
             parts = self._serving(spec)
             rows, labels = queries.read_rows(parts, X), parts.targets.labels
-            shares = np.array([queries.class_shares(parts, row) for row in rows])
-            return frames.table_like(X, shares.reshape(len(rows), len(labels)), labels)
+            chances = np.empty((len(rows), len(labels)))
+            for out, row in zip(chances, rows, strict=True):
+                out[:] = queries.chances(parts, row)
+            return frames.table_like(X, chances, labels)
 
-    def voters(self, x: Any, spec: NeighborSpec) -> list[Sample]:
-        """Return the samples that a prediction rests on, nearest first."""
+    def interval(self, x: Any, spec: NeighborSpec, confidence: float) -> tuple[float, float]:
+        """Return the bounds within which a row's continuous target should lie."""
+        with self.lock:
+            parts = self._serving(spec)
+            prediction = parts.predict(parts.state, queries.read_row(parts, x))
+            if prediction != prediction or not isinstance(parts.vote, NumberVote):
+                return -math.inf, math.inf
+            spread = max(float(parts.state.arrays.scratch.meta["spread"][0]), 1e-100)
+            low, high = parts.vote.interval(confidence)
+            return prediction + low * spread, prediction + high * spread
+
+    def voters(self, x: Any, spec: NeighborSpec, count: int | None = None) -> list[Sample]:
+        """Return the samples that a prediction rests on, or the `count` nearest; nearest first."""
         with self.lock:
             parts = self._serving(spec)
             row = queries.read_row(parts, x)
-            return queries.samples(parts, row, *queries.votes(parts, row))
+            slots, shares = queries.votes(parts, row)
+            if count is not None:
+                by_slot = dict(zip(slots.tolist(), shares.tolist(), strict=True))
+                slots = queries.nearest(parts, row, count)
+                shares = np.array([by_slot.get(slot, 0.0) for slot in slots.tolist()])
+            return queries.samples(parts, row, slots, shares)
 
     def nearest(self, x: Any, count: int) -> list[Sample]:
         """Return any number of the nearest samples, without shares."""
         with self.lock:
             parts = self._bound()
-            row, stored = queries.read_row(parts, x), len(parts.memory)
-            slots = queries.votes(parts, row)[0]
-            if min(count, stored) > len(slots):
-                scanned = parts.state.arrays.scratch.distances[:stored]
-                slots = np.lexsort((-parts.memory.stamps[:stored], scanned))
-            return queries.samples(parts, row, slots[:count], np.zeros(len(slots[:count])))
+            slots = queries.nearest(parts, row := queries.read_row(parts, x), count)
+            return queries.samples(parts, row, slots, np.zeros(len(slots)))
 
     def explain(self, x: Any, others: Sequence[Cells]) -> tuple[Cells, list[dict[Hashable, float]]]:
         """Return a row as it was read, and each feature's part in its distance to others."""
@@ -118,6 +129,14 @@ class Engine(Feed):
         with self.lock:
             memory = self._bound().memory
             return set(map(self._bound().targets.decode, memory.targets[: len(memory)]))
+
+    def stored_stamps(self) -> set[int]:
+        """Return the stamps of the samples that are stored or set aside."""
+        with self.lock:
+            memory, aside = self._bound().memory, self._bound().concepts.aside
+            return set(
+                np.concatenate([memory.stamps[: len(memory)], *(c.stamps for c in aside)]).tolist()
+            )
 
     def samples_seen(self) -> int:
         """Return the number of labelled samples learned."""
@@ -205,8 +224,12 @@ class Engine(Feed):
     def status(self) -> Status:
         """Return the counters and recent scores."""
         with self.lock:
-            parts = self._bound()
-            return Status(parts.scaler.rows_seen, parts.rule.n_constraints, *parts.pace.agreement())
+            return status.report(self._bound())
+
+    def history(self) -> tuple[Ints, Floats]:
+        """Return the memory's history, and the tallies of the chances that were given."""
+        with self.lock:
+            return self._bound().monitor.spans.copy(), self._bound().vote.bins.copy()
 
     def ask_rule(self, question: Callable[[Any, Context], Any]) -> Any:
         """Return `question(update rule, its context)`, which must change nothing."""

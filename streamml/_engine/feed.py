@@ -65,7 +65,7 @@ class Feed(Owner):
             cells, spec = self.reader().row(x), spec or parts.spec
             y, weight = targets.read(y, self._kind(spec)), values.weight(w)
             if ready and weight and not schema.unknown(cells):
-                _write_feedback(self._feedback_bytes, 0, 0.0, targets.encode(y), weight)
+                _write_feedback(self._feedback_bytes, 0, 0.0, *self._encoded([y]), weight)
                 self._run(_SAMPLES, np.array([[schema.vector(cells)]], float), self._feedback)
             else:
                 self.learn_tables([Table([cells])], np.array([[0.0, 0.0, weight]]), [y], spec)
@@ -84,6 +84,13 @@ class Feed(Owner):
             feedback = np.zeros((len(table), 3))
             feedback[:, 2] = reader.per_row(values.weight, w, len(table), "w")
             self.learn_tables([table], feedback, labels, spec)
+
+    def _encoded(self, labels: Sequence[Any]) -> list[float]:
+        """Return what the window stores for at most a tick's worth of targets."""
+        parts = self._parts
+        if 0 < parts.class_room < len(parts.targets.labels) + len(labels):
+            self._change(maintenance.make_room_for_classes)
+        return [parts.targets.encode(y) for y in labels]
 
     def _kind(self, spec: NeighborSpec) -> str:
         return self._parts.targets.kind if spec.targets == "auto" else spec.targets
@@ -166,7 +173,7 @@ class Feed(Owner):
             for member, table in enumerate(tables):
                 rows[:, member] = table.encode(parts.schema, start, stop)
             if spec:
-                feedback[start:stop, 1] = [parts.targets.encode(y) for y in labels[start:stop]]
+                feedback[start:stop, 1] = self._encoded(labels[start:stop])
             self._run(_SAMPLES if spec else _CONSTRAINTS, rows, feedback[start:stop])
             start = stop
 

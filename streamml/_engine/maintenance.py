@@ -3,11 +3,15 @@
 Each function runs inside `Owner._change`. One that replaces an array clears `is_bound`.
 """
 
+import numpy as np
+
 from .. import _tuning as tuning
 from .._base.options import Options
 from .._kernels import state
 from .._kernels.state import DIAGONAL, TICK_EVERY, Floats
+from .._metric import statistics
 from .._prediction.votes import NeighborSpec, vote_class
+from . import changes
 from .components import Components
 
 
@@ -19,10 +23,15 @@ def upkeep(parts: Components, due: int, incoming: Floats) -> None:
     if due & state.PULL and metric.width:
         _pull(parts)
     if due & state.WARN and parts.pace.agreement()[0] is not None:
-        parts.warnings.append(parts.pace.take_warning())
-    if due & ~state.TICK:
+        parts.warn(parts.pace.take_warning())
+    if due & ~(state.TICK | state.WATCH):
         parts.rule.upkeep(due, parts.context)
-    if (due & state.TICK and _tick(parts)) or metric.version != version:
+    is_tick, moved = bool(due & state.TICK), False
+    if due & (state.TICK | state.WATCH):
+        moved = parts.options.adaptive and metric.width > 0 and changes.follow(parts, is_tick)
+        moved |= is_tick and _tick(parts, moved)
+        changes.share_room(parts)
+    if moved or metric.version != version:
         parts.memory.embed(parts.scaler, metric)
     parts.owed[0] = 0
 
@@ -37,8 +46,11 @@ def _pull(parts: Components) -> None:
 def _rescale(parts: Components, incoming: Floats) -> None:
     if not parts.schema.columns:
         parts.scaler.wait(len(incoming))
-    elif estimate_scales(parts, incoming):
+        return
+    if estimate_scales(parts, incoming):
         parts.rule.restart()
+    if len(incoming) > 1 and len(sample := parts.scaler.sample) >= tuning.SCALE_SAMPLE:
+        parts.pace.note_rows(parts.metric.width, statistics.distinct_rows(sample))
 
 
 def estimate_scales(parts: Components, incoming: Floats) -> bool:
@@ -51,27 +63,32 @@ def estimate_scales(parts: Components, incoming: Floats) -> bool:
     return parts.metric.follow_scales(z, moved, parts.scaler, parts.options) or rescaled
 
 
-def _tick(parts: Components) -> bool:
-    """Follow the concept, and make room in the window. Tell if its samples were moved."""
-    memory, keep = parts.memory, 0
+def _tick(parts: Components, has_changed: bool) -> bool:
+    """Tidy up, and make room in the window. Tell if its samples were moved."""
+    memory, concepts = parts.memory, parts.concepts
     if parts.targets.look_continuous(memory.samples):
         _set_target_kind(parts, "continuous")
-    else:
-        parts.targets.prune(memory)
-    if parts.options.adaptive and parts.schema.columns:
-        if keep := parts.monitor.update(parts.options.drift_detector):
-            parts.metric.age = 0
-            parts.metric.forget(tuning.FORGOTTEN_AFTER_CHANGE, parts.scaler.is_present())
-            parts.rule.drop_constraints()
-            parts.rule.restart()
-            parts.is_bound = False
-        elif _tidy(parts):
-            parts.rule.restart()
-    if (keep and keep < len(memory)) or memory.is_cramped():
-        memory.rearrange(memory.size, keep or memory.size)
-        parts.is_bound = False
-        return True
-    return False
+    elif parts.targets.has_surplus(len(memory) + len(concepts)):
+        _prune_classes(parts)
+    if parts.options.adaptive and parts.schema.columns and not has_changed and _tidy(parts):
+        parts.rule.restart()
+    parts.monitor.note_span(memory.samples, parts.span, len(memory), len(concepts))
+    if not memory.is_cramped():
+        return False
+    memory.rearrange(memory.size)
+    parts.is_bound = False
+    return True
+
+
+def _prune_classes(parts: Components) -> None:
+    """Forget the classes that no sample has."""
+    memory, stored = parts.memory, parts.memory.targets[: len(parts.memory)]
+    codes = np.unique(np.concatenate([stored, *(c.targets for c in parts.concepts.aside)]))
+    parts.targets.keep(codes)
+    parts.vote.keep_classes(codes)
+    memory.set_targets(codes.searchsorted(stored))
+    parts.concepts.convert(targets=lambda targets: codes.searchsorted(targets).astype(float))
+    parts.is_bound = False
 
 
 def _tidy(parts: Components) -> bool:
@@ -93,6 +110,12 @@ def _set_target_kind(parts: Components, kind: str) -> None:
     parts.targets.become(kind, parts.memory)
     if not isinstance(parts.vote, vote_class(kind)):
         parts.vote = vote_class(kind)()
+        parts.concepts.trim(0)
+    parts.is_bound = False
+
+
+def make_room_for_classes(parts: Components) -> None:
+    """Have the arrays that hold a value for each class made anew."""
     parts.is_bound = False
 
 
@@ -105,10 +128,12 @@ def set_spec(parts: Components, spec: NeighborSpec) -> None:
     """Fit the window to what a model asks of it, and drop the samples that are too many."""
     if spec.targets not in (parts.targets.kind, "auto"):
         _set_target_kind(parts, spec.targets)
-    parts.spec, parts.is_bound = spec, False
+    is_other, parts.spec, parts.is_bound = spec != parts.spec, spec, False
     if spec.window_size != parts.memory.size or parts.memory.is_cramped():
-        parts.memory.rearrange(spec.window_size, spec.window_size)
+        parts.memory.rearrange(spec.window_size)
         parts.memory.embed(parts.scaler, parts.metric)
+    if is_other:
+        changes.share_room(parts)
 
 
 def rebuild(parts: Components) -> None:
@@ -123,5 +148,6 @@ def drop_rows(parts: Components) -> None:
     parts.scaler.drop_sample()
     parts.metric.drop_differences()
     parts.memory.clear()
+    parts.concepts.trim(0)
     parts.rule.drop_constraints()
     rebuild(parts)

@@ -1,6 +1,7 @@
 """The components of one learner from those of several."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -74,22 +75,24 @@ def _combine_windows(
     merged: Components, sources: Sequence[Components], shares: Floats, aligned: list[Alignment]
 ) -> None:
     """Interleave the windows' samples, each at a pace in proportion to its share."""
-    rows, targets, weights, lateness = [], [], [], []
+    rows, weights, lateness = [], [], []
+    targets: list[Any] = []
     for source, share, alignment in zip(sources, shares, aligned, strict=True):
-        order = source.memory.oldest_first()
-        rows.append(alignment.rows(source.memory.rows[order]))
-        targets += [source.targets.decode(target) for target in source.memory.targets[order]]
-        weights.append(source.memory.weights[order])
-        lateness.append((np.arange(len(order)) - len(order) + 0.5) / share)
+        stored = source.memory.stored()
+        rows.append(alignment.rows(stored.rows))
+        targets += map(source.targets.decode, stored.targets)
+        weights.append(stored.weights)
+        lateness.append((np.arange(-len(stored.rows), 0) + 0.5) / share)
     kind = merged.targets.kind
     if kind != "continuous" and any(
         s.targets.kind == "continuous" and len(s.memory) for s in sources
     ):
         kind = "continuous"
-        merged.vote = vote_class(kind)()
         if merged.spec.targets != "auto":
             merged.spec = merged.spec._replace(targets=kind)
     merged.targets.reset(kind)
+    merged.concepts.trim(0)
+    merged.vote = vote_class(kind)()
     latest = np.argsort(np.concatenate(lateness), kind="stable")[-merged.memory.size :]
     codes = np.array([merged.targets.encode(targets[i]) for i in latest], float)
     merged.memory.fill(np.vstack(rows)[latest], codes, np.concatenate(weights)[latest])

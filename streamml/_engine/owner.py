@@ -2,7 +2,6 @@
 
 import os
 import threading
-import warnings
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -66,8 +65,8 @@ class Owner:
             self._parts, self._before = before, None
             raise
         self._bound()
-        while parts.warnings:
-            warnings.warn(parts.warnings.pop(0), stacklevel=2)
+        while parts.notices:
+            parts.notices.pop(0)()
 
     def set_options(self, options: Options) -> None:
         """Put changed options into effect."""

@@ -1,5 +1,6 @@
 """Reading queries, and their neighbours out of the kernels' scratch."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,25 +42,44 @@ def read_rows(parts: Components, X: Any) -> Floats:
 
 
 def votes(parts: Components, row: Floats) -> tuple[Ints, Floats]:
-    """Return the window's slots that are nearest to a row, and their shares of the vote."""
+    """Return the slots that a prediction rests on, and their shares of it, which sum to one.
+
+    A class's chance is split among its voters, by the weight that the ballots give each.
+    """
     parts.predict(parts.state, row)
     scratch = parts.state.arrays.scratch
     found = scratch.meta["found"][0]
-    weights = scratch.votes[0, :found]
-    return scratch.nearest[:found].copy(), weights / weights.sum()
+    slots, first, places = np.unique(
+        scratch.nearest[:found], return_index=True, return_inverse=True
+    )
+    order = np.argsort(first)  # as they were found, so ties stay settled
+    slots, shares = slots[order], np.bincount(places, scratch.shares[:found])[order]
+    if parts.class_room and found:
+        codes = parts.memory.targets[slots].astype(int)
+        shares = (
+            shares / np.maximum(np.bincount(codes, shares)[codes], 1e-300) * scratch.chances[codes]
+        )
+    return slots, shares / shares.sum()
 
 
-def class_shares(parts: Components, row: Floats) -> Floats:
-    """Return the share of the vote for each class code."""
-    slots, shares = votes(parts, row)
-    codes = parts.memory.targets[slots].astype(int)
-    return np.minimum(np.bincount(codes, shares, len(parts.targets.labels)), 1.0)
+def nearest(parts: Components, row: Floats, count: int) -> Ints:
+    """Return any number of the nearest slots."""
+    parts.predict(parts.state, row)
+    scratch, stored = parts.state.arrays.scratch, len(parts.memory)
+    if min(count, stored) <= (near := scratch.meta["near"][0]):
+        return np.array(scratch.nearest[: min(count, near)])
+    return np.lexsort((-parts.memory.stamps[:stored], scratch.distances[:stored]))[:count]
 
 
-def median(parts: Components, row: Floats) -> float | None:
-    """Return the median of the neighbours' targets, if there are any."""
-    slots = votes(parts, row)[0]
-    return float(np.median(parts.memory.targets[slots])) if len(slots) else None
+def chances(parts: Components, row: Floats) -> Floats:
+    """Return each known class's chance. The next call overwrites it."""
+    count = len(parts.targets.labels)
+    is_empty = math.isnan(parts.predict(parts.state, row))
+    return (
+        np.full(count, 1 / max(count, 1))
+        if is_empty
+        else parts.state.arrays.scratch.chances[:count]
+    )
 
 
 def samples(parts: Components, row: Floats, slots: Ints, shares: Floats) -> list[Sample]:

@@ -147,7 +147,7 @@ def _relative_goal(state: State, kind: int) -> tuple[float, float]:
     far = meta.dissimilar_log if meta.dissimilar_seen else usual
     shift = tuning.SIMILAR_GOAL if kind == SIMILAR else tuning.DISSIMILAR_GOAL
     rarity = (meta.similar_seen + meta.dissimilar_seen + 2) / (2 * meta.similar_seen + 2)
-    balance = min(rarity, tuning.MOST_BALANCE) * _share(meta, kind)
+    balance = min(rarity, math.sqrt(rarity), tuning.MOST_BALANCE) * _share(meta, kind)
     rate = settings.similar_rate if kind == SIMILAR else settings.dissimilar_rate
     rate *= boldness(pace, tuning.PAIR_DECAY, tuning.PAIR_POWER) * trust(pace) * balance
     return math.exp((near + far) / 2 + shift / sharp), rate

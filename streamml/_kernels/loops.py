@@ -14,9 +14,10 @@ from collections.abc import Callable
 from typing import Any
 
 from .constraints import pose_pair, pose_triplet
-from .memory import store
+from .memory import is_outage, store
 from .metric import same_row
 from .miners import Miner
+from .monitor import record_error
 from .numba_ext.jit import kernel
 from .pace import work_due
 from .scaler import observe
@@ -69,15 +70,18 @@ def samples_loop(
     ) -> tuple[int, int]:
         memory, meta = state.memory, state.memory.meta[0]
         for i in range(start, len(rows)):
+            row, target = rows[i, 0], feedback[i, 1]
+            if is_outage(memory, row):
+                continue
             if not observe(state.metric.scaler, rows[i]):
                 return i, RESCALE
-            row, target = rows[i, 0], feedback[i, 1]
-            state.errors[meta.samples % TICK_EVERY] = grade(state, predict(state, row), target)
+            error = grade(state, predict(state, row), target)
+            due = record_error(state.monitor, meta.samples, state.metric.meta[0].age, error)
             slot = place(memory, target)
             store(memory, slot, row, state.scratch.point, target, feedback[i, 2])
             state.metric.meta[0].age += 1
-            tick = TICK if meta.samples % TICK_EVERY == 0 else 0
-            state.owed[0] = tick | mine(state, rule, slot)
+            due |= TICK if meta.samples % TICK_EVERY == 0 else 0
+            state.owed[0] = due | mine(state, rule, slot)
             if state.owed[0]:
                 return i + 1, state.owed[0]
         return len(rows), 0

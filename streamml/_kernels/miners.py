@@ -13,6 +13,7 @@ from .. import _tuning as tuning
 from .constraints import pose_pair, shorten_q
 from .metric import clear, difference, dot, embed, rounding_floor, same_row
 from .mining import feature_growth
+from .monitor import is_burst
 from .numba_ext.jit import inline
 from .numba_ext.simd import LANES
 from .pace import work_due
@@ -20,6 +21,7 @@ from .random import uniform
 from .scaler import is_absent
 from .search import offset_from
 from .state import DISSIMILAR, LOW_RANK, MINED, SIMILAR, Constraint, Floats, State
+from .votes import measure
 
 Miner = Callable[[State, Any, int], int]
 
@@ -69,7 +71,11 @@ def _pose_mined(
     weight = memory.weights[anchor]
     if not settings.adaptive:
         return Constraint(MINED, 1.0, weight, settings.mined_rate, 1.0, 1.0, 0.0, False, False)
-    boost = 1 + 1 / (1 + metric.meta[0].age / tuning.BOOST_HALF_LIFE)
+    if len(memory.class_counts):  # a class that is nearly all would overfit the few others
+        others = 1 - memory.class_counts[int(memory.targets[anchor])] / memory.meta[0].count
+        weight *= min(others / tuning.FEW_OTHERS, 1.0)
+    youth = 1 / (1 + metric.meta[0].age / tuning.BOOST_HALF_LIFE)
+    boost = tuning.LAST_BOOST + (tuning.FIRST_BOOST - tuning.LAST_BOOST) * youth
     feature_growth(memory.blocks, scratch, found, weight * boost * settings.diagonal_rate)
     _spare_absent(state, memory.rows[anchor])
     rate = boost * share * settings.mined_rate
@@ -77,9 +83,7 @@ def _pose_mined(
 
 
 @functools.cache
-def neighbor_miner(
-    learn: Callable[..., int], choose: Callable[..., Any], predict: Callable[..., float]
-) -> Miner:
+def neighbor_miner(learn: Callable[..., int], choose: Callable[..., Any]) -> Miner:
     """Make the miner that learns from triplets of near neighbours."""
 
     @inline
@@ -88,7 +92,15 @@ def neighbor_miner(
         count, due = memory.meta[0].count, 0
         for slot in range(count, count + -count % LANES):
             scratch.distances[slot] = math.inf  # the new row may have begun a block
+        if state.settings[0].adaptive and is_burst(state.monitor):
+            return 0
         youth = max(0.0, 1 - state.metric.meta[0].age / tuning.YOUTH)
+        span = state.vote.meta[0].span * state.vote.meta[0].spans
+        if span:
+            first, youth = memory.meta[0].samples - span, 0.0  # older samples would mislead it
+            for slot in range(count):
+                distance = scratch.distances[slot]
+                scratch.distances[slot] = distance if memory.stamps[slot] >= first else math.inf
         miner.replays += state.settings[0].adaptive * tuning.REPLAYS * youth
         while True:
             scratch.distances[anchor] = math.inf
@@ -101,8 +113,7 @@ def neighbor_miner(
                 return due
             miner.replays -= 1
             anchor = int(uniform(state.random) * count)
-            predict(state, memory.rows[anchor])
-            scratch.meta[0].version = -1  # mining spoils the distances
+            measure(state, memory.rows[anchor])
 
     return mine
 

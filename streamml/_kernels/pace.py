@@ -107,7 +107,10 @@ def compare_pair(meta: Any, kind: int, goal: float, distance: float, prior: floa
 def work_due(meta: Any, adaptive: int) -> int:
     """Return the work that recent feedback calls for."""
     due = 0
-    if adaptive and (meta.pull >= tuning.PULL_INSTALMENT or meta.surprise >= tuning.TASTE_ALARM):
+    if adaptive and (
+        meta.pull * (1 + meta.scarcity) >= tuning.PULL_INSTALMENT
+        or meta.surprise >= tuning.TASTE_ALARM
+    ):
         due = PULL
     is_worse = meta.prior_agreement - meta.agreement > tuning.WARN_GAP
     if is_worse and meta.compared >= tuning.WARN_AFTER and not meta.has_warned:

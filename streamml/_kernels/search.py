@@ -167,6 +167,22 @@ def split(distances: Floats, count: int, targets: Floats, label: float, out: Flo
 
 
 @inline
+def nearest_of_class(
+    distances: Floats, count: int, targets: Floats, label: float, lanes: Floats
+) -> float:
+    """Return the least distance of one class."""
+    wanted, lows, least = splat(label), splat(math.inf), math.inf
+    for start in range(0, count, LANES):
+        lows = minimum(
+            lows, where_equal(load(targets, start), wanted, load(distances, start), lows)
+        )
+    store(lanes, 0, lows)
+    for lane in range(LANES):
+        least = min(least, lanes[0, lane])
+    return least
+
+
+@inline
 def put(blocks: Floats, slot: int, point: Floats) -> None:
     """Store an embedded point."""
     for k in range(blocks.shape[1]):

@@ -18,14 +18,16 @@ FULL, LOW_RANK, DIAGONAL = range(3)
 # Kinds of constraint. MINED is a triplet from the window; OBSERVED only informs the scaling.
 SIMILAR, DISSIMILAR, EXACT, TRIPLET, MINED, OBSERVED = range(6)
 # How neighbours' votes are weighted.
-UNIFORM, INVERSE_DISTANCE, ADAPTIVE = range(3)
+UNIFORM, INVERSE_DISTANCE, ADAPTIVE, MEDIAN = range(4)
 # Work that a kernel hands back to Python, as bit flags.
-RESCALE, TICK, REFRESH, FOLD, PROJECT, PULL, WARN = 1, 2, 4, 8, 16, 32, 64
+RESCALE, TICK, REFRESH, FOLD, PROJECT, PULL, WARN, WATCH = 1, 2, 4, 8, 16, 32, 64, 128
 
 TICK_EVERY = 64  # labelled samples between two TICKs
 FOLD_EVERY = 1024  # logged rounds between two FOLDs
 JOURNAL = 16  # steps that the metric remembers, for stores that catch up later
-WEIGHTINGS = 9  # among which the adaptive vote chooses
+BALLOTS = 8  # ways to weigh the neighbours, which a learned vote mixes
+LATEST = 1024  # samples whose slots can be looked up by stamp
+BINS = 10  # of the chances that a classifier gave
 
 
 def _record(ints: str = "", floats: str = "") -> np.dtype[np.void]:
@@ -40,13 +42,17 @@ SETTINGS = _record(
 )
 SCALER = _record("rows kept stride next_estimate")
 METRIC = _record("geometry version age", "level near far typical")
-MEMORY = _record("size count head samples behind")
+MEMORY = _record("size room count head samples behind managed classes classes_stored blanks")
 TARGETS = _record("continuous", "mean spread")
-VOTE = _record("weighting")
+VOTE = _record(
+    "weighting neighbors spans graded span", "score short_loss long_loss whole_loss density spread"
+)
+MONITOR = _record("surprised_for", "usual surprise")
 MINER = _record("", "replays")
 PACE = _record(
     "measured similar_seen dissimilar_seen compared has_warned last_kind",
-    "clock overlap error similar_log dissimilar_log volume pull last_goal last_distance last_prior "
+    "clock scarcity overlap error similar_log dissimilar_log volume pull "
+    "last_goal last_distance last_prior "
     "agreement prior_agreement surprise lead surprised_for",
 )
 UNIT = _record("count", "log_mean value")
@@ -59,7 +65,7 @@ BUFFER = _record(
     "count head seen inert instances pending refresh_every", "variance kl_weight loss_weight unit"
 )
 ENTRY = _record("kind instance relative", "margin weight ratio rate unit alpha dual_sum")
-ASKED = _record("version samples found", "prediction")
+ASKED = _record("version samples near found", "prediction density spread")
 
 
 class Scaler(NamedTuple):
@@ -94,13 +100,27 @@ class Memory(NamedTuple):
     targets: Floats  # (capacity,), class codes or continuous values
     weights: Floats  # (capacity,)
     stamps: Ints  # (capacity,), arrival numbers
+    latest: Ints  # (LATEST,), the slot of stamp s at s % LATEST, if that sample is still there
+    class_counts: Ints  # (classes,), or empty for continuous targets
 
 
 class Vote(NamedTuple):
     """How neighbours are weighted."""
 
     meta: Records  # VOTE
-    scores: Floats  # (WEIGHTINGS,), discounted hits of each weighting
+    weights: Floats  # (f,), of the scores
+    first_weights: Floats  # (f,)
+    gradient: Floats  # (f,), since the last Newton step
+    hessian: Floats  # (f, f), its lower triangle
+    table: Floats  # class_vote.py: (classes, 4), their own terms; local_fit.py: (n, 1), residuals
+    bins: Floats  # (BINS, 3): the count, the chances given, and the hits
+
+
+class Monitor(NamedTuple):
+    """The errors of recent predictions."""
+
+    meta: Records  # MONITOR
+    errors: Floats  # (TICK_EVERY,), in [0, 1], that of stamp s at s % TICK_EVERY
 
 
 class Pace(NamedTuple):
@@ -141,8 +161,15 @@ class Scratch(NamedTuple):
     point: Floats  # (r,), the embedded query
     distances: Floats  # (capacity,)
     masked: Floats  # (2, capacity)
-    nearest: Ints  # (neighbors,)
-    votes: Floats  # (7, neighbors): row 0 holds the weights of the last vote
+    nearest: Ints  # (voters,): the nearest in order, and then the nearest of each span
+    closeness: Floats  # (voters,)
+    ballots: Floats  # (BALLOTS, voters)
+    shares: Floats  # (voters,), their weights in the last prediction
+    scores: Floats  # (classes or 1, f)
+    chances: Floats  # (classes,)
+    offsets: Floats  # (fitted, r), of the neighbours in a local fit
+    square: Floats  # (2, n, n), and
+    column: Floats  # (n,), for linear systems
     mined: Ints  # (MOST_MINED,)
     pulls: Floats  # (MOST_MINED,)
     growth: Floats  # (r,)
@@ -163,7 +190,7 @@ class State(NamedTuple):
     memory: Memory
     targets: Records  # TARGETS
     vote: Vote
-    errors: Floats  # (TICK_EVERY,), of the latest predictions, in [0, 1]
+    monitor: Monitor
     miner: Records  # MINER
     scratch: Scratch
 

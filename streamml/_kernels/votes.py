@@ -1,7 +1,8 @@
-"""Finding a row's neighbours in the window, and turning them into a prediction.
+"""Finding a row's voters in the window, and what the votes on classes and on numbers share.
 
-A vote is two functions. `decide(state)` predicts from the neighbours in the scratch.
-`grade(state, prediction, target)` learns from the outcome, and returns an error in [0, 1].
+A vote is two functions. `decide(state)` predicts from the voters in the scratch, and sets their
+shares. `grade(state, prediction, target)` learns from the outcome, and returns an error in [0, 1].
+A *ballot* is one way to weigh the voters; its weights sum to one.
 """
 
 import functools
@@ -12,10 +13,37 @@ from .. import _tuning as tuning
 from .metric import copy, difference, embed, rounding_floor, same_row
 from .numba_ext.jit import inline, kernel
 from .search import scan_memory, select
-from .state import ADAPTIVE, UNIFORM, WEIGHTINGS, Floats, State
+from .state import INVERSE_DISTANCE, LATEST, Floats, Ints, State
 
-# Rows of Scratch.votes. Weighting 3i + j is row _SHARP + j times row _FRESH + i.
-_WEIGHT, _SHARP, _FRESH = 0, 1, 4
+NEAREST, SOME, ALL, SHARP, FRESH, FRESHEST, SHORT, LONG = range(8)  # the ballots
+
+
+@kernel
+def measure(state: State, row: Floats) -> None:
+    """Embed a row, and measure its distance from every stored sample."""
+    metric, scratch, centre = state.metric, state.scratch, state.metric.scaler.centre
+    scratch.meta[0].version = -1
+    difference(row, centre, centre, metric.scaler.inverse_scale, scratch.wide)
+    embed(metric.meta[0].geometry, metric.factor, scratch.wide, scratch.point)
+    scan_memory(state)
+
+
+@inline
+def _nearest_of_span(state: State, span: int, out: Ints) -> None:
+    """Fill `out` with the nearest of the latest samples; if they are too few, with the nearest."""
+    memory, distances, meta = state.memory, state.scratch.distances, state.memory.meta[0]
+    found, bound, last = 0, math.inf, len(out) - 1
+    for stamp in range(meta.samples - 1, max(meta.samples - span, 0) - 1, -1):
+        slot = memory.latest[stamp & (LATEST - 1)]
+        if distances[slot] < bound and memory.stamps[slot] == stamp and slot < meta.count:
+            place = min(found, last)
+            while place and distances[out[place - 1]] > distances[slot]:
+                out[place] = out[place - 1]
+                place -= 1
+            out[place], found = slot, found + 1
+            bound = distances[out[last]] if found > last else math.inf
+    for place in range(found, len(out)):
+        out[place] = state.scratch.nearest[0]
 
 
 @functools.cache
@@ -27,117 +55,104 @@ def predictor(decide: Callable[[State], float]) -> Callable[[State, Floats], flo
 
     @kernel
     def predict(state: State, row: Floats) -> float:
-        metric, memory, scratch = state.metric, state.memory, state.scratch
-        asked, meta, version = scratch.meta[0], memory.meta[0], metric.meta[0].version
+        memory, scratch, vote = state.memory, state.scratch, state.vote.meta[0]
+        asked, meta, version = scratch.meta[0], memory.meta[0], state.metric.meta[0].version
         is_current = asked.version == version and asked.samples == meta.samples
         if is_current and same_row(row, scratch.asked):
             return asked.prediction
         copy(row, scratch.asked)
-        centre = metric.scaler.centre
-        difference(row, centre, centre, metric.scaler.inverse_scale, scratch.wide)
-        embed(metric.meta[0].geometry, metric.factor, scratch.wide, scratch.point)
-        scan_memory(state)
-        distances = scratch.distances
-        asked.found = select(distances, meta.count, memory.stamps, scratch.lanes, scratch.nearest)
-        asked.version, asked.samples = version, meta.samples
-        asked.prediction = decide(state) if asked.found else math.nan
+        measure(state, row)
+        out = scratch.nearest[: vote.neighbors]
+        near = found = select(scratch.distances, meta.count, memory.stamps, scratch.lanes, out)
+        for i in range(2 * vote.spans * (near > 0)):
+            span = tuning.LONG_SPAN if i else tuning.SHORT_SPAN
+            count = tuning.LONG_VOTERS if i else tuning.SHORT_VOTERS
+            _nearest_of_span(state, span, scratch.nearest[found : found + count])
+            found += count
+        asked.version, asked.samples, asked.near, asked.found = version, meta.samples, near, found
+        asked.prediction = decide(state) if near else math.nan
         return asked.prediction
 
     return predict
 
 
 @inline
-def _tabulate(state: State) -> None:
-    """Note each neighbour's weight by distance^-(1, 2, 6), and by age^-(0, 0.5, 1.5)."""
-    memory, scratch = state.memory, state.scratch
-    distances, votes, floor = scratch.distances, scratch.votes, rounding_floor(scratch.point)
-    for i in range(scratch.meta[0].found):
+def _normalise(weights: Floats, count: int) -> None:
+    total = 0.0
+    for i in range(count):
+        total += weights[i]
+    scale = 1 / total if total > 1e-300 else 0.0
+    for i in range(count):
+        weights[i] *= scale
+
+
+@inline
+def set_fixed_shares(state: State) -> None:
+    """Weigh the neighbours alike, or by inverse distance."""
+    scratch, found = state.scratch, state.scratch.meta[0].found
+    distances, floor = scratch.distances, rounding_floor(scratch.point)
+    for i in range(found):
         slot = scratch.nearest[i]
-        closeness = (distances[scratch.nearest[0]] + floor) / (distances[slot] + floor)
-        votes[_SHARP, i] = math.sqrt(closeness)
-        votes[_SHARP + 1, i] = closeness
-        votes[_SHARP + 2, i] = closeness * closeness * closeness
-        freshness = 1 / math.sqrt(memory.meta[0].samples - memory.stamps[slot])
-        votes[_FRESH, i] = memory.weights[slot]
-        votes[_FRESH + 1, i] = memory.weights[slot] * freshness
-        votes[_FRESH + 2, i] = memory.weights[slot] * freshness * freshness * freshness
+        scratch.shares[i] = state.memory.weights[slot]
+        if state.vote.meta[0].weighting == INVERSE_DISTANCE:
+            closeness = (distances[scratch.nearest[0]] + floor) / (distances[slot] + floor)
+            scratch.shares[i] *= math.sqrt(closeness)
 
 
 @inline
-def _weigh(state: State, weighting: int) -> int:
-    """Set the neighbours' weights, and count them. Weighting -1 ignores distance and age."""
-    votes, found = state.scratch.votes, state.scratch.meta[0].found
-    for i in range(found):
-        sharpness = votes[_SHARP + weighting % 3, i] if weighting >= 0 else 1.0
-        votes[_WEIGHT, i] = sharpness * votes[_FRESH + (weighting > 2) + (weighting > 5), i]
-    return found
+def softening(state: State) -> float:
+    """Return what is added to each distance, so that an exact duplicate is not all that counts."""
+    scratch = state.scratch
+    last = scratch.distances[scratch.nearest[scratch.meta[0].near - 1]]
+    return tuning.VOTE_SOFTENING * last + rounding_floor(scratch.point)
 
 
 @inline
-def _heaviest_class(state: State, weighting: int) -> float:
-    found, weights = _weigh(state, weighting), state.scratch.votes[_WEIGHT]
-    targets, nearest = state.memory.targets, state.scratch.nearest
-    best, most = 0, 0.0
-    for i in range(found):
-        tally = 0.0
-        for j in range(i, found):
-            tally += weights[j] * (targets[nearest[j]] == targets[nearest[i]])
-        if tally > most:
-            best, most = i, tally
-    return targets[nearest[best]]
+def fill_ballots(state: State) -> None:
+    """Weigh the voters in each way. Without voters of their own, the spans take the nearest."""
+    memory, scratch, asked = state.memory, state.scratch, state.scratch.meta[0]
+    ballots, added, near = scratch.ballots, softening(state), asked.near
+    least = scratch.distances[scratch.nearest[0]] + added
+    for i in range(asked.found):
+        slot = scratch.nearest[i]
+        scratch.closeness[i] = close = least / (scratch.distances[slot] + added)
+        weight, fresh = (
+            memory.weights[slot],
+            1 / math.sqrt(memory.meta[0].samples - memory.stamps[slot]),
+        )
+        counted, sharp = weight * (i < near), close * close * close
+        ballots[NEAREST, i] = counted * math.sqrt(close) * (i < tuning.USUAL_NEIGHBORS)
+        ballots[SOME, i] = counted * close * (i < tuning.SOME_NEIGHBORS)
+        ballots[ALL, i] = counted
+        ballots[SHARP, i] = counted * sharp
+        ballots[FRESH, i] = counted * close * fresh
+        ballots[FRESHEST, i] = weight * sharp * fresh * fresh * fresh
+        is_short = near <= i < near + tuning.SHORT_VOTERS
+        ballots[SHORT, i] = weight * close * (is_short or near == asked.found)
+        ballots[LONG, i] = weight * close * (i >= near + tuning.SHORT_VOTERS or near == asked.found)
+    for ballot in range(len(ballots)):
+        _normalise(ballots[ballot], asked.found)
 
 
 @inline
-def decide_class(state: State) -> float:
-    """Return the heaviest class."""
-    _tabulate(state)
-    kind, scores = state.vote.meta[0].weighting, state.vote.scores
-    weighting = -1 if kind == UNIFORM else 0
-    if kind == ADAPTIVE:
-        for other in range(1, WEIGHTINGS):
-            weighting = other if scores[other] > scores[weighting] else weighting
-    return _heaviest_class(state, weighting)
+def follow_spans(state: State, short: float, long: float, whole: float) -> None:
+    """Note the losses of the spans' ballots, and use a shorter span if it is clearly better."""
+    meta = state.vote.meta[0]
+    share = 1 / min(meta.graded + 1, tuning.SPAN_MEMORY)
+    meta.short_loss += share * (short - meta.short_loss)
+    meta.long_loss += share * (long - meta.long_loss)
+    meta.whole_loss += share * (whole - meta.whole_loss)
+    meta.span = tuning.LONG_SPAN if meta.long_loss < tuning.LONG_LEAD * meta.whole_loss else 0
+    if meta.short_loss < tuning.SHORT_LEAD * min(meta.long_loss, meta.whole_loss):
+        meta.span = tuning.SHORT_SPAN
+    if 2 * meta.span > state.memory.meta[0].count:
+        meta.span = 0
 
 
 @inline
-def grade_class(state: State, prediction: float, target: float) -> float:
-    """Score every weighting on the prediction just made."""
-    memory, scratch, scores = state.memory, state.scratch, state.vote.scores
-    if state.vote.meta[0].weighting == ADAPTIVE and memory.meta[0].count:
-        agree = True
-        for i in range(scratch.meta[0].found):
-            agree &= memory.targets[scratch.nearest[i]] == prediction
-        for weighting in range(WEIGHTINGS):
-            choice = prediction if agree else _heaviest_class(state, weighting)
-            scores[weighting] = tuning.VOTE_MEMORY * scores[weighting] + (choice == target)
-    return 1.0 if prediction != target else 0.0
-
-
-@inline
-def decide_mean(state: State) -> float:
-    """Return the weighted mean."""
-    _tabulate(state)
-    found = _weigh(state, -1 if state.vote.meta[0].weighting == UNIFORM else 0)
-    weights, mass, mean = state.scratch.votes[_WEIGHT], 0.0, 0.0
-    for i in range(found):
-        mass += weights[i]
-        mean += weights[i] * state.memory.targets[state.scratch.nearest[i]]
-    return mean / mass
-
-
-@inline
-def grade_mean(state: State, prediction: float, target: float) -> float:
-    """Follow the targets' mean and spread, and measure the miss against that spread."""
-    targets, count = state.targets[0], state.memory.meta[0].count
-    if count == 0:
-        targets.mean = target
-        return 1.0
-    miss, deviation = abs(prediction - target), target - targets.mean
-    error = miss / (miss + targets.spread) if miss > 0 else 0.0
-    if targets.spread > 0:
-        most = tuning.TARGET_CLIP * targets.spread
-        deviation = max(-most, min(deviation, most))
-    rate = 1 / min(count + 1, tuning.TARGET_MEMORY)
-    targets.mean += rate * deviation
-    targets.spread += rate * (abs(deviation) - targets.spread)
-    return error
+def follow_score(state: State, score: float) -> bool:
+    """Note a hit or an error. Tell if a Newton step is due."""
+    meta = state.vote.meta[0]
+    meta.graded += 1
+    meta.score += (score - meta.score) / min(meta.graded, tuning.SCORE_MEMORY)
+    return meta.graded % tuning.NEWTON_EVERY == 0

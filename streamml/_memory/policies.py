@@ -8,8 +8,8 @@ from .._kernels import memory as kernels
 from .._kernels.state import Ints
 
 
-class SlidingWindow:
-    """Keeps the latest samples."""
+class OldestFirst:
+    """Keeps the latest samples. In a managed memory, it spares those of rare classes."""
 
     # Compiled: (memory, the new sample's target) -> its slot.
     place: Callable[..., int] = staticmethod(kernels.oldest_slot)

@@ -5,18 +5,16 @@ from typing import Any
 import numpy as np
 
 from .. import _tuning as tuning
-from .._base.checks import LARGEST
 from .._base.component import Field, Sizes, require, unchecked
 from .._input.schema import Layout
 from .._kernels import state
 from .._kernels.numba_ext.simd import LANES
-from .._kernels.state import TICK_EVERY, Floats, Ints
+from .._kernels.state import LATEST, TICK_EVERY, Floats
 from .._metric.mahalanobis import MahalanobisMetric
-from .._metric.scaler import Scaler, rows_field
+from .._metric.scaler import Scaler
+from .concepts import Samples, sample_fields
 from .embedded_rows import EmbeddedRows, empty_blocks, whole_blocks
-from .policies import SlidingWindow
-
-_BY_SLOT = "rows", "targets", "weights", "stamps"
+from .policies import OldestFirst
 
 
 class SampleMemory(EmbeddedRows):
@@ -26,19 +24,18 @@ class SampleMemory(EmbeddedRows):
         "count": Field("meta.count", int),
         "next_slot": Field("meta.head", int),
         "samples_seen": Field("meta.samples", int),
-        "rows": rows_field("rows", "slots d"),
+        "blank_run": Field("meta.blanks", int),
+        **sample_fields("slots"),
         "embeddings": unchecked("blocks", f"blocks embedded {LANES}"),
-        "targets": Field("targets", float, "slots", -LARGEST, LARGEST),
-        "weights": Field("weights", float, "slots", 0, 1e12),
-        "stamps": Field("stamps", int, "slots"),
     }
     EDITED = ("meta", "targets")
 
     def __init__(self, size: int) -> None:
         super().__init__()
-        self.meta = state.scalars(state.MEMORY, size=size)
+        self.meta = state.scalars(state.MEMORY, size=size, room=size)
         self.targets, self.weights = np.zeros((2, 0))
-        self.policy = SlidingWindow()
+        self.latest = self.class_counts = np.zeros(0, np.int64)  # `view` makes them
+        self.policy = OldestFirst()
         # Twins share the blocks, and with them this note of which embedding they hold.
         self._embedding, self._in_blocks = 0, [0]
 
@@ -50,11 +47,7 @@ class SampleMemory(EmbeddedRows):
         )
         require(is_embedded, "the rows and their embeddings disagree")
         require(count <= min(slots, self.size), "the window's count passes its room")
-        is_next = head < count if count == self.size else head == count
-        require(is_next, "the window's next slot and its count disagree")
-        stamps = self.stamps[:count]
-        is_dated = len(np.unique(stamps)) == count and (stamps < self.samples).all()
-        require(is_dated, "the samples' stamps repeat, or lie in the future")
+        require(head < max(count, 1), "the window's next slot and its count disagree")
         require(self.weights[:count].all(), "a stored sample has no weight")
         require(np.isfinite(self.blocks[: count // LANES]).all(), "an embedding is not finite")
         self.detach()
@@ -65,8 +58,16 @@ class SampleMemory(EmbeddedRows):
         blocks[:] = self.blocks
         self.blocks, self._in_blocks = blocks, self._in_blocks.copy()
 
-    def view(self) -> state.Memory:
-        """Return the kernels' view."""
+    def view(self, managed: bool, classes: int) -> state.Memory:
+        """Return the kernels' view, with room to count so many classes."""
+        count, meta = len(self), self.meta
+        self.latest = np.zeros(LATEST, np.int64)
+        slots = np.flatnonzero(self.stamps[:count] >= self.samples - LATEST)
+        self.latest[self.stamps[slots] % LATEST] = slots
+        codes = self.targets[: count if classes else 0].astype(np.int64)
+        self.class_counts = np.bincount(codes, minlength=classes).astype(np.int64)
+        meta["managed"], meta["classes"] = managed, codes.max(initial=-1) + 1
+        meta["classes_stored"] = np.count_nonzero(self.class_counts)
         return state.Memory(*(getattr(self, name) for name in state.Memory._fields))
 
     def __len__(self) -> int:
@@ -99,12 +100,17 @@ class SampleMemory(EmbeddedRows):
 
     def is_cramped(self) -> bool:
         """Tell whether the arrays might overflow before the next tick."""
-        size, count, _, samples, _ = self.meta.item()
+        size, _, count, _, samples, *_ = self.meta.item()
         return len(self.rows) < min(count + TICK_EVERY - samples % TICK_EVERY, size)
 
-    def oldest_first(self) -> Ints:
-        """Return the slots in order of arrival."""
-        return np.argsort(self.stamps[: len(self)])
+    def stored(self) -> Samples:
+        """Return a copy of the samples."""
+        everything = Samples(self.rows, self.targets, self.weights, self.stamps)
+        return everything.take(np.argsort(self.stamps[: len(self)]))
+
+    def leave_room(self, others: int) -> None:
+        """Grow no further than leaves room for so many samples that are set aside."""
+        self.meta["room"] = max(self.size - others, 1)
 
     def set_targets(self, targets: Any) -> None:
         """Replace the stored samples' targets, after their coding changed."""
@@ -114,29 +120,31 @@ class SampleMemory(EmbeddedRows):
         """Follow a change of columns. `embed` must follow."""
         self.rows = layout.rows(self.rows)
 
-    def rearrange(self, size: int, most: int) -> None:
-        """Keep `most` samples, in new arrays with room to grow. `embed` must follow."""
-        kept = self.policy.survivors(self.stamps[: len(self)], min(most, size))
-        capacity = whole_blocks(min(size, max(2 * len(kept), tuning.FIRST_CAPACITY)))
-        for name in _BY_SLOT:
-            old = getattr(self, name)
+    def rearrange(self, size: int) -> None:
+        """Take a size, and new arrays with room to grow. `embed` must follow."""
+        stored, self.meta["size"] = self.stored(), size
+        self.hold(stored.take(self.policy.survivors(stored.stamps, size)))
+
+    def hold(self, samples: Samples) -> None:
+        """Hold just these samples, in new arrays with room to grow. `embed` must follow."""
+        count = len(samples.rows)
+        capacity = whole_blocks(min(self.size, max(2 * count, tuning.FIRST_CAPACITY)))
+        for name, old in zip(samples._fields, samples, strict=True):
             new = np.zeros((capacity, *old.shape[1:]), old.dtype)
-            new[: len(kept)] = old[kept]
+            new[:count] = old
             setattr(self, name, new)
-        meta = self.meta
-        meta["size"], meta["count"], meta["head"] = size, len(kept), len(kept) % size
+        self.meta["count"], self.meta["head"] = count, 0
 
     def fill(self, rows: Floats, targets: Floats, weights: Floats) -> None:
         """Hold these samples, oldest first, as if there had been no others. `embed` must follow."""
-        self.rows, self.targets, self.weights = rows, targets, weights
-        self.stamps, self.meta["head"] = np.arange(len(rows)), 0
-        self.meta["count"] = self.meta["samples"] = len(rows)
+        self.clear()
+        self.meta["samples"] = len(rows)
         if len(rows):
-            self.rearrange(self.size, self.size)
+            self.hold(Samples(rows, targets, weights, np.arange(len(rows))))
 
     def clear(self) -> None:
         """Drop all samples, and their arrays. `embed` must follow."""
-        for name in _BY_SLOT:
+        for name in Samples._fields:
             setattr(self, name, getattr(self, name)[:0].copy())
         self.meta["count"] = self.meta["head"] = 0
 

@@ -10,6 +10,7 @@ from .._base.checks import LARGEST, shown
 from .._base.component import Component, Field, Sizes, require, require_distinct
 from .._input import values as _values
 from .._kernels import state
+from .._kernels.state import Floats
 from .samples import SampleMemory
 
 
@@ -23,6 +24,11 @@ class Targets(Component):
     def __init__(self, kind: str) -> None:
         self.meta = state.scalars(state.TARGETS)
         self.reset(kind)
+
+    @property
+    def spread(self) -> float:
+        """The mean absolute deviation of continuous targets."""
+        return float(self.meta["spread"][0])
 
     def reset(self, kind: str) -> None:
         """Forget the labels. "auto" counts as classes until `look_continuous` says otherwise."""
@@ -41,9 +47,9 @@ class Targets(Component):
         self.reset(kind)
         self._list(list(labels))
 
-    def check_codes(self, memory: SampleMemory) -> None:
-        """Refuse saved samples whose labels are not in the table."""
-        is_known = np.isin(memory.targets[: len(memory)], np.arange(len(self.labels)))
+    def check_codes(self, stored: Floats) -> None:
+        """Refuse saved targets whose labels are not in the table."""
+        is_known = np.isin(stored, np.arange(len(self.labels)))
         require(self.kind == "continuous" or is_known.all(), "a sample has an unknown label")
 
     def _list(self, labels: list[Hashable]) -> None:
@@ -80,12 +86,13 @@ class Targets(Component):
             self.meta["mean"] = median = np.median(targets)
             self.meta["spread"] = np.median(np.abs(np.array(targets) - median))
 
-    def prune(self, memory: SampleMemory) -> None:
-        """Forget the classes that left the window, once there are too many."""
-        if len(self.labels) > len(memory) + tuning.SPARE_CLASSES:
-            present, codes = np.unique(memory.targets[: len(memory)], return_inverse=True)
-            self._list([self.labels[int(code)] for code in present])
-            memory.set_targets(codes)
+    def has_surplus(self, stored: int) -> bool:
+        """Tell whether far more classes are known than so many samples could have."""
+        return len(self.labels) > stored + tuning.SPARE_CLASSES
+
+    def keep(self, codes: Floats) -> None:
+        """Forget all classes but these, whose places become their codes."""
+        self._list([self.labels[int(code)] for code in codes])
 
     def look_continuous(self, samples: int) -> bool:
         """Tell whether "auto" targets are numbers, not all whole, that seldom repeat."""

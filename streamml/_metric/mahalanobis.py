@@ -125,18 +125,15 @@ class MahalanobisMetric(Component):
     def reshape(self, layout: Layout, seed: list[int]) -> None:
         """Follow a change of columns. New ones start at the prior."""
         old, added = len(layout.kept), len(layout.like)
+        self.prior = self._kept(self.prior, layout)
         if self.geometry == FULL:
-            if old < self.width:
-                kept = (geometry.symmetric(f[:, layout.kept]) for f in (self.factor, self.prior))
-                self.factor, self.prior = kept
-            self.factor, self.prior = (np.pad(f, (0, added)) for f in (self.factor, self.prior))
             self.prior[old:, old:] = np.eye(added)
         else:
-            new = np.ones((1, added))
-            if self.geometry == LOW_RANK:
-                new = priors.random_columns(len(self.factor), added, seed)
-            self.factor, self.prior = layout.values(self.factor, 0), layout.values(self.prior, new)
-        self.factor[:, old:] = self.start[:, old:]
+            is_low = self.geometry == LOW_RANK
+            self.prior[:, old:] = (
+                priors.random_columns(len(self.prior), added, seed) if is_low else 1
+            )
+        self.factor = self.reshaped(self.factor, layout)
         self.differences, self.sketch = (
             layout.values(a, 0) for a in (self.differences, self.sketch)
         )
@@ -144,6 +141,20 @@ class MahalanobisMetric(Component):
         if not self.meta["typical"][0]:
             self._set_bounds(self.width, 2 * self.width, 4 * self.width)
         self.set_factor(self.factor)
+
+    def _kept(self, factor: Floats, layout: Layout) -> Floats:
+        """Return a factor on the columns that stay, with zeros for the new ones."""
+        if self.geometry != FULL:
+            return layout.values(factor, 0)
+        if len(layout.kept) < len(factor):
+            factor = geometry.symmetric(factor[:, layout.kept])
+        return np.pad(factor, (0, len(layout.like)))
+
+    def reshaped(self, factor: Floats, layout: Layout) -> Floats:
+        """Convert a factor from before a change of columns. The prior must have followed it."""
+        factor, old = self._kept(factor, layout), len(layout.kept)
+        factor[:, old:] = self.start[:, old:]
+        return factor
 
     def _set_bounds(self, near: float, typical: float, far: float) -> None:
         self.meta["near"], self.meta["typical"], self.meta["far"] = near, typical, far

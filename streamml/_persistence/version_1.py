@@ -10,7 +10,9 @@ import numpy as np
 
 from .. import _tuning as tuning
 from .._base.component import require
-from .._kernels.state import REFRESH
+from .._kernels.state import REFRESH, TICK_EVERY
+from .._prediction.change_monitor import ChangeMonitor
+from .._prediction.votes import vote_class
 from .._rules.pace import Pace
 
 
@@ -87,7 +89,8 @@ def _engine(kind: str, parts: dict[str, Any], options: dict[str, Any]) -> dict[s
     # The adaptive DRIFT must measure its distances before its next alpha-step.
     owed = REFRESH if not is_itml and options["solver"] == "adaptive" else 0
     width = len(metric.state["gain"])
-    is_continuous = targets.state["kind"] == "continuous"
+    count, head, samples = _scalars(window, "count head samples").values()
+    require(head == count or count == size, "the window's next slot and its count disagree")
     return {
         "keeps_columns": parts["keeps_columns"],
         "work_owed": np.array([owed if width else 0]),
@@ -97,6 +100,7 @@ def _engine(kind: str, parts: dict[str, Any], options: dict[str, Any]) -> dict[s
             "window_size": size,
             "neighbors": neighbors,
             "weighting": {0: "uniform", 1: "inverse_distance", 2: "adaptive"}[vote],
+            "managed": True,
         },
         "schema": _take(parts["schema"], "columns waiting warned"),
         "scaler": _scalars(metric, "rows_seen=rows rows_sampled=kept stride")
@@ -111,13 +115,17 @@ def _engine(kind: str, parts: dict[str, Any], options: dict[str, Any]) -> dict[s
             "sketch": np.zeros((0, width)),
             "rows_sketched": tuning.COMPONENTS_UNTIL if width else 0,
         },
-        "memory": _scalars(window, "count next_slot=head samples_seen=samples")
+        "memory": _scalars(window, "count samples_seen=samples")
+        | {"next_slot": head if count == size else 0, "blank_run": 0}
         | _take(window, "rows embeddings=blocks targets weights stamps"),
         "targets": _take(targets, "kind labels")
         | _scalars(window, "mean=target_mean spread=target_spread"),
-        "vote": {} if is_continuous else _take(window, "scores"),
-        "monitor": _take(window, "latest_errors=errors")
-        | _take(parts["watch"], "errors_fed=log alarm_ticks=looks_left"),
+        "concepts": {"concepts": []},
+        "vote": vote_class(targets.state["kind"])().saved(),  # format 1 chose among fixed votes
+        "monitor": ChangeMonitor().saved()
+        | _take(window, "latest_errors=errors")
+        | _take(parts["watch"], "errors_fed=log")
+        | {"samples_fed": samples - samples % TICK_EVERY},
         "miner": _scalars(window, "replays_owed=replays"),
         "pace": Pace(len(metric.state["factor"]) if geometry == 1 else width).saved()
         | _take(parts["units"][[0, 1, 3]], "unit_counts=count unit_log_means=log_mean units=value"),

@@ -18,28 +18,22 @@ class Miner(Component, abc.ABC):
         self.meta = state.scalars(state.MINER)
 
     @abc.abstractmethod
-    def compiled(
-        self, rule: UpdateRule, options: Options, continuous: bool, predict: Callable[..., float]
-    ) -> miners.Miner:
+    def compiled(self, rule: UpdateRule, options: Options, continuous: bool) -> miners.Miner:
         """Return the compiled half."""
 
 
 class NeighborMiner(Miner):
     """Triplets of near neighbours."""
 
-    def compiled(
-        self, rule: UpdateRule, options: Options, continuous: bool, predict: Callable[..., float]
-    ) -> miners.Miner:
+    def compiled(self, rule: UpdateRule, options: Options, continuous: bool) -> miners.Miner:
         choose = mining.mine_continuous if continuous else mining.mine_classes
-        return miners.neighbor_miner(rule.mined_round(options), choose, predict)
+        return miners.neighbor_miner(rule.mined_round(options), choose)
 
 
 class RandomPairMiner(Miner):
     """Pairs of the new sample and any stored one."""
 
-    def compiled(
-        self, rule: UpdateRule, options: Options, continuous: bool, predict: Callable[..., float]
-    ) -> miners.Miner:
+    def compiled(self, rule: UpdateRule, options: Options, continuous: bool) -> miners.Miner:
         return miners.random_pair_miner(rule.given_round)
 
 

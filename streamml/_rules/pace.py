@@ -26,6 +26,7 @@ class Pace(Component):
         "dissimilar_log_distance": Field("meta.dissimilar_log", float, low=-700, high=700),
         "log_volume": Field("meta.volume", float),
         "pull_owed": Field("meta.pull", float, low=0),
+        "scarcity": Field("meta.scarcity", float, low=0),
         "last_kind": Field("meta.last_kind", int, low=-1, high=state.EXACT),
         "last_goal": Field("meta.last_goal", float),
         "last_distance": Field("meta.last_distance", float, high=np.inf),
@@ -70,7 +71,7 @@ class Pace(Component):
         only if it has also lost its lead over the prior, since feedback may just have got harder.
         """
         meta = self.meta[0]
-        owed, meta["pull"] = float(meta["pull"]), 0.0
+        owed, meta["pull"] = float(meta["pull"] * (1 + meta["scarcity"])), 0.0
         if meta["surprise"] >= tuning.TASTE_ALARM:
             if meta["lead"] < tuning.CLEAR_LEAD * meta["surprised_for"]:
                 owed += tuning.TASTE_PULL
@@ -78,6 +79,11 @@ class Pace(Component):
             meta["clock"] = meta["surprise"] = meta["lead"] = meta["surprised_for"] = 0
             meta["compared"] = meta["similar_seen"] = meta["dissimilar_seen"] = 0
         return float(-np.expm1(-owed))
+
+    def note_rows(self, width: int, distinct: float) -> None:
+        """Pull harder if there are few distinct rows, whose chance structure would be learned."""
+        scarcity = (width / distinct / tuning.SCARCITY_UNIT) ** 3
+        self.meta["scarcity"] = min(scarcity, tuning.MOST_SCARCITY)
 
     def note_volume(self, log_volume: float) -> None:
         """Take the metric's log determinant, relative to the prior's."""

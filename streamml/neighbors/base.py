@@ -4,9 +4,12 @@ import abc
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
+from .. import _tuning as tuning
 from .._base import checks
 from .._prediction.votes import NeighborSpec
 from ..learners.model import LearnerModel
+
+_MOST_SHOWN = 6  # voters in `debug_one`, when the vote chooses their number
 
 
 class Neighbor(NamedTuple):
@@ -16,7 +19,8 @@ class Neighbor(NamedTuple):
         x: Its features, without the missing ones.
         y: Its target.
         distance: Its distance from the query, under the current metric.
-        weight: Its share of the vote.
+        weight: Its share of the prediction. A class's shares add up to its chance, among the
+            classes that have a voter. In the regressor's local fit a share can be negative.
         age: The number of samples learned since, counting itself.
     """
 
@@ -30,7 +34,7 @@ class Neighbor(NamedTuple):
 class KNN(LearnerModel):
     """Predicts from the window that its learner mines."""
 
-    _MUTABLE = LearnerModel._MUTABLE | {"n_neighbors", "window_size", "weighted"}
+    _MUTABLE = LearnerModel._MUTABLE | {"n_neighbors", "window_size", "weighted", "adaptive_memory"}
     _OWN = LearnerModel._OWN | {"_spec"}
     _spec: NeighborSpec
 
@@ -39,12 +43,15 @@ class KNN(LearnerModel):
         """Check the subclass's own options; return the kind of targets and the weighting."""
 
     def _configure(self, options: dict[str, Any]) -> None:
-        checks.integer("n_neighbors", options["n_neighbors"])
+        if (neighbors := options["n_neighbors"]) is not None:
+            checks.integer("n_neighbors", neighbors)
         checks.integer("window_size", options["window_size"])
-        checks.flag("weighted", options["weighted"])
+        for name in "weighted", "adaptive_memory":
+            checks.flag(name, options[name])
         targets, weighting = self._voting(options)
-        sizes = int(options["window_size"]), int(options["n_neighbors"])
-        self._spec = NeighborSpec(targets, *sizes, weighting)
+        neighbors = int(neighbors or (0 if weighting == "adaptive" else tuning.USUAL_NEIGHBORS))
+        size, managed = int(options["window_size"]), bool(options["adaptive_memory"])
+        self._spec = NeighborSpec(targets, size, neighbors, weighting, managed)
 
     def learn_one(self, x: Any, y: Any, w: float = 1.0) -> None:
         """Store a sample and learn from it. `w` weighs both its updates and its later votes."""
@@ -58,13 +65,18 @@ class KNN(LearnerModel):
     def predict_one(self, x: Any, **kwargs: Any) -> Any:
         """Predict a row's target."""
 
-    def neighbors_one(self, x: Any) -> list[Neighbor]:
-        """Return the samples that a prediction for `x` rests on, nearest first."""
-        voters = self._engine.voters(x, self._spec)
+    def neighbors_one(self, x: Any, n_neighbors: int | None = None) -> list[Neighbor]:
+        """Return the samples that a prediction for `x` rests on, nearest first.
+
+        With `n_neighbors`, return that many of the nearest instead, whether they vote or not.
+        """
+        if n_neighbors is not None:
+            checks.integer("n_neighbors", n_neighbors)
+        voters = self._engine.voters(x, self._spec, n_neighbors)
         return [Neighbor(s.cells, s.target, s.distance, s.share, s.age) for s in voters]
 
     def debug_one(self, x: Any, decimals: int = 3) -> str:
-        """Return a table of the neighbours of `x`, and of each feature's part in their distances.
+        """Return a table of the heaviest voters for `x`, with each feature's part in each distance.
 
         A neighbour's parts sum to its squared distance. One can be negative, where a difference
         offsets that of a correlated feature.
@@ -75,6 +87,9 @@ class KNN(LearnerModel):
             neighbors = self.neighbors_one(x)
             if not neighbors:
                 return "No samples have been learned yet."
+            heaviest = sorted(neighbors, key=lambda neighbor: -abs(neighbor.weight))
+            others = heaviest[self._spec.neighbors or _MOST_SHOWN :]
+            neighbors = [n for n in neighbors if not any(n is other for other in others)]
             values, parts = self._engine.explain(x, [neighbor.x for neighbor in neighbors])
             prediction = self.predict_one(x)
         names = sorted(parts[0], key=lambda name: -sum(abs(part[name]) for part in parts))
@@ -90,4 +105,5 @@ class KNN(LearnerModel):
             head = [cell(neighbor.y), cell(neighbor.distance), f"{neighbor.weight:.0%}"]
             columns.append(head + [cell(part[name]) for name in names])
         headers = ["Name", "Value", *(f"Neighbor {i + 1}" for i in range(len(neighbors)))]
-        return f"{print_table(headers, columns)}\n\nPrediction: {cell(prediction)}"
+        rest = f"\n{len(others)} more share {sum(n.weight for n in others):.0%}." if others else ""
+        return f"{print_table(headers, columns)}\n{rest}\nPrediction: {cell(prediction)}"

@@ -16,11 +16,14 @@ class KNNClassifier(KNN, base.MiniBatchClassifier, saved_as="KNNClassifier"):
 
     Args:
         learner: The learner, which is used as it is and not copied. None means `OnlineITML()`.
-        n_neighbors: The number of samples that vote.
-        window_size: The most samples kept. The window is cut short after concept drift.
-        weighted: Weigh each vote by the neighbour's closeness.
-        adaptive_vote: Let the stream choose how steeply a vote falls with distance, and with age.
-            If False, weights are inverse distances, as in River.
+        n_neighbors: The number of nearest samples that vote. None lets the adaptive vote draw on
+            up to 40, and means 5 for a fixed vote.
+        window_size: The most samples kept, those that are set aside included.
+        weighted: If False, all votes count alike, and nothing about them is learned.
+        adaptive_vote: Learn how the votes count, which also calibrates the chances. If False,
+            weights are inverse distances, as in River.
+        adaptive_memory: Spare rare classes, pass over outages, and set a concept's samples aside
+            until it returns. If False, the window simply slides.
 
     Examples:
         >>> import streamml as sm
@@ -36,10 +39,11 @@ class KNNClassifier(KNN, base.MiniBatchClassifier, saved_as="KNNClassifier"):
         self,
         learner: Learner | None = None,
         *,
-        n_neighbors: int = 5,
-        window_size: int = 1000,
+        n_neighbors: int | None = None,
+        window_size: int = 5000,
         weighted: bool = True,
         adaptive_vote: bool = True,
+        adaptive_memory: bool = True,
     ) -> None:
         self._start(
             learner,
@@ -47,6 +51,7 @@ class KNNClassifier(KNN, base.MiniBatchClassifier, saved_as="KNNClassifier"):
             window_size=window_size,
             weighted=weighted,
             adaptive_vote=adaptive_vote,
+            adaptive_memory=adaptive_memory,
         )
 
     @property
@@ -67,12 +72,12 @@ class KNNClassifier(KNN, base.MiniBatchClassifier, saved_as="KNNClassifier"):
         return frames.series_like(X, self._engine.predict_many(X, self._spec))
 
     def predict_proba_one(self, x: Any, **kwargs: Any) -> dict[Any, float]:
-        """Return each known class's share of the vote."""
-        return self._engine.class_shares_one(x, self._spec)
+        """Return each known class's chance. They sum to 1, and `predict_one` has the highest."""
+        return self._engine.chances_one(x, self._spec)
 
     def predict_proba_many(self, X: Any) -> Any:
-        """Return the shares for each row, with a column for each of `classes`."""
-        return self._engine.class_shares_many(X, self._spec)
+        """Return the chances for each row, with a column for each of `classes`."""
+        return self._engine.chances_many(X, self._spec)
 
     @property
     def classes(self) -> list[Hashable]:

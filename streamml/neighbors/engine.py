@@ -68,10 +68,13 @@ class LearnedSearch(LearnerModel, BaseNN, saved_as="LearnedSearch"):
         """Store an (x, y) pair and learn from it."""
         given = dict(item[0]), item[1]
         with self._engine.lock:
+            stamp = self._engine.samples_seen()
             self._engine.learn_sample(item[0], item[1], 1.0, self._spec)
-            self._items[self._engine.samples_seen() - 1] = given
-            while len(self._items) > self.window_size:
-                del self._items[next(iter(self._items))]
+            if self._engine.samples_seen() > stamp:  # an outage's rows are passed over
+                self._items[stamp] = given
+            if len(self._items) > self.window_size * 9 // 8:
+                stored = self._engine.stored_stamps()
+                self._items = {s: item for s, item in self._items.items() if s in stored}
 
     def search(self, item: Any, n_neighbors: int, **kwargs: Any) -> tuple[list[Any], list[float]]:
         """Return the pairs nearest to an (x, y) pair, and their distances."""

@@ -9,16 +9,27 @@ from .._input import frames
 from ..learners.base import Learner
 from .base import KNN
 
+_WEIGHTINGS = {
+    "local_fit": "adaptive",
+    "weighted_mean": "inverse_distance",
+    "mean": "uniform",
+    "median": "median",
+}
+
 
 class KNNRegressor(KNN, base.MiniBatchRegressor, saved_as="KNNRegressor"):
     """Predicts a number from the nearest recent samples, under a distance that it learns from them.
 
     Args:
         learner: The learner, which is used as it is and not copied. None means `OnlineITML()`.
-        n_neighbors: The number of samples that a prediction comes from.
-        window_size: The most samples kept. The window is cut short after concept drift.
-        weighted: If False, "weighted_mean" is the plain mean.
-        aggregation_method: "weighted_mean" by inverse distance, "mean" or "median", as in River.
+        n_neighbors: The number of nearest samples that a prediction comes from. None lets
+            "local_fit" draw on up to 40, and means 5 for the other methods.
+        window_size: The most samples kept, those that are set aside included.
+        weighted: If False, "local_fit" and "weighted_mean" are the plain mean.
+        aggregation_method: "local_fit" learns a mixture of local means and fits, which follows
+            slopes and trends. "weighted_mean" by inverse distance, "mean" and "median" are River's.
+        adaptive_memory: Pass over outages, and set a concept's samples aside until it returns.
+            If False, the window simply slides.
 
     Examples:
         >>> import streamml as sm
@@ -35,10 +46,11 @@ class KNNRegressor(KNN, base.MiniBatchRegressor, saved_as="KNNRegressor"):
         self,
         learner: Learner | None = None,
         *,
-        n_neighbors: int = 5,
-        window_size: int = 1000,
+        n_neighbors: int | None = None,
+        window_size: int = 5000,
         weighted: bool = True,
-        aggregation_method: str = "weighted_mean",
+        aggregation_method: str = "local_fit",
+        adaptive_memory: bool = True,
     ) -> None:
         self._start(
             learner,
@@ -46,19 +58,28 @@ class KNNRegressor(KNN, base.MiniBatchRegressor, saved_as="KNNRegressor"):
             window_size=window_size,
             weighted=weighted,
             aggregation_method=aggregation_method,
+            adaptive_memory=adaptive_memory,
         )
 
     def _voting(self, options: dict[str, Any]) -> tuple[str, str]:
         method = options["aggregation_method"]
-        checks.choice("aggregation_method", method, "weighted_mean", "mean", "median")
-        weighted = options["weighted"] and method == "weighted_mean"
-        return "continuous", "inverse_distance" if weighted else "uniform"
+        checks.choice("aggregation_method", method, *_WEIGHTINGS)
+        is_plain = not options["weighted"] and method != "median"
+        return "continuous", "uniform" if is_plain else _WEIGHTINGS[method]
 
     def predict_one(self, x: Any, **kwargs: Any) -> Any:
         """Predict a row's target, or return 0.0 before any learning."""
-        return self._engine.predict_one(x, self._spec, self.aggregation_method == "median") or 0.0
+        return self._engine.predict_one(x, self._spec) or 0.0
 
     def predict_many(self, X: Any) -> Any:
         """Predict each row's target: a series for a frame, else an array."""
-        found = self._engine.predict_many(X, self._spec, self.aggregation_method == "median")
-        return frames.series_like(X, [value or 0.0 for value in found])
+        return frames.series_like(X, [y or 0.0 for y in self._engine.predict_many(X, self._spec)])
+
+    def predict_interval_one(self, x: Any, confidence: float = 0.9) -> tuple[float, float]:
+        """Return the bounds within which a row's target should lie, with this confidence.
+
+        They come from the last 600 errors, each relative to how much its neighbours disagreed. They
+        are infinite until there are 2 / (1 - confidence) of those.
+        """
+        checks.real("confidence", confidence, 0, 1)
+        return self._engine.interval(x, self._spec, float(confidence))

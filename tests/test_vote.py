@@ -1,0 +1,144 @@
+"""The learned votes: calibrated chances, local fits and intervals."""
+
+import numba
+import numpy as np
+import pytest
+from helpers import hits, predictions, random_definite, stream, trained
+from river import active, datasets
+from scipy import optimize, special
+
+import streamml as sm
+from streamml._kernels import class_vote, local_fit, newton
+
+
+def clusters(count, each, seed=0):
+    """Well-parted classes, one after another, and a new query for each."""
+    rng = np.random.default_rng(seed)
+    centres = rng.normal(size=(count, 32))
+    X = np.repeat(centres, each, 0) + 0.5 * rng.normal(size=(count * each, 32))
+    return X, np.repeat(np.arange(count), each), centres + 0.5 * rng.normal(size=(count, 32))
+
+
+def test_chances_are_calibrated_and_near_the_true_ones():
+    rng, model = np.random.default_rng(0), sm.KNNClassifier()
+    X = rng.normal(size=(5000, 3))
+    y = rng.random(5000) < (truth := special.expit(2 * X[:, 0]))
+    model.learn_many(X[:4000], y[:4000])
+    chances = model.predict_proba_many(X[4000:])
+    np.testing.assert_allclose(chances.sum(axis=1), 1)
+    assert np.abs(chances[:, model.classes.index(True)] - truth[4000:]).mean() < 0.07
+    assert list(model.predict_many(X[4000:])) == [model.classes[i] for i in chances.argmax(axis=1)]
+
+
+def test_the_gradient_is_that_of_the_log_loss():
+    model, (X, y) = trained(sm.KNNClassifier(), 304), stream(1, seed=5)
+    x, parts = dict(zip(model.learner.features, X[0], strict=True)), model._engine._bound()
+    weights, wrong = parts.vote.weights.copy(), (y[0] + 1) % 4
+
+    def loss(changed):
+        parts.vote.weights[:], parts.state.arrays.scratch.meta["version"] = changed, -1
+        return -np.log(model.predict_proba_one(x)[wrong])
+
+    expected = optimize.approx_fprime(weights, loss, 1e-7)
+    loss(weights)
+    parts.vote.gradient[:] = 0
+    numba.njit(class_vote._learn)(parts.state, model.classes.index(wrong))
+    np.testing.assert_allclose(parts.vote.gradient, expected, atol=1e-4)
+
+
+def test_solve_agrees_with_numpy():
+    rng = np.random.default_rng(0)
+    matrix, vector = random_definite(rng, 9), rng.normal(size=9)
+    expected = np.linalg.solve(matrix[:7, :7], vector[:7])
+    numba.njit(newton.solve)(np.tril(matrix), vector, 7)
+    np.testing.assert_allclose(vector[:7], expected)
+
+
+def test_wrong_labels_cost_less_than_under_a_fixed_vote():
+    (X, y), rng = stream(3000), np.random.default_rng(0)
+    taught, scores = np.where(rng.random(3000) < 0.4, rng.integers(4, size=3000), y), []
+    for model in sm.KNNClassifier(), sm.KNNClassifier(adaptive_vote=False):
+        model.learn_many(X[:2500], taught[:2500])
+        scores.append(np.mean(model.predict_many(X[2500:]) == y[2500:]))
+    assert scores[0] > max(scores[1] + 0.05, 0.9)
+
+
+def test_one_duplicate_does_not_make_a_prediction_certain():
+    rng, model = np.random.default_rng(0), sm.KNNClassifier()
+    model.learn_many(rng.random((800, 1)), rng.random(800) < 0.05)
+    model.learn_one([0.5], True)
+    assert model.predict_proba_one([0.5])[True] < 0.5
+
+
+def test_rows_grouped_by_class_do_not_favour_the_latest():
+    (X, y, queries), model = clusters(30, 3), sm.KNNClassifier()
+    model.learn_many(X, y)
+    assert np.mean(model.predict_many(queries) == np.arange(30)) > 0.9
+
+
+@pytest.mark.parametrize("model_class", [sm.KNNClassifier, sm.KNNRegressor])
+def test_one_neighbour_predicts_the_nearest_sample(model_class):
+    (X, y), model = stream(600), model_class(n_neighbors=1)
+    model.learn_many(X[:500], np.random.default_rng(0).permutation(y[:500]))
+    for x in X[500:]:
+        assert [model.predict_one(x)] == [n.y for n in model.neighbors_one(x)]
+        assert model.neighbors_one(x, 7)[0] == model.neighbors_one(x)[0]
+
+
+def test_rivers_active_learner_runs():
+    model = active.EntropySampler(sm.KNNClassifier(), seed=0)
+    right = [
+        (model.predict_one(x)[0] == y, model.learn_one(x, y))[0] for x, y in datasets.Phishing()
+    ]
+    assert np.mean(right) > 0.85
+
+
+def test_the_linear_ballot_is_a_weighted_ridge_fit():
+    X = np.random.default_rng(0).normal(size=(100, 3))
+    model = sm.KNNRegressor(n_neighbors=20)
+    model.learn_many(X, X @ [1, 2, 3] + X[:, 0] ** 2)
+    found, tuning = model.neighbors_one([0.3, 0.2, 0.1]), local_fit.tuning
+    ballot = model._engine._parts.state.arrays.scratch.ballots[local_fit._LINEAR]
+    rows = np.array([[*n.x.values()] for n in found]) - [0.3, 0.2, 0.1]
+    offsets, ages = rows @ model.learner.export().components.T, np.array([n.age for n in found])
+    offsets /= np.sqrt(np.mean([n.distance**2 for n in found]))
+    inputs = np.c_[np.ones(20), offsets, ages / ages.mean() * tuning.TREND_WEIGHT**0.5]
+    weighted = inputs.T / (tuning.FIT_RIDGE * (1 + (offsets**2).sum(axis=1)) ** 2)
+    expected = np.linalg.solve(weighted @ inputs + np.diag([0, 1, 1, 1, 1]), weighted)[0]
+    np.testing.assert_allclose(ballot, expected, atol=1e-8)
+
+
+def test_the_regressor_follows_a_slope_and_its_neighbours_explain_it():
+    X = np.random.default_rng(0).normal(size=(1000, 5))
+    y, model = X @ [3, -2, 1, 1, 2], sm.KNNRegressor()
+    plain = sm.KNNRegressor(aggregation_method="weighted_mean")
+    errors = [np.abs(predictions(each, X, y) - y)[500:].mean() for each in (model, plain)]
+    assert errors[0] < errors[1] / 2
+    explained = sum(n.weight * n.y for n in model.neighbors_one(X[0] + 1))
+    assert model.predict_one(X[0] + 1) == pytest.approx(explained)
+
+
+@pytest.mark.parametrize("method", ["local_fit", "median"])
+def test_intervals_suit_the_query_and_hold_under_drift(method):
+    rng, model = np.random.default_rng(0), sm.KNNRegressor(aggregation_method=method)
+    X = rng.uniform(size=(4000, 2))
+    y = (X[:, 1] + (0.05 + X[:, 0]) * rng.normal(size=4000)) * np.linspace(1, 4, 4000)
+    assert model.predict_interval_one(X[0]) == (-np.inf, np.inf)
+    bounds = np.array(
+        [
+            (model.predict_interval_one(x, 0.8), model.learn_one(x, t))[0]
+            for x, t in zip(X, y, strict=True)
+        ]
+    )
+    (low, high), quiet = bounds[500:].T, X[500:, 0] < 0.25
+    assert np.mean((low <= y[500:]) & (y[500:] <= high)) == pytest.approx(0.8, abs=0.03)
+    assert (high - low)[quiet].mean() < 0.6 * (high - low)[~quiet].mean()
+    with pytest.raises(ValueError, match="confidence"):
+        model.predict_interval_one(X[0], 90)
+
+
+def test_status_gives_the_recent_score():
+    (X, y), classifier, regressor = stream(500), sm.KNNClassifier(), sm.KNNRegressor()
+    right, misses = hits(classifier, X, y), np.abs(np.subtract(predictions(regressor, X, y), y))
+    assert classifier.status()[4:] == (500, 500, 0, 500, pytest.approx(right[1:].mean()), None, ())
+    assert regressor.status()[8:10] == (None, pytest.approx(misses[1:].mean()))
