@@ -97,6 +97,7 @@ FIRST_BOOST, LAST_BOOST, BOOST_HALF_LIFE, REPLAYS = 2.0, 0.6, 600, 2.0
 # A mined positive is among the nearest, so the same noise is a larger share of its distance.
 PLAIN_DISTURBANCE, GIVEN_DISTURBANCE, MINED_DISTURBANCE = 0.1, 0.03, 1.0
 ADAPTIVE_KL_WEIGHT, PLAIN_KL_WEIGHT = 1.0, 0.01
+NOISE_KL_WEIGHT = 10.0  # an error that is known is dearer to explain away
 PLAIN_DRAWS = 16  # constraints in one step of the plain solver
 GRADIENT_MEMORY = 0.999
 LONGEST_DRAW = 100  # in typical distances; a longer constraint is weighed down
@@ -113,8 +114,8 @@ MOST_CONCEPTS, ASIDE_SHARE = 4, 0.2  # set aside, and the share of the window th
 TARGET_MEMORY, TARGET_CLIP = 500, 10  # samples; and spreads, so a wild target is soon forgotten
 
 # The learned votes
-USUAL_NEIGHBORS, SOME_NEIGHBORS, CANDIDATES = 5, 16, 32
-SHORT_SPAN, LONG_SPAN = 100, 700  # of the latest samples,
+USUAL_NEIGHBORS, SOME_NEIGHBORS, CANDIDATES = 5, 16, 48
+SHORT_SPAN, LONG_SPAN = 96, 704  # of the latest samples, in whole blocks,
 SHORT_VOTERS, LONG_VOTERS = 4, 12  # and the nearest of each that vote too
 VOTE_SOFTENING = 0.01  # share of the last candidate's distance added to each
 SHARE_FLOOR = 0.03  # added to a share of a vote before taking its logarithm
@@ -128,6 +129,7 @@ SLOWEST_VOTE = 0.1
 CLASS_RATE, CLASS_MEMORY, CLASS_FIRST_MASS = 0.1, 2000, 1.0  # AdaGrad on a class's own terms
 DENSITY_MEMORY, DENSITY_CLIP = 500, 3.0
 FIT_RIDGE, TREND_WEIGHT = 0.05, 0.1  # of the linear fit, and of age as one of its coordinates
+MOST_FITTED = 32  # neighbours
 CURVE_NUGGET, CURVE_REACH = 0.02, 4.0  # of the curved fit; the reach is in mean distances
 FIT_SOFTENING = 0.3  # in spreads: below it, the absolute error is rounded off
 RESIDUALS_KEPT, SPREAD_FLOOR, SPREAD_MEMORY = 600, 0.05, 100

@@ -113,7 +113,10 @@ def test_each_weight_has_its_own_effect():
 
 @pytest.mark.parametrize("noise", [{"b": 30.0, "a": 0.002}, np.array([30.0, 0.002, 0.0])])
 def test_known_noise_is_the_prior_gaussian(noise):
-    learner, units = sm.OnlineDRIFT(noise=noise, refresh_every=100).clone(), [100, 0.01, 1]
+    learner, units = (
+        sm.OnlineDRIFT(noise=noise, kl_weight=1, refresh_every=100).clone(),
+        [100, 0.01, 1],
+    )
     rows = [[dict(zip("bac", x, strict=True)) for x in X * units] for X in triplets(200)]
     learner.learn_triplets(*rows)
     deviations = np.array([{"a": 0.002, "b": 30.0, "c": 0.0}[name] for name in learner.features])

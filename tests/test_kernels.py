@@ -202,7 +202,7 @@ def test_stored_points_follow_a_step(seed, width, count, geometry):
     np.testing.assert_allclose(distances[:count], ((z @ new.T * scale - point) ** 2).sum(axis=1))
 
 
-@given(seeds, st.integers(0, 200), st.integers(1, 50), st.booleans())
+@given(seeds, st.integers(0, 400), st.integers(1, 80), st.booleans())
 def test_scan_and_select_find_the_nearest(seed, count, k, ties):
     rng = np.random.default_rng(seed)
     points, query = rng.normal(size=(count, 3)), rng.normal(size=3)
@@ -213,6 +213,9 @@ def test_scan_and_select_find_the_nearest(seed, count, k, ties):
     np.testing.assert_allclose(distances[:count], expected)
     found = compiled(search.select)(distances, count, stamps, np.zeros((2, 32)), out)
     assert out[:found].tolist() == np.lexsort((-stamps, expected))[:k].tolist()
+    scratch, many = sm.OnlineITML()._engine._bound().state.arrays.scratch, np.zeros(k, np.int64)
+    assert compiled(search.select_many)(distances, count, stamps, scratch, many) == found
+    assert many.tolist() == out.tolist()
 
 
 @given(seeds, st.integers(0, 100))

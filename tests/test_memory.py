@@ -26,7 +26,7 @@ def test_a_fast_concept_gets_a_short_span_and_a_still_one_all():
     still.learn_many(X, (5 * X).astype(int).sum(axis=1) % 2)
     X[:, 0] = (0.2 * X[:, 0] + 0.5 * y + np.arange(4000) / 800) % 1
     assert hits(fast, X, y)[2000:].mean() > 0.95
-    assert (fast.status().span, still.status().span) == (100, 4000)
+    assert (fast.status().span, still.status().span) == (96, 4000)
 
 
 @pytest.mark.parametrize("managed", [True, False])

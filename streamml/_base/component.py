@@ -110,7 +110,11 @@ class Component:
         twin = object.__new__(type(self))
         twin.__dict__ = state = self.__dict__.copy()
         for name in self.EDITED:
-            state[name] = state[name].copy()
+            value = state[name]
+            if type(value) is np.ndarray and value.dtype.names:  # NumPy would go field by field
+                state[name] = np.frombuffer(bytearray(value.tobytes()), value.dtype)
+            else:
+                state[name] = value.copy()
         return twin
 
     def saved(self) -> dict[str, Any]:

@@ -60,7 +60,7 @@ def _error(parts: Components, concept: Concept, latest: Samples) -> float:
     )
     distances = np.einsum("ij,ij->i", stored, stored) - 2 * asked @ stored.T
     count = min(tuning.USUAL_NEIGHBORS, len(stored))
-    votes = concept.targets[np.argpartition(distances, range(count), axis=1)[:, :count]]
+    votes = concept.targets[np.argpartition(distances, count - 1, axis=1)[:, :count]]
     if parts.targets.kind == "continuous":
         misses = np.abs(votes.mean(axis=1) - latest.targets)
         return float(np.mean(misses / np.maximum(misses + parts.targets.spread, 1e-300)))

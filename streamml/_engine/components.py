@@ -27,6 +27,7 @@ from .._rules.base import Context, UpdateRule
 from .._rules.mining import MINERS
 from .._rules.pace import Pace
 
+_SHORTLIST = 6 * LANES
 # In the order of restoring: each may check its shapes against those before it.
 _PARTS = (
     "schema",
@@ -166,7 +167,7 @@ class Components(Component):
     def _scratch(self) -> state.Scratch:
         width, size, capacity = self.metric.width, self.metric.size, len(self.memory.rows)
         voters, scores = self.vote.voters, len(self.vote.weights)
-        unknowns = max(tuning.CANDIDATES, scores)
+        unknowns = max(tuning.MOST_FITTED, scores)
         return state.Scratch(
             meta=state.scalars(state.ASKED, version=-1),
             asked=np.zeros(width),
@@ -174,12 +175,16 @@ class Components(Component):
             distances=np.zeros(capacity),
             masked=np.zeros((2, capacity)),
             nearest=np.zeros(voters, np.int64),
+            shortlist=np.zeros(_SHORTLIST),
+            shortlist_slots=np.zeros(_SHORTLIST, np.int64),
+            latest=np.zeros(tuning.LONG_SPAN),
+            newest_first=-np.arange(tuning.LONG_SPAN),
             closeness=np.zeros(voters),
             ballots=np.zeros((state.BALLOTS, voters)),
             shares=np.zeros(voters),
             scores=np.zeros((self.class_room or 1, scores)),
             chances=np.zeros(self.class_room),
-            offsets=np.zeros((0 if self.class_room else tuning.CANDIDATES, size)),
+            offsets=np.zeros((0 if self.class_room else tuning.MOST_FITTED, size)),
             square=np.zeros((2, unknowns, unknowns)),
             column=np.zeros(unknowns),
             mined=np.zeros(tuning.MOST_MINED, np.int64),

@@ -98,6 +98,7 @@ def neighbor_miner(learn: Callable[..., int], choose: Callable[..., Any]) -> Min
         span = state.vote.meta[0].span * state.vote.meta[0].spans
         if span:
             first, youth = memory.meta[0].samples - span, 0.0  # older samples would mislead it
+            scratch.meta[0].near = 0
             for slot in range(count):
                 distance = scratch.distances[slot]
                 scratch.distances[slot] = distance if memory.stamps[slot] >= first else math.inf

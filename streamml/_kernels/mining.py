@@ -33,6 +33,19 @@ def _attend(distances: Floats, slots: Ints, floor: float, out: Floats) -> float:
 
 
 @inline
+def _from_voters(memory: Memory, scratch: Scratch, anchor: int, side: int, out: Ints) -> bool:
+    """Fill `out` from the prediction's search, if it can: with friends, or with others."""
+    taken = 0
+    for i in range(scratch.meta[0].near):
+        slot = scratch.nearest[i]
+        if slot != anchor and (memory.targets[slot] != memory.targets[anchor]) == side:
+            out[taken], taken = slot, taken + 1
+            if taken == len(out):
+                return True
+    return False
+
+
+@inline
 def mine_classes(
     memory: Memory, scratch: Scratch, random: Random, anchor: int, floor: float
 ) -> tuple[int, int, int, float]:
@@ -41,12 +54,17 @@ def mine_classes(
     Return the number of pulls, the positive's and the impostor's slots, and the triplet's weight.
     """
     count, mined, pulls = memory.meta[0].count, scratch.mined, scratch.pulls
-    split(scratch.distances, count, memory.targets, memory.targets[anchor], scratch.masked)
-    friends = select(
-        scratch.masked[0], count, memory.stamps, scratch.lanes, mined[: tuning.MINED_PER_SIDE]
-    )
-    rest = mined[friends : friends + tuning.MINED_PER_SIDE]
-    found = friends + select(scratch.masked[1], count, memory.stamps, scratch.lanes, rest)
+    friends = found = 0
+    is_split = False
+    for side in range(2):
+        friends, out = found, mined[found : found + tuning.MINED_PER_SIDE]
+        if _from_voters(memory, scratch, anchor, side, out):
+            found += len(out)
+            continue
+        if not is_split:
+            split(scratch.distances, count, memory.targets, memory.targets[anchor], scratch.masked)
+        found += select(scratch.masked[side], count, memory.stamps, scratch.lanes, out)
+        is_split = True
     if friends == 0 or found == friends:
         return 0, 0, 0, 0.0
     softening = _attend(scratch.distances, mined[:found], floor, pulls)

@@ -12,6 +12,7 @@ from .numba_ext.simd import (
     first_bit,
     load,
     loader,
+    maximum,
     minimum,
     multiply,
     multiply_add,
@@ -22,7 +23,7 @@ from .numba_ext.simd import (
     total,
     where_equal,
 )
-from .state import FULL, JOURNAL, LOW_RANK, Floats, Ints, Metric, State
+from .state import FULL, JOURNAL, LOW_RANK, Floats, Ints, Metric, Scratch, State
 
 _LARGEST = 1.7e308
 _load_paired, _splat_paired = loader(PAIRED), splatter(PAIRED)
@@ -154,6 +155,50 @@ def select(distances: Floats, count: int, stamps: Ints, lanes: Floats, out: Ints
                 if found == wanted:
                     bound = min(bound, distances[out[wanted - 1]])
     return found
+
+
+@inline
+def _bound_of_nearest(distances: Floats, end: int, wanted: int, lanes: Floats) -> float:
+    """Return a distance within which lie so many points: from the two least of each lane."""
+    lows = seconds = splat(math.inf)
+    for start in range(0, end, LANES):
+        values = load(distances, start)
+        seconds, lows = minimum(seconds, maximum(lows, values)), minimum(lows, values)
+    store(lanes, 0, lows)
+    store(lanes, LANES, seconds)
+    bound = _LARGEST
+    for lane in range(2 * LANES):
+        low = lanes[lane // LANES, lane % LANES]
+        within = count_bits(at_most(lows, splat(low))) + count_bits(at_most(seconds, splat(low)))
+        bound = min(bound, low if within >= wanted else _LARGEST)
+    return bound
+
+
+@inline
+def select_many(distances: Floats, count: int, stamps: Ints, scratch: Scratch, out: Ints) -> int:
+    """Do as `select`, but faster for dozens: rank a shortlist by counting, which never branches."""
+    values, slots, listed = scratch.shortlist, scratch.shortlist_slots, 0
+    end = (count + LANES - 1) // LANES * LANES
+    is_few = len(out) <= LANES // 4
+    bound = math.inf if is_few else _bound_of_nearest(distances, end, len(out), scratch.lanes)
+    for start in range(0, end, LANES):
+        if is_few or listed + 2 * LANES > len(values):  # or too many for the list, as with ties
+            return select(distances, count, stamps, scratch.lanes, out)
+        passed = at_most(load(distances, start), splat(bound))
+        while passed:
+            slots[listed] = slot = start + first_bit(passed)
+            values[listed], listed, passed = distances[slot], listed + 1, passed & (passed - 1)
+    store(values, listed, splat(math.inf))
+    for i in range(listed):
+        own, rank, ties = splat(values[i]), 0, 0
+        for start in range(0, listed, LANES):
+            below, above = at_most(load(values, start), own), at_most(own, load(values, start))
+            rank, ties = rank + count_bits(below & ~above), ties + count_bits(below & above)
+        for j in range(listed if ties > 1 else 0):
+            rank += (values[j] == values[i]) & (stamps[slots[j]] > stamps[slots[i]])
+        if rank < len(out):
+            out[rank] = slots[i]
+    return min(listed, len(out))
 
 
 @inline

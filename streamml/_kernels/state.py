@@ -162,6 +162,10 @@ class Scratch(NamedTuple):
     distances: Floats  # (capacity,)
     masked: Floats  # (2, capacity)
     nearest: Ints  # (voters,): the nearest in order, and then the nearest of each span
+    shortlist: Floats  # (n,), the distances that a search ranks, and
+    shortlist_slots: Ints  # (n,)
+    latest: Floats  # (LONG_SPAN,), the distances of the latest samples, newest first, and
+    newest_first: Ints  # (LONG_SPAN,), falling numbers, to settle their ties
     closeness: Floats  # (voters,)
     ballots: Floats  # (BALLOTS, voters)
     shares: Floats  # (voters,), their weights in the last prediction

@@ -12,38 +12,35 @@ from collections.abc import Callable
 from .. import _tuning as tuning
 from .metric import copy, difference, embed, rounding_floor, same_row
 from .numba_ext.jit import inline, kernel
-from .search import scan_memory, select
-from .state import INVERSE_DISTANCE, LATEST, Floats, Ints, State
+from .search import scan_memory, select_many
+from .state import INVERSE_DISTANCE, LATEST, Floats, State
 
 NEAREST, SOME, ALL, SHARP, FRESH, FRESHEST, SHORT, LONG = range(8)  # the ballots
+_SPANS, _SPAN_VOTERS = (
+    (tuning.SHORT_SPAN, tuning.LONG_SPAN),
+    (tuning.SHORT_VOTERS, tuning.LONG_VOTERS),
+)
 
 
 @kernel
 def measure(state: State, row: Floats) -> None:
     """Embed a row, and measure its distance from every stored sample."""
     metric, scratch, centre = state.metric, state.scratch, state.metric.scaler.centre
-    scratch.meta[0].version = -1
+    scratch.meta[0].version, scratch.meta[0].near = -1, 0
     difference(row, centre, centre, metric.scaler.inverse_scale, scratch.wide)
     embed(metric.meta[0].geometry, metric.factor, scratch.wide, scratch.point)
     scan_memory(state)
 
 
 @inline
-def _nearest_of_span(state: State, span: int, out: Ints) -> None:
-    """Fill `out` with the nearest of the latest samples; if they are too few, with the nearest."""
-    memory, distances, meta = state.memory, state.scratch.distances, state.memory.meta[0]
-    found, bound, last = 0, math.inf, len(out) - 1
-    for stamp in range(meta.samples - 1, max(meta.samples - span, 0) - 1, -1):
-        slot = memory.latest[stamp & (LATEST - 1)]
-        if distances[slot] < bound and memory.stamps[slot] == stamp and slot < meta.count:
-            place = min(found, last)
-            while place and distances[out[place - 1]] > distances[slot]:
-                out[place] = out[place - 1]
-                place -= 1
-            out[place], found = slot, found + 1
-            bound = distances[out[last]] if found > last else math.inf
-    for place in range(found, len(out)):
-        out[place] = state.scratch.nearest[0]
+def _gather_latest(state: State) -> None:
+    """List the distances of the latest samples, newest first; infinity if one is gone."""
+    memory, scratch, meta = state.memory, state.scratch, state.memory.meta[0]
+    newest, count = meta.samples - 1, meta.count
+    for age in range(len(scratch.latest)):
+        slot, stamp = memory.latest[(newest - age) & (LATEST - 1)], newest - age
+        is_there = (memory.stamps[slot] == stamp) & (slot < count)
+        scratch.latest[age] = scratch.distances[slot] if is_there else math.inf
 
 
 @functools.cache
@@ -62,13 +59,29 @@ def predictor(decide: Callable[[State], float]) -> Callable[[State, Floats], flo
             return asked.prediction
         copy(row, scratch.asked)
         measure(state, row)
-        out = scratch.nearest[: vote.neighbors]
-        near = found = select(scratch.distances, meta.count, memory.stamps, scratch.lanes, out)
-        for i in range(2 * vote.spans * (near > 0)):
-            span = tuning.LONG_SPAN if i else tuning.SHORT_SPAN
-            count = tuning.LONG_VOTERS if i else tuning.SHORT_VOTERS
-            _nearest_of_span(state, span, scratch.nearest[found : found + count])
-            found += count
+        near = found = 0
+        for search in range(1 + 2 * vote.spans):  # the whole window, and then each span
+            distances, count, order, wanted = (
+                scratch.distances,
+                meta.count,
+                memory.stamps,
+                vote.neighbors,
+            )
+            if search:
+                distances, order = scratch.latest, scratch.newest_first
+                count, wanted = _SPANS[search - 1], _SPAN_VOTERS[search - 1]
+            if search == 1:
+                _gather_latest(state)
+            out = scratch.nearest[found : found + wanted]
+            taken = select_many(distances, count, order, scratch, out)
+            if not search:
+                near = wanted = taken
+            for i in range(wanted if search else 0):  # if a span has too few, the nearest stand in
+                latest = (meta.samples - 1 - out[i]) & (LATEST - 1)
+                out[i] = memory.latest[latest] if i < taken else scratch.nearest[0]
+            found += wanted
+            if not near:
+                break
         asked.version, asked.samples, asked.near, asked.found = version, meta.samples, near, found
         asked.prediction = decide(state) if near else math.nan
         return asked.prediction

@@ -39,7 +39,7 @@ class OnlineDRIFT(Learner, saved_as="OnlineDRIFT"):
             None means 1 for the triplets that the adaptive solver mines, 0.03 for those that it
             is given, and 0.1 for the plain solver.
         kl_weight: The price of narrowing a Gaussian; the paper's lambda 1. None means 1 for the
-            adaptive solver, and 0.01 for the plain one.
+            adaptive solver, or 10 with `noise`, and 0.01 for the plain one.
         loss_weight: The price of a violated constraint; the paper's lambda 2. A higher one narrows
             the Gaussians further, and makes the steps larger.
         refresh_every: The number of constraints between two alpha-steps over the whole buffer.

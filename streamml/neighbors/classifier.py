@@ -17,7 +17,7 @@ class KNNClassifier(KNN, base.MiniBatchClassifier, saved_as="KNNClassifier"):
     Args:
         learner: The learner, which is used as it is and not copied. None means `OnlineITML()`.
         n_neighbors: The number of nearest samples that vote. None lets the adaptive vote draw on
-            up to 40, and means 5 for a fixed vote.
+            up to 64, and means 5 for a fixed vote.
         window_size: The most samples kept, those that are set aside included.
         weighted: If False, all votes count alike, and nothing about them is learned.
         adaptive_vote: Learn how the votes count, which also calibrates the chances. If False,

@@ -23,7 +23,7 @@ class KNNRegressor(KNN, base.MiniBatchRegressor, saved_as="KNNRegressor"):
     Args:
         learner: The learner, which is used as it is and not copied. None means `OnlineITML()`.
         n_neighbors: The number of nearest samples that a prediction comes from. None lets
-            "local_fit" draw on up to 40, and means 5 for the other methods.
+            "local_fit" draw on up to 64, and means 5 for the other methods.
         window_size: The most samples kept, those that are set aside included.
         weighted: If False, "local_fit" and "weighted_mean" are the plain mean.
         aggregation_method: "local_fit" learns a mixture of local means and fits, which follows

@@ -127,6 +127,16 @@ def minimum(_: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
+def maximum(_: Any, a: Any, b: Any) -> Any:
+    """Return the larger value of each lane."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *arguments), *arguments)
+
+    return _lanes(_lanes, _lanes), build
+
+
+@intrinsic
 def where_equal(_: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
     """Take `yes` in the lanes where a == b, and `no` in the others."""
 

@@ -42,7 +42,8 @@ class DRIFTOptions(Options):
     @property
     def kl_price(self) -> float:
         """`kl_weight`, or the solver's default."""
-        default = tuning.ADAPTIVE_KL_WEIGHT if self.adaptive else tuning.PLAIN_KL_WEIGHT
+        adaptive = tuning.ADAPTIVE_KL_WEIGHT if self.noise is None else tuning.NOISE_KL_WEIGHT
+        default = adaptive if self.adaptive else tuning.PLAIN_KL_WEIGHT
         return default if self.kl_weight is None else float(self.kl_weight)
 
     @property
