@@ -1,6 +1,7 @@
 """Loading the public data sets. Run this file to fetch those that are on OpenML."""
 
 import csv
+import functools
 import gzip
 from pathlib import Path
 
@@ -11,7 +12,6 @@ STREAMS = [
     *["electricity", "weather", "outdoor", "rialto", "insects", "keystroke", "gas"],
     *["covertype", "letter", "vehicle", "vowel", "spambase", "segments"],
 ]
-HELD_OUT = ["weather", "insects", "covertype", "vowel"]  # no default was tuned on these
 
 # fmt: off
 OPENML = {
@@ -33,6 +33,7 @@ _DROPPED = {
 _SHUFFLED = [f"streams/{name}" for name in ("letter", "vehicle", "vowel", "spambase", "segments")]
 
 
+@functools.cache
 def load(folder, name, rows=10_000):
     """Return the first rows of FOLDER/NAME.csv.gz: the features, and the labels as text."""
     path = Path(folder) / f"{name}.csv.gz"

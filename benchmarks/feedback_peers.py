@@ -10,13 +10,13 @@ import numpy as np
 PROJECT_EVERY = 25  # rounds between two projections on the semidefinite cone
 
 
-@numba.njit
+@numba.njit(cache=True)
 def _root(matrix):
     values, vectors = np.linalg.eigh(matrix)
     return np.ascontiguousarray((vectors * np.sqrt(np.maximum(values, 0))).T)
 
 
-@numba.njit
+@numba.njit(cache=True)
 def pola(X, pairs, most):
     """Shalev-Shwartz, Singer and Ng 2004: passive-aggressive steps on a matrix and a threshold."""
     width = X.shape[1]
@@ -29,11 +29,12 @@ def pola(X, pairs, most):
             matrix -= sign * step * np.outer(z, z)
             threshold = max(threshold + sign * step * width, 1.0)
         if t % PROJECT_EVERY == 0:
-            matrix = _root(matrix).T @ _root(matrix)
+            root = _root(matrix)
+            matrix = root.T @ root
     return _root(matrix)
 
 
-@numba.njit
+@numba.njit(cache=True)
 def lego(X, pairs, eta):
     """Jain, Kulis, Dhillon and Grauman 2008, with the 5th and 95th percentiles for goals."""
     factor, lengths = np.eye(X.shape[1]), ((X[pairs[:, 0]] - X[pairs[:, 1]]) ** 2).sum(axis=1)
@@ -49,7 +50,7 @@ def lego(X, pairs, eta):
     return factor
 
 
-@numba.njit
+@numba.njit(cache=True)
 def oasis(X, triplets, most):
     """Chechik, Sharma, Shalit and Bengio 2010, in its distance form, projected at the end."""
     width = X.shape[1]

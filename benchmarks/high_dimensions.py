@@ -9,11 +9,13 @@ import workloads
 import streamml as sm
 
 MODELS = {
-    "River kNN": peers.river_knn(),
-    "`OnlineITML(rank=32)`": sm.KNNClassifier(sm.OnlineITML(rank=32)),
-    "`OnlineDRIFT(rank=32)`": sm.KNNClassifier(sm.OnlineDRIFT(rank=32)),
-    '`OnlineITML(rank="diagonal")`': sm.KNNClassifier(sm.OnlineITML(rank="diagonal")),
-    "`OnlineITML()`": sm.KNNClassifier(),
+    "River kNN": peers.river_knn(1000),
+    "`OnlineITML(rank=32)`": sm.KNNClassifier(sm.OnlineITML(rank=32), window_size=1000),
+    "`OnlineDRIFT(rank=32)`": sm.KNNClassifier(sm.OnlineDRIFT(rank=32), window_size=1000),
+    '`OnlineITML(rank="diagonal")`': sm.KNNClassifier(
+        sm.OnlineITML(rank="diagonal"), window_size=1000
+    ),
+    "`OnlineITML()`": sm.KNNClassifier(window_size=1000),
 }
 
 if __name__ == "__main__":

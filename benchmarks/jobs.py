@@ -62,7 +62,9 @@ def mixed_types():
     words = compose.SelectType(str) | preprocessing.OneHotEncoder()
     numbers = compose.SelectType(float, bool) | preprocessing.StandardScaler()
     models = [sm.KNNClassifier(learner()) for learner in LEARNERS]
-    models.append(words + numbers | neighbors.KNNClassifier(engine=neighbors.LazySearch(1000)))
+    models.append(
+        words + numbers | neighbors.KNNClassifier(engine=neighbors.LazySearch(peers.MEMORY))
+    )
     return ["mixed: accuracy", *(harness.hits(m, *workloads.mixed()).mean() / 100 for m in models)]
 
 

@@ -15,6 +15,12 @@ from accuracy import OURS
 
 import streamml as sm
 
+SMALL = {
+    f"{make.__name__}, `window_size=1000`": lambda d, y, make=make: sm.KNNClassifier(
+        make(), window_size=1000
+    )
+    for make in (sm.OnlineITML, sm.OnlineDRIFT)
+}
 FIRST_PREDICTION = """
 import streamml as sm
 model = sm.KNNClassifier(sm.{}())
@@ -48,7 +54,10 @@ def capymoa_alone(X, y):
 
 def dict_path(repeats):
     X, y = workloads.switching()
-    rows, makers = workloads.as_dicts(X), OURS | {"River kNN": peers.CLASSIFIERS["River kNN"]}
+    rows, makers = (
+        workloads.as_dicts(X),
+        SMALL | OURS | {"River kNN": lambda d, y: peers.river_knn(1000)},
+    )
     runs = {name: [] for name in [*makers, "CapyMOA kNN"]}
     for _ in range(1 + repeats):  # the first round loads code, and is dropped
         for name, make in makers.items():

@@ -35,8 +35,6 @@ def test_a_version_1_file_opens_whole_and_goes_on_learning(file, tmp_path):
     for what, expected in EXPECTED[name].items():
         if (name, what) == ("drift-plain", "gaussians"):
             continue  # format 1's release showed them before their alpha-step
-        if what == "weights" and name in ("classifier-changed", "classifier-grown"):
-            continue  # the adaptive vote is now a learned one
         is_text = any(isinstance(value, str) for value in expected)
         assert found[what] == (expected if is_text else pytest.approx(expected, 1e-6, 1e-9)), what
     if name in pinned.MODELS:

@@ -155,7 +155,7 @@ def _crowding(state: State) -> float:
 @inline
 def decide_class(state: State) -> float:
     """Return the likeliest class, and leave every class's chance in the scratch."""
-    if state.vote.meta[0].weighting != ADAPTIVE:
+    if state.vote.meta[0].weighting != ADAPTIVE or state.vote.meta[0].inherited:
         return float(_tally(state))
     fill_ballots(state)
     _score_classes(state)
@@ -203,7 +203,8 @@ def grade_class(state: State, prediction: float, target: float) -> float:
     tally = vote.bins[min(int(chance * BINS), BINS - 1)]
     tally[0], tally[1], tally[2] = tally[0] + 1, tally[1] + chance, tally[2] + hit
     is_known = state.memory.class_counts[int(target)] > 0
-    is_learned = vote.meta[0].weighting == ADAPTIVE
+    is_learned = vote.meta[0].weighting == ADAPTIVE and not vote.meta[0].inherited
+    vote.meta[0].inherited = 0
     if is_learned and is_known and not is_burst(state.monitor):
         own = state.scratch.scores[int(target)]
         follow_spans(state, (1 - own[SHORT]) ** 2, (1 - own[LONG]) ** 2, (1 - own[SOME]) ** 2)

@@ -45,7 +45,8 @@ METRIC = _record("geometry version age", "level near far typical")
 MEMORY = _record("size room count head samples behind managed classes classes_stored blanks")
 TARGETS = _record("continuous", "mean spread")
 VOTE = _record(
-    "weighting neighbors spans graded span", "score short_loss long_loss whole_loss density spread"
+    "weighting neighbors spans graded span inherited",
+    "score short_loss long_loss whole_loss density spread",
 )
 MONITOR = _record("surprised_for", "usual surprise")
 MINER = _record("", "replays")

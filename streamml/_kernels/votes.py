@@ -13,9 +13,10 @@ from .. import _tuning as tuning
 from .metric import copy, difference, embed, rounding_floor, same_row
 from .numba_ext.jit import inline, kernel
 from .search import scan_memory, select_many
-from .state import INVERSE_DISTANCE, LATEST, Floats, State
+from .state import ADAPTIVE, INVERSE_DISTANCE, LATEST, Floats, State
 
 NEAREST, SOME, ALL, SHARP, FRESH, FRESHEST, SHORT, LONG = range(8)  # the ballots
+_SHARPNESS, _AGEING = (0.5, 1.0, 3.0), (0.0, 0.5, 1.5)  # the nine votes that format 1 chose among
 _SPANS, _SPAN_VOTERS = (
     (tuning.SHORT_SPAN, tuning.LONG_SPAN),
     (tuning.SHORT_VOTERS, tuning.LONG_VOTERS),
@@ -101,15 +102,18 @@ def _normalise(weights: Floats, count: int) -> None:
 
 @inline
 def set_fixed_shares(state: State) -> None:
-    """Weigh the neighbours alike, or by inverse distance."""
-    scratch, found = state.scratch, state.scratch.meta[0].found
+    """Weigh the neighbours alike, or by inverse distance, or as a model from format 1 did."""
+    memory, scratch, vote = state.memory, state.scratch, state.vote.meta[0]
     distances, floor = scratch.distances, rounding_floor(scratch.point)
-    for i in range(found):
+    for i in range(scratch.meta[0].found):
         slot = scratch.nearest[i]
-        scratch.shares[i] = state.memory.weights[slot]
-        if state.vote.meta[0].weighting == INVERSE_DISTANCE:
-            closeness = (distances[scratch.nearest[0]] + floor) / (distances[slot] + floor)
+        closeness = (distances[scratch.nearest[0]] + floor) / (distances[slot] + floor)
+        scratch.shares[i] = memory.weights[slot]
+        if vote.weighting == INVERSE_DISTANCE:
             scratch.shares[i] *= math.sqrt(closeness)
+        elif vote.weighting == ADAPTIVE:
+            age, choice = memory.meta[0].samples - memory.stamps[slot], vote.inherited - 1
+            scratch.shares[i] *= closeness ** _SHARPNESS[choice % 3] / age ** _AGEING[choice // 3]
 
 
 @inline

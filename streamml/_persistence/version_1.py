@@ -121,16 +121,25 @@ def _engine(kind: str, parts: dict[str, Any], options: dict[str, Any]) -> dict[s
         "targets": _take(targets, "kind labels")
         | _scalars(window, "mean=target_mean spread=target_spread"),
         "concepts": {"concepts": []},
-        "vote": vote_class(targets.state["kind"])().saved(),  # format 1 chose among fixed votes
+        "vote": _vote(targets.state["kind"], window.state["scores"]),
         "monitor": ChangeMonitor().saved()
         | _take(window, "latest_errors=errors")
         | _take(parts["watch"], "errors_fed=log")
-        | {"samples_fed": samples - samples % TICK_EVERY},
+        | {
+            "samples_fed": samples - samples % TICK_EVERY,
+            "usual_error": float(np.mean(window.state["errors"])),
+        },
         "miner": _scalars(window, "replays_owed=replays"),
         "pace": Pace(len(metric.state["factor"]) if geometry == 1 else width).saved()
         | _take(parts["units"][[0, 1, 3]], "unit_counts=count unit_log_means=log_mean units=value"),
         "rule": _ledger(parts["accounts"]) if is_itml else _buffer(parts["buffer"], width),
     }
+
+
+def _vote(targets: str, scores: Any) -> dict[str, Any]:
+    """Start a learned vote. Until its first sample, it predicts by the fixed one that led."""
+    inherited = {} if targets == "continuous" else {"inherited_vote": int(np.argmax(scores)) + 1}
+    return vote_class(targets)().saved() | inherited
 
 
 def _ledger(accounts: Part) -> dict[str, Any]:

@@ -107,6 +107,7 @@ class ClassVote(Vote):
     """The vote on classes."""
 
     SAVED = Vote.SAVED | {
+        "inherited_vote": Field("meta.inherited", int, high=9),  # used until the next sample
         "log_density": Field("meta.density", float),
         "class_terms": Field("table", float, "classes 4"),
         "reliability": Field("bins", float, f"{BINS} 3", low=0),
