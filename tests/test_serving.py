@@ -86,6 +86,16 @@ def test_a_child_forked_in_the_middle_of_an_update_has_a_whole_model(monkeypatch
     assert os.waitpid(child, 0)[1] == 0
 
 
+def test_a_second_process_compiles_nothing(learner_class):
+    script = (
+        f"import streamml as sm; model = sm.KNNClassifier(sm.{learner_class.__name__}())\n"
+        "model.learn_one([0], 0), model.predict_one([1]), model.learn_pair([0], [1])"
+    )
+    exec(script, {})
+    printed = run_python("-c", script, NUMBA_DEBUG_CACHE="1")
+    assert "data loaded" in printed and "data saved" not in printed
+
+
 def test_it_runs_where_no_cache_can_be_written(tmp_path):
     # A file in a folder's place is unwritable even for root, whom permissions do not bind.
     shutil.copytree(

@@ -1,5 +1,6 @@
 """How kernels are compiled, cached and called."""
 
+import contextlib
 import functools
 import hashlib
 import os
@@ -10,7 +11,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba import types
-from numba.core import codegen, compiler
+from numba.core import caching, codegen, compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.core.typing import templates
@@ -57,13 +58,20 @@ def _name_variant(function: Any) -> None:
     function.__qualname__ += "_" + hashlib.sha256(variant.encode()).hexdigest()[:10]
 
 
+class _NamedCache(caching.FunctionCache):
+    """Numba's own key pickles what a function closes over, which differs in every process."""
+
+    def _index_key(self, signature: Any, target: Any) -> tuple[Any, ...]:
+        return signature, target.magic_tuple()
+
+
 def kernel(function: _F) -> _F:
     """Compile `function` on first use, and cache it on disk if a folder is writable."""
     _name_variant(function)
-    try:
-        return cast(_F, numba.njit(cache=True, **_OPTIONS)(function))
-    except RuntimeError:
-        return cast(_F, numba.njit(**_OPTIONS)(function))
+    compiled = numba.njit(**_OPTIONS)(function)
+    with contextlib.suppress(RuntimeError):  # no folder is writable
+        compiled._cache = _NamedCache(function)  # noqa: SLF001
+    return cast(_F, compiled)
 
 
 class _InlineLibrary(codegen.JITCodeLibrary):
