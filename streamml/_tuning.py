@@ -74,7 +74,7 @@ BOUND_RATIO = 12.0  # between the two bounds, if only one is given
 DISTANCE_CAP = 2  # in units of the goal: a step on a longer pair is damped
 # Exact distances rescale the metric once so many of them have been off by this factor.
 LEVEL_EVIDENCE, LEVEL_TOLERANCE = 8, 4.0
-LEVEL_SETTLES, EARLY_LEVEL_TOLERANCE = 128, 1.15  # among the first ones, a smaller factor will do
+LEVEL_SETTLES, EARLY_LEVEL_TOLERANCE = 32, 1.15  # among the first ones, a smaller factor will do
 
 # Mining
 MINED_RATE = (0.085, 0.4, 0.04)

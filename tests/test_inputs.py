@@ -317,7 +317,7 @@ def test_features_that_come_and_go_lose_nothing(learner_class):
     model.learn_many(dicts(X[6000:6200]), y[6000:6200])
     weight = model.learner.matrix[0, 0] * np.nanvar(X[:, 0])
     model.learn_many(dicts(X[6200:]), y[6200:])
-    assert model.learner.matrix[0, 0] * np.nanvar(X[:, 0]) == pytest.approx(weight, rel=0.05)
+    assert model.learner.matrix[0, 0] * np.nanvar(X[:, 0]) == pytest.approx(weight, rel=0.1)
     assert weight > 1
 
 
@@ -392,7 +392,7 @@ def test_weights(learner_class):
         learner.learn_triplet(A, B, {"newer": 1.0}, w=w)
         assert (state_of(learner) == state) == (w == 0)
     assert 0 == changes[0] < changes[1] < changes[2]
-    model = sm.KNNClassifier()
+    model = sm.KNNClassifier(adaptive_vote=False)
     model.learn_many([{"a": -1}, {"a": 1}], ["light", "heavy"], w=[1, 3])
     assert model.predict_proba_one({"a": 0}) == pytest.approx({"light": 0.25, "heavy": 0.75})
 

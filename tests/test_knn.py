@@ -174,7 +174,7 @@ def test_a_question_under_other_settings_discards_nothing():
     model.learn_many(X, y)
     before = state_of(model)
     small = sm.KNNClassifier(model.learner, window_size=10, n_neighbors=3)
-    numeric = sm.KNNRegressor(model.learner)
+    numeric = sm.KNNRegressor(model.learner, aggregation_method="weighted_mean")
     assert [n.age <= 10 for n in small.neighbors_one(X[0])] == [True] * 3
     assert numeric.predict_one(X[0]) == pytest.approx(y[0])
     assert state_of(model) == before

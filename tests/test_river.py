@@ -116,9 +116,9 @@ def test_clones():
 def test_mutate_takes_effect_and_is_checked():
     model, (X, y) = trained(sm.KNNClassifier()), stream(20)
     model.mutate({"n_neighbors": 2, "window_size": 50, "learner": {"learning_rate": 1e-12}})
-    before = model.learner.matrix
+    before = model._engine.matrix(standardised=True)
     model.learn_many(dicts(X), y)
-    after = model.learner.matrix  # the same but for its overall scale, which is kept in check
+    after = model._engine.matrix(standardised=True)  # the same but for its overall scale
     assert after / after[0, 0] == pytest.approx(before / before[0, 0])
     assert len(model.neighbors_one({"f0": 1})) == 2
     with pytest.raises(ValueError, match="learning_rate"):

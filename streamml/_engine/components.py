@@ -167,7 +167,8 @@ class Components(Component):
     def _scratch(self) -> state.Scratch:
         width, size, capacity = self.metric.width, self.metric.size, len(self.memory.rows)
         voters, scores = self.vote.voters, len(self.vote.weights)
-        unknowns = max(tuning.MOST_FITTED, scores)
+        fitted = 0 if self.class_room else tuning.MOST_FITTED
+        unknowns = max(fitted, scores)
         return state.Scratch(
             meta=state.scalars(state.ASKED, version=-1),
             asked=np.zeros(width),
@@ -184,7 +185,7 @@ class Components(Component):
             shares=np.zeros(voters),
             scores=np.zeros((self.class_room or 1, scores)),
             chances=np.zeros(self.class_room),
-            offsets=np.zeros((0 if self.class_room else tuning.MOST_FITTED, size)),
+            offsets=np.zeros((fitted, size)),
             square=np.zeros((2, unknowns, unknowns)),
             column=np.zeros(unknowns),
             mined=np.zeros(tuning.MOST_MINED, np.int64),

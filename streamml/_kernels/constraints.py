@@ -201,6 +201,7 @@ def pose_pair(
             track(pace.units[_MISMATCH], goal / distance if distance > TINY else 0.0)
             renewed = track(pace.units[_EXACT_SIZE], goal)
         unit = pace.units[_EXACT_SIZE].value or meta.level * meta.typical
+        rate /= max(goal / (tuning.DISTANCE_CAP * unit), 1.0)  # else a long one is met in one step
     if settings.adaptive and not relative:
         rate *= slowing(pace, tuning.PAIR_DECAY) * (trust(pace) if kind == EXACT else 1.0)
     margin = -goal

@@ -114,9 +114,12 @@ class ChangeMonitor(Component):
         )
         since, before, after = _likeliest_change(self.log[-tuning.ERRORS_REPLAYED :])
         lasting = min(after, self.log[-tuning.STILL_FAILING :].mean())
-        if is_severe(lasting, before) and since >= tuning.SHORTEST_CHANGE:
-            return since
-        if after <= before or not self.alarm_left:
+        if is_severe(lasting, before):
+            self.alarm_left = max(self.alarm_left, 1)  # it stands until this is settled
+            return since if since >= tuning.SHORTEST_CHANGE else 0
+        if after <= before and is_severe(self.log[-tuning.STILL_FAILING :].mean(), after):
+            self.log, self._detector = self.log[-since:], None  # an older gain hides a new loss
+        elif after <= before or not self.alarm_left:
             self._restart(since)
         return 0
 

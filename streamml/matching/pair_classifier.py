@@ -27,7 +27,7 @@ class PairClassifier(LearnerModel, saved_as="PairClassifier"):
     Examples:
         >>> import streamml as sm
         >>> model = sm.PairClassifier()
-        >>> for i in range(300):
+        >>> for i in range(1000):
         ...     a = {"height": 150 + i % 40, "visits": i * 37 % 100}
         ...     gap = 0 if i % 10 == 0 else 5 + i % 17
         ...     b = {"height": a["height"] + gap, "visits": i * 59 % 100}
