@@ -19,6 +19,7 @@ ABLATED = {
     "Sliding window": lambda d, y: sm.KNNClassifier(adaptive_memory=False),
 }
 MODELS = OURS | ABLATED | peers.CLASSIFIERS
+USUAL = [name for name in MODELS if name != "River kNN"]  # it takes longer than all the others
 IN_TIME = ["electricity", "weather", "outdoor", "rialto", "insects", "keystroke"]
 LATE = 100  # rows
 
@@ -50,7 +51,7 @@ def draw(models, panels):
 
 
 if __name__ == "__main__":
-    options = harness.arguments(__doc__, data=True, models=list(MODELS), jobs=2)
+    options = harness.arguments(__doc__, data=True, models=USUAL, jobs=2)
     models, names = options.models, datasets.present(options.data, "streams", datasets.STREAMS)
     timed = [name for name in names if name in IN_TIME]
     cases = [(name, 0) for name in names] + [(name, LATE) for name in timed]
@@ -64,6 +65,6 @@ if __name__ == "__main__":
     rows[f"The {len(timed)} in time order"] = prompt[np.isin(names, timed)].mean(axis=0)
     rows[f"The same, labels {LATE} rows late"] = late
     harness.table(["Stream", *models], [[name, *row] for name, row in rows.items()])
-    if models == list(MODELS):
+    if models == USUAL:
         titles = f"Accuracy on {len(names)} streams, %", "Log loss", "With late labels, %"
         draw(models, dict(zip(titles, (prompt.mean(axis=0), loss, late), strict=True)))

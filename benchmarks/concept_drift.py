@@ -19,7 +19,7 @@ MODELS = OURS | {
     "OnlineITML, no detector": lambda d, y: sm.KNNClassifier(
         sm.OnlineITML(drift_detector=drift.NoDrift())
     ),
-    "River kNN": peers.CLASSIFIERS["River kNN"],
+    "River kNN": lambda d, y: peers.river_knn(1000),
 }
 EDGES = [1000, 3000, 4000, 6000, 7000, 9000]
 

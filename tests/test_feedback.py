@@ -64,6 +64,16 @@ def test_easy_triplets_do_not_squeeze_the_metric(learner_class):
     assert values.sum() ** 2 / (values @ values) > 4
 
 
+def test_few_distinct_rows_of_many_features_are_not_overfitted():
+    rng, ranges = np.random.default_rng(0), []
+    for count in 40, 4000:
+        X, learner = rng.normal(size=(count, 30)), sm.OnlineITML()
+        a, p, n = rng.integers(count // 2, size=(3, 5000))
+        learner.learn_triplets(X[2 * a], X[2 * p], X[2 * n + 1])
+        ranges.append(np.linalg.cond(learner.matrix))
+    assert ranges[0] < 3 * ranges[1]
+
+
 def test_a_change_of_taste_takes_at_most_twice_the_feedback(learner_class):
     triplets, old, new = clicks(3000, 1), learner_class(), learner_class()
     old.learn_triplets(*clicks(20_000, 0))

@@ -82,8 +82,8 @@ class Pace(Component):
 
     def note_rows(self, width: int, distinct: float) -> None:
         """Pull harder if there are few distinct rows, whose chance structure would be learned."""
-        scarcity = (width / distinct / tuning.SCARCITY_UNIT) ** 3
-        self.meta["scarcity"] = min(scarcity, tuning.MOST_SCARCITY)
+        scarcity = (width / distinct / tuning.SCARCITY_UNIT) ** 3 - 1
+        self.meta["scarcity"] = np.clip(scarcity, 0, tuning.MOST_SCARCITY)
 
     def note_volume(self, log_volume: float) -> None:
         """Take the metric's log determinant, relative to the prior's."""
