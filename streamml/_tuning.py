@@ -66,8 +66,8 @@ AGREEMENT_MEMORY, WARN_AFTER, WARN_GAP = 1000, 1000, 0.05  # comparisons, and ag
 TRIPLET_MARGIN = 0.6  # of the loss that is reported, in typical distances
 
 # Pairs with a goal that the user set: given bounds, and exact distances
-ITML_GOAL_RATES = {"within_rate": 0.35, "beyond_rate": 1, "exact_rate": 0.1}
-DRIFT_GOAL_RATES = {"within_rate": 0.4, "beyond_rate": 0.2, "exact_rate": 0.03}
+ITML_GOAL_RATES = {"within_rate": 0.35, "beyond_rate": 1, "exact_rate": 0.2}
+DRIFT_GOAL_RATES = {"within_rate": 0.4, "beyond_rate": 0.2, "exact_rate": 0.06}
 GOAL_FACTOR = (1.0, 3.0, 1.0)  # a low-rank metric has fewer ways to change a distance
 UNIT_MEMORY = 500
 BOUND_RATIO = 12.0  # between the two bounds, if only one is given

@@ -64,14 +64,15 @@ def test_easy_triplets_do_not_squeeze_the_metric(learner_class):
     assert values.sum() ** 2 / (values @ values) > 4
 
 
-def test_few_distinct_rows_of_many_features_are_not_overfitted():
-    rng, ranges = np.random.default_rng(0), []
-    for count in 40, 4000:
-        X, learner = rng.normal(size=(count, 30)), sm.OnlineITML()
-        a, p, n = rng.integers(count // 2, size=(3, 5000))
-        learner.learn_triplets(X[2 * a], X[2 * p], X[2 * n + 1])
-        ranges.append(np.linalg.cond(learner.matrix))
-    assert ranges[0] < 3 * ranges[1]
+def test_few_distinct_rows_of_many_features_get_a_harder_pull(monkeypatch):
+    def spread(count):
+        rng, learner = np.random.default_rng(0), sm.OnlineITML()
+        learner.learn_triplets(*rng.normal(size=(count, 30))[rng.integers(count, size=(3, 3000))])
+        return np.linalg.cond(learner.matrix)
+
+    few, many = spread(25), spread(4000)
+    monkeypatch.setattr("streamml._tuning.MOST_SCARCITY", 0)
+    assert few < spread(25) / 2 and many == spread(4000)
 
 
 def test_a_change_of_taste_takes_at_most_twice_the_feedback(learner_class):
