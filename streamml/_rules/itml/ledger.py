@@ -74,7 +74,8 @@ class RegretLedger(Component):
 
     def view(self) -> state.Ledger:
         """Return the kernels' view."""
-        return state.Ledger(*(getattr(self, name) for name in state.Ledger._fields))
+        origin = self.origin if len(self.origin) else np.zeros((1, 0))  # a diagonal has one row
+        return state.Ledger(self.meta, origin, self.history, self.rounds, self.differences)
 
     def restart(self) -> None:
         """Begin the proof again from the next round."""
