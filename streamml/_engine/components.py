@@ -198,10 +198,10 @@ class Components(Component):
         )
 
     def _on_demand(self, name: str, kernel: Callable[..., Any]) -> Callable[..., Any]:
-        owner = weakref.proxy(self)  # no cycle, so that a dropped model is freed at once
+        owner = weakref.ref(self)  # no cycle, so that a dropped model is freed at once
 
         def load(*arguments: Any) -> Any:
-            setattr(owner, name, entry(kernel, *arguments))
-            return getattr(owner, name)(*arguments)
+            setattr(owner(), name, compiled := entry(kernel, *arguments))
+            return compiled(*arguments)
 
         return load
