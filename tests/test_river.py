@@ -178,3 +178,9 @@ def test_the_engine_returns_the_item_that_it_found():
     engine.learner.learn_one({"a": 4.0}, "four")
     items = [({"a": "10"}, "ten"), ({"a": 4.0}, "four"), ({"a": "0"}, "zero")]
     assert engine.search(({"a": 10.0}, None), 3)[0] == items
+
+
+def test_rivers_memory_count_is_of_the_model_alone():
+    model = trained(sm.KNNClassifier())
+    model.predict_one({"f0": 1.0})
+    assert model._raw_memory_usage < 2 * 10**6

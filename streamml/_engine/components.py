@@ -201,7 +201,10 @@ class Components(Component):
         owner = weakref.ref(self)  # no cycle, so that a dropped model is freed at once
 
         def load(*arguments: Any) -> Any:
-            setattr(owner(), name, compiled := entry(kernel, *arguments))
+            compiled = entry(kernel, *arguments)
+            # River counts a model's memory through machine code, into all of Numba and beyond, but
+            # it stops at a plain function.
+            setattr(owner(), name, lambda *arguments: compiled(*arguments))
             return compiled(*arguments)
 
         return load
