@@ -1,5 +1,8 @@
 """Prequential accuracy of both learners and of every peer, as a table and a plot."""
 
+import json
+from pathlib import Path
+
 import datasets
 import harness
 import numpy as np
@@ -19,7 +22,6 @@ ABLATED = {
     "Sliding window": lambda d, y: sm.KNNClassifier(adaptive_memory=False),
 }
 MODELS = OURS | ABLATED | peers.CLASSIFIERS
-USUAL = [name for name in MODELS if name != "River kNN"]  # it takes longer than all the others
 IN_TIME = ["electricity", "weather", "outdoor", "rialto", "insects", "keystroke"]
 LATE = 100  # rows
 
@@ -37,6 +39,17 @@ def on_stream(name, folder, stream, delay):
     return 100 * hits / len(y), losses / len(y)
 
 
+def remembered(results, name, folder, stream, delay):
+    """Do `on_stream`. A peer's result is kept in the folder `results`, since peers are slow."""
+    if name not in peers.CLASSIFIERS or not results:
+        return on_stream(name, folder, stream, delay)
+    path = Path(results) / f"{name}, {stream}, {delay}.json"
+    if not path.exists():
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(json.dumps(on_stream(name, folder, stream, delay)))
+    return json.loads(path.read_text())
+
+
 def draw(models, panels):
     from matplotlib import pyplot
 
@@ -51,12 +64,12 @@ def draw(models, panels):
 
 
 if __name__ == "__main__":
-    options = harness.arguments(__doc__, data=True, models=USUAL, jobs=2)
+    options = harness.arguments(__doc__, data=True, models=list(MODELS), jobs=2, results="")
     models, names = options.models, datasets.present(options.data, "streams", datasets.STREAMS)
     timed = [name for name in names if name in IN_TIME]
     cases = [(name, 0) for name in names] + [(name, LATE) for name in timed]
-    tasks = [(model, options.data, *case) for case in cases for model in models]
-    found = np.reshape(harness.spread(on_stream, tasks, options.jobs), (len(cases), -1, 2))
+    tasks = [(options.results, model, options.data, *case) for case in cases for model in models]
+    found = np.reshape(harness.spread(remembered, tasks, options.jobs), (len(cases), -1, 2))
     prompt, late = found[: len(names), :, 0], found[len(names) :, :, 0].mean(axis=0)
     loss = found[: len(names), :, 1].mean(axis=0)
     rows = dict(zip(names, prompt, strict=True))
@@ -65,6 +78,6 @@ if __name__ == "__main__":
     rows[f"The {len(timed)} in time order"] = prompt[np.isin(names, timed)].mean(axis=0)
     rows[f"The same, labels {LATE} rows late"] = late
     harness.table(["Stream", *models], [[name, *row] for name, row in rows.items()])
-    if models == USUAL:
+    if models == list(MODELS):
         titles = f"Accuracy on {len(names)} streams, %", "Log loss", "With late labels, %"
         draw(models, dict(zip(titles, (prompt.mean(axis=0), loss, late), strict=True)))

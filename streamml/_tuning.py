@@ -24,6 +24,24 @@ DORMANT_AFTER, MOST_DORMANT = 2000, 32  # rows unseen, and the dormant columns t
 # coordinates would make it, and if at least so many coordinates have a say in it.
 LENGTH_TOLERANCE, FEWEST_COORDINATES = 0.1, 8
 
+# Sparse rows
+JUDGED_AFTER = 16  # rows to see before ruling that a feature which is left out is missing
+NOMINAL_EXPECTED_BY = 20  # the row by which each name in nominal= should have appeared
+# Beyond so many columns that are zero in over a tenth of the rows, those become terms.
+MOST_SPARSE_COLUMNS, STEADY_SHARE = 128, 0.9
+# A term's weight grows with how much it keeps to one class, beyond so many evenly spread uses.
+CONCENTRATION_WEIGHT, CONCENTRATION_PRIOR, TARGET_BINS = 2.0, 4.0, 4
+# And with the odds that pairs which share it are similar, within a range. Counts stop at the last.
+VERDICT_PRIOR, VERDICT_RANGE, MOST_VERDICTS = 2.0, 4.0, 200.0
+# The weight of all the terms against the columns, if there are any.
+FIRST_GAIN, GAIN_RATE, GAIN_RANGE = 10.0, 0.05, 300.0
+REINDEX_EVERY, FIRST_REINDEX = 256, 16  # samples, or a quarter of those stored if that is fewer
+SPARE_TERMS = 50_000  # that have had feedback, and that no stored sample has
+
+# Weights
+WEIGHT_MEMORY = 1000  # rows over which the usual weight is taken
+MOST_MINED_WEIGHT = 1.0  # in usual weights; a heavy sample counts in the vote instead
+
 # The metric
 COMPONENTS_UNTIL = 4096  # rows from which a low rank takes its principal components
 COMPONENTS_CONSTRAINTS = 500  # or until so many constraints, whose work a new start would blur

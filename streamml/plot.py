@@ -11,7 +11,7 @@ import numpy as np
 
 from ._base import checks
 from ._base.extras import require
-from ._input import reader
+from ._input import arguments
 from ._kernels.state import Floats
 from ._rules.itml.regret import Regret
 from .learners.base import Learner, engine_of
@@ -84,7 +84,7 @@ def embedding(
     engine = engine_of(learner)
     points = np.asarray(learner.transform_many(X) if learned else engine.encode_many(X, True))
     plane, ax = _principal_plane(points), _axes(ax)
-    labels: Any = [None] * len(plane) if y is None else reader.sequence(y, len(plane), "y")
+    labels: Any = [None] * len(plane) if y is None else arguments.sequence(y, len(plane), "y")
     classes = sorted(set(labels), key=str)
     if len(classes) > 20 and not any(isinstance(label, str) for label in classes):
         ax.figure.colorbar(ax.scatter(plane[:, 0], plane[:, 1], c=labels, s=8), ax=ax, label="y")

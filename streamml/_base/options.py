@@ -32,6 +32,7 @@ class Options:
     forgetting: float
     drift_detector: Any
     seed: int | None
+    absent: str
 
     def __post_init__(self) -> None:
         checks.flag("standardize", self.standardize)
@@ -42,6 +43,7 @@ class Options:
         checks.choice("solver", self.solver, "adaptive", "plain")
         checks.choice("mining", self.mining, "neighbors", "random")
         checks.choice("targets", self.targets, "auto", "classes", "continuous")
+        checks.choice("absent", self.absent, "auto", "missing", "zero")
         if self.seed is not None:
             checks.integer("seed", self.seed, 0)
         checks.bounds(self.similar_within, self.dissimilar_beyond)
@@ -93,12 +95,11 @@ class Options:
     @property
     def limit(self) -> tuple[int, str]:
         """The most features allowed, and what to tell a user who has more."""
+        sparse = ". If a key that is left out means zero, set absent='zero'"
         if self.geometry == FULL:
-            return (
-                MOST_FULL,
-                " for a full matrix; set rank=512 for embeddings, or else rank='diagonal'",
-            )
-        return MOST_REDUCED, " with rank=; reduce them first, by hashing or random projection"
+            advice = " for a full matrix; set rank=512 for embeddings, or else rank='diagonal'"
+            return MOST_FULL, advice + sparse
+        return MOST_REDUCED, " with rank=; reduce them first, by a random projection" + sparse
 
     @property
     def category_room(self) -> int:

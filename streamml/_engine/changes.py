@@ -59,6 +59,7 @@ def _error(parts: Components, concept: Concept, latest: Samples) -> float:
         for rows in (concept.rows, latest.rows)
     )
     distances = np.einsum("ij,ij->i", stored, stored) - 2 * asked @ stored.T
+    distances += parts.terms.distances(latest.stamps, concept.stamps)
     count = min(tuning.USUAL_NEIGHBORS, len(stored))
     votes = concept.targets[np.argpartition(distances, count - 1, axis=1)[:, :count]]
     if parts.targets.kind == "continuous":
@@ -82,7 +83,7 @@ def _change(parts: Components, since: int, recalled: Concept | None) -> None:
         memory.hold(kept.take(np.argsort(kept.stamps)))
     if recalled:
         metric.set_factor(recalled.factor)
-    else:
+    elif metric.width:
         metric.forget(tuning.FORGOTTEN_AFTER_CHANGE, parts.scaler.is_present())
     metric.age = recalled.age if recalled else 0
     parts.monitor.note_change(since, recalled.usual_error if recalled else None)

@@ -6,54 +6,87 @@ import numpy as np
 
 from .. import _tuning as tuning
 from .._base.checks import shown
-from .._input.reader import Table
-from .._input.schema import Cells, Column, Layout, column_name, natural_order
+from .._input.columns import Cells, Column, Layout, column_name, is_given, is_number, natural_order
+from .._input.reader import check_size
+from .._input.tables import Table
 from .._kernels.state import Floats
 from .._metric import prior as priors
-from . import maintenance
+from . import absence, categories, maintenance
 from .components import Components
 
 
 def admit(parts: Components, members: Sequence[Cells]) -> None:
-    """Give columns to the new features and categories of rows about to be learned."""
+    """Fit the columns to rows that are about to be learned."""
     schema = parts.schema
     new = list(dict.fromkeys(column for cells in members for column in schema.unknown(cells)))
-    by_position = _is_waiting_for_prior(parts) and any(len(column) == 1 for column in new)
+    by_position = _is_waiting_for_prior(parts) and any(len(column) != 2 for column in new)
     in_order = by_position or (parts.options.follows_first_row and not schema.numbers)
     if not in_order or all(isinstance(column[0], int) for column in new):
         new.sort(key=lambda column: (natural_order(column[0]), column[1:]))
-    schema.warn_mistyped(new)
-    retired: list[int] = []
-    for column in schema.crowded(new, parts.options.category_room):
-        schema.warn_crowded(column)
-        siblings = set(schema.categories.get(column[0], {}).values()) - set(retired)
-        stale = [place for place in _dormant(parts) if place in siblings]
-        if stale and schema.has_waited(column):
-            retired.append(stale[0])
-        else:
-            new.remove(column)
-    if not new:
-        return
-    wanted = {name for cells in members for name in cells}
+    zeros, judged = absence.judge(parts, members, new)
+    terms = absence.to_terms(parts, members, new, zeros)
+    if terms:
+        absence.move_to_terms(parts, terms)
+    new, retired = categories.settle(parts, [c for c in new if c[0] not in terms], _dormant(parts))
+    retired.update(schema.numbers[name] for name in terms if name in schema.numbers)
+    if new or retired or terms or not schema.zero_set.issuperset(zeros):
+        schema.note_texts(members)
+        layout = schema.change(retired | _surplus(parts, members, new, retired), new, zeros)
+        check_size(schema.n_features, *parts.options.limit)
+        rows = np.array([schema.vector(cells) for cells in members], float)
+        _reshape(parts, layout, np.fmax.reduce(rows, axis=0), new, by_position)
+    if judged:
+        schema.judge(judged)
+
+
+def unite(engines: Sequence[Components]) -> None:
+    """Give the first the columns of all, and let them agree on which features are terms."""
+    merged, zeros = engines[0], [name for parts in engines for name in parts.schema.zeros]
+    known = {name for parts in engines for name in parts.terms.by_name()}
+    if known or len(set(zeros)) > merged.options.limit[0]:
+        terms = known.union(zeros)
+        for parts in engines:
+            absence.move_to_terms(parts, terms)
+            gone = [place for name, place in parts.schema.numbers.items() if name in terms]
+            _reshape(parts, parts.schema.change(gone, []), parts.scaler.centre[:0], [], False)
+    own = set(merged.schema.columns)
+    new = list(dict.fromkeys(c for parts in engines for c in parts.schema.columns if c not in own))
+    new.sort(key=lambda column: (natural_order(column[0]), column[1:]))
+    new = categories.settle(merged, new, [])[0]
+    if new or not merged.schema.zero_set.issuperset(zeros):
+        layout = merged.schema.change([], new, zeros)
+        check_size(merged.schema.n_features, *merged.options.limit)
+        _reshape(merged, layout, np.zeros(len(merged.schema.columns)), new, False)
+
+
+def _surplus(
+    parts: Components, members: Sequence[Cells], new: Sequence[Column], retired: set[int]
+) -> set[int]:
+    """Return the dormant columns to drop: all but a few, or all if the limit would be passed."""
+    schema, wanted = parts.schema, {name for cells in members for name in cells}
     dormant = [place for place in _dormant(parts) if schema.columns[place][0] not in wanted]
-    layout = schema.change({*retired, *dormant[: -tuning.MOST_DORMANT]}, new)
-    rows = np.array([schema.vector(cells) for cells in members], float)
-    _reshape(parts, layout, np.fmax.reduce(rows, axis=0), new, by_position)
+    is_tight = schema.n_features - len(retired) + len(new) > parts.options.limit[0]
+    surplus = set(dormant if is_tight else dormant[: -tuning.MOST_DORMANT])
+    for span in schema.vectors.values():  # a vector goes whole, or not at all
+        if not surplus.issuperset(places := range(span.start, span.stop)):
+            surplus.difference_update(places)
+    return surplus
 
 
 def _is_waiting_for_prior(parts: Components) -> bool:
     """Tell whether a prior without names has yet to meet the features that it is for."""
     prior = parts.options.prior
-    return not parts.schema.numbers and priors.size_of(prior) > 0 and not priors.names_of(prior)
+    has_numbers = parts.schema.numbers or parts.schema.vectors
+    return not has_numbers and priors.size_of(prior) > 0 and not priors.names_of(prior)
 
 
 def _dormant(parts: Components) -> list[int]:
     """Return the columns that no stored sample uses, longest unseen first."""
     if parts.keeps_columns:
         return []
-    absence = parts.scaler.absence()
-    order = np.argsort(-absence, kind="stable")
-    candidates = order[absence[order] > tuning.DORMANT_AFTER]
+    unseen = parts.scaler.absence()
+    order = np.argsort(-unseen, kind="stable")
+    candidates = order[unseen[order] > tuning.DORMANT_AFTER]
     stored = parts.memory.rows[: len(parts.memory), candidates]
     used = (stored == stored) & (stored != parts.scaler.blank[candidates])
     return list(candidates[~used.any(axis=0)].tolist())
@@ -63,15 +96,17 @@ def _reshape(
     parts: Components, layout: Layout, row: Floats, new: list[Column], by_position: bool
 ) -> None:
     options, scaler, metric, first = parts.options, parts.scaler, parts.metric, len(layout.kept)
-    scaler.reshape(layout, row, options.standardize)
+    scaler.reshape(layout, row, options.standardize, parts.schema.vectors.values())
     metric.reshape(layout, [options.seed or 0, scaler.rows_seen])
-    known = parts.schema.numbers if by_position else priors.names_of(options.prior) or ()
+    numeric = [column_name(column) for column in parts.schema.columns if len(column) != 2]
+    known = numeric if by_position else priors.names_of(options.prior) or ()
     names = {name: j for j, name in enumerate(known)}
     matches = [(first + i, names[n]) for i, n in enumerate(map(column_name, new)) if n in names]
     if matches:
         columns, given = np.array(matches).T
         scales, factor = priors.standardised(options.prior, metric.geometry, len(metric.factor))
-        scaler.fix(columns, scales[given])
+        has_scale = ~np.isin(given, priors.constant_in(options.prior)) | scaler.is_fixed[columns]
+        scaler.fix(columns[has_scale], scales[given[has_scale]])
         metric.adopt_prior(columns, factor[:, given])
     parts.memory.reshape(layout)
     parts.concepts.convert(rows=layout.rows, factor=lambda old: metric.reshaped(old, layout))
@@ -82,13 +117,18 @@ def _reshape(
 
 def check_first_rows(parts: Components, tables: Sequence[Table]) -> None:
     """Refuse first rows that a given prior, or another option, cannot be matched with."""
-    if parts.schema.numbers:
+    if parts.schema.numbers or parts.schema.vectors or parts.schema.has_terms:
         return
     _check_prior(parts, tables)
     for i in range(len(tables[0]) if tables else 0):
-        cells = {name: value for table in tables for name, value in table.cells(i).items()}
-        if numeric := [name for name, value in cells.items() if isinstance(value, float)]:
+        if numeric := [name for name, value in _given(tables, i).items() if is_number(value)]:
             return parts.options.check_features(numeric)
+
+
+def _given(tables: Sequence[Table], i: int) -> Cells:
+    """Return the values that any member of one constraint has."""
+    pairs = (pair for table in tables for pair in table.cells(i).items())
+    return {name: value for name, value in pairs if is_given(value)}
 
 
 def _check_prior(parts: Components, tables: Sequence[Table]) -> None:
@@ -97,8 +137,8 @@ def _check_prior(parts: Components, tables: Sequence[Table]) -> None:
     if not size or (names and schema.columns):
         return
     for i in range(len(tables[0]) if tables else 0):
-        cells = {name: value for table in tables for name, value in table.cells(i).items()}
-        found = sum(isinstance(value, float) for value in cells.values())
+        cells = _given(tables, i)
+        found = sum(np.size(value) for value in cells.values() if not isinstance(value, str))
         if names and cells:
             if not {column_name(c) for c in schema.unknown(cells)} & set(names):
                 raise ValueError(

@@ -12,13 +12,14 @@ from .. import _tuning as tuning
 from .._base.component import Component, Field, Sizes, require
 from .._base.options import Options
 from .._input.schema import Schema
-from .._kernels import loops, random, state, votes
+from .._kernels import loops, random, state, terms, votes
 from .._kernels.numba_ext.handle import Handle
 from .._kernels.numba_ext.jit import entry
 from .._kernels.numba_ext.simd import LANES
 from .._memory.concepts import Concepts
 from .._memory.samples import SampleMemory
 from .._memory.targets import Targets
+from .._memory.terms import TermStore
 from .._metric.mahalanobis import MahalanobisMetric
 from .._metric.scaler import Scaler
 from .._prediction.change_monitor import ChangeMonitor
@@ -35,6 +36,7 @@ _PARTS = (
     "metric",
     "memory",
     "concepts",
+    "terms",
     "targets",
     "vote",
     "monitor",
@@ -61,11 +63,12 @@ class Components(Component):
         self.keeps_columns = False  # set by an Index, whose items need every column for good
         self.random = random.seeded(options.seed or 0)
         self.owed = np.zeros(1, np.int64)
-        self.schema = Schema(options.nominal or ())
+        self.schema = Schema(options.nominal or (), options.absent)
         self.scaler = Scaler()
         self.metric = MahalanobisMetric(options)
         self.memory = SampleMemory(options.window_size)
         self.concepts = Concepts()
+        self.terms = TermStore()
         self.targets = Targets(options.targets)
         self.vote = vote_class(options.targets)()
         self.monitor = ChangeMonitor()
@@ -89,6 +92,16 @@ class Components(Component):
         """The number of latest samples that have lately predicted best."""
         return min(self.vote.span or len(self.memory), len(self.memory))
 
+    def stamps(self) -> state.Ints:
+        """Return the stamps of the samples that are stored, and then of those set aside."""
+        stored = self.memory.stamps[: len(self.memory)]
+        return np.concatenate([stored, *(concept.stamps for concept in self.concepts.aside)])
+
+    @property
+    def has_features(self) -> bool:
+        """Whether there are any columns or terms."""
+        return bool(self.schema.columns) or self.schema.has_terms
+
     @property
     def context(self) -> Context:
         """What the update rule may read."""
@@ -107,7 +120,7 @@ class Components(Component):
             twin = self.copy()  # a signal's handler may save while these are in use
             twin.memory.detach()
             twin.bind()
-            twin.predict(twin.state, twin.scaler.centre)
+            twin._predict_columns(twin.state, twin.scaler.centre)  # noqa: SLF001
             return twin.saved()
         parts = {name: getattr(self, name).saved() for name in _PARTS}
         return super().saved() | {"window_settings": self.spec.saved()} | parts
@@ -126,7 +139,10 @@ class Components(Component):
         self.targets.check_codes(
             np.concatenate([memory.targets[: len(memory)], *(c.targets for c in aside)])
         )
-        stamps = np.concatenate([memory.stamps[: len(memory)], *(c.stamps for c in aside)])
+        stamps, documents = self.stamps(), self.terms.stamps[: len(self.terms)]
+        require(self.schema.has_terms == bool(self.terms.vocabulary), "terms have no vocabulary")
+        has_documents = np.isin(stamps, documents).all() and (documents < memory.samples).all()
+        require(has_documents or not self.schema.has_terms, "a sample has no document")
         is_dated = len(np.unique(stamps)) == len(stamps) and (stamps < memory.samples).all()
         require(is_dated, "the samples' stamps repeat, or lie in the future")
         require(len(stamps) <= memory.size, "there are more samples than the window's size")
@@ -139,6 +155,7 @@ class Components(Component):
             memory.embed(self.scaler, self.metric)
         self.class_room = vote.make_room(len(self.targets.labels))
         memory.leave_room(len(self.concepts))
+        stamps = memory.stamps[: len(memory)]
         views = state.State(
             settings=self.rule.settings(options, self.metric.prior),
             random=self.random,
@@ -150,6 +167,7 @@ class Components(Component):
             vote=vote.view(self.spec, len(memory.rows)),
             monitor=self.monitor.view(),
             miner=self.miner.meta,
+            terms=self.terms.view(stamps, len(memory.rows), options.learning_rate),
             scratch=self._scratch(),
         )
         self.state, self.rule_state = Handle(views), Handle(self.rule.view(options))
@@ -157,11 +175,15 @@ class Components(Component):
         mine = self.miner.compiled(self.rule, options, self.targets.kind == "continuous")
         samples = loops.samples_loop(predict, vote.grade, memory.policy.place, mine)
         constraints = loops.constraints_loop(self.rule.given_round)
+        self._predict_columns = self._on_demand("_predict_columns", predict)
+        if self.schema.has_terms:
+            predict, samples = terms.predictor(predict), terms.samples_loop(samples)
+            constraints = terms.constraints_loop(constraints)
         self.predict = self._on_demand("predict", predict)
         self.samples_loop = self._on_demand("samples_loop", samples)
         self.constraints_loop = self._on_demand("constraints_loop", constraints)
         self.owed_flags = self.owed.data  # far quicker to read than the array
-        self.has_room = memory.rows.size > 0 and not memory.is_cramped()
+        self.has_room = len(memory.rows) > 0 and not memory.is_cramped()
         self.is_bound = True
 
     def _scratch(self) -> state.Scratch:
@@ -174,6 +196,7 @@ class Components(Component):
             asked=np.zeros(width),
             point=np.zeros(size),
             distances=np.zeros(capacity),
+            term_distances=np.zeros(capacity * self.schema.has_terms),
             masked=np.zeros((2, capacity)),
             nearest=np.zeros(voters, np.int64),
             shortlist=np.zeros(_SHORTLIST),

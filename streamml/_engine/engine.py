@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from .._input import frames
-from .._input.reader import Reader, Table
-from .._input.schema import Cells, Column, column_name
-from .._kernels.state import LOW_RANK, Floats, Ints
+from .._input.columns import Cells, Column, column_name
+from .._input.reader import Reader
+from .._input.tables import Table
+from .._kernels.state import DIAGONAL, LOW_RANK, Floats, Ints
 from .._memory.items import ItemStore
 from .._metric import geometry
 from .._metric import prior as priors
@@ -54,38 +55,36 @@ class Engine(Feed):
             parts = self._parts
             if spec is not parts.spec or not parts.is_ready:
                 parts = self._serving(spec)
-            stored = parts.predict(parts.state, queries.read_row(parts, x))
+            stored = parts.predict(parts.state, queries.ask(parts, x))
             return parts.targets.decode(stored) if stored == stored else None
 
     def predict_many(self, X: Any, spec: NeighborSpec) -> list[Any]:
         """Do `predict_one` for each row."""
         with self.lock:
             parts = self._serving(spec)
-            found = [parts.predict(parts.state, row) for row in queries.read_rows(parts, X)]
+            found = [parts.predict(parts.state, row) for row in queries.ask_each(parts, X)]
             return [parts.targets.decode(stored) if stored == stored else None for stored in found]
 
     def chances_one(self, x: Any, spec: NeighborSpec) -> dict[Any, float]:
         """Return each known class's chance."""
         with self.lock:
             parts = self._serving(spec)
-            chances = queries.chances(parts, queries.read_row(parts, x)).tolist()
+            chances = queries.chances(parts, queries.ask(parts, x)).tolist()
             return dict(zip(parts.targets.labels, chances, strict=True))
 
     def chances_many(self, X: Any, spec: NeighborSpec) -> Any:
         """Return a table of those chances, with a column for each class."""
         with self.lock:
             parts = self._serving(spec)
-            rows, labels = queries.read_rows(parts, X), parts.targets.labels
-            chances = np.empty((len(rows), len(labels)))
-            for out, row in zip(chances, rows, strict=True):
-                out[:] = queries.chances(parts, row)
-            return frames.table_like(X, chances, labels)
+            found = [queries.chances(parts, row).copy() for row in queries.ask_each(parts, X)]
+            labels = parts.targets.labels
+            return frames.table_like(X, np.reshape(found, (len(found), len(labels))), labels)
 
     def interval(self, x: Any, spec: NeighborSpec, confidence: float) -> tuple[float, float]:
         """Return the bounds within which a row's continuous target should lie."""
         with self.lock:
             parts = self._serving(spec)
-            prediction = parts.predict(parts.state, queries.read_row(parts, x))
+            prediction = parts.predict(parts.state, queries.ask(parts, x))
             if prediction != prediction or not isinstance(parts.vote, NumberVote):
                 return -math.inf, math.inf
             spread = max(float(parts.state.arrays.scratch.meta["spread"][0]), 1e-100)
@@ -96,7 +95,7 @@ class Engine(Feed):
         """Return the samples that a prediction rests on, or the `count` nearest; nearest first."""
         with self.lock:
             parts = self._serving(spec)
-            row = queries.read_row(parts, x)
+            row = queries.ask(parts, x)
             slots, shares = queries.votes(parts, row)
             if count is not None:
                 by_slot = dict(zip(slots.tolist(), shares.tolist(), strict=True))
@@ -108,16 +107,19 @@ class Engine(Feed):
         """Return any number of the nearest samples, without shares."""
         with self.lock:
             parts = self._bound()
-            slots = queries.nearest(parts, row := queries.read_row(parts, x), count)
+            slots = queries.nearest(parts, row := queries.ask(parts, x), count)
             return queries.samples(parts, row, slots, np.zeros(len(slots)))
 
     def explain(self, x: Any, others: Sequence[Cells]) -> tuple[Cells, list[dict[Hashable, float]]]:
         """Return a row as it was read, and each feature's part in its distance to others."""
         with self.lock:
             parts = self._bound()
-            schema, row = parts.schema, queries.read_row(parts, x)
+            schema, (row, document) = parts.schema, queries.read_row(parts, x)
             z = parts.scaler.offsets(row, np.array([schema.vector(o) for o in others], float))
-            return schema.cells(row), list(map(schema.by_feature, parts.metric.contributions(z)))
+            return schema.cells(row) | dict(document), [
+                schema.by_feature(dense) | parts.terms.contributions(document, schema.terms(other))
+                for dense, other in zip(parts.metric.contributions(z), others, strict=True)
+            ]
 
     def classes(self) -> list[Hashable]:
         """Return the known classes."""
@@ -133,10 +135,7 @@ class Engine(Feed):
     def stored_stamps(self) -> set[int]:
         """Return the stamps of the samples that are stored or set aside."""
         with self.lock:
-            memory, aside = self._bound().memory, self._bound().concepts.aside
-            return set(
-                np.concatenate([memory.stamps[: len(memory)], *(c.stamps for c in aside)]).tolist()
-            )
+            return set(self._bound().stamps().tolist())
 
     def samples_seen(self) -> int:
         """Return the number of labelled samples learned."""
@@ -150,7 +149,7 @@ class Engine(Feed):
 
         That lets a new learner answer with its prior, and still be unchanged by questions.
         """
-        if self._bound().schema.columns:
+        if self._bound().has_features:
             return self._parts
         parts = Components(type(self._bound().rule), self._bound().options)
         rows = table(Reader(parts.schema, *parts.options.limit))
@@ -162,23 +161,30 @@ class Engine(Feed):
         """Return the ordinary distance between two rows."""
         with self.lock:
             parts = self._stand_in(lambda slow: Table([slow.row(a, "a"), slow.row(b, "b")]))
-            first = queries.read_row(parts, a, "a").copy()
-            return float(
-                parts.metric.lengths(parts.scaler.offsets(first, queries.read_row(parts, b, "b")))
-            )
+            first, document = queries.read_row(parts, a, "a")
+            first, (second, other) = first.copy(), queries.read_row(parts, b, "b")
+            dense = parts.metric.lengths(parts.scaler.offsets(first, second))
+            terms = parts.terms.contributions(document, other)
+            return math.sqrt(dense**2 + sum(terms.values())) if terms else float(dense)
 
     def transform_one(self, x: Any) -> dict[Hashable, float]:
         """Map a row to where Euclidean distances are the learned ones."""
         with self.lock:
             parts = self._stand_in(lambda slow: Table([slow.row(x)]))
-            values, names = self._transform(parts, queries.read_row(parts, x)[None])
-            return dict(zip(names, values[0].tolist(), strict=True))
+            row, document = queries.read_row(parts, x)
+            values, names = self._transform(parts, row[None])
+            return dict(zip(names, values[0].tolist(), strict=True)) | parts.terms.embed(document)
 
     def transform_many(self, X: Any) -> Any:
         """Map rows, into the container that they came in."""
         with self.lock:
             parts = self._stand_in(lambda slow: slow.table(X))
-            return frames.table_like(X, *self._transform(parts, queries.read_rows(parts, X)))
+            rows, documents = queries.read_rows(parts, X)
+            values, names = self._transform(parts, rows)
+            if not parts.schema.has_terms:
+                return frames.table_like(X, values, names)
+            places = list(map(parts.terms.embed, documents))
+            return frames.sparse_like(X, values, names, places, list(parts.terms.by_name()))
 
     def _transform(self, parts: Components, rows: Floats) -> tuple[Floats, Sequence[Hashable]]:
         scaler, metric, centred = parts.scaler, parts.metric, parts.options.standardize
@@ -187,6 +193,8 @@ class Engine(Feed):
             centred = centred and not priors.size_of(parts.options.prior)
             maintenance.estimate_scales(parts, rows)
         z = scaler.standardise(rows) + (0 if centred else scaler.centre * scaler.inverse_scale)
+        if parts.schema.has_terms and not metric.width:
+            return z, []
         is_reduced = metric.geometry == LOW_RANK
         names = range(metric.size) if is_reduced else list(map(column_name, parts.schema.columns))
         return geometry.apply(metric.geometry, metric.output_factor(), z), names
@@ -196,9 +204,29 @@ class Engine(Feed):
         with self.lock:
             return list(self._bound().schema.columns)
 
+    def features(self) -> list[Hashable]:
+        """Return the names of the columns, and then the terms."""
+        with self.lock:
+            return [*map(column_name, self.columns()), *self._bound().terms.by_name()]
+
+    def has_features(self) -> bool:
+        """Tell whether there are any columns or terms."""
+        with self.lock:
+            return self._bound().has_features
+
+    def refuse_terms(self, what: str) -> None:
+        """Refuse something that needs a distance which is linear in the features."""
+        with self.lock:
+            if self._bound().schema.has_terms:
+                raise ValueError(
+                    f"a model with terms has no {what}, since it brings each row's terms to unit "
+                    "length; use transform_one or feature_importances, or copy the model"
+                )
+
     def matrix(self, standardised: bool = False) -> Floats:
         """Return the matrix, in the features' own units or on standardised ones."""
         with self.lock:
+            self.refuse_terms("matrix")
             metric, scale = self._bound().metric, self._bound().scaler.inverse_scale
             factor = geometry.dense(metric.geometry, metric.factor) * (1 if standardised else scale)
             return factor.T @ factor
@@ -206,20 +234,29 @@ class Engine(Feed):
     def importances(self) -> dict[Hashable, float]:
         """Return each feature's share of the squared distance that all their spreads make."""
         with self.lock:
-            shares = (self._bound().metric.factor ** 2).sum(
-                axis=0
-            ) * self._bound().scaler.variances()
-            shares = shares if shares.any() else np.ones(len(shares))
-            return self._bound().schema.by_feature(shares / shares.sum())
+            parts = self._bound()
+            shares = np.zeros(parts.metric.width)
+            if parts.metric.width:
+                shares = (parts.metric.factor**2).sum(axis=0) * parts.scaler.variances()
+            weights = parts.terms.by_name()
+            found = parts.schema.by_feature(shares if shares.any() or weights else shares + 1)
+            unit = parts.terms.gain / sum(weight**2 for weight in weights.values() or [1])
+            found |= {name: unit * weight**2 for name, weight in weights.items()}
+            total = sum(found.values())
+            return {name: share / total for name, share in found.items()}
 
-    def export(self) -> Projection:
-        """Return the metric as plain arrays."""
+    def export(self, compact: bool = False) -> Projection:
+        """Return the metric as plain arrays. If `compact`, a diagonal one is one flat array."""
         with self.lock:
+            self.refuse_terms("matrix to export, or to use as a prior")
             options, scaler, metric = self._bound().context[:3]
-            factor = geometry.dense(metric.geometry, metric.output_factor()) * scaler.inverse_scale
-            offset = -(factor @ scaler.centre) * options.standardize
-            names = list(map(column_name, self.columns()))
-            return Projection(names, factor, offset, scaler.centre.copy())
+            factor = metric.output_factor() * scaler.inverse_scale
+            offset = -geometry.apply(metric.geometry, factor, scaler.centre) * options.standardize
+            is_flat = compact and metric.geometry == DIAGONAL
+            factor = factor[0] if is_flat else geometry.dense(metric.geometry, factor)
+            names, is_unscaled = self.features(), scaler.is_constant & ~scaler.is_fixed
+            constant = tuple(names[j] for j in np.flatnonzero(is_unscaled))
+            return Projection(names, factor, offset, scaler.centre.copy(), constant)
 
     def status(self) -> Status:
         """Return the counters and recent scores."""
@@ -241,12 +278,12 @@ class Engine(Feed):
     def encode_one(self, x: Any) -> Floats:
         """Return a row's columns."""
         with self.lock:
-            return queries.read_row(self._bound(), x).copy()
+            return queries.read_row(self._bound(), x)[0].copy()
 
     def encode_many(self, X: Any, standardised: bool = False) -> Floats:
         """Return the columns of rows."""
         with self.lock:
-            rows = queries.read_rows(self._bound(), X)
+            rows = queries.read_rows(self._bound(), X)[0]
             return self._bound().scaler.standardise(rows) if standardised else rows
 
     def decode(self, row: Floats) -> Cells:

@@ -1,5 +1,6 @@
 """Feeding checked rows to the compiled loops, one at a time or in blocks."""
 
+import functools
 import struct
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,12 +9,14 @@ import numpy as np
 
 from .._base.checks import LARGEST
 from .._base.options import Options
-from .._input import reader, values
-from .._input.reader import Reader, Table
+from .._input import arguments, values
+from .._input.columns import Cells
+from .._input.reader import Reader, TooManyFeaturesError
+from .._input.tables import Table
 from .._kernels.state import OBSERVED, Floats
 from .._prediction.votes import NeighborSpec
 from .._rules.base import UpdateRule
-from . import columns, maintenance
+from . import categories, columns, maintenance
 from .components import Components
 from .owner import Owner
 
@@ -33,7 +36,9 @@ class Feed(Owner):
 
     def reader(self) -> Reader:
         """Return a reader for the rows of one learn call. Hold the lock until they are learned."""
-        return Reader(self._bound().schema, *self._parts.options.limit)
+        parts = self._bound()
+        may_be_codes = functools.partial(categories.may_be_codes, parts)
+        return Reader(parts.schema, *parts.options.limit, may_be_codes)
 
     def _settled(self) -> Components:
         """Return the components, after any work that an exception left undone."""
@@ -49,14 +54,14 @@ class Feed(Owner):
                 parts = self._settled()
             schema, targets = parts.schema, parts.targets
             ready = (spec is parts.spec or spec is None) and parts.has_room
-            if ready and w.__class__ is float and w == 1.0:
+            if ready and w.__class__ is float and w == 1.0 and not schema.has_terms:
                 if targets.kind == "continuous":
                     code = y if isinstance(y, (float, int)) and abs(y) <= LARGEST else None
                 else:
                     code = targets.codes.get(y) if y.__hash__ else None
-                if code is not None and schema.read_clean(x):
+                if code is not None and schema.quick.read(x):
                     _write_feedback(self._feedback_bytes, 0, 0.0, code, 1.0)
-                    rows, feedback = schema.clean_sample, self._feedback
+                    rows, feedback = schema.quick.sample, self._feedback
                     done, due = parts.samples_loop(parts.state, parts.rule_state, rows, feedback, 0)
                     if due:
                         self._upkeep(due, rows[done:])
@@ -64,8 +69,9 @@ class Feed(Owner):
                     return
             cells, spec = self.reader().row(x), spec or parts.spec
             y, weight = targets.read(y, self._kind(spec)), values.weight(w)
-            if ready and weight and not schema.unknown(cells):
+            if ready and weight and schema.fits(cells):
                 _write_feedback(self._feedback_bytes, 0, 0.0, *self._encoded([y]), weight)
+                self._put_terms([cells])
                 self._run(_SAMPLES, np.array([[schema.vector(cells)]], float), self._feedback)
             else:
                 self.learn_tables([Table([cells])], np.array([[0.0, 0.0, weight]]), [y], spec)
@@ -75,14 +81,14 @@ class Feed(Owner):
         with self.lock:
             targets, spec = self._settled().targets, spec or self._parts.spec
             table, kind = self.reader().table(X), self._kind(spec)
-            labels = reader.sequence(y, len(table), "y")
-            labels = reader.each(lambda value: targets.read(value, kind), labels, "y")
+            labels = arguments.sequence(y, len(table), "y")
+            labels = arguments.each(lambda value: targets.read(value, kind), labels, "y")
             fractions = (isinstance(v, (float, np.floating)) and v % 1 for v in labels)
             if kind == "auto" and any(fractions):
                 # These may prove continuous halfway, and then every one must be a number.
-                reader.each(lambda value: targets.read(value, "continuous"), labels, "y")
+                arguments.each(lambda value: targets.read(value, "continuous"), labels, "y")
             feedback = np.zeros((len(table), 3))
-            feedback[:, 2] = reader.per_row(values.weight, w, len(table), "w")
+            feedback[:, 2] = arguments.per_row(values.weight, w, len(table), "w")
             self.learn_tables([table], feedback, labels, spec)
 
     def _encoded(self, labels: Sequence[Any]) -> list[float]:
@@ -91,6 +97,14 @@ class Feed(Owner):
         if 0 < parts.class_room < len(parts.targets.labels) + len(labels):
             self._change(maintenance.make_room_for_classes)
         return [parts.targets.encode(y) for y in labels]
+
+    def _put_terms(self, members: Sequence[Cells]) -> None:
+        """Hand the terms of the rows that are about to be learned to the loops."""
+        schema = self._parts.schema
+        if schema.has_terms:
+            if self._parts.terms.is_due:
+                self._change(maintenance.renew_terms)
+            self._parts.terms.put([schema.terms(cells) for cells in members], is_learned=True)
 
     def _kind(self, spec: NeighborSpec) -> str:
         return self._parts.targets.kind if spec.targets == "auto" else spec.targets
@@ -101,16 +115,16 @@ class Feed(Owner):
             schema, weight = self._settled().schema, values.weight(w)
             rows = np.empty((1, len(members), len(schema.columns)))
             for member, x in enumerate(members.values()):
-                if not schema.read_clean(x):
+                if schema.has_terms or not schema.quick.read(x):
                     slow = self.reader()
                     read = [slow.row(x, name) for name, x in members.items()]
-                    if any(schema.unknown(cells) for cells in read):
+                    if schema.has_terms or not all(map(schema.fits, read)):
                         tables = [Table([cells]) for cells in read]
                         self.learn_tables(tables, np.array([[kind, goal, weight]], float))
                         return
                     rows[0] = [schema.vector(cells) for cells in read]
                     break
-                rows[0, member] = schema.clean_row
+                rows[0, member] = schema.quick.row
             if weight:
                 _write_feedback(self._feedback_bytes, 0, kind, goal, weight)
                 self._run(_CONSTRAINTS, rows, self._feedback)
@@ -121,8 +135,11 @@ class Feed(Owner):
         """Check the members of pairs or triplets, and make the feedback for `learn_tables`."""
         slow = self.reader()
         tables = {name: slow.table(X, name) for name, X in members.items()}
-        feedback = np.zeros((reader.same_length(**tables), 3))
-        feedback[:, 0], feedback[:, 2] = kind, reader.per_row(values.weight, w, len(feedback), "w")
+        feedback = np.zeros((arguments.same_length(**tables), 3))
+        feedback[:, 0], feedback[:, 2] = (
+            kind,
+            arguments.per_row(values.weight, w, len(feedback), "w"),
+        )
         return list(tables.values()), feedback
 
     def check_first_rows(self, tables: Sequence[Table]) -> None:
@@ -156,7 +173,30 @@ class Feed(Owner):
         if len(feedback) == 0:
             return
         self.check_first_rows(tables)
-        parts, start = self._settled(), 0
+        parts = self._settled()
+        widths = {name: width for table in tables for name, width in table.widths().items()}
+        added = sum(width for name, width in widths.items() if name not in parts.schema)
+        if not added or parts.schema.n_features + added <= parts.options.limit[0]:
+            return self._learn_blocks(tables, feedback, labels, spec)
+        # Whether the limit holds depends on what becomes a term or falls dormant on the way.
+        before = parts.saved() if len(feedback) > 1 or spec else None
+        try:
+            self._learn_blocks(tables, feedback, labels, spec)
+        except TooManyFeaturesError:
+            if before:
+                restored = Components(type(parts.rule), parts.options)
+                restored.restore(before, {})
+                self._parts = restored
+            raise
+
+    def _learn_blocks(
+        self,
+        tables: Sequence[Table],
+        feedback: Floats,
+        labels: Sequence[Any],
+        spec: NeighborSpec | None,
+    ) -> None:
+        parts, start = self._parts, 0
         if spec and (spec is not parts.spec or parts.memory.is_cramped()):
             self._change(maintenance.set_spec, spec)
         while start < len(feedback):
@@ -164,8 +204,8 @@ class Feed(Owner):
             block = (
                 parts.memory.until_tick if spec else 8 + _BLOCK // (parts.metric.factor.size + 256)
             )
-            stop = min(start + block, len(feedback))
-            stop = min(table.first_unknown(parts.schema, start, stop) for table in tables)
+            stop = min(start + (1 if parts.schema.has_terms else block), len(feedback))
+            stop = min(table.first_misfit(parts.schema, start, stop) for table in tables)
             if stop == start:
                 self._change(columns.admit, [table.cells(start) for table in tables])
                 stop += 1
@@ -174,6 +214,8 @@ class Feed(Owner):
                 rows[:, member] = table.encode(parts.schema, start, stop)
             if spec:
                 feedback[start:stop, 1] = self._encoded(labels[start:stop])
+            if parts.schema.has_terms and feedback[start, 0] != OBSERVED:
+                self._put_terms([table.cells(start) for table in tables])
             self._run(_SAMPLES if spec else _CONSTRAINTS, rows, feedback[start:stop])
             start = stop
 

@@ -11,7 +11,7 @@ from .._kernels import state
 from .._kernels.state import DIAGONAL, TICK_EVERY, Floats
 from .._metric import statistics
 from .._prediction.votes import NeighborSpec, vote_class
-from . import changes
+from . import categories, changes
 from .components import Components
 
 
@@ -20,7 +20,7 @@ def upkeep(parts: Components, due: int, incoming: Floats) -> None:
     metric, version = parts.metric, parts.metric.version
     if due & state.RESCALE:
         _rescale(parts, incoming[0])
-    if due & state.PULL and metric.width:
+    if due & state.PULL:
         _pull(parts)
     if due & state.WARN and parts.pace.agreement()[0] is not None:
         parts.warn(parts.pace.take_warning())
@@ -28,7 +28,7 @@ def upkeep(parts: Components, due: int, incoming: Floats) -> None:
         parts.rule.upkeep(due, parts.context)
     is_tick, moved = bool(due & state.TICK), False
     if due & (state.TICK | state.WATCH):
-        moved = parts.options.adaptive and metric.width > 0 and changes.follow(parts, is_tick)
+        moved = parts.options.adaptive and parts.has_features and changes.follow(parts, is_tick)
         moved |= is_tick and _tick(parts, moved)
         changes.share_room(parts)
     if moved or metric.version != version:
@@ -38,14 +38,17 @@ def upkeep(parts: Components, due: int, incoming: Floats) -> None:
 
 def _pull(parts: Components) -> None:
     share = parts.pace.take_pull()
+    if not parts.metric.width:
+        return
     largest, log_volume = parts.metric.pull(share)
     parts.pace.note_volume(log_volume * (1 - share))
     parts.rule.follow_pull(largest, -share * log_volume)
 
 
 def _rescale(parts: Components, incoming: Floats) -> None:
+    categories.warn_of_unseen_names(parts)
     if not parts.schema.columns:
-        parts.scaler.wait(len(incoming))
+        parts.scaler.wait(max(len(incoming), min(parts.scaler.rows_seen, tuning.RESCALE_EVERY)))
         return
     if estimate_scales(parts, incoming):
         parts.rule.restart()
@@ -114,6 +117,17 @@ def _set_target_kind(parts: Components, kind: str) -> None:
     parts.is_bound = False
 
 
+def renew_terms(parts: Components) -> None:
+    """Weigh the terms anew, index the documents that are still in use, and make room for more."""
+    memory, count, are_continuous = (
+        parts.memory,
+        len(parts.memory),
+        parts.targets.kind == "continuous",
+    )
+    parts.terms.renew(parts.stamps(), memory.stamps[:count], memory.targets[:count], are_continuous)
+    parts.is_bound = False
+
+
 def make_room_for_classes(parts: Components) -> None:
     """Have the arrays that hold a value for each class made anew."""
     parts.is_bound = False
@@ -149,5 +163,7 @@ def drop_rows(parts: Components) -> None:
     parts.metric.drop_differences()
     parts.memory.clear()
     parts.concepts.trim(0)
+    if parts.schema.has_terms:
+        parts.terms.hold({}, parts.terms.lessons())
     parts.rule.drop_constraints()
     rebuild(parts)

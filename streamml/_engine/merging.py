@@ -1,12 +1,12 @@
 """The components of one learner from those of several."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
-from .._input.reader import Reader
-from .._input.schema import Alignment, Layout
+from .._input.columns import Alignment, Layout
 from .._kernels.state import DIAGONAL, FULL, LOW_RANK, Floats
 from .._metric import geometry as _geometry
 from .._prediction.change_monitor import ChangeMonitor
@@ -16,14 +16,26 @@ from .components import Components
 
 
 def combine(merged: Components, sources: Sequence[Components], shares: Floats) -> None:
-    """Turn a copy of one of the sources into their weighted mean."""
-    members = [{c[0]: c[1] if c[1:] else 0.0} for source in sources for c in source.schema.columns]
-    union = {name: value for cells in members for name, value in cells.items()}
-    Reader(merged.schema, *merged.options.limit).row(union)  # which checks the limit
-    merged.keeps_columns = True  # none is retired while the others arrive
-    columns.admit(merged, members)
-    merged.keeps_columns = False
+    """Turn a copy of one of the sources into their weighted mean. The sources may change."""
+    columns.unite([merged, *sources])
     aligned = [Alignment.between(s.schema.columns, merged.schema.columns) for s in sources]
+    if merged.metric.width:
+        _combine_metrics(merged, sources, shares, aligned)
+    else:
+        merged.scaler.recount(sum(source.scaler.rows_seen for source in sources))
+    merged.metric.settle_prior()
+    merged.metric.age = sum(source.metric.age for source in sources)
+    _combine_windows(merged, sources, shares, aligned)
+    merged.monitor, merged.miner = ChangeMonitor(), type(merged.miner)()
+    merged.rule, merged.owed[0] = type(merged.rule)(merged.options), 0
+    all_new = Layout.between([], np.zeros(0, np.int64), merged.schema.columns)
+    merged.rule.reshape(all_new, merged.metric)
+    maintenance.rebuild(merged)
+
+
+def _combine_metrics(
+    merged: Components, sources: Sequence[Components], shares: Floats, aligned: list[Alignment]
+) -> None:
     counts = merged.scaler.pool([source.scaler for source in sources], aligned, shares)
     factors = [
         alignment.values(source.metric.factor, 0.0)
@@ -33,14 +45,16 @@ def combine(merged: Components, sources: Sequence[Components], shares: Floats) -
         for source, alignment, count in zip(sources, aligned, counts, strict=True)
     ]
     merged.metric.set_factor(_mean(merged, factors, shares, counts))
-    merged.metric.settle_prior()
-    merged.metric.age = sum(source.metric.age for source in sources)
-    _combine_windows(merged, sources, shares, aligned)
-    merged.monitor, merged.miner = ChangeMonitor(), type(merged.miner)()
-    merged.rule, merged.owed[0] = type(merged.rule)(merged.options), 0
-    all_new = Layout.between([], np.zeros(0, np.int64), merged.schema.columns)
-    merged.rule.reshape(all_new, merged.metric)
-    maintenance.rebuild(merged)
+
+
+def _mean_lessons(sources: Sequence[Components], shares: Floats) -> dict[Hashable, Floats]:
+    """Average what was learned about each term, over the learners that know it."""
+    sums: dict[Hashable, tuple[Any, float]] = {}
+    for source, share in zip(sources, shares.tolist(), strict=True):
+        for name, learned in source.terms.lessons().items():
+            total, mass = sums.get(name, (0.0, 0.0))
+            sums[name] = total + share * learned, mass + share
+    return {name: total / mass for name, (total, mass) in sums.items()}
 
 
 def recount(parts: Components, rows: int) -> None:
@@ -77,9 +91,11 @@ def _combine_windows(
     """Interleave the windows' samples, each at a pace in proportion to its share."""
     rows, weights, lateness = [], [], []
     targets: list[Any] = []
+    documents: list[Any] = []
     for source, share, alignment in zip(sources, shares, aligned, strict=True):
         stored = source.memory.stored()
         rows.append(alignment.rows(stored.rows))
+        documents += source.terms.documents(stored.stamps)
         targets += map(source.targets.decode, stored.targets)
         weights.append(stored.weights)
         lateness.append((np.arange(-len(stored.rows), 0) + 0.5) / share)
@@ -95,4 +111,11 @@ def _combine_windows(
     merged.vote = vote_class(kind)()
     latest = np.argsort(np.concatenate(lateness), kind="stable")[-merged.memory.size :]
     codes = np.array([merged.targets.encode(targets[i]) for i in latest], float)
-    merged.memory.fill(np.vstack(rows)[latest], codes, np.concatenate(weights)[latest])
+    stacked = np.vstack(rows)[latest]
+    zeros = [merged.schema.numbers[name] for name in merged.schema.zeros]
+    stacked[:, zeros] = np.nan_to_num(stacked[:, zeros])
+    merged.memory.fill(stacked, codes, np.concatenate(weights)[latest])
+    if merged.schema.has_terms:
+        gain = math.exp(shares @ np.log([source.terms.gain for source in sources]))
+        by_stamp = {stamp: documents[i] for stamp, i in enumerate(latest.tolist())}
+        merged.terms.hold(by_stamp, _mean_lessons(sources, shares), gain)

@@ -1,13 +1,18 @@
 """Reading queries, and their neighbours out of the kernels' scratch."""
 
+import functools
 import math
+import sys
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._input import reader
-from .._input.schema import Cells
+from .._input.columns import Cells
+from .._input.reader import Reader
 from .._kernels.state import Floats, Ints, usable
+from .._memory.terms import Document
+from . import categories
 from .components import Components
 
 
@@ -22,23 +27,46 @@ class Sample(NamedTuple):
     age: int
 
 
-def read_row(parts: Components, x: Any, argument: str = "x") -> Floats:
-    """Read a row that is not learned from. The next call overwrites it."""
+def query_reader(parts: Components) -> Reader:
+    """Return a reader for rows that are not learned from, whose unknown features cost nothing."""
+    may_be_codes = functools.partial(categories.may_be_codes, parts)
+    return Reader(parts.schema, sys.maxsize, "", may_be_codes)
+
+
+def read_row(parts: Components, x: Any, argument: str = "x") -> tuple[Floats, Document]:
+    """Return the columns and the terms of a row. The next call overwrites the columns."""
     schema = parts.schema
-    if schema.read_clean(x):
-        return schema.clean_row
-    slow = reader.query_reader(schema)
-    row = np.array(schema.vector(slow.row(x, argument)), float)
+    if not schema.has_terms and schema.quick.read(x):
+        return schema.quick.row, {}
+    slow = query_reader(parts)
+    row = np.array(schema.vector(cells := slow.row(x, argument)), float)
     slow.warn_of_misfit(row)
+    return row, schema.terms(cells)
+
+
+def read_rows(parts: Components, X: Any) -> tuple[Floats, list[Document]]:
+    """Return the columns of rows, and their terms if the model has any."""
+    schema, slow = parts.schema, query_reader(parts)
+    rows = usable((table := slow.table(X)).encode(schema), float)
+    slow.warn_of_misfit(rows)
+    return rows, table.documents(schema)
+
+
+def ask(parts: Components, x: Any) -> Floats:
+    """Read the row that the next prediction is for, and return its columns."""
+    row, document = read_row(parts, x)
+    if parts.schema.has_terms:
+        parts.terms.put([document], is_learned=False)
     return row
 
 
-def read_rows(parts: Components, X: Any) -> Floats:
-    """Read rows that are not learned from."""
-    slow = reader.query_reader(parts.schema)
-    rows = usable(slow.table(X).encode(parts.schema))
-    slow.warn_of_misfit(rows)
-    return rows
+def ask_each(parts: Components, X: Any) -> Iterator[Floats]:
+    """Do `ask` for each row in turn."""
+    rows, documents = read_rows(parts, X)
+    for i, row in enumerate(rows):
+        if documents:
+            parts.terms.put([documents[i]], is_learned=False)
+        yield row
 
 
 def votes(parts: Components, row: Floats) -> tuple[Ints, Floats]:
@@ -88,15 +116,18 @@ def samples(parts: Components, row: Floats, slots: Ints, shares: Floats) -> list
         return []
     memory = parts.memory
     distances = parts.metric.lengths(parts.scaler.offsets(row, memory.rows[slots]))
-    found = zip(slots.tolist(), distances.tolist(), shares.tolist(), strict=True)
+    if parts.schema.has_terms:
+        distances = np.sqrt(distances**2 + parts.state.arrays.scratch.term_distances[slots])
+    documents = parts.terms.documents(memory.stamps[slots])
+    found = zip(slots.tolist(), distances.tolist(), shares.tolist(), documents, strict=True)
     return [
         Sample(
-            parts.schema.cells(memory.rows[slot]),
+            parts.schema.cells(memory.rows[slot]) | document,
             parts.targets.decode(memory.targets[slot]),
             distance,
             share,
             int(memory.stamps[slot]),
             memory.samples - int(memory.stamps[slot]),
         )
-        for slot, distance, share in sorted(found, key=lambda each: each[1])
+        for slot, distance, share, document in sorted(found, key=lambda each: each[1])
     ]

@@ -1,6 +1,6 @@
 """Results in the container that the rows came in."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -19,6 +19,33 @@ def table_like(X: Any, values: Floats, names: Sequence[Hashable]) -> Any:
         return library.DataFrame(values, index=X.index, columns=list(names))
     columns = {str(name): values[:, j] for j, name in enumerate(names)}
     return nw.from_dict(columns, backend=library).to_native()
+
+
+def sparse_like(
+    X: Any,
+    values: Floats,
+    names: Sequence[Hashable],
+    documents: Sequence[Mapping[Hashable, float]],
+    vocabulary: Sequence[Hashable],
+) -> Any:
+    """Return `values` with terms beside them.
+
+    A frame gets a column for each term that it has. Anything else becomes a sparse array with a
+    column for each term of the vocabulary.
+    """
+    from scipy import sparse
+
+    is_frame = isinstance(nw.from_native(X, eager_only=True, pass_through=True), nw.DataFrame)
+    if is_frame:
+        vocabulary = list(dict.fromkeys(name for document in documents for name in document))
+    places = {name: j for j, name in enumerate(vocabulary)}
+    terms = sparse.lil_array((len(documents), len(places)))
+    for i, document in enumerate(documents):
+        for name in places.keys() & document.keys():
+            terms[i, places[name]] = document[name]
+    if is_frame:
+        return table_like(X, np.hstack([values, terms.toarray()]), [*names, *vocabulary])
+    return sparse.hstack([sparse.csr_array(values), terms], format="csr")
 
 
 def series_like(X: Any, values: list[Any]) -> Any:

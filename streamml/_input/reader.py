@@ -1,170 +1,253 @@
 """The one door for input: dicts, frames and arrays are checked here, before anything changes."""
 
-import sys
+import collections
+import math
 import warnings
-from collections.abc import Callable, Hashable, Iterable, KeysView, Mapping, Sequence, ValuesView
-from typing import Any, TypeVar
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
 from .._base.checks import LARGEST, shown
 from .._kernels.state import Floats
+from . import sparse
 from . import values as _values
-from .schema import Cells, Schema
-
-_T = TypeVar("_T")
-
-
-class Table:
-    """Checked rows. They become columns block by block, since learning may add columns."""
-
-    def __init__(self, rows: list[Cells]) -> None:
-        self._rows = rows
-
-    def __len__(self) -> int:
-        return len(self._rows)
-
-    def take(self, positions: Iterable[int]) -> "Table":
-        """Return some of the rows."""
-        return Table([self._rows[i] for i in positions])
-
-    def cells(self, i: int) -> Cells:
-        """Return one row."""
-        return self._rows[i]
-
-    def first_unknown(self, schema: Schema, start: int, stop: int) -> int:
-        """Return the first row that needs a new column, or `stop`."""
-        return next((i for i in range(start, stop) if schema.unknown(self._rows[i])), stop)
-
-    def encode(self, schema: Schema, start: int = 0, stop: int | None = None) -> Floats:
-        """Return rows as a matrix with the schema's columns."""
-        rows = [schema.vector(cells) for cells in self._rows[start:stop]]
-        return np.array(rows, float).reshape(len(rows), len(schema.columns))
-
-
-class _NumericTable(Table):
-    """Rows that are all numbers, and never pass through Python one by one."""
-
-    def __init__(self, names: list[Hashable], values: Floats) -> None:
-        self._names, self._values = names, values
-
-    def __len__(self) -> int:
-        return len(self._values)
-
-    def take(self, positions: Iterable[int]) -> Table:
-        return _NumericTable(self._names, self._values[list(positions)])
-
-    def cells(self, i: int) -> Cells:
-        pairs = zip(self._names, self._values[i].tolist(), strict=True)
-        return {name: value for name, value in pairs if value == value}
-
-    def first_unknown(self, schema: Schema, start: int, stop: int) -> int:
-        unknown = [j for j, name in enumerate(self._names) if name not in schema.numbers]
-        if not unknown:
-            return stop
-        present = ~np.isnan(self._values[start:stop, unknown]).all(axis=1)
-        return start + int(present.argmax()) if present.any() else stop
-
-    def encode(self, schema: Schema, start: int = 0, stop: int | None = None) -> Floats:
-        values = self._values[start:stop]
-        places = np.array([schema.numbers.get(name, -1) for name in self._names], int)
-        if np.array_equal(places, np.arange(len(schema.columns))):
-            return values
-        rows = np.full((len(values), len(schema.columns)), np.nan)
-        rows[:, places[places >= 0]] = values[:, places >= 0]
-        return rows
+from .arguments import each
+from .columns import Cells, is_number
+from .schema import Schema
+from .sparse import MOST_TERMS, SparseRow
+from .tables import NumericTable, Table
 
 
 class Reader:
-    """Reads the arguments of one call against a schema, which it does not change."""
+    """Reads the arguments of one call against a schema, which it does not change.
 
-    def __init__(self, schema: Schema, most_features: int, advice: str = "") -> None:
+    Args:
+        schema: The model's columns.
+        most_features: The most that a row may have, unless they are terms.
+        advice: What to tell a user who has more.
+        may_be_codes: Tells whether a numeric feature has held nothing but whole numbers.
+    """
+
+    def __init__(
+        self,
+        schema: Schema,
+        most_features: int,
+        advice: str = "",
+        may_be_codes: Callable[[Hashable], bool] = lambda name: True,
+    ) -> None:
         self._schema, self._most, self._advice = schema, most_features, advice
-        self.new: dict[Hashable, bool] = {}  # features met in this call, and if they are nominal
-        self._unnamed = False  # if any row was an array
+        self._may_be_codes = may_be_codes
+        # What this call has found features to be: nominal or not, and a vector's length.
+        self._nominal: dict[Hashable, bool] = {}
+        self._lengths: dict[Hashable, int] = {}
+        # The rows in which a feature is a whole number in text; None once it is a measurement.
+        self._spelled: dict[Hashable, list[Cells] | None] = {}
+        self._words: dict[Hashable, str] = {}  # the word that made a new feature nominal
+        self._is_batch = self._unnamed = False
+        self._last: Cells = {}
 
     def row(self, x: Any, argument: str = "x") -> Cells:
-        """Read a dict, a pandas Series, or a flat array whose features are named 0, 1, 2..."""
-        if isinstance(x, (list, tuple)) or (isinstance(x, np.ndarray) and x.ndim == 1):
-            names = self._positions(len(x), argument)
-            values = x.tolist() if isinstance(x, np.ndarray) and x.dtype.kind == "f" else x
-            x = dict(zip(names, values, strict=True))
-        elif not isinstance(x, Mapping) and not nw.dependencies.is_pandas_series(x):
-            raise TypeError(
-                f"{argument} must be a dict of features or a flat array, not {shown(x)}"
-            )
-        self._check_size(len(x))
-        known = self._schema.nominal
-        cells: Cells = {}
+        """Read a dict, a pandas Series, or a flat or sparse array whose features are 0, 1, 2..."""
+        if not isinstance(x, dict):
+            x = self._named(x, argument)
+        schema = self._schema
+        cells: Cells = SparseRow() if self._is_sparse(x) else {}
+        known, takes_terms = schema.nominal, schema.has_terms and not schema.vectors
         for name, value in x.items():
             nominal = known.get(name)
             if nominal is False and type(value) is float and abs(value) <= LARGEST:
                 cells[name] = value
-                continue
-            if name is None:
+            elif name is None:
                 raise ValueError(f"{argument} has a value without a name; is the header too short?")
-            cell = _values.cell(name, value, self.new.get(name) if nominal is None else nominal)
-            if cell is not None:
-                cells[name] = cell
-                self._meet(name, isinstance(cell, str))
+            elif (
+                takes_terms
+                and nominal is None
+                and type(value) in (int, float)
+                and 0 < abs(value) < 2**53
+                and name not in self._nominal
+            ):
+                cells[name] = float(value)
+            else:
+                cells[name] = self._cell(name, value, self._nominal.get(name, nominal), cells)
+        self._last = cells
         return cells
 
+    def _named(self, x: Any, argument: str) -> Any:
+        if sparse.is_matrix(x) and (x.ndim == 1 or x.shape[0] == 1):
+            self._check_positions(x.shape[-1], argument)
+            return sparse.matrix_rows(x)[0]
+        if isinstance(x, (list, tuple)) or (isinstance(x, np.ndarray) and x.ndim == 1):
+            names = self._positions(len(x), argument)
+            values = x.tolist() if isinstance(x, np.ndarray) and x.dtype.kind == "f" else x
+            return dict(zip(names, values, strict=True))
+        if not isinstance(x, Mapping) and not nw.dependencies.is_pandas_series(x):
+            raise TypeError(
+                f"{argument} must be a dict of features or a flat array, not {shown(x)}"
+            )
+        return x
+
+    def _is_sparse(self, x: Any) -> bool:
+        """Refuse a row that is too long, and tell whether its absent keys are surely zeros."""
+        schema, size = self._schema, len(x)
+        if size <= self._most and (size <= MOST_TERMS or not schema.has_terms):
+            return type(x) is SparseRow
+        is_sparse = type(x) is SparseRow or schema.absent == "zero" or schema.has_terms
+        if not is_sparse and schema.absent == "auto" and type(x) in (dict, collections.Counter):
+            is_sparse = sparse.looks_like_text(x)
+        if not is_sparse:
+            self._check_size(size)
+        if size > MOST_TERMS:
+            raise ValueError(
+                f"a row has {size:,} terms, which passes the limit of {MOST_TERMS:,}; split the "
+                "text, or keep its most frequent terms"
+            )
+        return True
+
+    def _cell(self, name: Hashable, value: Any, nominal: bool | None, cells: Cells) -> Any:
+        """Read one value of the row `cells`. `nominal` says what its feature has held, if known."""
+        schema = self._schema
+        span = schema.vectors.get(name)
+        length = self._lengths.get(name) if span is None else span.stop - span.start
+        if length or (nominal is None and _values.is_vector(value)):
+            if _values.is_missing(value):
+                return math.nan
+            vector = _values.vector(name, value, length)
+            self._lengths[name] = len(vector)
+            self._check_size(len(vector))
+            return vector
+        if nominal is None and schema.absent == "zero" and isinstance(value, (bool, np.bool_)):
+            nominal = False
+        is_text = isinstance(value, str)
+        if nominal is False and is_text and self._proves_nominal(name, value):
+            nominal = self._nominal[name] = True
+        cell = _values.cell(name, value, nominal)
+        if cell is None:
+            return math.nan
+        if nominal is None:
+            self._nominal[name] = isinstance(cell, str)
+            if type(value) is str and isinstance(cell, str) and _values.is_word(cell):
+                self._words[name] = cell
+        if isinstance(cell, str):
+            if self._is_batch and name in self._words and _values.is_fraction(cell):
+                raise ValueError(
+                    f"feature {shown(name)} has held both {shown(self._words[name])} and "
+                    f"{shown(value)}; correct the value, or list the feature in nominal="
+                )
+            return _values.merged_code(cell) if schema.merges_codes else cell
+        if name in schema.numbers and name not in schema.text_widths:
+            return cell
+        rows = self._spelled.setdefault(name, [])
+        if rows is None or not (is_text and cell.is_integer()):
+            self._spelled[name] = None
+            return cell
+        spelled = _values.Spelled(cell)
+        spelled.text = value.strip()
+        rows.append(cells)
+        return spelled
+
+    def _proves_nominal(self, name: Hashable, text: str) -> bool:
+        """Tell whether text is a word in a feature whose numbers could all be codes.
+
+        If so, this call's earlier rows take their spellings as categories.
+        """
+        rows = self._spelled.get(name, [])
+        is_new = name not in self._schema.numbers
+        if rows is None or not (is_new or name in self._schema.text_widths):
+            return False
+        if not _values.is_word(text) or not isinstance(word := _values.cell(name, text, None), str):
+            return False
+        if not (is_new or self._may_be_codes(name)):
+            return False
+        for cells in rows:
+            cells[name] = cells[name].text
+        self._words[name] = word
+        return True
+
     def table(self, X: Any, argument: str = "X") -> Table:
-        """Read a data frame, a two-dimensional array, or a list of rows."""
+        """Read a data frame, a two-dimensional or sparse array, or a list of rows."""
+        self._is_batch = True
         frame = nw.from_native(X, eager_only=True, pass_through=True)
         if isinstance(frame, nw.DataFrame):
-            return self._frame(frame, argument)
-        if isinstance(X, np.ndarray) and X.ndim == 2:
+            if not sparse.is_sparse_frame(X):
+                return self._frame(frame, argument)
+            X = sparse.frame_rows(X)
+        elif sparse.is_matrix(X) and X.ndim == 2:
+            self._check_positions(X.shape[1], argument)
+            X = sparse.matrix_rows(X)
+        elif isinstance(X, np.ndarray) and X.ndim == 2:
             names = self._positions(X.shape[1], argument)
             if X.dtype.kind in "fiu" and self._are_numeric(names):
-                values = np.ma.filled(X.astype(float, copy=False), np.nan)
-                return self._numbers(names, np.asarray(values), argument)
+                is_plain = type(X) is np.ndarray and X.dtype in (np.float32, np.float64)
+                values = X if is_plain else np.asarray(np.ma.filled(X.astype(float), np.nan))
+                return self._numbers(names, values, argument)
+            X = np.asarray(X) if isinstance(X, np.matrix) else X
         elif not isinstance(X, (list, tuple)):
             raise TypeError(
-                f"{argument} must be an eager data frame, a dense 2-D array or a list of dicts, "
+                f"{argument} must be an eager data frame, a 2-D array or a list of dicts, "
                 f"not {type(X).__name__} {getattr(X, 'shape', '')}".rstrip()
             )
         return Table(each(self.row, X, argument))
 
     def _frame(self, frame: nw.DataFrame[Any], argument: str) -> Table:
         names: list[Any] = list(frame.columns)
-        self._check_size(len(names))
         types = frame.schema.dtypes()
-        if (
-            names
-            and self._are_numeric(names)
-            and all(t.is_float() or t.is_integer() for t in types)
-        ):
+        if names and all(t.is_float() or t.is_integer() for t in types):
             if frame.implementation.is_pandas_like():
                 values = frame.to_native().to_numpy(dtype=float, na_value=np.nan)
             else:
                 values = np.asarray(frame.to_numpy(), float)
-            return self._numbers(names, values, argument)
+            if self._holds_terms(names, values):
+                rows = ({names[j]: row[j] for j in np.flatnonzero(row)} for row in values)
+                return Table(each(self.row, map(SparseRow, rows), argument))
+            self._check_size(len(names))
+            if self._are_numeric(names):
+                return self._numbers(names, values, argument)
         columns = [frame.get_column(name).to_list() for name in names]
         for column, dtype in zip(columns, types, strict=True):
             if dtype in (nw.Categorical, nw.Enum):
-                column[:] = [v if _values.is_gap(v) else _values.Category(v) for v in column]
-        rows = [{n: c[i] for n, c in zip(names, columns, strict=True)} for i in range(len(frame))]
-        return Table(each(self.row, rows, argument))
+                column[:] = map(_values.declared, column)
+        cells = [{n: c[i] for n, c in zip(names, columns, strict=True)} for i in range(len(frame))]
+        return Table(each(self.row, cells, argument))
+
+    def _holds_terms(self, names: list[Hashable], values: Floats) -> bool:
+        """Tell whether a dense frame is a batch of text, with a column for each of its words."""
+        schema = self._schema
+        if schema.has_terms or schema.absent == "missing":
+            return schema.has_terms
+        is_other = not all(name in schema for name in names) and schema.numbers.keys() - set(names)
+        return (
+            bool(is_other or len(names) > self._most)
+            and 2 * int(np.count_nonzero(values)) <= values.size
+            and (schema.absent == "zero" or sparse.look_like_counts(r[r != 0] for r in values))
+        )
 
     def _numbers(self, names: list[Hashable], values: Floats, argument: str) -> Table:
-        high, low = (f.reduce(values, None, initial=0.0) for f in (np.fmax, np.fmin))
+        high, low = (float(f.reduce(values, None, initial=0.0)) for f in (np.fmax, np.fmin))
         if max(high, -low) > LARGEST:
-            i, j = np.argwhere(np.abs(values) > LARGEST)[0]
+            i, j = np.argwhere(np.abs(values.astype(float)) > LARGEST)[0]
             each(lambda value: _values.cell(names[j], value, False), [values[i, j]], argument, i)
         for j, name in enumerate(names):
             if name not in self._schema and not all(v != v for v in values[:, j]):
-                self._meet(name, False)
-        return _NumericTable(names, values)
+                self._nominal[name], self._spelled[name] = False, None
+        return NumericTable(names, values)
 
     def _are_numeric(self, names: list[Hashable]) -> bool:
-        return not any(self._schema.nominal.get(name) or self.new.get(name) for name in names)
+        schema = self._schema
+        return not schema.has_terms and not any(
+            schema.nominal.get(name) or self._nominal.get(name) or name in schema.vectors
+            for name in names
+        )
 
     def _positions(self, width: int, argument: str) -> list[Hashable]:
-        self._check_size(width)
-        self._unnamed, needed = True, 0
-        for name in (*self._schema.numbers, *self._schema.categories, *self.new):
+        self._check_size(0 if self._schema.has_terms else width)
+        self._check_positions(width, argument)
+        return list(range(width))
+
+    def _check_positions(self, width: int, argument: str) -> None:
+        self._unnamed, needed, schema = True, 0, self._schema
+        for name in (*schema.numbers, *schema.categories, *schema.vectors, *self._nominal):
             if not isinstance(name, (int, np.integer)):
                 raise ValueError(
                     f"{argument} has {width} unnamed values, but the model has a feature named "
@@ -176,14 +259,19 @@ class Reader:
                 f"{argument} has {width} unnamed values, and earlier rows had {needed}; "
                 "pass arrays of one width, with NaN for a missing value"
             )
-        return list(range(width))
 
     def warn_of_misfit(self, queries: Floats) -> None:
         """Warn if the features that queries lose look like a mistake, and not like news."""
-        if not (self.new and queries.size):
+        schema = self._schema
+        if schema.is_sparse or not queries.size:
+            return
+        if all(name in schema for name in (*self._nominal, *self._lengths)):
             return
         if np.isnan(queries).all():
-            first = shown(self._schema.columns[0][0])
+            numbers = [value for value in self._last.values() if is_number(value)]
+            if schema.absent == "auto" and sparse.look_like_counts([numbers]):
+                return
+            first = shown(schema.columns[0][0])
             problem = f"has none of the model's features, such as {first}, so it counts as empty"
         elif self._unnamed:
             problem = "is an array with values in places that the model never saw; they are ignored"
@@ -191,70 +279,15 @@ class Reader:
             return
         warnings.warn(f"a query {problem}", stacklevel=4)
 
-    def _meet(self, name: Hashable, nominal: bool) -> None:
-        if name not in self._schema and name not in self.new:
-            self.new[name] = nominal
-            self._check_size(self._schema.n_features + len(self.new))
-
     def _check_size(self, count: int) -> None:
-        if count > self._most:
-            raise ValueError(f"{count:,} features pass the limit of {self._most:,}{self._advice}")
+        check_size(count, self._most, self._advice)
 
 
-def query_reader(schema: Schema) -> Reader:
-    """Return a reader for rows that are not learned from, whose unknown features cost nothing."""
-    return Reader(schema, sys.maxsize)
+class TooManyFeaturesError(ValueError):
+    """The limit on features was passed."""
 
 
-def each(
-    read: Callable[[Any], _T], items: Iterable[Any], argument: str, first: int = 0
-) -> list[_T]:
-    """Read every item, and name the row in an error."""
-    results: list[_T] = []
-    try:
-        for item in items:
-            results.append(read(item))
-    except (TypeError, ValueError) as error:
-        kind = TypeError if isinstance(error, TypeError) else ValueError
-        raise kind(f"row {first + len(results)} of {argument}: {error}") from None
-    return results
-
-
-def sequence(values: Any, length: int, argument: str) -> Sequence[Any]:
-    """Read an argument that has one value for each row."""
-    series = nw.from_native(values, series_only=True, pass_through=True)
-    if isinstance(series, nw.Series):
-        values = series.to_list()
-    elif getattr(values, "ndim", None) == 1 and hasattr(values, "tolist"):
-        values = values.tolist()  # NumPy's arrays, and pandas' arrays and indexes
-    elif isinstance(values, (KeysView, ValuesView)):
-        values = list(values)
-    if not isinstance(values, (list, tuple, range)):
-        raise TypeError(
-            f"{argument} must be a list, a series or a flat array with one value a row, "
-            f"not {type(values).__name__} {getattr(values, 'shape', '')}".rstrip()
-        )
-    if len(values) != length:
-        raise ValueError(f"{argument} has {len(values)} values for {length} rows")
-    return values
-
-
-def per_row(read: Callable[[Any], float], values: Any, length: int, argument: str) -> Floats:
-    """Read a numeric argument that is given once for all rows, or once for each."""
-    if values is None or np.isscalar(values) or not hasattr(values, "__len__"):
-        return np.full(length, read(values), float)
-    if isinstance(values, np.ndarray) and values.shape == (length,) and values.dtype.kind in "bi":
-        distinct, inverse = np.unique(values, return_inverse=True)
-        try:
-            return np.array([read(value) for value in distinct], float)[inverse]
-        except ValueError:
-            pass  # read again below, to name the row
-    return np.array(each(read, sequence(values, length, argument), argument), float)
-
-
-def same_length(**tables: Table) -> int:
-    """Return the tables' common number of rows."""
-    lengths = {name: len(table) for name, table in tables.items()}
-    if len(set(lengths.values())) > 1:
-        raise ValueError(f"the numbers of rows differ: {lengths}")
-    return next(iter(lengths.values()))
+def check_size(count: int, most: int, advice: str) -> None:
+    """Refuse more features than the limit."""
+    if count > most:
+        raise TooManyFeaturesError(f"{count:,} features pass the limit of {most:,}{advice}")

@@ -1,188 +1,165 @@
 """Which column each feature and category has, as features come and go."""
 
 import math
-import operator
-import re
-import struct
 import warnings
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Collection, Hashable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
-from .._base.checks import LARGEST, shown
-from .._base.component import Component, Sizes, require, require_distinct
-from .._kernels.state import Floats, Ints
+from .._base.checks import shown
+from .._base.component import Component, Field, Sizes, require, require_distinct
+from .._kernels.state import Floats
 from . import values as _values
-
-# (name,) for a numeric feature, and (name, category) for one value of a nominal feature.
-Column = tuple[Any, ...]
-# A row that has been read: numbers and categories by name, with the missing values left out.
-Cells = dict[Hashable, float | str]
+from .columns import Cells, Column, Layout, is_given, is_number
+from .quick import QuickReader
+from .sparse import SparseRow, is_count
 
 MOST_CATEGORIES = 64
+OTHER = _values.Category("(other)")  # stands for any category that has no column
 _WAITING_ROOM = 256
+_LISTS = ("columns", "waiting", "warned", "zeros", "unjudged")
 
 
-class Layout(NamedTuple):
-    """A change of columns: those at `kept` stay, in order, and new ones follow them."""
-
-    kept: Ints
-    like: Ints  # for each new column, an old column of the same nominal feature, or -1
-    nominal: list[bool]  # for each new column
-
-    @classmethod
-    def between(cls, old: Sequence[Column], kept: Ints, new: Sequence[Column]) -> "Layout":
-        """Describe keeping some of the `old` columns and adding `new`."""
-        places = {column[0]: position for position, column in enumerate(old)}
-        like = np.array([places.get(column[0], -1) for column in new], np.int64)
-        return cls(kept, like, [len(column) == 2 for column in new])
-
-    def rows(self, old: Floats) -> Floats:
-        """Convert stored rows: a new category is 0 where its feature was present, else missing."""
-        new = np.full((*old.shape[:-1], len(self.like)), np.nan)
-        new[..., self.like >= 0] = 0 * old[..., self.like[self.like >= 0]]
-        return np.ascontiguousarray(np.concatenate([old[..., self.kept], new], axis=-1))
-
-    def values(self, old: Any, fill: Any) -> Any:
-        """Convert an array whose last axis is the columns, and fill the new ones."""
-        new = np.broadcast_to(np.asarray(fill, old.dtype), (*old.shape[:-1], len(self.like)))
-        return np.ascontiguousarray(np.concatenate([old[..., self.kept], new], axis=-1))
+def _is_column(column: Any) -> bool:
+    kinds = list(map(type, column[1:])) if type(column) is tuple and column else None
+    return kinds in ([], [str], [int, int])
 
 
-class Alignment(NamedTuple):
-    """Where one model has the columns of another, or -1 where it has not."""
-
-    places: Ints
-    like: Ints  # any column of the same feature
-
-    @classmethod
-    def between(cls, own: Sequence[Column], wanted: Sequence[Column]) -> "Alignment":
-        """Find each wanted column among a model's own."""
-        places = {column: place for place, column in enumerate(own)}
-        like = Layout.between(own, np.zeros(0, np.int64), wanted).like
-        return cls(np.array([places.get(column, -1) for column in wanted]), like)
-
-    def rows(self, own: Floats) -> Floats:
-        """Convert stored rows, as `Layout.rows` does."""
-        return self.values(own, np.where(self.like >= 0, 0 * own[..., self.like], np.nan))
-
-    def values(self, own: Any, fill: Any) -> Any:
-        """Convert an array whose last axis is the columns, and fill the unknown ones."""
-        return np.where(self.places >= 0, own[..., self.places], fill)
-
-
-def column_name(column: Column) -> Hashable:
-    """Return the name under which users see a column."""
-    return column[0] if len(column) == 1 else f"{column[0]}={column[1]}"
-
-
-def natural_order(name: Hashable) -> tuple[Any, ...]:
-    """Sort names of any types, with f2 before f10."""
-    if isinstance(name, (int, np.integer)):
-        return (0, int(name))
-    parts = re.split(r"([0-9]{1,18})", name if isinstance(name, str) else repr(name))
-    words = [int(part) if i % 2 else part for i, part in enumerate(parts)]
-    return (1 if isinstance(name, str) else 2, words, str(name))
+def decoded(columns: Sequence[Column], zeros: Collection[Hashable], row: Floats) -> Cells:
+    """Return the features of a stored row, without those that a missing key would stand for."""
+    cells: Cells = {}
+    nominal: Cells = {}
+    for place, (column, value) in enumerate(zip(columns, row.tolist(), strict=True)):
+        name = column[0]
+        if len(column) == 1:
+            if value != 0 if name in zeros else value == value:
+                cells[name] = value
+        elif len(column) == 2:
+            if value == 1:
+                cells[name] = column[1]
+            elif value == 0:
+                nominal[name] = OTHER
+        elif column[1] == 0 and not np.isnan(vector := row[place : place + column[2]]).all():
+            cells[name] = vector.astype(float)
+    return cells | {name: OTHER for name in nominal if name not in cells}
 
 
 class Schema(Component):
     """The columns of a model, and the conversion of rows to them."""
 
-    OTHER_KEYS = ("columns", "waiting", "warned")
+    SAVED = {"has_terms": Field("has_terms", bool), "merges_codes": Field("merges_codes", bool)}
+    OTHER_KEYS = (*_LISTS, "text_widths")
 
-    def __init__(self, nominal: Iterable[Hashable] = ()) -> None:
-        self.forced = list(nominal)
+    def __init__(self, nominal: Iterable[Hashable] = (), absent: str = "missing") -> None:
+        self.forced, self.absent = list(nominal), absent
         self.columns: list[Column] = []
         self.waiting: list[Column] = []  # categories that found no room, and were seen once
         self.warned: list[Hashable] = []
+        self.zeros: list[Hashable] = []  # numeric features whose absence means zero
+        self.unjudged: list[Hashable] = []  # those that no row has left out yet
+        # Features that began as whole numbers in text, and the width to which zeros padded them.
+        self.text_widths: dict[Hashable, int] = {}
+        self.has_terms = False  # whether numeric features without a column are terms
+        self.merges_codes = False  # whether the categories "007" and "7" are one, as in format 1
         self._index()
 
     def saved(self) -> dict[str, Any]:
-        return {"columns": self.columns[:], "waiting": self.waiting[:], "warned": self.warned[:]}
+        lists = {key: getattr(self, key)[:] for key in _LISTS}
+        return super().saved() | lists | {"text_widths": dict(self.text_widths)}
 
     def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
         super().restore(saved, sizes)
-        for key in self.OTHER_KEYS:
+        for key in _LISTS:
             require_distinct(saved[key], key)
-        self.columns, self.waiting, self.warned = (list(saved[key]) for key in self.OTHER_KEYS)
+            setattr(self, key, list(saved[key]))
         for column in *self.columns, *self.waiting:
-            is_column = type(column) is tuple and len(column) in (1, 2)
-            is_column = is_column and all(isinstance(category, str) for category in column[1:])
-            require(is_column, f"{shown(column)} is no column")
+            require(_is_column(column), f"{shown(column)} is no column")
+        self.text_widths = dict(saved["text_widths"])
+        for width in self.text_widths.values():
+            Field("", int, high=_values.LONGEST_TEXT).check("a text's width", width, {})
         self._index()
+        kinds = len(self.numbers) + len(self.categories) + len(self.vectors)
         is_nominal = [self.nominal[name] for name in self.numbers]
-        require(not any(is_nominal), "a feature is both numeric and nominal")
+        is_mixed = any(is_nominal) or kinds > len({column[0] for column in self.columns})
+        require(not is_mixed, "a feature is of two kinds, such as numeric and nominal")
+        require(self.numbers.keys() >= {*self.zeros, *self.unjudged}, "a zero has no column")
+        coordinates = [column for column in self.columns if len(column) == 3]
+        spans = [column for span in self.vectors.values() for column in self.columns[span]]
+        is_whole = coordinates == spans and all(
+            column == (name, i, span.stop - span.start)
+            for name, span in self.vectors.items()
+            for i, column in enumerate(self.columns[span])
+        )
+        is_whole &= all(span.stop <= len(self.columns) for span in self.vectors.values())
+        require(is_whole, "a vector lacks some coordinates")
         sizes["d"] = len(self.columns)
 
     def _index(self) -> None:
         self.numbers: dict[Hashable, int] = {}
         self.categories: dict[Hashable, dict[str, int]] = {}
+        self.vectors: dict[Hashable, slice] = {}
         for position, column in enumerate(self.columns):
             if len(column) == 1:
                 self.numbers[column[0]] = position
-            else:
+            elif len(column) == 2:
                 self.categories.setdefault(column[0], {})[column[1]] = position
+            elif column[1] == 0:
+                self.vectors[column[0]] = slice(position, position + column[2])
         self.nominal = dict.fromkeys(self.numbers, False)
         self.nominal.update(dict.fromkeys([*self.categories, *self.forced], True))
-        names = list(self.numbers)
-        self._clean_size = len(names) if names and not self.categories else -1
-        positional = all(type(name) is int and name == j for j, name in enumerate(names))
-        self._clean_shape = (self._clean_size,) if positional else None
-        self._get: Any = operator.itemgetter(*names) if len(names) > 1 else lambda x: (x[names[0]],)
-        self._pack = struct.Struct(f"{len(self.columns)}d").pack
-        self._last_clean: tuple[Any, ...] = ()
-        self.clean_sample = np.zeros((1, 1, len(self.columns)))
-        self.clean_row = self.clean_sample[0, 0]
-        self._clean_bytes = self.clean_row.view(np.uint8).data
+        self.zero_set, self._unjudged_set = frozenset(self.zeros), frozenset(self.unjudged)
+        self._empty = [0.0 if c[0] in self.zero_set else math.nan for c in self.columns]
+        self._sparse_empty = [0.0 if len(c) == 1 else math.nan for c in self.columns]
+        self.quick = QuickReader(self._empty, self.numbers, self.categories, self._unjudged_set)
 
     def __contains__(self, name: Hashable) -> bool:
-        return name in self.numbers or name in self.categories
+        return name in self.numbers or name in self.categories or name in self.vectors
 
     @property
     def n_features(self) -> int:
-        """The number of features, where a nominal one counts once."""
-        return len(self.numbers) + len(self.categories)
+        """The number of features, where a nominal one counts once and a vector by its length."""
+        return len(self.columns) - sum(len(places) - 1 for places in self.categories.values())
 
-    def read_clean(self, x: Any) -> bool:
-        """Put a dict or an array of exactly the known features, all numbers, in `clean_row`.
-
-        Return False for any other input, which must then take the slow way.
-        """
-        if type(x) is dict and len(x) == self._clean_size:
-            try:
-                values = self._get(x)
-                if values == self._last_clean:  # as when learning follows a prediction
-                    return True
-                # sum() rejects what merely converts to float; hypot() catches NaN and size.
-                if isinstance(sum(values), (float, int)) and math.hypot(*values) <= LARGEST:
-                    self._clean_bytes[:], self._last_clean = self._pack(*values), values
-                    return True
-            except (KeyError, TypeError, ValueError, ArithmeticError):
-                pass
-        elif type(x) is np.ndarray and x.shape == self._clean_shape and np.can_cast(x.dtype, float):
-            self.clean_row[:], self._last_clean = x, ()
-            return bool(np.abs(self.clean_row).max() <= LARGEST)
-        return False
+    @property
+    def is_sparse(self) -> bool:
+        """Whether the absence of some feature means zero."""
+        return self.has_terms or bool(self.zeros)
 
     def vector(self, cells: Cells) -> list[float]:
         """Return a row's columns. Unknown features are left out; an unknown category is zeros."""
-        row = [math.nan] * len(self.columns)
+        row = (self._sparse_empty if type(cells) is SparseRow else self._empty)[:]
         for name, value in cells.items():
-            if isinstance(value, str):
-                for category, position in self.categories.get(name, {}).items():
-                    row[position] = category == value
-            elif name in self.numbers:
-                row[self.numbers[name]] = value
+            if name in self.numbers:  # a word that is about to make it nominal counts as a gap
+                row[self.numbers[name]] = value if isinstance(value, float) else math.nan
+            elif name in self.categories and is_given(value):
+                found = value if isinstance(value, str) else self.code(name, value)
+                for category, position in self.categories[name].items():
+                    row[position] = category == found
+            elif name in self.vectors and is_given(value):
+                row[self.vectors[name]] = value.tolist()
         return row
+
+    def code(self, name: Hashable, number: float) -> str:
+        """Return the category of a number that was stored before its feature proved nominal."""
+        return _values.category(number).zfill(self.text_widths.get(name, 0))
+
+    def terms(self, cells: Cells) -> dict[Hashable, float]:
+        """Return the values of a row's terms that are not zero."""
+        return {
+            name: value
+            for name, value in cells.items()
+            if is_number(value) and value and name not in self and self._is_term(cells, value)
+        }
+
+    def _is_term(self, cells: Cells, value: float) -> bool:
+        """Tell whether a number without a column is a term's. Else it is a new measurement."""
+        is_sure = self.absent == "zero" or type(cells) is SparseRow
+        return self.has_terms and (is_sure or not value or is_count(value))
 
     def cells(self, row: Floats) -> Cells:
         """Return the features of a stored row."""
-        return {
-            column[0]: value if len(column) == 1 else column[1]
-            for column, value in zip(self.columns, row.tolist(), strict=True)
-            if (value == value if len(column) == 1 else value == 1)
-        }
+        return decoded(self.columns, self.zero_set, row)
 
     def by_feature(self, values: Floats) -> dict[Hashable, float]:
         """Sum one value for each column into one for each feature."""
@@ -191,17 +168,28 @@ class Schema(Component):
             sums[column[0]] = sums.get(column[0], 0.0) + value
         return sums
 
-    def unknown(self, cells: Mapping[Hashable, float | str]) -> list[Column]:
+    def unknown(self, cells: Cells) -> list[Column]:
         """Return the columns that a row needs and does not find."""
-        return [
-            (name, value) if isinstance(value, str) else (name,)
-            for name, value in cells.items()
-            if (
-                value not in self.categories.get(name, ())
-                if isinstance(value, str)
-                else name not in self.numbers
-            )
-        ]
+        columns: list[Column] = []
+        for name, value in cells.items():
+            if isinstance(value, str):
+                if value not in self.categories.get(name, ()) and value != OTHER:
+                    columns.append((name, value))
+            elif name in self or not is_given(value):
+                continue
+            elif not isinstance(value, float):
+                columns += [(name, i, len(value)) for i in range(len(value))]
+            elif not self._is_term(cells, value):
+                columns.append((name,))
+        return columns
+
+    def left_out(self, names: Iterable[Hashable]) -> frozenset[Hashable]:
+        """Return the features that a row with these keys is the first to leave out."""
+        return self._unjudged_set.difference(names)
+
+    def fits(self, cells: Cells) -> bool:
+        """Tell whether a row can be learned with the columns as they are."""
+        return not (self.left_out(cells) or self.unknown(cells))
 
     def crowded(self, new: Sequence[Column], room: int) -> list[Column]:
         """Return the categories among `new` for which there is no column.
@@ -220,30 +208,16 @@ class Schema(Component):
                     sizes[column[0]], room = size + 1, room - bool(size)
         return refused
 
-    def warn_crowded(self, column: Column) -> None:
-        """Warn that a category has no column."""
-        self._warn_once(
-            column[0],
-            f"has more categories than there is room for ({MOST_CATEGORIES} at most), so further "
-            "ones count as one 'other'. If it is an id, drop it.",
-        )
-
-    def warn_mistyped(self, new: Sequence[Column]) -> None:
-        """Warn of a feature that looks numeric, but that a stray first value made nominal."""
-        for name, *category in new:
-            if category and name not in self.forced and _values.is_fraction(str(category[0])):
-                first = next(iter(self.categories.get(name, ())), None)
-                if first is not None and _values.is_word(first):
-                    self._warn_once(
-                        name,
-                        f"is nominal because it began with {shown(first)}, so its numbers "
-                        "count as categories. Correct that value, or list it in nominal=.",
-                    )
-
-    def _warn_once(self, name: Hashable, message: str) -> None:
-        if name not in self.warned:
+    def warn_once(self, name: Hashable, message: str) -> None:
+        """Warn about a feature, unless it has had a warning."""
+        if self.is_first_warning(name):
             warnings.warn(f"feature {name!r} {message}", stacklevel=3)
-            self.warned = [*self.warned, name]
+
+    def is_first_warning(self, name: Hashable) -> bool:
+        """Tell whether a feature has had no warning, and note that it now gets one."""
+        is_first = name not in self.warned
+        self.warned = [*self.warned, name] if is_first else self.warned
+        return is_first
 
     def has_waited(self, column: Column) -> bool:
         """Tell whether a category without a column was seen lately, and note it if not."""
@@ -252,10 +226,37 @@ class Schema(Component):
         self.waiting = [*self.waiting[1 - _WAITING_ROOM :], column]
         return False
 
-    def change(self, retired: Iterable[int], new: Sequence[Column]) -> Layout:
-        """Drop the columns at `retired` and append `new`."""
+    def note_texts(self, members: Sequence[Cells]) -> None:
+        """Note the new features whose first value is a whole number in text."""
+        self.text_widths = self.text_widths | {
+            name: len(value.text) * value.text.startswith("0")
+            for cells in members
+            for name, value in cells.items()
+            if type(value) is _values.Spelled and name not in self
+        }
+
+    def open_terms(self) -> None:
+        """Read numeric features without a column as terms, from now on."""
+        self.has_terms = True
+
+    def judge(self, names: Collection[Hashable]) -> None:
+        """Note that the meaning of these features' absence is settled."""
+        self.unjudged = [name for name in self.unjudged if name not in names]
+        self._index()
+
+    def change(
+        self, retired: Iterable[int], new: Sequence[Column], zeros: Sequence[Hashable] = ()
+    ) -> Layout:
+        """Drop the columns at `retired`, append `new`, and read the absence of `zeros` as zero."""
         old, kept = self.columns, np.delete(np.arange(len(self.columns)), list(retired))
         self.columns = [old[position] for position in kept] + list(new)
+        numeric = {column[0] for column in self.columns if len(column) == 1}
+        names = {column[0] for column in self.columns}
+        zeroed = dict.fromkeys(n for n in zeros if n in numeric and n not in self.zero_set)
+        born = [column[0] for column in new if len(column) == 1 and self.absent != "missing"]
+        self.zeros = [name for name in (*self.zeros, *zeroed) if name in numeric]
+        self.unjudged = [name for name in (*self.unjudged, *born) if name in numeric]
+        self.text_widths = {n: width for n, width in self.text_widths.items() if n in names}
         self._index()
-        self.warned = [name for name in self.warned if name in self.categories]
-        return Layout.between(old, kept, new)
+        self.warned = [name for name in self.warned if self.nominal.get(name)]
+        return Layout.between(old, kept, new, zeroed)

@@ -12,6 +12,7 @@ from collections.abc import Hashable
 import numpy as np
 
 from .._base.checks import LARGEST, shown
+from .._kernels.state import Floats
 
 LONGEST_TEXT = 1000
 
@@ -28,11 +29,18 @@ _NEARLY_A_NUMBER = re.compile(
 )
 _SPREADSHEET_ERROR = re.compile(r"#(DIV/0|NULL|NUM|REF|SPILL|VALUE)!|#NAME\?")
 _UNSPLIT_ROW = re.compile(r".*\d[;\t|].*[;\t|][-+]?\d.*")
+_WRITTEN_VECTOR = re.compile(r"[\[({]\s*[-+]?[\d.]+(e[-+]?\d+)?[\s,;]+[-+\d.][-+\d.e\s,;]*[\])}]")
 _TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
 
 
 class Category(str):
     """A value that is nominal whatever it looks like, such as a cell of a categorical column."""
+
+
+class Spelled(float):
+    """A number that was given as text, which may yet prove to be a code."""
+
+    text: str
 
 
 def is_gap(value: object) -> bool:
@@ -109,14 +117,58 @@ def label(value: object) -> Hashable:
     return value
 
 
-def _category(value: object, parsed: float | None) -> str:
-    """Spell a category so that 2, 2.0 and "2" agree, as do True and "true", and both forms of é."""
+def category(value: object) -> str:
+    """Spell a category. Text keeps its spelling, so "007" is not "7".
+
+    The numbers 2 and 2.0 agree with "2", as do True and "true", and both forms of é.
+    """
     if isinstance(value, (bool, np.bool_)):
         return str(bool(value))
+    parsed = None if isinstance(value, str) else _as_float(value)
     if parsed is None or not abs(parsed) < 2**53:
         text = unicodedata.normalize("NFC", str(value))
         return _BOOLEANS.get(text.lower(), text)
     return str(int(parsed)) if parsed.is_integer() else repr(parsed)
+
+
+def merged_code(text: str) -> str:
+    """Spell a category as format 1 did, where all spellings of a number were one."""
+    parsed = _as_float(text)
+    return text if parsed is None or not abs(parsed) < 2**53 else category(parsed)
+
+
+def declared(value: object) -> object:
+    """Mark a cell of a categorical column as a category."""
+    return value if is_gap(value) else Category(category(value))
+
+
+def is_vector(value: object) -> bool:
+    """Tell whether a value is a sequence, and so meant as a vector."""
+    return isinstance(value, (list, tuple)) or getattr(value, "ndim", 0) > 0
+
+
+def vector(name: Hashable, value: object, length: int | None) -> Floats:
+    """Read a feature's value as a vector, of the `length` that it has had so far if any."""
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        array = np.array(None)
+    if array.dtype.kind not in "fiub" or array.ndim != 1 or not array.size:
+        wanted = f"a vector of {length} numbers" if length else "a flat vector of numbers"
+        raise TypeError(f"feature {shown(name)} is {shown(value)}, which is not {wanted}")
+    if length not in (None, len(array)):
+        raise ValueError(
+            f"feature {shown(name)} is a vector of {len(array)} numbers, but it has had {length}"
+        )
+    array = np.ma.filled(value.astype(float), np.nan) if np.ma.isMA(value) else array.astype(float)
+    if (np.abs(array) > LARGEST).any():
+        raise ValueError(f"feature {shown(name)} has a number that is not within ±{LARGEST:g}")
+    return array
+
+
+def is_missing(value: object) -> bool:
+    """Tell whether a value of any type stands for a missing one."""
+    return value.strip().lower() in _MISSING if isinstance(value, str) else is_gap(value)
 
 
 def is_fraction(category: str) -> bool:
@@ -126,8 +178,8 @@ def is_fraction(category: str) -> bool:
 
 
 def is_word(category: str) -> bool:
-    """Tell whether a category spells no number."""
-    return _as_float(category) is None
+    """Tell whether text spells neither a number nor a gap."""
+    return _as_float(category) is None and not is_missing(category)
 
 
 def cell(name: Hashable, value: object, nominal: bool | None) -> float | str | None:
@@ -137,18 +189,18 @@ def cell(name: Hashable, value: object, nominal: bool | None) -> float | str | N
     """
     if isinstance(value, enum.Enum):
         value = Category(value.name)
+    elif type(value).__name__ == "Interval":  # what pandas.cut makes
+        value = Category(value)
     declared = isinstance(value, Category)
+    if is_missing(value):
+        return None
     if isinstance(value, str):
         value = value.strip()
-        if value.lower() in _MISSING:
-            return None
         if len(value) > LONGEST_TEXT:
             raise ValueError(
                 f"feature {shown(name)} has a text of {len(value):,} characters, and a category "
                 f"may have {LONGEST_TEXT:,}; embed the text, or drop the feature"
             )
-    elif is_gap(value):
-        return None
     parsed = _as_float(value)
     if parsed is not None and parsed != parsed:
         return None
@@ -170,7 +222,7 @@ def cell(name: Hashable, value: object, nominal: bool | None) -> float | str | N
             "give each number or category a feature of its own"
         )
     elif nominal or (declared and nominal is None):
-        return _category(value, parsed)
+        return category(value)
     elif _SPREADSHEET_ERROR.fullmatch(str(value)):
         problem = "a spreadsheet's error; correct the cell, or leave it empty"
     elif _NEARLY_A_NUMBER.fullmatch(unicodedata.normalize("NFKC", str(value))):
@@ -181,6 +233,8 @@ def cell(name: Hashable, value: object, nominal: bool | None) -> float | str | N
         problem = "but it has held numbers; correct the value, or list the feature in nominal="
     elif _UNSPLIT_ROW.fullmatch(str(value)):
         problem = "which looks like a whole row; check the file's delimiter, or list it in nominal="
+    elif _WRITTEN_VECTOR.fullmatch(str(value)):
+        problem = "a vector written as text; turn it into a list or an array"
     else:
-        return _category(value, parsed)
+        return category(value)
     raise ValueError(f"feature {shown(name)} is {shown(value)}, {problem}")

@@ -62,7 +62,7 @@ def _to_local_centre(state: State, code: int) -> float:
         state.scratch,
         state.scratch.wide[: len(state.scratch.point)],
     )
-    mass, taken = 0.0, 0
+    mass, taken, terms = 0.0, 0, 0.0
     clear(centre)
     for i in range(scratch.meta[0].near):
         slot = scratch.nearest[i]
@@ -71,7 +71,9 @@ def _to_local_centre(state: State, code: int) -> float:
             mass, taken, block = mass + weight, taken + 1, memory.blocks[slot // LANES]
             for k in range(len(centre)):
                 centre[k] += weight * (block[k, slot % LANES] - scratch.point[k])
-    return dot(centre, centre) / max(mass * mass, TINY)
+            if len(scratch.term_distances):  # terms have no embedding, so take their mean distance
+                terms += weight * scratch.term_distances[slot]
+    return (dot(centre, centre) + terms * mass) / max(mass * mass, TINY)
 
 
 @inline
@@ -163,7 +165,7 @@ def decide_class(state: State) -> float:
 
 
 @inline
-def _learn(state: State, truth: int) -> None:
+def _learn(state: State, truth: int, weight: float) -> None:
     """Add the log loss's gradient and Hessian, and step on each class's own terms."""
     vote, scratch, meta, table = state.vote, state.scratch, state.vote.meta[0], state.vote.table
     size, classes, crowding = len(vote.weights), state.memory.meta[0].classes, _crowding(state)
@@ -178,10 +180,10 @@ def _learn(state: State, truth: int) -> None:
             continue
         for k in range(size):
             gap[k] = mean[k] - scratch.scores[code, k]
-            vote.gradient[k] += gap[k] * (code == truth)
-        add_curvature(vote, gap, max(chance, _NEGLIGIBLE))
+            vote.gradient[k] += weight * gap[k] * (code == truth)
+        add_curvature(vote, gap, weight * max(chance, _NEGLIGIBLE))
         for term in range(2):
-            slope = (chance - (code == truth)) * (crowding if term == _SLOPE else 1.0)
+            slope = weight * (chance - (code == truth)) * (crowding if term == _SLOPE else 1.0)
             mass = table[code, _MASS + term] * (1 - 1 / tuning.CLASS_MEMORY) + slope * slope
             table[code, _MASS + term] = mass
             table[code, term] -= (
@@ -194,7 +196,7 @@ def _learn(state: State, truth: int) -> None:
 
 
 @inline
-def grade_class(state: State, prediction: float, target: float) -> float:
+def grade_class(state: State, prediction: float, target: float, weight: float) -> float:
     """Learn from the prediction just made. The first sample of a class says nothing of it."""
     vote, hit = state.vote, 1.0 * (prediction == target)
     if prediction != prediction:
@@ -208,7 +210,7 @@ def grade_class(state: State, prediction: float, target: float) -> float:
     if is_learned and is_known and not is_burst(state.monitor):
         own = state.scratch.scores[int(target)]
         follow_spans(state, (1 - own[SHORT]) ** 2, (1 - own[LONG]) ** 2, (1 - own[SOME]) ** 2)
-        _learn(state, int(target))
+        _learn(state, int(target), weight)
     if follow_score(state, hit):
         for i in range(BINS):
             for k in range(3):

@@ -75,7 +75,7 @@ def shorten_q(differences: Floats, images: Floats, ratio: float) -> None:
 
 
 @inline
-def _measure(state: State, a: Floats, b: Floats, side: int) -> tuple[float, float]:
+def measure_side(state: State, a: Floats, b: Floats, side: int) -> tuple[float, float]:
     """Put a - b on one side of the scratch; return its squared length now, and under the prior."""
     metric, z, image = state.metric, state.scratch.differences[side], state.scratch.images[side]
     difference(a, b, metric.scaler.centre, metric.scaler.inverse_scale, z)
@@ -92,8 +92,8 @@ def _measure(state: State, a: Floats, b: Floats, side: int) -> tuple[float, floa
 def pose_triplet(state: State, rows: Floats, weight: float, inert: bool) -> Constraint:
     """Pose a triplet."""
     settings, meta, pace = state.settings[0], state.metric.meta[0], state.pace
-    a, prior_a = _measure(state, rows[0], rows[1], 0)
-    b, prior_b = _measure(state, rows[0], rows[2], 1)
+    a, prior_a = measure_side(state, rows[0], rows[1], 0)
+    b, prior_b = measure_side(state, rows[0], rows[2], 1)
     if not inert:
         compare(pace.meta[0], a, b, prior_a, prior_b)
     if not settings.adaptive:
@@ -179,7 +179,7 @@ def pose_pair(
         state.scratch,
         state.pace,
     )
-    distance, prior_distance = _measure(state, a, b, 0)
+    distance, prior_distance = measure_side(state, a, b, 0)
     clear(scratch.differences[1])
     clear(scratch.images[1])
     if not inert:

@@ -32,6 +32,15 @@ _MIXED = (SOME, _LINEAR, _CURVED, FRESHEST, SHORT)
 
 
 @inline
+def _term_product(state: State, i: int, j: int) -> float:
+    """Stand in for the product of two neighbours' offsets in terms: any two lie equally apart."""
+    distances, nearest = state.scratch.term_distances, state.scratch.nearest
+    if not len(distances):
+        return 0.0
+    return min(distances[nearest[i]], distances[nearest[j]]) * (1.0 if i == j else 0.5)
+
+
+@inline
 def _fit(state: State) -> None:
     """Weigh the neighbours as two Gaussian processes do, each with an unknown constant.
 
@@ -59,7 +68,7 @@ def _fit(state: State) -> None:
         own = scratch.distances[scratch.nearest[i]] * scale
         near[i] = 1 / (1 + own / tuning.CURVE_REACH)
         for j in range(i + 1):
-            inner = dot(offsets[i], offsets[j]) * scale
+            inner = (dot(offsets[i], offsets[j]) + _term_product(state, i, j)) * scale
             apart = max(own + scratch.distances[scratch.nearest[j]] * scale - 2 * inner, 0.0)
             linear[i, j] = inner + trend * ages[i] * ages[j]
             curved[i, j] = 1 / (1 + apart / tuning.CURVE_REACH) - near[i] - near[j] + 1
@@ -141,12 +150,12 @@ def decide_number(state: State) -> float:
 
 
 @inline
-def _learn(state: State, residual: float, unit: float) -> None:
+def _learn(state: State, residual: float, unit: float, weight: float) -> None:
     """Add the gradient of the absolute error, and the Hessian of reweighted least squares."""
     vote, scores, scaled = state.vote, state.scratch.scores[0], state.scratch.column
     clear(scaled)
     unit = max(unit, math.sqrt(dot(scores, scores)) / tuning.TARGET_CLIP)
-    weight = 1 / (abs(residual) / unit + tuning.FIT_SOFTENING)
+    weight /= abs(residual) / unit + tuning.FIT_SOFTENING
     for k in range(len(scores)):
         scaled[k] = scores[k] / unit
         vote.gradient[k] -= weight * residual / unit * scaled[k]
@@ -166,7 +175,7 @@ def _follow(mean: float, value: float, count: int) -> float:
 
 
 @inline
-def grade_number(state: State, prediction: float, target: float) -> float:
+def grade_number(state: State, prediction: float, target: float, weight: float) -> float:
     """Learn from the prediction just made, and measure its miss against the targets' spread."""
     targets, count, vote = state.targets[0], state.memory.meta[0].count, state.vote
     if prediction != prediction:
@@ -177,7 +186,7 @@ def grade_number(state: State, prediction: float, target: float) -> float:
     vote.table[meta.graded % len(vote.table), 0] = residual / max(spread, 1e-100)
     meta.spread = _follow(meta.spread, miss, min(meta.graded + 1, tuning.SPREAD_MEMORY))
     if meta.weighting == ADAPTIVE and meta.spread > 1e-100:
-        _learn(state, residual, meta.spread)
+        _learn(state, residual, meta.spread, weight)
         short, long = _loss(state, SHORT, target), _loss(state, LONG, target)
         follow_spans(state, short, long, _loss(state, SOME, target))
     if follow_score(state, miss) and meta.weighting == ADAPTIVE:

@@ -19,7 +19,7 @@ from .metric import same_row
 from .miners import Miner
 from .monitor import record_error
 from .numba_ext.jit import kernel
-from .pace import work_due
+from .pace import relative_weight, work_due
 from .scaler import observe
 from .state import OBSERVED, RESCALE, TICK, TICK_EVERY, TRIPLET, Floats, State
 
@@ -41,6 +41,8 @@ def constraints_loop(learn: Callable[..., int]) -> Loop:
                 return i, RESCALE
             if kind == OBSERVED:
                 continue
+            if state.settings[0].adaptive:
+                weight = relative_weight(state.pace.meta[0], weight)
             if kind == TRIPLET:
                 c, renewed = pose_triplet(state, members, weight, inert), False
             else:
@@ -75,7 +77,8 @@ def samples_loop(
                 continue
             if not observe(state.metric.scaler, rows[i]):
                 return i, RESCALE
-            error = grade(state, predict(state, row), target)
+            weight = relative_weight(state.pace.meta[0], feedback[i, 2])
+            error = grade(state, predict(state, row), target, weight)
             due = record_error(state.monitor, meta.samples, state.metric.meta[0].age, error)
             slot = place(memory, target)
             store(memory, slot, row, state.scratch.point, target, feedback[i, 2])

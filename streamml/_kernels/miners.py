@@ -45,6 +45,15 @@ def _spare_absent(state: State, row: Floats) -> None:
 
 
 @inline
+def mined_weight(state: State, anchor: int) -> float:
+    """Return the weight of the steps that a stored sample asks for."""
+    weight = state.memory.weights[anchor]
+    if not state.settings[0].adaptive:
+        return weight
+    return min(weight / state.pace.meta[0].usual_weight, tuning.MOST_MINED_WEIGHT)
+
+
+@inline
 def _pose_mined(
     state: State, anchor: int, mined: tuple[int, int, int, float], floor: float
 ) -> Constraint:
@@ -68,7 +77,7 @@ def _pose_mined(
         if dot(image, image) <= floor:
             clear(image)
     shorten_q(scratch.differences, scratch.images, settings.mined_ratio)
-    weight = memory.weights[anchor]
+    weight = mined_weight(state, anchor)
     if not settings.adaptive:
         return Constraint(MINED, 1.0, weight, settings.mined_rate, 1.0, 1.0, 0.0, False, False)
     if len(memory.class_counts):  # a class that is nearly all would overfit the few others
@@ -102,11 +111,14 @@ def neighbor_miner(learn: Callable[..., int], choose: Callable[..., Any]) -> Min
             for slot in range(count):
                 distance = scratch.distances[slot]
                 scratch.distances[slot] = distance if memory.stamps[slot] >= first else math.inf
+        if len(scratch.term_distances):
+            youth = miner.replays = 0.0  # only the new sample's terms were measured
         miner.replays += state.settings[0].adaptive * tuning.REPLAYS * youth
         while True:
             scratch.distances[anchor] = math.inf
             floor = rounding_floor(scratch.point)
             mined = choose(memory, scratch, state.random, anchor, floor)
+            scratch.meta[0].mined = mined[0]
             if mined[3] > 0:
                 c = _pose_mined(state, anchor, mined, floor)
                 due |= learn(state, rule, c, memory.rows[mined[1]])
@@ -133,7 +145,7 @@ def random_pair_miner(learn: Callable[..., int]) -> Miner:
         if other == anchor or tuning.SIMILAR_TARGETS * spread < gap <= spread:
             return 0
         kind = DISSIMILAR if gap > spread else SIMILAR
-        c, renewed = pose_pair(state, a, b, kind, 0.0, memory.weights[anchor], same_row(a, b))
+        c, renewed = pose_pair(state, a, b, kind, 0.0, mined_weight(state, anchor), same_row(a, b))
         due = learn(state, rule, c, b, renewed)
         return due | work_due(state.pace.meta[0], state.settings[0].adaptive)
 

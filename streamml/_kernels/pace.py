@@ -116,3 +116,13 @@ def work_due(meta: Any, adaptive: int) -> int:
     if is_worse and meta.compared >= tuning.WARN_AFTER and not meta.has_warned:
         due |= WARN
     return due
+
+
+@inline
+def relative_weight(meta: Any, weight: float) -> float:
+    """Enter a row's weight, and return it as a multiple of the usual one."""
+    meta.weighed += 1
+    if meta.weighed == 1:
+        meta.usual_weight = weight
+    meta.usual_weight += (weight - meta.usual_weight) / min(meta.weighed, tuning.WEIGHT_MEMORY)
+    return weight / meta.usual_weight

@@ -51,10 +51,10 @@ VOTE = _record(
 MONITOR = _record("surprised_for", "usual surprise")
 MINER = _record("", "replays")
 PACE = _record(
-    "measured similar_seen dissimilar_seen compared has_warned last_kind",
+    "measured similar_seen dissimilar_seen compared has_warned last_kind weighed",
     "clock scarcity overlap error similar_log dissimilar_log volume pull "
     "last_goal last_distance last_prior "
-    "agreement prior_agreement surprise lead surprised_for",
+    "agreement prior_agreement surprise lead surprised_for usual_weight",
 )
 UNIT = _record("count", "log_mean value")
 LEDGER = _record(
@@ -66,7 +66,8 @@ BUFFER = _record(
     "count head seen inert instances pending refresh_every", "variance kl_weight loss_weight unit"
 )
 ENTRY = _record("kind instance relative", "margin weight ratio rate unit alpha dual_sum")
-ASKED = _record("version samples near found", "prediction density spread")
+ASKED = _record("version samples near found mined", "prediction density spread")
+TERMS = _record("documents indexed work is_stale", "gain rate similar dissimilar")
 
 
 class Scaler(NamedTuple):
@@ -154,6 +155,25 @@ class Buffer(NamedTuple):
     deviations: Floats  # (d,), of the prior Gaussian; basis and spectrum are in their units
 
 
+class Terms(NamedTuple):
+    """The sparse part of rows. A *document* is one row's terms; see terms.py."""
+
+    meta: Records  # TERMS
+    weights: Floats  # (words,), which distances use
+    learned: Floats  # (words, 3): relevance, and the similar and dissimilar pairs that shared it
+    starts: Ints  # (documents + 1,): where each document's entries begin in the next two
+    words: Ints  # (entries,)
+    values: Floats  # (entries,)
+    stamps: Ints  # (documents,), rising
+    posting_starts: Ints  # (indexed words + 1,): the same entries by word, in the next two
+    posting_documents: Ints
+    posting_values: Floats
+    by_slot: Ints  # (capacity,), the document of each stored sample
+    inverse_lengths: Floats  # (documents,), under the weights
+    products: Floats  # (documents,), scratch
+    spread: Floats  # (words,), scratch that is all zeros between calls
+
+
 class Scratch(NamedTuple):
     """Working memory. Nothing in it affects a later result, and it is never saved."""
 
@@ -161,6 +181,7 @@ class Scratch(NamedTuple):
     asked: Floats  # (d,)
     point: Floats  # (r,), the embedded query
     distances: Floats  # (capacity,)
+    term_distances: Floats  # (capacity,), the terms' part of them; empty if there are no terms
     masked: Floats  # (2, capacity)
     nearest: Ints  # (voters,): the nearest in order, and then the nearest of each span
     shortlist: Floats  # (n,), the distances that a search ranks, and
@@ -197,6 +218,7 @@ class State(NamedTuple):
     vote: Vote
     monitor: Monitor
     miner: Records  # MINER
+    terms: Terms
     scratch: Scratch
 
 
@@ -225,6 +247,6 @@ def scalars(dtype: np.dtype[np.void], **values: float) -> Records:
     return record
 
 
-def usable(array: Any) -> Any:
+def usable(array: Any, kind: Any = None) -> Any:
     """Return an array as kernels expect it, contiguous and writable; copy it only if need be."""
-    return np.require(array, requirements=["C", "A", "W"])
+    return np.require(array, kind, requirements=["C", "A", "W"])

@@ -1,7 +1,8 @@
 """Finding a row's voters in the window, and what the votes on classes and on numbers share.
 
 A vote is two functions. `decide(state)` predicts from the voters in the scratch, and sets their
-shares. `grade(state, prediction, target)` learns from the outcome, and returns an error in [0, 1].
+shares. `grade(state, prediction, target, weight)` learns from the outcome, and returns an error
+in [0, 1].
 A *ballot* is one way to weigh the voters; its weights sum to one.
 """
 
@@ -31,6 +32,8 @@ def measure(state: State, row: Floats) -> None:
     difference(row, centre, centre, metric.scaler.inverse_scale, scratch.wide)
     embed(metric.meta[0].geometry, metric.factor, scratch.wide, scratch.point)
     scan_memory(state)
+    for slot in range(min(state.memory.meta[0].count, len(scratch.term_distances))):
+        scratch.distances[slot] += scratch.term_distances[slot]
 
 
 @inline

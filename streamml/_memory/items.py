@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._base.component import MOST_COUNTED, Field, Sizes, require
-from .._input.schema import Column, Layout
+from .._input.columns import Column, Layout
 from .._kernels.items import search_chunk
 from .._kernels.numba_ext.handle import Handle
 from .._kernels.numba_ext.jit import entry

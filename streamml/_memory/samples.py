@@ -6,7 +6,7 @@ import numpy as np
 
 from .. import _tuning as tuning
 from .._base.component import Field, Sizes, require, unchecked
-from .._input.schema import Layout
+from .._input.columns import Layout
 from .._kernels import state
 from .._kernels.numba_ext.simd import LANES
 from .._kernels.state import LATEST, TICK_EVERY, Floats

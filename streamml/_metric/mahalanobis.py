@@ -8,7 +8,7 @@ import numpy as np
 from .. import _tuning as tuning
 from .._base.component import Component, Field, Sizes, require
 from .._base.options import Options
-from .._input.schema import Layout
+from .._input.columns import Layout
 from .._kernels import state
 from .._kernels.state import DIAGONAL, FULL, JOURNAL, LOW_RANK, Floats, Ints
 from . import geometry, statistics

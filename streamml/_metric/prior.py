@@ -39,7 +39,7 @@ def frozen(prior: Any) -> Prior:
         return prior
     if isinstance(prior, Projection):
         shape = np.shape(prior.components)
-        if shape[1:] != (len(prior.features),) or not np.isfinite(prior.components).all():
+        if shape[-1:] != (len(prior.features),) or not np.isfinite(prior.components).all():
             raise ValueError("prior must have finite components, with a column for each feature")
         return prior
     if isinstance(prior, str):
@@ -48,10 +48,12 @@ def frozen(prior: Any) -> Prior:
         return prior
     prior = getattr(prior, "learner", prior)
     if hasattr(prior, "export"):
-        projection: Projection = prior.export()
+        projection: Projection = getattr(prior, "_as_prior", prior.export)()
         if not projection.features:
             raise ValueError("prior is a model that has not learned anything")
         return projection
+    if _is_flat(prior):
+        return _diagonal(prior)
     if _is_wide(prior):
         return _components(prior)
     matrix = checked_matrix(prior, "prior")
@@ -60,6 +62,20 @@ def frozen(prior: Any) -> Prior:
         components = np.linalg.cholesky(matrix).T.astype(float)
         return Projection(list(prior.columns), components, zeros, zeros)
     return matrix
+
+
+def _is_flat(value: Any) -> bool:
+    return getattr(value, "ndim", None) == 1
+
+
+def _diagonal(value: Any) -> Prior:
+    """Take a flat array or a pandas Series as the diagonal of the matrix."""
+    diagonal = np.array(value, float)
+    if not (len(diagonal) and np.isfinite(diagonal).all() and (diagonal > 0).all()):
+        raise ValueError("prior must be positive and finite, if it is a diagonal")
+    is_named, zeros = nw.dependencies.is_pandas_series(value), np.zeros(len(diagonal))
+    names = list(value.index if is_named else range(len(zeros)))
+    return Projection(names, np.sqrt(diagonal), zeros, zeros)
 
 
 def _is_wide(value: Any) -> bool:
@@ -95,17 +111,27 @@ def size_of(prior: Prior) -> int:
     return len(prior) if isinstance(prior, np.ndarray) else 0
 
 
+def constant_in(prior: Prior) -> list[int]:
+    """Return the columns of a given prior whose features never varied."""
+    if not isinstance(prior, Projection):
+        return []
+    constant = set(prior.constant)
+    return [j for j, name in enumerate(prior.features) if name in constant]
+
+
 def standardised(prior: Floats | Projection, geometry: int, rank: int) -> tuple[Floats, Floats]:
     """Split a given prior into inverse scales, and a factor on the standardised columns."""
     rows = prior.components if isinstance(prior, Projection) else np.linalg.cholesky(prior).T
-    inverse_scale = np.linalg.norm(rows, axis=0)
+    if rows.ndim == 1 and geometry != DIAGONAL:
+        rows = np.diag(rows) if geometry == FULL else random_columns(rank, len(rows), [0]) * rows
+    inverse_scale = np.linalg.norm(np.atleast_2d(rows), axis=0)
     # A fitted model may ignore a feature, and a LogDet step cannot revive a weight of zero.
     inverse_scale = np.where(
         inverse_scale > 0, inverse_scale, 1e-6 * inverse_scale[inverse_scale > 0].min(initial=1.0)
     )
-    rows = rows / inverse_scale
     if geometry == DIAGONAL:
         return inverse_scale, np.ones((1, len(inverse_scale)))
+    rows = rows / inverse_scale
     if geometry != FULL and len(rows) == rank:
         return inverse_scale, rows
     matrix = rows.T @ rows

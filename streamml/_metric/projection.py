@@ -21,24 +21,36 @@ class Projection:
         components: One row for each output, in the features' own units.
         offset: One value for each output. It centres them, and does not affect distances.
         center: The value to put in each column where a feature is missing.
+        constant: The features that never varied. As a prior, it leaves their scales to be learned.
     """
 
     features: list[Hashable]
     components: Floats
     offset: Floats
     center: Floats
+    constant: tuple[Hashable, ...] = ()
 
     @property
     def matrix(self) -> Floats:
         """The Mahalanobis matrix, which SciPy and scikit-learn call `VI`."""
-        return self.components.T @ self.components
+        return (
+            np.diag(self.components**2)
+            if self._is_diagonal
+            else self.components.T @ self.components
+        )
+
+    @property
+    def _is_diagonal(self) -> bool:
+        """Whether `components` is only a diagonal, as in the prior from a diagonal learner."""
+        return np.ndim(self.components) == 1
 
     def transform(self, X: Any) -> Floats:
         """Project an array whose columns are `features`. NaN stands for a missing value."""
         X = np.asarray(X, float)
         if X.shape[-1:] != (len(self.features),):
             raise ValueError(f"X must have {len(self.features)} columns, not shape {X.shape}")
-        return np.where(np.isnan(X), self.center, X) @ self.components.T + self.offset
+        X = np.where(np.isnan(X), self.center, X)
+        return (X * self.components if self._is_diagonal else X @ self.components.T) + self.offset
 
     def __repr__(self) -> str:
         return f"Projection({len(self.features)} features to {len(self.components)} outputs)"

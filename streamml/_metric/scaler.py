@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from .. import _tuning as tuning
 from .._base.checks import LARGEST
 from .._base.component import MOST_COUNTED, MOST_MEASURED, Component, Field, Sizes, require
-from .._input.schema import Alignment, Layout
+from .._input.columns import Alignment, Layout
 from .._kernels import metric as kernels
 from .._kernels import state
 from .._kernels.numba_ext.jit import entry
@@ -35,6 +35,7 @@ class Scaler(Component):
         "is_constant": Field("is_constant", bool, "d"),
         "is_fixed": Field("is_fixed", bool, "d"),
         "is_shared": Field("is_shared", bool, "d"),
+        "groups": Field("groups", int, "d"),
         "blank": Field("blank", float, "d", 0, 0, gaps=True),
         "first_varied": Field("first_varied", int, "d", -MOST_COUNTED),
         "last_seen": Field("last_seen", int, "d"),
@@ -56,6 +57,7 @@ class Scaler(Component):
         self.is_constant = np.zeros(0, bool)
         self.is_fixed = np.zeros(0, bool)  # columns whose scale is never estimated
         self.is_shared = np.zeros(0, bool)  # the coordinates of an embedding, which have one scale
+        self.groups = np.zeros(0, np.int64)  # so have those of a vector, which has a number from 1
         self.first_varied = np.zeros(0, np.int64)  # a row's number, as in `last_seen`
         self.last_seen = np.zeros(0, np.int64)
         self.recent = np.zeros((tuning.SCALE_SAMPLE, 0))
@@ -95,7 +97,7 @@ class Scaler(Component):
 
     def standardise(self, rows: Floats) -> Floats:
         """Return each row's standardised difference from the centre."""
-        arguments = state.usable(rows), self.centre, self.inverse_scale, np.empty(rows.shape)
+        arguments = state.usable(rows, float), self.centre, self.inverse_scale, np.empty(rows.shape)
         entry(kernels.standardise, *arguments)(*arguments)
         return arguments[-1]
 
@@ -113,13 +115,18 @@ class Scaler(Component):
         rows = np.where(absent, 0.0, rows)
         return np.where(absent, ~self.is_constant, np.nanvar(rows, axis=0) * self.inverse_scale**2)
 
-    def reshape(self, layout: Layout, row: Floats, standardize: bool) -> None:
-        """Follow a change of columns. New ones are centred on `row`."""
+    def reshape(self, layout: Layout, row: Floats, standardize: bool, vectors: Any) -> None:
+        """Follow a change of columns. New ones are centred on `row`; `vectors` are slices."""
         self.centre = layout.values(self.centre, np.nan_to_num(row[len(layout.kept) :]))
         self.inverse_scale = layout.values(self.inverse_scale, 1)
         self.blank = layout.values(self.blank, np.where(layout.nominal, 0, np.nan))
+        self.blank[layout.zeroed], self.groups = 0, np.zeros(len(self.blank), np.int64)
+        for group, span in enumerate(vectors, 1):
+            self.groups[span] = group
         self.is_constant = layout.values(self.is_constant, True)
-        self.is_fixed = layout.values(self.is_fixed, np.array(layout.nominal) | (not standardize))
+        self.is_fixed = layout.values(
+            self.is_fixed, np.array(layout.nominal, bool) | (not standardize)
+        )
         self.is_shared = layout.values(self.is_shared, False)
         self.first_varied = layout.values(self.first_varied, self.rows_seen)
         self.last_seen = layout.values(self.last_seen, self.rows_seen)
@@ -147,16 +154,15 @@ class Scaler(Component):
         settled = now - self.first_varied >= tuning.SETTLED_AFTER
         varies &= ~settled | ((rows == rows).sum(axis=0) >= tuning.FEWEST_VALUES)
         if not settled.any():
-            self.is_shared = ~self.is_fixed & statistics.have_constant_length(
-                whole[:, ~self.is_fixed]
-            )
-        shared = self.is_shared
-        if (varies & shared).any():
+            loose = ~self.is_fixed & (self.groups == 0)
+            self.is_shared = loose & statistics.have_constant_length(whole[:, loose])
+        groups = [shared for shared in self._sharing() if (varies & shared).any()]
+        for shared in groups:
             scale[shared], varies[shared] = np.sqrt(np.mean(scale[shared] ** 2)), True
         ratio = np.where(varies, scale * self.inverse_scale, 1.0)
         most = np.where(settled, tuning.SETTLED_SCALE_TOLERANCE, tuning.YOUNG_SCALE_TOLERANCE)
         rescaled = ~self.is_fixed & (np.maximum(ratio, 1 / ratio) > most)
-        if (varies & shared).any():
+        for shared in groups:
             rescaled[shared] = rescaled[shared].any() or np.ptp(self.inverse_scale[shared]) > 0
         most = np.where(settled, tuning.SETTLED_CENTRE_TOLERANCE, tuning.YOUNG_CENTRE_TOLERANCE)
         moved |= rescaled | (np.abs(mean - self.centre) > most * scale) & varies
@@ -165,6 +171,12 @@ class Scaler(Component):
         self.is_constant &= ~(np.abs(incoming - self.centre) > 0).any(axis=0)
         self._schedule(len(incoming), sample_all)
         return self.standardise(rows), bool(moved.any()), bool(rescaled.any())
+
+    def _sharing(self) -> list[NDArray[np.bool_]]:
+        """Return each set of columns that has one scale."""
+        vectors = (self.groups == group for group in range(1, self.groups.max(initial=0) + 1))
+        sets = [self.is_shared, *(vector & ~self.is_fixed for vector in vectors)]
+        return [shared for shared in sets if shared.any()]
 
     def _schedule(self, members: int, sample_all: bool) -> None:
         youngest = self.rows_seen - int(self.first_varied.max(initial=0))
@@ -206,8 +218,8 @@ class Scaler(Component):
         self.centre[:] = (counts * centres).sum(axis=0)
         variances = (counts * (inverse_scales**-2.0 + (centres - self.centre) ** 2)).sum(axis=0)
         self.is_shared = (gathered("is_shared", False) | ~known).all(axis=0)
-        if self.is_shared.any():
-            variances[self.is_shared] = variances[self.is_shared].mean()
+        for shared in self._sharing():
+            variances[shared] = variances[shared].mean()
         self.inverse_scale[~self.is_fixed] = variances[~self.is_fixed] ** -0.5
         self.is_constant[:] = ~varied.any(axis=0)
         seen = np.array([source.rows_seen for source in sources])

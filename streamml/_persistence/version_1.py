@@ -11,6 +11,7 @@ import numpy as np
 from .. import _tuning as tuning
 from .._base.component import require
 from .._kernels.state import REFRESH, TICK_EVERY
+from .._memory.terms import TermStore
 from .._prediction.change_monitor import ChangeMonitor
 from .._prediction.votes import vote_class
 from .._rules.pace import Pace
@@ -52,6 +53,7 @@ def upgrade(kind: str, state: dict[str, Any], options: Container[str]) -> dict[s
     state, learned = dict(state), {}
     if kind in ("OnlineITML", "OnlineDRIFT"):
         learned, state = _engine(kind, state["parts"], state["options"]), state["options"]
+        state = state | {"absent": "missing"}
     elif kind == "PairClassifier":
         names = "pairs_seen=count pairs=log unit curve"
         learned = {"calibration": _take(state.pop("_calibration"), names)}
@@ -102,12 +104,19 @@ def _engine(kind: str, parts: dict[str, Any], options: dict[str, Any]) -> dict[s
             "weighting": {0: "uniform", 1: "inverse_distance", 2: "adaptive"}[vote],
             "managed": True,
         },
-        "schema": _take(parts["schema"], "columns waiting warned"),
+        "schema": _take(parts["schema"], "columns waiting warned")
+        | {
+            "zeros": [],
+            "unjudged": [],
+            "text_widths": {},
+            "has_terms": False,
+            "merges_codes": True,
+        },
         "scaler": _scalars(metric, "rows_seen=rows rows_sampled=kept stride")
         | _scalars(metric, "next_estimate=next_calibration")
         | _take(metric, "centre inverse_scale=gain is_constant=flat is_fixed=fixed blank")
         | _take(metric, "first_varied=born last_seen sample=recent")
-        | {"is_shared": np.zeros(width, bool)},
+        | {"is_shared": np.zeros(width, bool), "groups": np.zeros(width, np.int64)},
         "metric": _scalars(metric, "version level near typical far")
         | _scalars(window, "age")
         | _take(metric, "factor prior differences")
@@ -121,6 +130,7 @@ def _engine(kind: str, parts: dict[str, Any], options: dict[str, Any]) -> dict[s
         "targets": _take(targets, "kind labels")
         | _scalars(window, "mean=target_mean spread=target_spread"),
         "concepts": {"concepts": []},
+        "terms": TermStore().saved(),
         "vote": _vote(targets.state["kind"], window.state["scores"]),
         "monitor": ChangeMonitor().saved()
         | _take(window, "latest_errors=errors")

@@ -10,7 +10,7 @@ import numpy as np
 from .. import _tuning as tuning
 from .._base.component import Component
 from .._base.options import Options
-from .._input.schema import Column, Layout
+from .._input.columns import Column, Layout
 from .._kernels import state
 from .._kernels.random import Random
 from .._kernels.state import FULL, LOW_RANK, Floats, Records

@@ -37,6 +37,8 @@ class Pace(Component):
         "surprise": Field("meta.surprise", float, low=0),
         "surprise_lead": Field("meta.lead", float),
         "surprise_length": Field("meta.surprised_for", float, low=0),
+        "weights_seen": Field("meta.weighed", int),
+        "usual_weight": Field("meta.usual_weight", float, low=1e-13, high=1e13),
         "has_warned": Field("meta.has_warned", bool),
         "unit_counts": Field("units.count", int, "3"),
         "unit_log_means": Field("units.log_mean", float, "3", -700, 700),
@@ -45,7 +47,9 @@ class Pace(Component):
     EDITED = ("meta",)
 
     def __init__(self, size: int = 0) -> None:
-        self.meta = state.scalars(state.PACE, error=tuning.FIRST_ERROR, last_kind=-1)
+        self.meta = state.scalars(
+            state.PACE, error=tuning.FIRST_ERROR, last_kind=-1, usual_weight=1
+        )
         self.units = np.zeros(3, state.UNIT)
         self.direction = np.zeros(size)
 

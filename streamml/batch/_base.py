@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .._base import checks
 from .._base.checks import LARGEST
 from .._base.options import MOST_FULL
-from .._input import reader
+from .._input import arguments
 from .._kernels.state import Floats, Ints
 from .._metric.projection import Projection
 from .._persistence.upgrade import VERSION, upgraded
@@ -28,6 +28,7 @@ _LEARNED = {
     "basis": "_basis",
     "factor": "_factor",
     "gaussians": "_gaussians",
+    "constant": "_constant",
 }
 
 
@@ -93,7 +94,7 @@ class Solver(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator): 
             validate_data(self, X, dtype=float, reset=i == 0)
             for i, X in enumerate(members.values())
         ]
-        reader.same_length(**dict(zip(members, arrays, strict=True)))
+        arguments.same_length(**dict(zip(members, arrays, strict=True)))
         rows, places = np.unique(np.vstack(arrays), axis=0, return_inverse=True)
         return self._fit_scale(rows), places.reshape(len(arrays), -1).T
 
@@ -106,6 +107,7 @@ class Solver(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator): 
         if np.abs(X).max() > LARGEST:
             raise ValueError(f"X has a value that is not within ±{LARGEST:g}; rescale it")
         self.mean_, self.scale_ = np.zeros(X.shape[1]), np.ones(X.shape[1])
+        self._constant = np.flatnonzero(np.ptp(X, axis=0) == 0).tolist()
         if self.standardize:
             self.mean_ = X.mean(axis=0)
             self.scale_ = np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), 1.0)
@@ -150,4 +152,7 @@ class LinearSolver(Solver):
         check_is_fitted(self)
         names: Any = getattr(self, "feature_names_in_", np.arange(self.n_features_in_))
         offset = -(self.components_ @ self.mean_)
-        return Projection(names.tolist(), self.components_.copy(), offset, self.mean_.copy())
+        constant = tuple(names[getattr(self, "_constant", [])].tolist())
+        return Projection(
+            names.tolist(), self.components_.copy(), offset, self.mean_.copy(), constant
+        )

@@ -7,8 +7,7 @@ from river import base
 
 from .._engine.engine import Engine
 from .._engine.status import Status
-from .._input import reader, values
-from .._input.schema import column_name
+from .._input import arguments, values
 from .._kernels.state import DISSIMILAR, EXACT, SIMILAR, TRIPLET, Floats
 from .._metric import prior as priors
 from .._metric.projection import Projection
@@ -84,9 +83,9 @@ class Learner(SavedModel, base.SupervisedTransformer, base.MiniBatchSupervisedTr
         with self._engine.lock:
             tables, feedback = self._engine.read_constraints({"A": A, "B": B}, EXACT, w)
             if distance is None:
-                feedback[:, 0] = reader.per_row(_verdict, similar, len(feedback), "similar")
+                feedback[:, 0] = arguments.per_row(_verdict, similar, len(feedback), "similar")
             else:
-                feedback[:, 1] = reader.per_row(_squared, distance, len(feedback), "distance")
+                feedback[:, 1] = arguments.per_row(_squared, distance, len(feedback), "distance")
             self._engine.learn_tables(tables, feedback)
 
     def learn_triplet(self, anchor: Any, positive: Any, negative: Any, *, w: float = 1.0) -> None:
@@ -117,8 +116,12 @@ class Learner(SavedModel, base.SupervisedTransformer, base.MiniBatchSupervisedTr
 
     @property
     def features(self) -> list[Hashable]:
-        """The columns of `matrix`: numeric features by name, and categories as "feature=value"."""
-        return [column_name(column) for column in self._engine.columns()]
+        """The columns of `matrix`, and then any terms.
+
+        A numeric feature has its name, a category is "feature=value", and a vector's coordinates
+        are "feature[0]", "feature[1]" and so on.
+        """
+        return self._engine.features()
 
     @property
     def matrix(self) -> Floats:
@@ -139,6 +142,9 @@ class Learner(SavedModel, base.SupervisedTransformer, base.MiniBatchSupervisedTr
     def export(self) -> Projection:
         """Return the metric as a matrix and an offset, for a vector database or as a `prior=`."""
         return self._engine.export()
+
+    def _as_prior(self) -> Projection:
+        return self._engine.export(compact=True)
 
 
 def engine_of(learner: Learner) -> Engine:

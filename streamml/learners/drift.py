@@ -18,7 +18,7 @@ class Instance(NamedTuple):
         covariance: The covariance of its Gaussian, in the order and units of `matrix`.
     """
 
-    x: dict[Hashable, float | str]
+    x: dict[Hashable, Any]
     dual_sum: float
     covariance: Floats
 
@@ -87,6 +87,7 @@ class OnlineDRIFT(Learner, saved_as="OnlineDRIFT"):
         buffer_size: int = 256,
         seed: int | None = None,
         noise: Any = None,
+        absent: str = "auto",
     ) -> None:
         noise = frozen_noise(noise)
         self._start(locals())

@@ -40,6 +40,8 @@ class OnlineITML(Learner, saved_as="OnlineITML"):
             None means `river.drift.ADWIN()`, and `river.drift.NoDrift()` turns detection off.
         hindsight: Keep what `regret` needs to find the best fixed metric. Allows 100 features.
         seed: Seeds the random choices. None acts as 0.
+        absent: What a key that is left out of a dict means: "missing" or "zero". "auto" means zero
+            for features that look like counts, TF-IDF weights or one-hot codes, and else missing.
 
     Examples:
         >>> import streamml as sm
@@ -76,6 +78,7 @@ class OnlineITML(Learner, saved_as="OnlineITML"):
         drift_detector: Any = None,
         hindsight: bool = False,
         seed: int | None = None,
+        absent: str = "auto",
     ) -> None:
         self._start(locals())
 
@@ -86,4 +89,5 @@ class OnlineITML(Learner, saved_as="OnlineITML"):
             comparator: A fixed matrix to compare with, in the order and units of `matrix`. Its
                 loss is known only with `hindsight=True`.
         """
+        self._engine.refuse_terms("regret")
         return self._engine.ask_rule(lambda rule, at: regret.report(rule.ledger, at, comparator))

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .._input import reader, values
+from .._input import arguments, values
 from .base import Learner, engine_of
 
 _L = TypeVar("_L", bound=Learner)
@@ -31,11 +31,11 @@ def merge(learners: Iterable[_L], weights: Sequence[float] | None = None) -> _L:
     engines = [engine_of(learner) for learner in copies]
     shares = np.array([engine.rows_seen() for engine in engines], float)
     if weights is not None:
-        given = reader.sequence(weights, len(copies), "weights")
+        given = arguments.sequence(weights, len(copies), "weights")
         shares = np.array([values.non_negative(weight, "a weight") for weight in given])
         if not shares.any():
             raise ValueError("the weights must not all be zero")
-    shares *= [bool(engine.columns()) for engine in engines]
+    shares *= [engine.has_features() for engine in engines]
     merged = copy.deepcopy(copies[int(shares.argmax())])
     if shares.any():
         sources = [engines[i] for i in np.flatnonzero(shares)]
@@ -61,6 +61,10 @@ def _check(learners: Sequence[Any]) -> None:
                 f"the learners must agree on {what}, but have {sorted(map(str, found))}"
             )
     columns = [column for learner in learners for column in engine_of(learner).columns()]
-    numeric, nominal = ({c[0] for c in columns if len(c) == length} for length in (1, 2))
-    for name in numeric & nominal:
-        raise ValueError(f"feature {name!r} is numeric in one learner and nominal in another")
+    kinds: dict[Any, str] = {}
+    for name, *rest in columns:
+        kind = ("numeric", "nominal")[len(rest)] if len(rest) < 2 else f"a vector of {rest[1]}"
+        if kinds.setdefault(name, kind) != kind:
+            raise ValueError(
+                f"feature {name!r} is {kinds[name]} in one learner and {kind} in another"
+            )

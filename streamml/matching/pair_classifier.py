@@ -4,8 +4,8 @@ from typing import Any
 
 from .._base import checks
 from .._base.component import require_keys
-from .._input import reader, values
-from .._input.schema import Cells
+from .._input import arguments, values
+from .._input.columns import Cells
 from .._kernels.state import SIMILAR
 from .._prediction.calibration import MatchCalibration
 from ..learners.base import Learner
@@ -72,7 +72,7 @@ class PairClassifier(LearnerModel, saved_as="PairClassifier"):
             return super().learn_pairs(A, B, similar, distance=distance, w=w)
         with self._engine.lock:
             tables, feedback = self._engine.read_constraints({"A": A, "B": B}, SIMILAR, w)
-            verdicts = reader.per_row(values.similar, similar, len(feedback), "similar")
+            verdicts = arguments.per_row(values.similar, similar, len(feedback), "similar")
             self._engine.check_first_rows(tables)
             for i, (verdict, weight) in enumerate(zip(verdicts, feedback[:, 2], strict=True)):
                 a, b = (_as_row(table.cells(i)) for table in tables)

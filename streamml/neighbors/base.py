@@ -4,12 +4,15 @@ import abc
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .. import _tuning as tuning
 from .._base import checks
 from .._prediction.votes import NeighborSpec
 from ..learners.model import LearnerModel
 
 _MOST_SHOWN = 6  # voters in `debug_one`, when the vote chooses their number
+_MOST_TERMS_SHOWN = 12  # of those that the query lacks
 
 
 class Neighbor(NamedTuple):
@@ -24,7 +27,7 @@ class Neighbor(NamedTuple):
         age: The number of samples learned since, counting itself.
     """
 
-    x: dict[Hashable, float | str]
+    x: dict[Hashable, Any]
     y: Any
     distance: float
     weight: float
@@ -92,18 +95,23 @@ class KNN(LearnerModel):
             neighbors = [n for n in neighbors if not any(n is other for other in others)]
             values, parts = self._engine.explain(x, [neighbor.x for neighbor in neighbors])
             prediction = self.predict_one(x)
-        names = sorted(parts[0], key=lambda name: -sum(abs(part[name]) for part in parts))
+        totals = {name: sum(abs(p.get(name, 0)) for p in parts) for part in parts for name in part}
+        names = sorted(totals, key=lambda name: -totals[name])
+        terms = [name for name in names if not all(name in part for part in parts)]
+        names = [name for name in names if name not in terms[_MOST_TERMS_SHOWN:]]
 
         def cell(value: Any) -> str:
+            if isinstance(value, np.ndarray):
+                return f"{len(value)} numbers"
             return f"{value:,.{decimals}f}" if isinstance(value, float) else str(value)
 
         columns = [
             ["Target", "Distance", "Vote", *map(str, names)],
-            ["", "", "", *(cell(values.get(name, "?")) for name in names)],
+            ["", "", "", *(cell(values.get(name, 0 if name in terms else "?")) for name in names)],
         ]
         for neighbor, part in zip(neighbors, parts, strict=True):
             head = [cell(neighbor.y), cell(neighbor.distance), f"{neighbor.weight:.0%}"]
-            columns.append(head + [cell(part[name]) for name in names])
+            columns.append(head + [cell(part.get(name, 0.0)) for name in names])
         headers = ["Name", "Value", *(f"Neighbor {i + 1}" for i in range(len(neighbors)))]
         rest = f"\n{len(others)} more share {sum(n.weight for n in others):.0%}." if others else ""
         return f"{print_table(headers, columns)}\n{rest}\nPrediction: {cell(prediction)}"

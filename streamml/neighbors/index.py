@@ -7,8 +7,8 @@ import numpy as np
 
 from .._base import checks
 from .._base.checks import shown
-from .._input import reader
-from .._input.reader import Table
+from .._input import arguments
+from .._input.tables import Table
 from .._input.values import is_gap
 from .._kernels.state import Floats
 from .._memory.catalog import Catalog
@@ -113,9 +113,9 @@ class Index(LearnerModel, saved_as="Index"):
         """Add or replace an item for each row of a frame, a 2-D array or a list of dicts."""
         with self._engine.lock:
             table = self._engine.reader().table(X)
-            ids = reader.each(_checked_id, reader.sequence(ids, len(table), "ids"), "ids")
+            ids = arguments.each(_checked_id, arguments.sequence(ids, len(table), "ids"), "ids")
             payloads = [None] * len(table) if payloads is None else payloads
-            self._put(ids, table, reader.sequence(payloads, len(table), "payloads"))
+            self._put(ids, table, arguments.sequence(payloads, len(table), "payloads"))
 
     def _put(self, ids: list[Hashable], table: Table, payloads: Sequence[Any]) -> None:
         if not ids:

@@ -11,7 +11,7 @@ from ..._base import checks
 from ..._base.checks import shown
 from ..._base.options import Options
 from ..._input import values
-from ..._input.schema import Column
+from ..._input.columns import Column
 from ..._kernels.state import FULL, Floats
 
 

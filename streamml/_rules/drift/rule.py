@@ -8,7 +8,7 @@ import numpy as np
 from ... import _tuning as tuning
 from ..._base.component import Field, Sizes, require
 from ..._base.options import Options
-from ..._input.schema import Layout
+from ..._input.columns import Layout
 from ..._kernels import drift as kernels
 from ..._kernels import state
 from ..._kernels.random import integers
@@ -103,11 +103,15 @@ class DRIFTRule(UpdateRule):
         return state.Buffer(*(getattr(self, name) for name in state.Buffer._fields))
 
     def rebuild(self, context: Context) -> None:
-        self._rebase(context)
+        if context.metric.width:
+            self._rebase(context)
 
     def upkeep(self, due: int, context: Context) -> None:
+        if not context.metric.width:  # there are only terms, which have their own steps
+            self.meta["pending"] = 0
+            return
         is_early = context.scaler.rows_seen < context.options.refresh_every
-        if due & state.RESCALE and is_early and context.metric.width:
+        if due & state.RESCALE and is_early:
             self._rebase(context)  # so that there is noise before the first refresh
         if due & state.PROJECT and len(self):
             self._projected_step(context)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..._base.component import Component, Field, Sizes, require, unchecked
-from ..._input.schema import Layout
+from ..._input.columns import Layout
 from ..._kernels import state
 from ..._kernels.ledger import restart
 from ..._kernels.state import Floats, Ints, Records

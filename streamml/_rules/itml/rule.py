@@ -8,7 +8,7 @@ from ... import _tuning as tuning
 from ..._base import checks
 from ..._base.component import Sizes
 from ..._base.options import Options
-from ..._input.schema import Layout
+from ..._input.columns import Layout
 from ..._kernels import itml as kernels
 from ..._kernels import state
 from ..._metric.mahalanobis import MahalanobisMetric

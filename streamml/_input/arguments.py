@@ -1,0 +1,65 @@
+"""Arguments that have one value for each row: labels, weights, verdicts and ids."""
+
+from collections.abc import Callable, Iterable, KeysView, Sequence, Sized, ValuesView
+from typing import Any, TypeVar
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from .._kernels.state import Floats
+
+_T = TypeVar("_T")
+
+
+def each(
+    read: Callable[[Any], _T], items: Iterable[Any], argument: str, first: int = 0
+) -> list[_T]:
+    """Read every item, and name the row in an error."""
+    results: list[_T] = []
+    try:
+        for item in items:
+            results.append(read(item))
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"row {first + len(results)} of {argument}: {error}") from None
+    return results
+
+
+def sequence(values: Any, length: int, argument: str) -> Sequence[Any]:
+    """Read an argument that has one value for each row."""
+    series = nw.from_native(values, series_only=True, pass_through=True)
+    if isinstance(series, nw.Series):
+        values = series.to_list()
+    elif getattr(values, "ndim", None) == 1 and hasattr(values, "tolist"):
+        values = values.tolist()  # NumPy's arrays, and pandas' arrays and indexes
+    elif isinstance(values, (KeysView, ValuesView)):
+        values = list(values)
+    if not isinstance(values, (list, tuple, range)):
+        raise TypeError(
+            f"{argument} must be a list, a series or a flat array with one value a row, "
+            f"not {type(values).__name__} {getattr(values, 'shape', '')}".rstrip()
+        )
+    if len(values) != length:
+        raise ValueError(f"{argument} has {len(values)} values for {length} rows")
+    return values
+
+
+def per_row(read: Callable[[Any], float], values: Any, length: int, argument: str) -> Floats:
+    """Read a numeric argument that is given once for all rows, or once for each."""
+    if values is None or np.isscalar(values) or not hasattr(values, "__len__"):
+        return np.full(length, read(values), float)
+    if isinstance(values, np.ndarray) and values.shape == (length,) and values.dtype.kind in "bi":
+        distinct, inverse = np.unique(values, return_inverse=True)
+        try:
+            return np.array([read(value) for value in distinct], float)[inverse]
+        except ValueError:
+            pass  # read again below, to name the row
+    return np.array(each(read, sequence(values, length, argument), argument), float)
+
+
+def same_length(**tables: Sized) -> int:
+    """Return the tables' common number of rows."""
+    lengths = {name: len(table) for name, table in tables.items()}
+    if len(set(lengths.values())) > 1:
+        raise ValueError(f"the numbers of rows differ: {lengths}")
+    return next(iter(lengths.values()))

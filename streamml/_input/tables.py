@@ -1,0 +1,83 @@
+"""Rows that have been checked. They become columns block by block, as learning may add columns."""
+
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+import numpy as np
+
+from .._kernels.state import Floats
+from .columns import Cells
+from .schema import Schema
+
+
+class Table:
+    """Rows of any kind."""
+
+    def __init__(self, rows: list[Cells]) -> None:
+        self._rows = rows
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def take(self, positions: Iterable[int]) -> "Table":
+        """Return some of the rows."""
+        return Table([self._rows[i] for i in positions])
+
+    def cells(self, i: int) -> Cells:
+        """Return one row."""
+        return self._rows[i]
+
+    def widths(self) -> dict[Hashable, int]:
+        """Return each feature that the rows have, and the most that it counts toward the limit."""
+        cells = {name: value for row in self._rows for name, value in row.items()}
+        return {name: getattr(value, "size", 1) for name, value in cells.items()}
+
+    def first_misfit(self, schema: Schema, start: int, stop: int) -> int:
+        """Return the first row that the schema must change for, or `stop`."""
+        return next((i for i in range(start, stop) if not schema.fits(self._rows[i])), stop)
+
+    def documents(self, schema: Schema) -> list[Any]:
+        """Return each row's terms, or nothing if the schema has none."""
+        return [schema.terms(self.cells(i)) for i in range(len(self) * schema.has_terms)]
+
+    def encode(self, schema: Schema, start: int = 0, stop: int | None = None) -> Floats:
+        """Return rows as a matrix with the schema's columns."""
+        rows = [schema.vector(cells) for cells in self._rows[start:stop]]
+        return np.array(rows, float).reshape(len(rows), len(schema.columns))
+
+
+class NumericTable(Table):
+    """Rows that are all numbers, and never pass through Python one by one."""
+
+    def __init__(self, names: list[Hashable], values: Floats) -> None:
+        self._names, self._values = names, values
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def take(self, positions: Iterable[int]) -> Table:
+        return NumericTable(self._names, self._values[list(positions)])
+
+    def cells(self, i: int) -> Cells:
+        return dict(zip(self._names, self._values[i].tolist(), strict=True))
+
+    def widths(self) -> dict[Hashable, int]:
+        return dict.fromkeys(self._names, 1)
+
+    def first_misfit(self, schema: Schema, start: int, stop: int) -> int:
+        if schema.left_out(self._names):
+            return start
+        unknown = [j for j, name in enumerate(self._names) if name not in schema.numbers]
+        if not unknown:
+            return stop
+        present = ~np.isnan(self._values[start:stop, unknown]).all(axis=1)
+        return start + int(present.argmax()) if present.any() else stop
+
+    def encode(self, schema: Schema, start: int = 0, stop: int | None = None) -> Floats:
+        values = self._values[start:stop]
+        places = np.array([schema.numbers.get(name, -1) for name in self._names], int)
+        if np.array_equal(places, np.arange(len(schema.columns))):
+            return values
+        rows = np.tile(np.array(schema.vector({}), float), (len(values), 1))
+        rows[:, places[places >= 0]] = values[:, places >= 0]
+        return rows

@@ -1,0 +1,259 @@
+"""The sparse part of rows: the vocabulary, its learned weights, and the samples' documents."""
+
+import itertools
+import math
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import _tuning as tuning
+from .._base.checks import LARGEST
+from .._base.component import Component, Field, Sizes, require, require_distinct
+from .._input.sparse import MOST_TERMS
+from .._kernels import state
+from .._kernels.state import Floats, Ints
+from .._kernels.terms import term_weight
+from .._metric.relevance import classes_of, relevance
+
+Document = Mapping[Hashable, float]
+
+# A document without terms holds this one, so that it lies no nearer to others than they do.
+NO_TERMS = "(no terms)"
+_UNKNOWN = "(unknown term)"  # which stands for all of a query's, and is never stored
+# Work is done by MOST_TERMS entries; one call can pass that by three rows, and the next has three.
+_SPARE = 7 * MOST_TERMS
+
+
+_UNLEARNED = (1.0, 0.0, 0.0)
+
+
+def unit_vector(document: Document, weights: Iterable[float], gain: float) -> dict[Hashable, float]:
+    """Return a document's place, where Euclidean distances are the learned ones."""
+    values = [value * weight for value, weight in zip(document.values(), weights, strict=True)]
+    length = math.hypot(*values) / math.sqrt(gain)
+    return {name: value / length for name, value in zip(document, values, strict=True)}
+
+
+class TermStore(Component):
+    """Holds the arrays of `state.Terms`. They are empty until the first `hold`.
+
+    Documents are appended, and found by their samples' stamps. From time to time `renew` drops
+    those of samples that are gone, and indexes the rest.
+    """
+
+    SAVED = {
+        "indexed": Field("meta.indexed", int),
+        "work": Field("meta.work", int, high=4 * MOST_TERMS),
+        "gain": Field("meta.gain", float, "", 0.99 / tuning.GAIN_RANGE, 1.01 * tuning.GAIN_RANGE),
+        "similar_pairs": Field("meta.similar", float, low=0),
+        "dissimilar_pairs": Field("meta.dissimilar", float, low=0),
+        "weights": Field("weights", float, "words", 1e-6, 1e6),
+        "learned": Field("learned", float, "words 3", 0, 1e6),
+        "stamps": Field("stamps", int, "documents"),
+        "starts": Field("starts", int, "starts"),
+        "words": Field("words", int, "entries"),
+        "values": Field("values", float, "entries", -LARGEST, LARGEST),
+    }
+    OTHER_KEYS = ("vocabulary",)
+    EDITED = ("meta",)
+
+    def __init__(self) -> None:
+        self.meta = state.scalars(state.TERMS, gain=1.0, rate=1.0)
+        self.vocabulary: dict[Hashable, int] = {}
+        self.weights, self.values, self.posting_values = np.zeros((3, 0))
+        self.learned = np.zeros((0, 3))
+        self.inverse_lengths, self.products, self.spread = np.zeros((3, 0))
+        self.words, self.stamps, self.posting_documents, self.by_slot = np.zeros((4, 0), np.int64)
+        self.starts, self.posting_starts = np.zeros((2, 1), np.int64)
+
+    def saved(self) -> dict[str, Any]:
+        twin, words = self.copy(), len(self.vocabulary)
+        twin.weights, twin.learned = self.weights[:words], self.learned[:words]
+        twin.stamps, twin.starts, twin.words, twin.values = self._used()
+        return Component.saved(twin) | {"vocabulary": list(self.vocabulary)}
+
+    def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
+        super().restore(saved, sizes)
+        names, lengths = saved["vocabulary"], np.diff(self.starts)
+        require_distinct(names, "the terms")
+        require(len(names) == sizes["words"], "the terms and their weights differ in number")
+        require(names[:2] in ([], [NO_TERMS, _UNKNOWN]), "the vocabulary's first terms are wrong")
+        is_whole = len(lengths) == len(self.stamps) >= self.meta["indexed"][0]
+        is_whole = is_whole and self.starts[0] == 0 and self.starts[-1] == len(self.words)
+        require(is_whole and (lengths > 0).all(), "the documents and their entries disagree")
+        require((np.diff(self.stamps) > 0).all(), "the documents are out of order")
+        require((self.words < len(names)).all(), "a document has an unknown term")
+        self.vocabulary = {name: word for word, name in enumerate(names)}
+        self.meta["documents"] = len(self.stamps)
+        if names:
+            self._take(*self._used(), indexed=int(self.meta["indexed"][0]))
+
+    def _used(self) -> tuple[Ints, Ints, Ints, Floats]:
+        count = len(self)
+        end = self.starts[count]
+        return self.stamps[:count], self.starts[: count + 1], self.words[:end], self.values[:end]
+
+    def __len__(self) -> int:
+        return int(self.meta["documents"][0])
+
+    @property
+    def gain(self) -> float:
+        """The weight of all the terms against the columns."""
+        return float(self.meta["gain"][0])
+
+    def view(self, stamps: Ints, capacity: int, rate: float) -> state.Terms:
+        """Return the kernels' view, for a window whose samples have these stamps."""
+        self.by_slot, self.meta["rate"] = np.zeros(capacity * bool(self.vocabulary), np.int64), rate
+        if self.vocabulary:
+            self.by_slot[: len(stamps)] = self.stamps[: len(self)].searchsorted(stamps)
+        return state.Terms(*(getattr(self, name) for name in state.Terms._fields))
+
+    def _take(self, stamps: Ints, starts: Ints, words: Ints, values: Floats, indexed: int) -> None:
+        """Take documents into new arrays with room to spare, and index the first ones."""
+        from scipy import sparse  # which would slow `import streamml`
+
+        def roomy(array: Any, spare: int) -> Any:
+            result = np.zeros((len(array) + spare, *array.shape[1:]), array.dtype)
+            result[: len(array)] = array
+            return result
+
+        size, end, spare = len(self.vocabulary), starts[indexed], tuning.REINDEX_EVERY + 4
+        by_word = sparse.csr_array(
+            (values[:end], words[:end], starts[: indexed + 1]), shape=(indexed, size)
+        ).tocsc()
+        self.posting_starts = by_word.indptr.astype(np.int64)
+        self.posting_documents = by_word.indices.astype(np.int64)
+        self.posting_values = by_word.data
+        self.stamps, self.starts = roomy(stamps, spare), roomy(starts, spare)
+        self.words, self.values = roomy(words, _SPARE), roomy(values, _SPARE)
+        self.weights, self.learned = (roomy(w[:size], _SPARE) for w in (self.weights, self.learned))
+        self.inverse_lengths, self.products = np.zeros((2, len(self.stamps)))
+        self.spread = np.zeros(len(self.weights))
+        self.meta["documents"], self.meta["indexed"], self.meta["is_stale"] = (
+            len(stamps),
+            indexed,
+            1,
+        )
+
+    @property
+    def is_due(self) -> bool:
+        """Whether `renew` must come before more is learned."""
+        documents, indexed, work, *_ = self.meta.item()
+        is_full = len(self.vocabulary) + 6 * MOST_TERMS > len(self.weights)  # after interrupts
+        period = min(max(indexed // 4, tuning.FIRST_REINDEX), tuning.REINDEX_EVERY)
+        return work >= MOST_TERMS or documents - indexed >= period or is_full
+
+    def renew(self, live: Ints, stored: Ints, targets: Floats, are_continuous: bool) -> None:
+        """Keep the documents with the stamps `live`, and weigh terms by the `stored` samples."""
+        stamps, starts, words, values = self._used()
+        kept, lengths, size = np.isin(stamps, live), np.diff(starts), len(self.vocabulary)
+        entries = np.repeat(kept, lengths)
+        words, values = words[entries], values[entries]
+        learned, classes = self.learned[:size].copy(), np.full(len(stamps), -1)
+        if len(stored):
+            classes[stamps.searchsorted(stored)] = classes_of(targets, are_continuous)
+            classes = np.repeat(classes, lengths)[entries]
+            learned[:, 0] = relevance(words[classes >= 0], classes[classes >= 0], size, len(stored))
+        is_used = np.bincount(words, minlength=size) > 0
+        is_used[:2] = True
+        if size - is_used.sum() > 2 * tuning.SPARE_TERMS:
+            unused, verdicts = np.flatnonzero(~is_used), learned[:, 1] + learned[:, 2]
+            spared = unused[np.argsort(verdicts[unused], kind="stable")[-tuning.SPARE_TERMS :]]
+            is_used[spared] = verdicts[spared] > 0
+            names = itertools.compress(self.vocabulary, is_used.tolist())
+            self.vocabulary = {name: word for word, name in enumerate(names)}
+            words, learned = (np.cumsum(is_used) - 1)[words], learned[is_used]
+        learned[:2], self.learned, self.meta["work"] = _UNLEARNED, learned, 0
+        self._reweigh()
+        self._take(stamps[kept], np.r_[0, np.cumsum(lengths[kept])], words, values, kept.sum())
+
+    def _reweigh(self) -> None:
+        relevant, similar, dissimilar = self.learned.T
+        self.weights = term_weight(relevant, similar, dissimilar, float(self.meta["rate"][0]))
+
+    def hold(
+        self,
+        documents: Mapping[int, Document],
+        learned: Mapping[Hashable, Any],
+        gain: float | None = None,
+    ) -> None:
+        """Hold just these documents, by stamp, and what was learned about terms."""
+        stamps = sorted(documents)
+        ordered = [documents[stamp] or {NO_TERMS: 1.0} for stamp in stamps]
+        names = [name for document in ordered for name in document]
+        known = dict.fromkeys([NO_TERMS, _UNKNOWN, *learned, *names])
+        self.vocabulary = {name: word for word, name in enumerate(known)}
+        self.learned = np.array([learned.get(name, _UNLEARNED) for name in known])
+        self.meta["work"], self.meta["gain"] = 0, gain or self.gain
+        self._reweigh()
+        self._take(
+            np.array(stamps, np.int64),
+            np.cumsum([0, *map(len, ordered)]),
+            np.array([self.vocabulary[name] for name in names], np.int64),
+            np.array([value for document in ordered for value in document.values()], float),
+            len(stamps),
+        )
+
+    def lessons(self) -> dict[Hashable, Floats]:
+        """Return what was learned about each term, as `hold` takes it."""
+        return dict(zip(list(self.vocabulary)[2:], self.learned[2:], strict=False))
+
+    def put(self, documents: Sequence[Document], is_learned: bool) -> None:
+        """Write the documents of the call at hand. A query's unknown terms get no place."""
+        vocabulary, first = self.vocabulary, len(self)
+        for number, document in enumerate(documents, first):
+            document = document or {NO_TERMS: 1.0}
+            if is_learned:
+                new = slice(len(vocabulary), len(vocabulary) + len(document))
+                self.weights[new], self.learned[new] = 1.0, _UNLEARNED
+                words = [vocabulary.setdefault(name, len(vocabulary)) for name in document]
+            else:
+                words = [vocabulary.get(name, 1) for name in document]
+            start = self.starts[number]
+            self.starts[number + 1] = stop = start + len(words)
+            self.words[start:stop], self.values[start:stop] = words, list(document.values())
+
+    def documents(self, stamps: Iterable[int]) -> list[dict[Hashable, float]]:
+        """Return the terms of the samples with these stamps."""
+        if not self.vocabulary:
+            return [{} for _ in stamps]
+        names, found = list(self.vocabulary), []
+        for number in self.stamps[: len(self)].searchsorted(list(stamps)).tolist():
+            span = slice(self.starts[number], self.starts[number + 1])
+            entries = zip(self.words[span].tolist(), self.values[span].tolist(), strict=True)
+            found.append({names[word]: value for word, value in entries if word})
+        return found
+
+    def weights_of(self, names: Iterable[Hashable]) -> list[float]:
+        """Return some terms' weights. An unknown one has the weight that all start with."""
+        return self.weights[[self.vocabulary.get(name, 1) for name in names]].tolist()
+
+    def by_name(self) -> dict[Hashable, float]:
+        """Return the weight of each known term."""
+        names = list(self.vocabulary)
+        return dict(zip(names[2:], self.weights[2 : len(names)].tolist(), strict=True))
+
+    def embed(self, document: Document) -> dict[Hashable, float]:
+        """Return a document's place, or nothing if the model has no terms."""
+        if not self.vocabulary:
+            return {}
+        document = document or {NO_TERMS: 1.0}
+        return unit_vector(document, self.weights_of(document), self.gain)
+
+    def contributions(self, a: Document, b: Document) -> dict[Hashable, float]:
+        """Return each term's part in the squared distance between two documents."""
+        a, b = self.embed(a), self.embed(b)
+        return {name: (a.get(name, 0.0) - b.get(name, 0.0)) ** 2 for name in {**a, **b}}
+
+    def distances(self, asked: Ints, stored: Ints) -> Any:
+        """Return the squared distances between two lists of samples, by their stamps."""
+        from scipy import sparse
+
+        if not self.vocabulary:
+            return 0.0
+        stamps, starts, words, values = self._used()
+        rows = sparse.csr_array((values * self.weights[words], words, starts))
+        a, b = (rows[stamps.searchsorted(some)] for some in (asked, stored))
+        lengths = np.sqrt(np.outer((a * a).sum(axis=1), (b * b).sum(axis=1)))
+        return self.gain * (2 - 2 * (a @ b.T).toarray() / np.maximum(lengths, 1e-280))
