@@ -66,7 +66,7 @@ def knn(make, rows):
         marks.append([time.perf_counter() - began, psutil.Process().memory_info().rss])
         engine = model.learner._engine
         model.predict_one(X[0])  # leaves the squared distances to the window in the scratch
-        parts, row = engine._parts, engine.encode_one(X[0])
+        parts, row = engine._parts, engine.encode_many(X[:1])[0]
         stored = parts.memory.rows[: len(parts.memory)]
         embedded = parts.state.arrays.scratch.distances[: len(stored)]
         fresh = parts.metric.lengths(parts.scaler.offsets(row, stored))

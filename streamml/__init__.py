@@ -14,6 +14,7 @@ from .learners.drift import Instance, OnlineDRIFT
 from .learners.itml import OnlineITML
 from .learners.merge import merge
 from .matching.pair_classifier import PairClassifier
+from .neighbors.anomaly import KNNAnomalyDetector
 from .neighbors.base import Neighbor
 from .neighbors.classifier import KNNClassifier
 from .neighbors.engine import LearnedSearch
@@ -27,6 +28,7 @@ __all__ = [
     "Hit",
     "Index",
     "Instance",
+    "KNNAnomalyDetector",
     "KNNClassifier",
     "KNNRegressor",
     "LearnedSearch",

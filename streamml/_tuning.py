@@ -24,6 +24,10 @@ DORMANT_AFTER, MOST_DORMANT = 2000, 32  # rows unseen, and the dormant columns t
 # coordinates would make it, and if at least so many coordinates have a say in it.
 LENGTH_TOLERANCE, FEWEST_COORDINATES = 0.1, 8
 
+# An index estimates anew once this share of its items has changed, from so many values or rows.
+ITEM_SHARE, COMPONENTS_ITEM_SHARE, ITEM_VALUES, FEWEST_ITEMS = 1 / 32, 1 / 4, 2**17, 1024
+ITEM_SCALE_TOLERANCE, ITEM_CENTRE_TOLERANCE = 1.02, 0.02
+
 # Sparse rows
 JUDGED_AFTER = 16  # rows to see before ruling that a feature which is left out is missing
 NOMINAL_EXPECTED_BY = 20  # the row by which each name in nominal= should have appeared
@@ -167,9 +171,16 @@ BURST = 4.0  # beyond so many, nothing is learned until the errors have lasted l
 RECALL_MARGIN, FEWEST_RECALL, MOST_RECALL, RECALL_EVERY = 1.5, 8, 48, 4  # the last in ticks
 CHANGES_KEPT, SPANS_KEPT = 100, 256
 
+# Novelty
+NOVELTY_MEMORY = 500  # rows whose distances a score is a rank among
+OTHER_CLASS_POWER = 0.5  # of the ratio of the distances to the nearest rows and to another class
+STEADY_AFTER = 20  # rows for which a feature must be constant, for a change in it to be novel
+
 # Chances of a match
 PAIRS_LOGGED, REFIT_EVERY, REFIT_ALWAYS_UNTIL = 4000, 16, 100
 SHORTEST_PAIR_MEMORY, MATCHES_REMEMBERED = 200, 25
 CURVE_PRIOR, CURVE_RIDGE = (0.0, -2.0), (0.0025, 0.001)  # intercept and slope
 FARTHEST_PAIR = 10.0  # in units of the median distance; beyond it, all pairs look alike
+# A field's comparisons run from 0 to 1. Each starts with this weight, and is held to it so firmly.
+COMPARISON_PRIOR, COMPARISON_RIDGE, RECORD_MEMORY = -0.5, 0.05, 4000
 NEAREST_PAIR = 0.1  # added in the same units, so that a distance of zero has a logarithm

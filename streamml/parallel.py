@@ -6,6 +6,7 @@ partition and a learner, so Dask can run it anywhere, and again if a worker is l
 
 import copy
 import heapq
+import itertools
 import os
 import pickle
 import sys
@@ -20,7 +21,7 @@ from ._memory.items import ItemStore
 from ._persistence import archive
 from .learners.base import Learner, engine_of
 from .learners.merge import merge
-from .neighbors.index import Hit
+from .neighbors.filters import Filter, Hit
 
 require("parallel", "dask", "dask.dataframe", "distributed")
 
@@ -169,7 +170,7 @@ def _rounds(
 
 def _require_trained(learner: Learner) -> bytes:
     packed = _packed(learner)
-    if not learner.features:
+    if not engine_of(learner).has_features():
         raise ValueError("the learner has not learned anything yet")
     return packed
 
@@ -185,22 +186,57 @@ def transform(learner: Learner, frame: Any) -> Any:
     return frame.map_partitions(_transform_partition, packed, meta=meta)
 
 
-def _search_partition(partition: Any, packed: bytes, queries: Any, k: int) -> list[list[Hit]]:
+def _search_partition(
+    partition: Any, packed: bytes, queries: Any, wanted: Filter, payload: Hashable
+) -> list[list[Hit]]:
     engine, store = engine_of(pickle.loads(packed)), ItemStore()
-    store.align(engine.columns())
-    if len(partition):
-        store.plan_put(np.arange(len(partition)), engine.encode_many(partition))()
+    ids = partition.index.tolist()
+    payloads = [None] * len(ids) if payload is None else partition[payload].tolist()
+    engine.align(store)
+    if ids:
+        features = partition if payload is None else partition.drop(columns=[payload])
+        store.plan_put(np.arange(len(ids)), *engine.read_queries(features))()
+    found = wanted.apply(
+        lambda what: engine.search(store, queries[0], queries[1], what),
+        {item_id: slot for slot, item_id in enumerate(ids)},
+        payloads.__getitem__,
+    )
     return [
         [
-            Hit(*hit, None)
-            for hit in zip(partition.index[slots].tolist(), distances.tolist(), strict=True)
+            Hit(ids[slot], distance, payloads[slot])
+            for slot, distance in zip(slots.tolist(), distances.tolist(), strict=True)
         ]
-        for slots, distances in engine.search(store, queries, k)
+        for slots, distances in found
     ]
 
 
+def _search_shard(partition: Any, *search: Any) -> tuple[Any, tuple[Any, Any] | None]:
+    """Return a partition's hits, or None if its ids repeat, and its least and greatest ids."""
+    ids = partition.index
+    hits = _search_partition(partition, *search) if ids.is_unique else None
+    return hits, (ids.min(), ids.max()) if len(ids) else None
+
+
+def _do_ids_repeat(items: Any, spans: Iterable[Any], client: Any) -> bool:
+    """Tell whether partitions share an id. They are read only if their ranges of ids overlap."""
+    ordered = sorted(span for span in spans if span)
+    if all(first[1] < second[0] for first, second in itertools.pairwise(ordered)):
+        return False
+    distinct, count = _dask.compute(items.index.nunique(), items.index.size, scheduler=client)
+    return bool(distinct < count)
+
+
 def search(
-    learner: Learner, items: Any, queries: Any, k: int = 10, *, client: Any = None
+    learner: Learner,
+    items: Any,
+    queries: Any,
+    k: int = 10,
+    *,
+    where: Any = None,
+    exclude: Any = (),
+    radius: float | None = None,
+    payload: Hashable = None,
+    client: Any = None,
 ) -> list[list[Hit]]:
     """Find each query's `k` nearest items, exactly. Only the hits leave the workers.
 
@@ -209,15 +245,27 @@ def search(
         items: A Dask DataFrame whose index holds the ids. Persist it to search it repeatedly.
         queries: A local frame, 2-D array or list of dicts.
         k: The number of hits for each query.
+        where: The ids to search among, or a function that says whether a payload may be a hit.
+        exclude: Ids to leave out.
+        radius: The greatest distance of a hit.
+        payload: The name of a column that holds the items' payloads, and is no feature.
         client: A `distributed.Client`.
     """
-    checks.integer("k", k)
-    packed = _require_trained(learner)
-    rows = engine_of(pickle.loads(packed)).encode_many(queries)
-    task: Callable[..., Any] = _dask.delayed(_search_partition)
-    shards = _dask.compute(
-        *(task(part, packed, rows, k) for part in items.to_delayed()), scheduler=client
+    wanted, packed = Filter(k, where, exclude, radius), _require_trained(learner)
+    if payload not in items.columns and (wanted.test or payload is not None):
+        raise ValueError(f"payload must name one of the columns {list(items.columns)}")
+    read = engine_of(pickle.loads(packed)).read_queries(queries)
+    shared = [_dask.delayed(value, traverse=False) for value in (read, wanted)]
+    task: Callable[..., Any] = _dask.delayed(_search_shard)
+    results = _dask.compute(
+        *(task(part, packed, *shared, payload) for part in items.to_delayed()), scheduler=client
     )
+    shards, spans = zip(*results, strict=True)
+    if None in shards or _do_ids_repeat(items, spans, client):
+        raise ValueError(
+            "the index of items repeats, so it cannot hold their ids; give it a unique one, "
+            'as in items.set_index("id")'
+        )
     return [
         list(heapq.merge(*hits, key=lambda hit: hit.distance))[:k]
         for hits in zip(*shards, strict=True)

@@ -54,14 +54,12 @@ def test_feedback_by_id_equals_feedback_by_row(learner_class):
     assert by_id.search(7, 1) == [sm.Hit(7, 0.0, "item 7")]
 
 
-def test_feedback_leaves_the_items_alone_and_search_changes_no_result():
+def test_a_search_changes_no_result():
     (index, X), (searched, _) = filled(), filled()
     index.search(X[0])
-    embedded = index._catalog.store.blocks.copy()
     for i in range(40):
         index.learn_triplet(i, i + 1, i + 2), searched.learn_triplet(i, i + 1, i + 2)
         searched.search(X[i])
-    assert np.array_equal(index._catalog.store.blocks, embedded)
     assert index.search_many(X) == searched.search_many(X)
     assert state_of(index) == state_of(searched)
 

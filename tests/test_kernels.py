@@ -17,7 +17,7 @@ import streamml as sm
 from streamml._kernels import logdet, metric, mining, random, search
 from streamml._kernels.numba_ext import simd
 from streamml._kernels.state import DIAGONAL, FULL, LOW_RANK
-from streamml._memory.embedded_rows import empty_blocks, whole_blocks
+from streamml._memory.blocks import empty_blocks, whole_blocks
 from streamml._rules.drift.gaussians import Gaussians
 
 seeds = st.integers(0, 10**6)

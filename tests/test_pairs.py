@@ -76,3 +76,13 @@ def test_a_mini_batch_keeps_categories_that_look_like_numbers():
     frame, model = pd.DataFrame({"code": pd.Categorical([1, 2])}), sm.PairClassifier()
     model.learn_pairs(frame, frame[::-1], False)
     assert model.learner.features == ["code=1", "code=2"]
+
+
+def test_numeric_batches_agree_with_single_pairs():
+    A, B, match = record_pairs(300, 0.3)
+    A[7], at_once, singly = np.nan, sm.PairClassifier(), sm.PairClassifier()
+    at_once.learn_pairs(A, B, match), probabilities(singly, A, B, match)
+    assert state_of(at_once) == state_of(singly)
+    expected = [singly.predict_proba_pair(a, b)[True] for a, b in zip(A, B, strict=True)]
+    assert at_once.predict_proba_pairs(A, B)[:, 1] == pytest.approx(expected)
+    assert at_once.predict_proba_pair(A[7], A[7])[True] == 0.5

@@ -50,6 +50,7 @@ class Field:
         low: The least value. By default, 0 for integers, and `-MOST_MEASURED` for floats.
         high: The largest value.
         gaps: Whether NaN is allowed.
+        narrow: Another type that an array may have.
     """
 
     path: str
@@ -58,6 +59,7 @@ class Field:
     low: float | None = None
     high: float | None = None
     gaps: bool = False
+    narrow: type | None = None
 
     def read(self, component: Any) -> Any:
         """Return a copy of the value."""
@@ -78,15 +80,20 @@ class Field:
         if not self.shape and type(value) is not self.kind:
             raise InconsistentError(f"{key} is {shown(value)}, no {self.kind.__name__}")
         if self.shape:
-            if type(value) is not np.ndarray or value.dtype != self.kind:
+            if type(value) is not np.ndarray or value.dtype not in (
+                self.kind,
+                self.narrow or self.kind,
+            ):
                 raise InconsistentError(f"{key} is no array of {np.dtype(self.kind)}")
             extents = zip(self.shape.split(), [*value.shape, 0, 0, 0], strict=False)
             shape = [int(e) if e.isdigit() else sizes.setdefault(e, n) for e, n in extents]
             require(list(value.shape) == shape, f"{key} has the shape {value.shape}, not {shape}")
         low, high = (-MOST_MEASURED, MOST_MEASURED) if self.kind is float else (0, MOST_COUNTED)
         low, high = low if self.low is None else self.low, high if self.high is None else self.high
-        outside = (value < low) | (value > high) | ((value != value) & (not self.gaps))
-        if outside.any() if self.shape else outside:
+        # Reductions need no memory, which matters for a large index. `fmin` passes over NaN.
+        ends = (np.fmin, np.fmax) if self.gaps else (np.minimum, np.maximum)
+        found = [end.reduce(value, None) for end in ends if value.size] if self.shape else [value]
+        if any(v < low or v > high or (v != v and not self.gaps) for v in found):
             raise InconsistentError(f"{key} is not within {low:g} to {high:g}")
 
 

@@ -82,7 +82,7 @@ def _is_waiting_for_prior(parts: Components) -> bool:
 
 def _dormant(parts: Components) -> list[int]:
     """Return the columns that no stored sample uses, longest unseen first."""
-    if parts.keeps_columns:
+    if parts.has_items:
         return []
     unseen = parts.scaler.absence()
     order = np.argsort(-unseen, kind="stable")

@@ -50,7 +50,8 @@ class Components(Component):
     """The parts, and `state` and `rule_state`, the views of them that kernels take."""
 
     SAVED = {
-        "keeps_columns": Field("keeps_columns", bool),
+        "has_items": Field("has_items", bool),
+        "rows_before_items": Field("rows_before_items", int),
         "work_owed": Field("owed", int, "1", high=2 * state.WATCH - 1),
         "random_state": Field("random", np.uint64, "1", high=2**64 - 1),
     }
@@ -60,7 +61,8 @@ class Components(Component):
     def __init__(self, rule: type[UpdateRule], options: Options) -> None:
         self.options = options
         self.spec = NeighborSpec(options.targets, int(options.window_size))
-        self.keeps_columns = False  # set by an Index, whose items need every column for good
+        # An Index's items need every column for good, and set the scales.
+        self.has_items, self.rows_before_items = False, 0
         self.random = random.seeded(options.seed or 0)
         self.owed = np.zeros(1, np.int64)
         self.schema = Schema(options.nominal or (), options.absent)

@@ -6,18 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from .._input import frames
+from .._input import arguments, frames
 from .._input.columns import Cells, Column, column_name
 from .._input.reader import Reader
 from .._input.tables import Table
-from .._kernels.state import DIAGONAL, LOW_RANK, Floats, Ints
+from .._kernels.state import DIAGONAL, LOW_RANK, UNLABELLED, Floats, Ints
+from .._memory.item_search import Items, Wanted
 from .._memory.items import ItemStore
 from .._metric import geometry
 from .._metric import prior as priors
 from .._metric.projection import Projection
 from .._prediction.votes import NeighborSpec, NumberVote
 from .._rules.base import Context
-from . import columns, maintenance, merging, queries, status
+from . import columns, maintenance, merging, novelty, queries, status
 from .components import Components
 from .feed import Feed
 from .queries import Sample
@@ -110,6 +111,11 @@ class Engine(Feed):
             slots = queries.nearest(parts, row := queries.ask(parts, x), count)
             return queries.samples(parts, row, slots, np.zeros(len(slots)))
 
+    def remoteness(self, x: Any, spec: NeighborSpec) -> tuple[float, bool]:
+        """Return how far a row lies from the nearest samples, and if it has something new."""
+        with self.lock:
+            return novelty.remoteness(self._serving(spec), x)
+
     def explain(self, x: Any, others: Sequence[Cells]) -> tuple[Cells, list[dict[Hashable, float]]]:
         """Return a row as it was read, and each feature's part in its distance to others."""
         with self.lock:
@@ -130,7 +136,8 @@ class Engine(Feed):
         """Return the targets that are in the window."""
         with self.lock:
             memory = self._bound().memory
-            return set(map(self._bound().targets.decode, memory.targets[: len(memory)]))
+            stored = memory.targets[: len(memory)][memory.weights[: len(memory)] > UNLABELLED]
+            return set(map(self._bound().targets.decode, stored))
 
     def stored_stamps(self) -> set[int]:
         """Return the stamps of the samples that are stored or set aside."""
@@ -166,6 +173,29 @@ class Engine(Feed):
             dense = parts.metric.lengths(parts.scaler.offsets(first, second))
             terms = parts.terms.contributions(document, other)
             return math.sqrt(dense**2 + sum(terms.values())) if terms else float(dense)
+
+    def distances(self, A: Any, B: Any) -> tuple[Floats, Any]:
+        """Return the distances of corresponding rows, and which pairs have no value in common."""
+        with self.lock:
+            parts = self._stand_in(lambda slow: slow.table(A, "A"))
+            first, documents = queries.read_rows(parts, A, "A")
+            second, others = queries.read_rows(parts, B, "B")
+            arguments.same_length(A=first, B=second)
+            squares = parts.metric.lengths(parts.scaler.offsets(first, second)) ** 2
+            for i, pair in enumerate(zip(documents, others, strict=True)):
+                squares[i] += sum(parts.terms.contributions(*pair).values())
+            are_blank = np.isnan(first + second).all(axis=1) & (not documents)
+            return np.sqrt(squares), are_blank
+
+    def split_distance(self, a: Any, b: Any) -> dict[Hashable, float]:
+        """Return each feature's part in the squared distance between two rows."""
+        with self.lock:
+            return self.explain(a, [queries.query_reader(self._bound()).row(b, "b")])[1][0]
+
+    def kinds(self) -> dict[Hashable, bool]:
+        """Return whether each numeric or nominal feature is nominal. Do not change the result."""
+        with self.lock:
+            return self._bound().schema.nominal
 
     def transform_one(self, x: Any) -> dict[Hashable, float]:
         """Map a row to where Euclidean distances are the learned ones."""
@@ -275,10 +305,15 @@ class Engine(Feed):
 
     # Rows that a model stores for itself
 
-    def encode_one(self, x: Any) -> Floats:
-        """Return a row's columns."""
+    def read_queries(self, X: Any, is_single: bool = False) -> tuple[Floats, list[Cells]]:
+        """Return the columns and the leftovers of a mini-batch, or of a single row as one."""
         with self.lock:
-            return queries.read_row(self._bound(), x)[0].copy()
+            schema, slow = self._bound().schema, queries.query_reader(self._parts)
+            if is_single and not schema.has_terms and schema.quick.read(X):
+                return schema.quick.row[None].copy(), []
+            table = Table([slow.row(X)]) if is_single else slow.table(X)
+            slow.warn_of_misfit(rows := table.encode(schema))
+            return rows, table.leftovers(schema)
 
     def encode_many(self, X: Any, standardised: bool = False) -> Floats:
         """Return the columns of rows."""
@@ -292,12 +327,24 @@ class Engine(Feed):
             missing = np.full(self._bound().metric.width - len(row), np.nan)
             return self._bound().schema.cells(np.r_[row, missing])
 
-    def search(self, items: ItemStore, rows: Floats, k: int) -> list[tuple[Ints, Floats]]:
+    def align(self, store: ItemStore, is_restored: bool = False) -> None:
+        """Bring an index's items in line with the columns. A signal's handler may do so too."""
+        with self.lock:
+            schema = (self._before or self._parts).schema
+            if is_restored:
+                store.name_columns(schema)
+            store.align(schema)
+
+    def search(
+        self, store: ItemStore, rows: Floats, leftovers: list[Cells], wanted: Wanted
+    ) -> list[tuple[Ints, Floats]]:
         """Return the slots of each query's nearest items, and their distances."""
         with self.lock:
-            parts = self._bound()
-            items.align(parts.schema.columns)
-            return items.search(parts.state, parts.scaler, parts.metric, rows, k)
+            parts, count = self._bound(), store.count
+            store.align(parts.schema)
+            held = store.rows[:count], store.stamps[:count], store.leftovers
+            items = Items(*held, parts.scaler, parts.metric, parts.terms)
+            return list(store.search.nearest(items, rows, leftovers, wanted))
 
     # Copies that are merged
 

@@ -13,10 +13,11 @@ from .._input import arguments, values
 from .._input.columns import Cells
 from .._input.reader import Reader, TooManyFeaturesError
 from .._input.tables import Table
-from .._kernels.state import OBSERVED, Floats
+from .._kernels.state import OBSERVED, UNLABELLED, Floats
+from .._memory.items import ItemStore
 from .._prediction.votes import NeighborSpec
 from .._rules.base import UpdateRule
-from . import categories, columns, maintenance
+from . import categories, columns, items, maintenance
 from .components import Components
 from .owner import Owner
 
@@ -76,6 +77,17 @@ class Feed(Owner):
             else:
                 self.learn_tables([Table([cells])], np.array([[0.0, 0.0, weight]]), [y], spec)
 
+    def store_row(self, x: Any, spec: NeighborSpec) -> None:
+        """Store a row that has no target. It informs the scales, and is never mined."""
+        with self.lock:
+            parts = self._settled()
+            schema, is_ready = parts.schema, spec is parts.spec and parts.has_room
+            if is_ready and not schema.has_terms and schema.quick.read(x):
+                _write_feedback(self._feedback_bytes, 0, 0.0, *self._encoded([None]), UNLABELLED)
+                return self._run(_SAMPLES, schema.quick.sample, self._feedback)
+            feedback = np.array([[0.0, 0.0, UNLABELLED]])
+            self.learn_tables([Table([self.reader().row(x)])], feedback, [None], spec)
+
     def learn_samples(self, X: Any, y: Any, w: Any, spec: NeighborSpec | None = None) -> None:
         """Learn from labelled rows."""
         with self.lock:
@@ -106,11 +118,18 @@ class Feed(Owner):
                 self._change(maintenance.renew_terms)
             self._parts.terms.put([schema.terms(cells) for cells in members], is_learned=True)
 
+    def read_target(self, y: Any) -> Any:
+        """Check a target, as one of the kind that the window holds."""
+        return self._bound().targets.read(y)
+
     def _kind(self, spec: NeighborSpec) -> str:
         return self._parts.targets.kind if spec.targets == "auto" else spec.targets
 
-    def learn_constraint(self, members: dict[str, Any], kind: int, goal: float, w: Any) -> None:
-        """Learn from one pair or triplet, whose members are keyed by their arguments' names."""
+    def learn_constraint(self, members: dict[str, Any], kind: int, goal: float, w: Any) -> Floats:
+        """Learn from one pair or triplet, whose members are keyed by their arguments' names.
+
+        Return what `learn_tables` does. The next call overwrites it.
+        """
         with self.lock:
             schema, weight = self._settled().schema, values.weight(w)
             rows = np.empty((1, len(members), len(schema.columns)))
@@ -120,14 +139,14 @@ class Feed(Owner):
                     read = [slow.row(x, name) for name, x in members.items()]
                     if schema.has_terms or not all(map(schema.fits, read)):
                         tables = [Table([cells]) for cells in read]
-                        self.learn_tables(tables, np.array([[kind, goal, weight]], float))
-                        return
+                        return self.learn_tables(tables, np.array([[kind, goal, weight]], float))
                     rows[0] = [schema.vector(cells) for cells in read]
                     break
                 rows[0, member] = schema.quick.row
             if weight:
                 _write_feedback(self._feedback_bytes, 0, kind, goal, weight)
                 self._run(_CONSTRAINTS, rows, self._feedback)
+            return self._feedback[: weight > 0]
 
     def read_constraints(
         self, members: dict[str, Any], kind: int, w: Any
@@ -146,17 +165,21 @@ class Feed(Owner):
         """Refuse first rows that the options cannot be matched with."""
         columns.check_first_rows(self._parts, tables)
 
-    def keep_columns(self) -> None:
-        """Never retire a column, since an index's items need them all."""
-        self._parts.keeps_columns = True
-
-    def observe_items(self, table: Table) -> Floats:
-        """Let an index's items inform the scales, keep their columns for good, and return them."""
+    def observe_items(self, table: Table) -> tuple[Floats, list[Any]]:
+        """Give an index's items their columns, for good, and return their rows and leftovers."""
         with self.lock:
             self.check_first_rows([table])
-            self.keep_columns()
+            if not self._settled().has_items:
+                self._change(items.take_first_items)
             self.learn_tables([table], np.tile([float(OBSERVED), 0.0, 1.0], (len(table), 1)))
-            return table.encode(self._parts.schema)
+            return table.encode(self._parts.schema), table.leftovers(self._parts.schema)
+
+    def scale_by_items(self, store: ItemStore) -> None:
+        """Take the scales from an index's items, if enough of them have changed."""
+        with self.lock:
+            if items.are_scales_due(self._settled(), store):
+                self._change(items.estimate_scales, store)
+                store.note_scales()
 
     def learn_tables(
         self,
@@ -164,20 +187,24 @@ class Feed(Owner):
         feedback: Floats,
         labels: Sequence[Any] = (),
         spec: NeighborSpec | None = None,
-    ) -> None:
-        """Learn from checked rows: labelled samples if there is a `spec`, else constraints."""
+    ) -> Floats:
+        """Learn from checked rows: labelled samples if there is a `spec`, else constraints.
+
+        Return the feedback of the rows that had a weight, as the loops left it.
+        """
         if not feedback[:, 2].all():
             live = np.flatnonzero(feedback[:, 2]).tolist()
             tables, feedback = [table.take(live) for table in tables], feedback[live]
             labels = [labels[i] for i in live] if spec else ()
         if len(feedback) == 0:
-            return
+            return feedback
         self.check_first_rows(tables)
         parts = self._settled()
         widths = {name: width for table in tables for name, width in table.widths().items()}
         added = sum(width for name, width in widths.items() if name not in parts.schema)
         if not added or parts.schema.n_features + added <= parts.options.limit[0]:
-            return self._learn_blocks(tables, feedback, labels, spec)
+            self._learn_blocks(tables, feedback, labels, spec)
+            return feedback
         # Whether the limit holds depends on what becomes a term or falls dormant on the way.
         before = parts.saved() if len(feedback) > 1 or spec else None
         try:
@@ -188,6 +215,7 @@ class Feed(Owner):
                 restored.restore(before, {})
                 self._parts = restored
             raise
+        return feedback
 
     def _learn_blocks(
         self,

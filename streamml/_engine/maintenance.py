@@ -60,10 +60,10 @@ def estimate_scales(parts: Components, incoming: Floats) -> bool:
     """Renew the scales and what depends on them. Tell if distances changed."""
     if parts.metric.rows_sketched and parts.rule.n_constraints > tuning.COMPONENTS_CONSTRAINTS:
         parts.metric.settle_prior()
-    z, moved, rescaled = parts.scaler.estimate(
-        incoming, parts.metric.seeks_components(parts.options)
-    )
-    return parts.metric.follow_scales(z, moved, parts.scaler, parts.options) or rescaled
+    seeks = parts.metric.seeks_components(parts.options) and not parts.has_items
+    z, moved, rescaled = parts.scaler.estimate(incoming, seeks, only_new=parts.has_items)
+    changed = parts.metric.follow_scales(z, moved, parts.scaler, parts.options, parts.has_items)
+    return changed or rescaled
 
 
 def _tick(parts: Components, has_changed: bool) -> bool:

@@ -17,6 +17,7 @@ from .components import Components
 
 def combine(merged: Components, sources: Sequence[Components], shares: Floats) -> None:
     """Turn a copy of one of the sources into their weighted mean. The sources may change."""
+    merged.has_items = False
     columns.unite([merged, *sources])
     aligned = [Alignment.between(s.schema.columns, merged.schema.columns) for s in sources]
     if merged.metric.width:

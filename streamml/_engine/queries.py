@@ -10,7 +10,7 @@ import numpy as np
 
 from .._input.columns import Cells
 from .._input.reader import Reader
-from .._kernels.state import Floats, Ints, usable
+from .._kernels.state import UNLABELLED, Floats, Ints, usable
 from .._memory.terms import Document
 from . import categories
 from .components import Components
@@ -44,10 +44,10 @@ def read_row(parts: Components, x: Any, argument: str = "x") -> tuple[Floats, Do
     return row, schema.terms(cells)
 
 
-def read_rows(parts: Components, X: Any) -> tuple[Floats, list[Document]]:
+def read_rows(parts: Components, X: Any, argument: str = "X") -> tuple[Floats, list[Document]]:
     """Return the columns of rows, and their terms if the model has any."""
     schema, slow = parts.schema, query_reader(parts)
-    rows = usable((table := slow.table(X)).encode(schema), float)
+    rows = usable((table := slow.table(X, argument)).encode(schema), float)
     slow.warn_of_misfit(rows)
     return rows, table.documents(schema)
 
@@ -123,7 +123,9 @@ def samples(parts: Components, row: Floats, slots: Ints, shares: Floats) -> list
     return [
         Sample(
             parts.schema.cells(memory.rows[slot]) | document,
-            parts.targets.decode(memory.targets[slot]),
+            parts.targets.decode(memory.targets[slot])
+            if memory.weights[slot] > UNLABELLED
+            else None,
             distance,
             share,
             int(memory.stamps[slot]),

@@ -1,5 +1,6 @@
 """Arguments that have one value for each row: labels, weights, verdicts and ids."""
 
+import collections
 from collections.abc import Callable, Iterable, KeysView, Sequence, Sized, ValuesView
 from typing import Any, TypeVar
 
@@ -32,7 +33,7 @@ def sequence(values: Any, length: int, argument: str) -> Sequence[Any]:
         values = series.to_list()
     elif getattr(values, "ndim", None) == 1 and hasattr(values, "tolist"):
         values = values.tolist()  # NumPy's arrays, and pandas' arrays and indexes
-    elif isinstance(values, (KeysView, ValuesView)):
+    elif isinstance(values, (KeysView, ValuesView, collections.deque)):
         values = list(values)
     if not isinstance(values, (list, tuple, range)):
         raise TypeError(

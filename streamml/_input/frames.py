@@ -1,4 +1,4 @@
-"""Results in the container that the rows came in."""
+"""Rows out of the container that they came in, and results back into it."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
@@ -7,6 +7,31 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from .._kernels.state import Floats
+from . import sparse
+from .values import declared
+
+
+def rows_of(X: Any, argument: str = "X") -> Sequence[Any]:
+    """Return the rows of a mini-batch, unchecked. Cells of categorical columns are marked."""
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    if isinstance(frame, nw.DataFrame):
+        if sparse.is_sparse_frame(X):
+            return sparse.frame_rows(X)
+        columns = {name: frame.get_column(name).to_list() for name in frame.columns}
+        for name, dtype in frame.schema.items():
+            if dtype in (nw.Categorical, nw.Enum):
+                columns[name] = list(map(declared, columns[name]))
+        return [{name: cells[i] for name, cells in columns.items()} for i in range(len(frame))]
+    if sparse.is_matrix(X) and X.ndim == 2:
+        return sparse.matrix_rows(X)
+    if isinstance(X, np.ndarray) and X.ndim == 2:
+        return list(np.asarray(X) if isinstance(X, np.matrix) else X)
+    if not isinstance(X, (list, tuple)):
+        raise TypeError(
+            f"{argument} must be an eager data frame, a 2-D array or a list of dicts, "
+            f"not {type(X).__name__} {getattr(X, 'shape', '')}".rstrip()
+        )
+    return X
 
 
 def table_like(X: Any, values: Floats, names: Sequence[Hashable]) -> Any:
@@ -33,25 +58,27 @@ def sparse_like(
     A frame gets a column for each term that it has. Anything else becomes a sparse array with a
     column for each term of the vocabulary.
     """
-    from scipy import sparse
+    import scipy.sparse  # which would slow `import streamml`
 
     is_frame = isinstance(nw.from_native(X, eager_only=True, pass_through=True), nw.DataFrame)
     if is_frame:
         vocabulary = list(dict.fromkeys(name for document in documents for name in document))
     places = {name: j for j, name in enumerate(vocabulary)}
-    terms = sparse.lil_array((len(documents), len(places)))
+    terms = scipy.sparse.lil_array((len(documents), len(places)))
     for i, document in enumerate(documents):
         for name in places.keys() & document.keys():
             terms[i, places[name]] = document[name]
     if is_frame:
         return table_like(X, np.hstack([values, terms.toarray()]), [*names, *vocabulary])
-    return sparse.hstack([sparse.csr_array(values), terms], format="csr")
+    return scipy.sparse.hstack([scipy.sparse.csr_array(values), terms], format="csr")
 
 
-def series_like(X: Any, values: list[Any]) -> Any:
+def series_like(X: Any, values: Any) -> Any:
     """Return one value for each row of X, as a series of its library; else as an array."""
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     if not isinstance(frame, nw.DataFrame):
+        if isinstance(values, np.ndarray):
+            return values
         kinds = set(map(type, values))
         if len(kinds) == 1 and np.isscalar(values[0]):
             return np.array(values)

@@ -11,7 +11,7 @@ import numpy as np
 
 from .._base.checks import LARGEST, shown
 from .._kernels.state import Floats
-from . import sparse
+from . import frames, sparse
 from . import values as _values
 from .arguments import each
 from .columns import Cells, is_number
@@ -169,47 +169,33 @@ class Reader:
         """Read a data frame, a two-dimensional or sparse array, or a list of rows."""
         self._is_batch = True
         frame = nw.from_native(X, eager_only=True, pass_through=True)
-        if isinstance(frame, nw.DataFrame):
-            if not sparse.is_sparse_frame(X):
-                return self._frame(frame, argument)
-            X = sparse.frame_rows(X)
+        if isinstance(frame, nw.DataFrame) and not sparse.is_sparse_frame(X):
+            if (table := self._numeric_frame(frame, argument)) is not None:
+                return table
         elif sparse.is_matrix(X) and X.ndim == 2:
             self._check_positions(X.shape[1], argument)
-            X = sparse.matrix_rows(X)
         elif isinstance(X, np.ndarray) and X.ndim == 2:
             names = self._positions(X.shape[1], argument)
             if X.dtype.kind in "fiu" and self._are_numeric(names):
                 is_plain = type(X) is np.ndarray and X.dtype in (np.float32, np.float64)
                 values = X if is_plain else np.asarray(np.ma.filled(X.astype(float), np.nan))
                 return self._numbers(names, values, argument)
-            X = np.asarray(X) if isinstance(X, np.matrix) else X
-        elif not isinstance(X, (list, tuple)):
-            raise TypeError(
-                f"{argument} must be an eager data frame, a 2-D array or a list of dicts, "
-                f"not {type(X).__name__} {getattr(X, 'shape', '')}".rstrip()
-            )
-        return Table(each(self.row, X, argument))
+        return Table(each(self.row, frames.rows_of(X, argument), argument))
 
-    def _frame(self, frame: nw.DataFrame[Any], argument: str) -> Table:
+    def _numeric_frame(self, frame: nw.DataFrame[Any], argument: str) -> Table | None:
+        """Read a frame at once, if all its columns are numbers."""
         names: list[Any] = list(frame.columns)
-        types = frame.schema.dtypes()
-        if names and all(t.is_float() or t.is_integer() for t in types):
-            if frame.implementation.is_pandas_like():
-                values = frame.to_native().to_numpy(dtype=float, na_value=np.nan)
-            else:
-                values = np.asarray(frame.to_numpy(), float)
-            if self._holds_terms(names, values):
-                rows = ({names[j]: row[j] for j in np.flatnonzero(row)} for row in values)
-                return Table(each(self.row, map(SparseRow, rows), argument))
-            self._check_size(len(names))
-            if self._are_numeric(names):
-                return self._numbers(names, values, argument)
-        columns = [frame.get_column(name).to_list() for name in names]
-        for column, dtype in zip(columns, types, strict=True):
-            if dtype in (nw.Categorical, nw.Enum):
-                column[:] = map(_values.declared, column)
-        cells = [{n: c[i] for n, c in zip(names, columns, strict=True)} for i in range(len(frame))]
-        return Table(each(self.row, cells, argument))
+        if not (names and all(t.is_float() or t.is_integer() for t in frame.schema.dtypes())):
+            return None
+        if frame.implementation.is_pandas_like():
+            values = frame.to_native().to_numpy(dtype=float, na_value=np.nan)
+        else:
+            values = np.asarray(frame.to_numpy(), float)
+        if self._holds_terms(names, values):
+            rows = ({names[j]: row[j] for j in np.flatnonzero(row)} for row in values)
+            return Table(each(self.row, map(SparseRow, rows), argument))
+        self._check_size(len(names))
+        return self._numbers(names, values, argument) if self._are_numeric(names) else None
 
     def _holds_terms(self, names: list[Hashable], values: Floats) -> bool:
         """Tell whether a dense frame is a batch of text, with a column for each of its words."""

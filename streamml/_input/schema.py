@@ -152,6 +152,15 @@ class Schema(Component):
             if is_number(value) and value and name not in self and self._is_term(cells, value)
         }
 
+    def leftovers(self, cells: Cells) -> Cells:
+        """Return what a row's columns cannot hold: its terms, and categories that have none."""
+        others = {
+            name: value
+            for name, places in self.categories.items()
+            if isinstance(value := cells.get(name), str) and value not in places and value != OTHER
+        }
+        return self.terms(cells) | others if self.has_terms else others
+
     def _is_term(self, cells: Cells, value: float) -> bool:
         """Tell whether a number without a column is a term's. Else it is a new measurement."""
         is_sure = self.absent == "zero" or type(cells) is SparseRow

@@ -126,15 +126,15 @@ def category(value: object) -> str:
         return str(bool(value))
     parsed = None if isinstance(value, str) else _as_float(value)
     if parsed is None or not abs(parsed) < 2**53:
-        text = unicodedata.normalize("NFC", str(value))
-        return _BOOLEANS.get(text.lower(), text)
+        spelled = unicodedata.normalize("NFC", str(value))
+        return _BOOLEANS.get(spelled.lower(), spelled)
     return str(int(parsed)) if parsed.is_integer() else repr(parsed)
 
 
-def merged_code(text: str) -> str:
+def merged_code(code: str) -> str:
     """Spell a category as format 1 did, where all spellings of a number were one."""
-    parsed = _as_float(text)
-    return text if parsed is None or not abs(parsed) < 2**53 else category(parsed)
+    parsed = _as_float(code)
+    return code if parsed is None or not abs(parsed) < 2**53 else category(parsed)
 
 
 def declared(value: object) -> object:
@@ -180,6 +180,17 @@ def is_fraction(category: str) -> bool:
 def is_word(category: str) -> bool:
     """Tell whether text spells neither a number nor a gap."""
     return _as_float(category) is None and not is_missing(category)
+
+
+def is_prose(word: str) -> bool:
+    """Tell whether text that spells no number is no garbled number or row either."""
+    slips = _SPREADSHEET_ERROR, _NEARLY_A_NUMBER, _UNSPLIT_ROW, _WRITTEN_VECTOR
+    return not any(slip.fullmatch(word.strip()[:LONGEST_TEXT]) for slip in slips)
+
+
+def text(name: Hashable, value: object) -> str:
+    """Read the value of a field of text, where a number is its spelling."""
+    return value if isinstance(value, str) else str(cell(name, value, True))
 
 
 def cell(name: Hashable, value: object, nominal: bool | None) -> float | str | None:

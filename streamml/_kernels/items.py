@@ -1,25 +1,21 @@
-"""Search over points that catch up with the metric only when they are searched."""
+"""The one pass over an index's rows that a search makes."""
 
-from .numba_ext.jit import kernel
-from .search import scan, select
-from .state import Floats, Ints, State
+from typing import Any
+
+from .numba_ext.jit import reordering_kernel
 
 
-@kernel
-def search_chunk(
-    state: State,
-    blocks: Floats,
-    rows: Floats,
-    stamps: Ints,
-    behind: int,
-    points: Floats,
-    work: Floats,
-    slots: Ints,
-    distances: Floats,
-) -> None:
-    """Apply the metric's last `behind` steps, and find each point's nearest while in cache."""
-    lanes = state.scratch.lanes
-    for i in range(len(points)):
-        scan(state.metric, lanes, blocks, rows, behind * (i == 0), points[i], work)
-        for j in range(select(work, len(rows), stamps, lanes, slots[i])):
-            distances[i, j] = work[slots[i, j]]
+@reordering_kernel
+def add_products(rows: Any, weights: Any, floors: Any, share: Any, out: Any) -> None:
+    """Write rows @ weights + share * floors. Four streams of reads keep the memory busiest."""
+    last, quarter = len(rows) - 1, (len(rows) + 3) // 4
+    for i in range(quarter):
+        j, k, m = min(i + quarter, last), min(i + 2 * quarter, last), min(i + 3 * quarter, last)
+        first, second, third, fourth = rows[i], rows[j], rows[k], rows[m]
+        a, b, c, d = share * floors[i], share * floors[j], share * floors[k], share * floors[m]
+        for at in range(len(weights)):
+            a += first[at] * weights[at]
+            b += second[at] * weights[at]
+            c += third[at] * weights[at]
+            d += fourth[at] * weights[at]
+        out[i], out[j], out[k], out[m] = a, b, c, d

@@ -3,25 +3,27 @@
 A loop takes the `State`, the update rule's arrays, `rows` of shape (n, members, d), `feedback` of
 shape (n, 3) that holds kind, target or goal, and weight, and the row to start from. It runs until
 Python has work to do, and returns the next row and that work. Work that follows a row is also noted
-in `State.owed`, so an exception on the way back cannot lose it.
+in `State.owed`, so an exception on the way back cannot lose it. A pair with a verdict has no goal,
+so the loop writes its distance there, as it was before the step.
 
 A loop is put together from one rule, miner, policy and vote, so a sample pays for no dispatch and a
 first run compiles nothing that it does not use.
 """
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
 from .constraints import pose_pair, pose_triplet
 from .memory import is_outage, store
-from .metric import same_row
+from .metric import dot, same_row
 from .miners import Miner
 from .monitor import record_error
 from .numba_ext.jit import kernel
 from .pace import relative_weight, work_due
 from .scaler import observe
-from .state import OBSERVED, RESCALE, TICK, TICK_EVERY, TRIPLET, Floats, State
+from .state import EXACT, OBSERVED, RESCALE, TICK, TICK_EVERY, TRIPLET, UNLABELLED, Floats, State
 
 Loop = Callable[[Any, Any, Floats, Floats, int], tuple[int, int]]
 
@@ -48,6 +50,9 @@ def constraints_loop(learn: Callable[..., int]) -> Loop:
             else:
                 goal = feedback[i, 1]
                 c, renewed = pose_pair(state, members[0], members[1], kind, goal, weight, inert)
+                if kind != EXACT:
+                    images = state.scratch.images
+                    feedback[i, 1] = dot(images[0], images[0]) + dot(images[1], images[1])
             due = learn(state, rule, c, members[1], renewed)
             state.owed[0] = due | work_due(state.pace.meta[0], state.settings[0].adaptive)
             if state.owed[0]:
@@ -77,14 +82,20 @@ def samples_loop(
                 continue
             if not observe(state.metric.scaler, rows[i]):
                 return i, RESCALE
-            weight = relative_weight(state.pace.meta[0], feedback[i, 2])
-            error = grade(state, predict(state, row), target, weight)
+            prediction, error, is_labelled = (
+                predict(state, row),
+                math.nan,
+                feedback[i, 2] > UNLABELLED,
+            )
+            if is_labelled:
+                weight = relative_weight(state.pace.meta[0], feedback[i, 2])
+                error = grade(state, prediction, target, weight)
             due = record_error(state.monitor, meta.samples, state.metric.meta[0].age, error)
             slot = place(memory, target)
             store(memory, slot, row, state.scratch.point, target, feedback[i, 2])
-            state.metric.meta[0].age += 1
+            state.metric.meta[0].age += is_labelled
             due |= TICK if meta.samples % TICK_EVERY == 0 else 0
-            state.owed[0] = due | mine(state, rule, slot)
+            state.owed[0] = due | (mine(state, rule, slot) if is_labelled else 0)
             if state.owed[0]:
                 return i + 1, state.owed[0]
         return len(rows), 0

@@ -4,7 +4,7 @@ from .. import _tuning as tuning
 from .metric import copy
 from .numba_ext.jit import inline
 from .search import put
-from .state import LATEST, Floats, Memory
+from .state import LATEST, UNLABELLED, Floats, Memory
 
 
 @inline
@@ -20,6 +20,12 @@ def is_outage(memory: Memory, row: Floats) -> bool:
     """Tell whether a row has no value, after a run of such rows, so that it is passed over."""
     meta = memory.meta[0]
     return meta.managed > 0 and meta.blanks >= tuning.MOST_BLANKS and _is_blank(row)
+
+
+@inline
+def is_unlabelled(memory: Memory, slot: int) -> bool:
+    """Tell whether a stored row came without a target."""
+    return memory.weights[slot] <= UNLABELLED
 
 
 @inline
@@ -58,6 +64,7 @@ def store(
         meta.classes_stored += counts[int(target)] == 0
         counts[int(target)] += 1
         meta.classes = max(meta.classes, int(target) + 1)
+    meta.unlabelled += (weight <= UNLABELLED) - (slot < meta.count and is_unlabelled(memory, slot))
     copy(row, memory.rows[slot])
     put(memory.blocks, slot, point)
     memory.targets[slot], memory.weights[slot], memory.stamps[slot] = target, weight, meta.samples

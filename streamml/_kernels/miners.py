@@ -11,6 +11,7 @@ from typing import Any
 
 from .. import _tuning as tuning
 from .constraints import pose_pair, shorten_q
+from .memory import is_unlabelled
 from .metric import clear, difference, dot, embed, rounding_floor, same_row
 from .mining import feature_growth
 from .monitor import is_burst
@@ -105,12 +106,12 @@ def neighbor_miner(learn: Callable[..., int], choose: Callable[..., Any]) -> Min
             return 0
         youth = max(0.0, 1 - state.metric.meta[0].age / tuning.YOUTH)
         span = state.vote.meta[0].span * state.vote.meta[0].spans
-        if span:
-            first, youth = memory.meta[0].samples - span, 0.0  # older samples would mislead it
+        if span or memory.meta[0].unlabelled:  # old or unlabelled samples would mislead it
+            first, youth = memory.meta[0].samples - span if span else 0, 0.0
             scratch.meta[0].near = 0
             for slot in range(count):
-                distance = scratch.distances[slot]
-                scratch.distances[slot] = distance if memory.stamps[slot] >= first else math.inf
+                is_out = (memory.stamps[slot] < first) | is_unlabelled(memory, slot)
+                scratch.distances[slot] = math.inf if is_out else scratch.distances[slot]
         if len(scratch.term_distances):
             youth = miner.replays = 0.0  # only the new sample's terms were measured
         miner.replays += state.settings[0].adaptive * tuning.REPLAYS * youth
@@ -142,7 +143,11 @@ def random_pair_miner(learn: Callable[..., int]) -> Miner:
         a, b = memory.rows[anchor], memory.rows[other]
         gap = abs(memory.targets[other] - memory.targets[anchor])
         spread = targets.spread if targets.continuous else 0.0
-        if other == anchor or tuning.SIMILAR_TARGETS * spread < gap <= spread:
+        if (
+            other == anchor
+            or is_unlabelled(memory, other)
+            or tuning.SIMILAR_TARGETS * spread < gap <= spread
+        ):
             return 0
         kind = DISSIMILAR if gap > spread else SIMILAR
         c, renewed = pose_pair(state, a, b, kind, 0.0, mined_weight(state, anchor), same_row(a, b))

@@ -24,9 +24,10 @@ RESCALE, TICK, REFRESH, FOLD, PROJECT, PULL, WARN, WATCH = 1, 2, 4, 8, 16, 32, 6
 
 TICK_EVERY = 64  # labelled samples between two TICKs
 FOLD_EVERY = 1024  # logged rounds between two FOLDs
-JOURNAL = 16  # steps that the metric remembers, for stores that catch up later
+JOURNAL = 16  # steps that the metric remembers, for the window to catch up on
 BALLOTS = 8  # ways to weigh the neighbours, which a learned vote mixes
 LATEST = 1024  # samples whose slots can be looked up by stamp
+UNLABELLED = 1e-100  # the weight of a stored row that has no target
 BINS = 10  # of the chances that a classifier gave
 
 
@@ -42,7 +43,9 @@ SETTINGS = _record(
 )
 SCALER = _record("rows kept stride next_estimate")
 METRIC = _record("geometry version age", "level near far typical")
-MEMORY = _record("size room count head samples behind managed classes classes_stored blanks")
+MEMORY = _record(
+    "size room count head samples behind managed classes classes_stored blanks unlabelled"
+)
 TARGETS = _record("continuous", "mean spread")
 VOTE = _record(
     "weighting neighbors spans graded span inherited",

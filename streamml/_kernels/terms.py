@@ -48,8 +48,9 @@ def _product(terms: Terms, document: int) -> float:
 
 
 @inline
-def _distance(terms: Terms, cosine: float) -> float:
-    return terms.meta[0].gain * (2 - 2 * cosine if cosine < 1 - 1e-13 else 0.0)
+def term_distance(gain: float, cosine: float) -> float:
+    """Return the squared distance of two documents. What rounding could make counts as none."""
+    return gain * (2 - 2 * cosine) * (cosine < 1 - 1e-13)
 
 
 @inline
@@ -57,7 +58,7 @@ def _between(terms: Terms, a: int, b: int, is_weighed: bool) -> float:
     _spread(terms, a, _inverse_length(terms, a, is_weighed), is_weighed)
     cosine = _product(terms, b) * _inverse_length(terms, b, is_weighed)
     _spread(terms, a, 0.0, False)
-    return _distance(terms, cosine)
+    return term_distance(terms.meta[0].gain, cosine)
 
 
 @kernel
@@ -81,7 +82,7 @@ def measure_terms(state: State) -> None:
     for slot in range(state.memory.meta[0].count):
         document = terms.by_slot[slot]
         cosine = terms.products[document] * terms.inverse_lengths[document]
-        state.scratch.term_distances[slot] = _distance(terms, cosine)
+        state.scratch.term_distances[slot] = term_distance(meta.gain, cosine)
 
 
 @inline
@@ -164,14 +165,14 @@ def samples_loop(loop: Loop) -> Loop:
 
 
 @inline
-def _learn_given(state: State, rows: Floats, kind: int, goal: float, weight: float) -> None:
-    """Learn from a pair or a triplet. With no columns, also note if the metric agreed."""
+def _learn_given(state: State, rows: Floats, kind: int, goal: float, weight: float) -> float:
+    """Learn from a pair or a triplet, and return the first two documents' distance before that."""
     terms, pace, own = state.terms, state.pace.meta[0], state.terms.meta[0].documents
     last = len(rows) - 1
     near, far = _between(terms, own, own + 1, True), _between(terms, own, own + last, True)
     a = near + measure_side(state, rows[0], rows[1], 0)[0] + TINY
     b = far + measure_side(state, rows[0], rows[last], 0)[0] + TINY
-    if not rows.shape[1]:
+    if not rows.shape[1]:  # else the columns' loop has noted whether the metric agreed
         first = _between(terms, own, own + 1, False)
         if kind == TRIPLET:
             compare(pace, near, far, first, _between(terms, own, own + 2, False))
@@ -183,6 +184,7 @@ def _learn_given(state: State, rows: Floats, kind: int, goal: float, weight: flo
         _count_verdict(terms, own, own + 2, False, weight)
         _step_gain(state, weight * (far / b - near / a) / (1 + b / a))
     terms.meta[0].work += terms.starts[own + last + 1] - terms.starts[own]
+    return near
 
 
 @functools.cache
@@ -196,9 +198,8 @@ def constraints_loop(loop: Loop) -> Loop:
         done, due = loop(state, rule, rows, feedback, start)
         if done > start and feedback[0, 0] != OBSERVED:
             usual = state.pace.meta[0].usual_weight if state.settings[0].adaptive else 1.0
-            _learn_given(
-                state, rows[0], int(feedback[0, 0]), feedback[0, 1], feedback[0, 2] / usual
-            )
+            kind, goal, weight = int(feedback[0, 0]), feedback[0, 1], feedback[0, 2] / usual
+            feedback[0, 1] += _learn_given(state, rows[0], kind, goal, weight)
             if not rows.shape[2]:  # the loop counts no rows that it cannot tell apart
                 state.metric.scaler.meta[0].rows += rows.shape[1]
         return done, due

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._base.component import Component, Sizes, require, require_distinct
+from .._base.component import Component, Field, Sizes, require, require_distinct
 from .._kernels.state import Floats
 from .items import ItemStore
 
@@ -27,15 +27,25 @@ class Catalog(Component):
         self._unfinished: Callable[[], None] | None = None
 
     def saved(self) -> dict[str, Any]:
-        return {"ids": self.ids[:], "payloads": dict(self.payloads), "items": self.store.saved()}
+        are_integers = set(map(type, self.ids)) == {int} and max(map(abs, self.ids)) < 2**63  # type: ignore[arg-type]
+        ids = (
+            np.array(self.ids, np.int64) if are_integers else self.ids[:]
+        )  # which takes less memory
+        return {"ids": ids, "payloads": dict(self.payloads), "items": self.store.saved()}
 
     def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
         super().restore(saved, sizes)
         ids, payloads = saved["ids"], saved["payloads"]
         self.store.restore(saved["items"], sizes)
-        require_distinct(ids, "the ids")
-        require(len(ids) == self.store.count, "the ids and the items differ in number")
-        self.ids, self.slots = ids[:], {item_id: slot for slot, item_id in enumerate(ids)}
+        if type(ids) is np.ndarray:
+            Field("", int, "items", -np.inf, np.inf).check("the ids", ids, sizes)
+            self.ids = ids.tolist()
+        else:
+            require_distinct(ids, "the ids")
+            self.ids = ids[:]
+        self.slots = {item_id: slot for slot, item_id in enumerate(self.ids)}
+        is_whole = len(ids) == len(self.slots) == self.store.count
+        require(is_whole, "the ids repeat, or they and the items differ in number")
         is_matched = type(payloads) is dict and payloads.keys() <= self.slots.keys()
         require(is_matched, "a payload has no item")
         self.payloads = dict(payloads)
@@ -47,12 +57,18 @@ class Catalog(Component):
             self._unfinished = None
         return self
 
-    def put(self, ids: Sequence[Hashable], rows: Floats, payloads: Sequence[Any]) -> None:
+    def put(
+        self,
+        ids: Sequence[Hashable],
+        rows: Floats,
+        leftovers: Sequence[Any],
+        payloads: Sequence[Any],
+    ) -> None:
         """Add or replace items. Of those with one id, the last stands."""
         start, latest = len(self.ids), dict(zip(ids, payloads, strict=True))
         new = {i: slot for slot, i in enumerate((i for i in latest if i not in self.slots), start)}
         slots = np.array([new[i] if i in new else self.slots[i] for i in ids])
-        write_rows = self.store.plan_put(slots, rows)
+        write_rows = self.store.plan_put(slots, rows, leftovers)
 
         def write() -> None:
             write_rows()

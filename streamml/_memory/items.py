@@ -1,136 +1,156 @@
-"""Any number of points, searched exactly under a metric that changes without them."""
+"""The rows of an index's items, which follow the learner's columns when they are next used."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
-from .._base.component import MOST_COUNTED, Field, Sizes, require
-from .._input.columns import Column, Layout
-from .._kernels.items import search_chunk
-from .._kernels.numba_ext.handle import Handle
-from .._kernels.numba_ext.jit import entry
-from .._kernels.numba_ext.simd import LANES
-from .._kernels.state import JOURNAL, Floats, Ints
-from .._metric.mahalanobis import MahalanobisMetric
-from .._metric.scaler import Scaler, rows_field
-from .embedded_rows import EmbeddedRows, chunk_size, empty_blocks, whole_blocks
-
-_SPARE = 8  # candidates beyond k that are measured again from their rows, in case of rounding
-_QUERIES = 128  # searched together
-_FRESH_EVERY = 10_000  # steps, so that rounding cannot build up in the embeddings
-_NEVER = -JOURNAL - 1  # a version of the metric that no journal reaches
+from .._base.checks import LARGEST
+from .._base.component import MOST_COUNTED, Component, Field, Sizes, require
+from .._input.columns import Cells, Column, Layout
+from .._input.schema import Schema, decoded
+from .._input.sparse import SparseRow
+from .._kernels.state import Floats, Ints
+from .item_search import ItemSearch
 
 
-class ItemStore(EmbeddedRows):
-    """Rows in slots 0 to n - 1, and their embeddings as of the last search.
+def _narrowest(rows: Any) -> Any:
+    """Return the smaller type of float that holds rows exactly."""
+    pieces = (rows[i : i + 1024] for i in range(0, len(rows) * (rows.dtype != np.float32), 1024))
+    is_exact = all(np.array_equal(p, p.astype(np.float32), equal_nan=True) for p in pieces)
+    return np.float32 if is_exact else np.float64
 
-    A search replays the metric's journal on each chunk just before it scans the chunk. If the
-    journal does not reach back far enough, it embeds the rows afresh.
+
+def _are_leftovers(cells: Any) -> bool:
+    return type(cells) is dict and all(
+        type(v) is str or (type(v) is float and 0 < abs(v) <= LARGEST) for v in cells.values()
+    )
+
+
+class ItemStore(Component):
+    """Rows in slots 0 to n - 1, which are float32 for as long as that is exact.
+
+    An item's *leftovers* are what its columns cannot hold: terms, and categories without a column.
     """
 
     SAVED = {
-        "rows": rows_field("rows", "items width"),
+        "rows": Field("rows", float, "items width", -LARGEST, LARGEST, True, np.float32),
         "stamps": Field("stamps", int, "items", -MOST_COUNTED, 0),  # they fall with each addition
+        "changes": Field("changes", int),
     }
+    OTHER_KEYS = ("leftovers",)
 
     def __init__(self) -> None:
-        super().__init__()
+        self.rows: Any = np.zeros((0, 0), np.float32)
+        self.stamps = np.zeros(0, np.int64)
+        self.leftovers: dict[int, Cells] = {}  # by slot
         self.count = self._last_stamp = 0
-        self._version = self._embedded_at = _NEVER
-        self._changed: set[int] = set()  # chunks
+        self.changes = 0  # since the scales were last estimated
+        self.search = ItemSearch()
+        self._columns: list[Column] = []
+        self._zeros: frozenset[Hashable] = frozenset()
+        self._is_lent = False  # whether something else holds `rows`, so that none may be changed
 
     def saved(self) -> dict[str, Any]:
-        return {"rows": self.rows[: self.count].copy(), "stamps": self.stamps[: self.count].copy()}
+        """Return the state. The rows are lent, since a copy would double the memory."""
+        self._is_lent, slots = True, range(self.count * any(self.leftovers.values()))
+        return {
+            "rows": self.rows[: self.count],
+            "stamps": self.stamps[: self.count].copy(),
+            "changes": self.changes,
+            "leftovers": [dict(self.leftovers.get(slot, {})) for slot in slots],
+        }
 
     def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
         super().restore(saved, sizes)
         require(sizes["width"] <= sizes["d"], "the items have more columns than the learner")
         self.count, self._last_stamp = len(self.rows), int(self.stamps.min(initial=0))
+        leftovers, self._is_lent = saved["leftovers"], True
+        is_whole = type(leftovers) is list and len(leftovers) in (0, self.count)
+        require(is_whole and all(map(_are_leftovers, leftovers)), "the items' leftovers are wrong")
+        self.leftovers = dict(enumerate(leftovers))
 
-    def _move(self, rows: Floats, capacity: int) -> None:
-        """Take new arrays, with these rows in them."""
-        extra = whole_blocks(capacity) - self.count
-        rows = np.pad(rows[: self.count], [(0, extra), (0, 0)])
-        stamps, blocks = np.pad(self.stamps[: self.count], (0, extra)), empty_blocks(0, 0)
-        self.rows, self.stamps, self.blocks, self._version = rows, stamps, blocks, _NEVER
+    def name_columns(self, schema: Schema) -> None:
+        """Take restored rows to have the schema's first columns."""
+        self._columns, self._zeros = schema.columns[: self.rows.shape[1]], schema.zero_set
 
-    def align(self, columns: Sequence[Column]) -> None:
-        """Add the columns that the learner has gained, and fill the last block of slots."""
-        width = self.rows.shape[1]
-        if len(columns) > width:
-            layout = Layout.between(columns[:width], np.arange(width), columns[width:])
-            self._move(layout.rows(self.rows), len(self.rows))
-        elif len(self.rows) % LANES:
-            self._move(self.rows, len(self.rows))
+    def align(self, schema: Schema) -> None:
+        """Follow the learner's columns."""
+        old, new = self._columns, schema.columns
+        if (old is new or old == new) and self._zeros == schema.zero_set:
+            self._columns = new
+            return
+        leftovers = self.leftovers
+        if new[: len(old)] == old:
+            zeroed = schema.zero_set - self._zeros
+            layout = Layout.between(old, np.arange(len(old)), new[len(old) :], zeroed)
+            rows = layout.rows(self.rows[: self.count])
+        else:  # some became terms or categories
+            cells = [self.cells(slot) for slot in range(self.count)]
+            rows = np.array([schema.vector(c) for c in cells], float).reshape(len(cells), len(new))
+            leftovers = {slot: schema.leftovers(SparseRow(c)) for slot, c in enumerate(cells)}
+        vars(self).update(
+            rows=rows.astype(self.rows.dtype),
+            leftovers=leftovers,
+            changes=self.count,
+            search=ItemSearch(),
+            _columns=new,
+            _zeros=schema.zero_set,
+            _is_lent=False,
+        )
 
-    def plan_put(self, slots: Ints, rows: Floats) -> Callable[[], None]:
+    def cells(self, slot: int) -> Cells:
+        """Return an item's features."""
+        dense = decoded(self._columns, self._zeros, self.rows[slot])
+        return dense | dict(self.leftovers.get(slot, {}))
+
+    def note_scales(self) -> None:
+        """Note that the scales were just estimated from the items."""
+        self.changes = 0
+
+    def _reserve(self, count: int, kind: Any, overwrites: bool) -> None:
+        """Have room for so many rows, in arrays that may be written."""
+        room = len(self.rows)
+        if count > room or kind != self.rows.dtype or (overwrites and self._is_lent):
+            room = room if count <= room else max(count, room + room // 4)
+            rows, stamps = np.empty((room, self.rows.shape[1]), kind), np.zeros(room, np.int64)
+            rows[: self.count], stamps[: self.count] = (
+                self.rows[: self.count],
+                self.stamps[: self.count],
+            )
+            vars(self).update(rows=rows, stamps=stamps, search=ItemSearch(), _is_lent=False)
+
+    def plan_put(
+        self, slots: Ints, rows: Floats, leftovers: Sequence[Cells] = ()
+    ) -> Callable[[], None]:
         """Make room, and return a function that writes rows. It may be called more than once."""
         start, stop = self.count, max(self.count, int(slots.max()) + 1)
-        if stop > len(self.rows):
-            self._move(self.rows, max(stop, len(self.rows) * 3 // 2))
-        stamps = self._last_stamp - np.arange(stop - start + 1)
-        self._changed.update((slots // chunk_size(rows.shape[1])).tolist())
+        kind = np.float64 if self.rows.dtype == np.float64 else _narrowest(rows)
+        self._reserve(stop, kind, overwrites=bool(slots.min() < start))
+        stamps, changes = self._last_stamp - np.arange(stop - start + 1), self.changes + len(slots)
 
         def write() -> None:
+            self.search.note_change(slots)
             self.rows[slots], self.stamps[start:stop] = rows, stamps[1:]
-            self.count, self._last_stamp = stop, int(stamps[-1])
+            for slot, cells in zip(slots.tolist(), leftovers, strict=False):
+                if cells or slot in self.leftovers:
+                    self.leftovers[slot] = cells
+            self.count, self._last_stamp, self.changes = stop, int(stamps[-1]), changes
 
         return write
 
     def plan_removal(self, slot: int) -> Callable[[], None]:
         """Return a function that moves the last row into `slot`. It too may be repeated."""
-        last = self.count - 1
-        self._changed.add(slot // chunk_size(self.rows.shape[1]))
+        self._reserve(self.count, self.rows.dtype, overwrites=True)
+        last, changes = self.count - 1, self.changes + 1
+        moved = self.leftovers.get(last)
 
         def write() -> None:
-            self.rows[slot], self.stamps[slot], self.count = (
-                self.rows[last],
-                self.stamps[last],
-                last,
-            )
+            self.search.note_change(np.array([slot]))
+            self.rows[slot], self.stamps[slot] = self.rows[last], self.stamps[last]
+            if moved or slot in self.leftovers:
+                self.leftovers[slot] = moved or {}
+            self.leftovers.pop(last, None)
+            self.count, self.changes = last, changes
 
         return write
-
-    def search(
-        self, state: Handle, scaler: Scaler, metric: MahalanobisMetric, queries: Floats, k: int
-    ) -> list[tuple[Ints, Floats]]:
-        """Return each query's nearest slots and their distances; the earlier added wins a tie."""
-        if self.count == 0:
-            return [(np.zeros(0, np.int64), np.zeros(0))] * len(queries)
-        results = []
-        for start in range(0, len(queries), _QUERIES):
-            group = queries[start : start + _QUERIES]
-            candidates = self._candidates(state, scaler, metric, group, k + _SPARE)
-            for query, slots in zip(group, candidates, strict=True):
-                distances = metric.lengths(scaler.offsets(query, self.rows[slots]))
-                order = np.lexsort((-self.stamps[slots], distances))[:k]
-                results.append((slots[order], distances[order]))
-        return results
-
-    def _candidates(
-        self, state: Handle, scaler: Scaler, metric: MahalanobisMetric, queries: Floats, k: int
-    ) -> Ints:
-        chunk, version = chunk_size(self.rows.shape[1]), metric.version
-        since, self._version = self._version, _NEVER  # stale, should this be interrupted
-        stale = self.fit_blocks(metric.size) or version - since >= JOURNAL
-        stale |= version - self._embedded_at > _FRESH_EVERY
-        points = metric.embed(scaler.standardise(queries))
-        starts, k = np.arange(0, self.count, chunk), min(k, self.count)
-        slots = np.zeros((len(starts), len(queries), min(k, chunk)), np.int64)
-        distances, work, search = np.full(slots.shape, np.inf), np.empty(chunk), None
-        for i, start in enumerate(starts.tolist()):
-            stop, fresh = min(start + chunk, self.count), stale or i in self._changed
-            if fresh:
-                self.embed_slots(scaler, metric, start, stop)
-            blocks = self.blocks[start // LANES : (start + chunk) // LANES]
-            stored = blocks, self.rows[start:stop], self.stamps[start:stop]
-            behind = 0 if fresh else version - since
-            arguments: Any = (state, *stored, behind, points, work, slots[i], distances[i])
-            search = search or entry(search_chunk, *arguments)
-            search(*arguments)
-        self._embedded_at = version if stale else self._embedded_at
-        self._version, self._changed = version, set()
-        slots, distances = (np.hstack(list(a)) for a in (slots + starts[:, None, None], distances))
-        nearest = np.lexsort((-self.stamps[slots], distances))[:, :k]
-        return np.take_along_axis(slots, nearest, axis=1)

@@ -5,19 +5,19 @@ from typing import Any
 import numpy as np
 
 from .. import _tuning as tuning
-from .._base.component import Field, Sizes, require, unchecked
+from .._base.component import Component, Field, Sizes, require, unchecked
 from .._input.columns import Layout
 from .._kernels import state
 from .._kernels.numba_ext.simd import LANES
 from .._kernels.state import LATEST, TICK_EVERY, Floats
 from .._metric.mahalanobis import MahalanobisMetric
 from .._metric.scaler import Scaler
+from .blocks import embed_blocks, empty_blocks, whole_blocks
 from .concepts import Samples, sample_fields
-from .embedded_rows import EmbeddedRows, empty_blocks, whole_blocks
 from .policies import OldestFirst
 
 
-class SampleMemory(EmbeddedRows):
+class SampleMemory(Component):
     """Holds the arrays of `state.Memory`. They grow by doubling, up to the window's size."""
 
     SAVED = {
@@ -31,7 +31,8 @@ class SampleMemory(EmbeddedRows):
     EDITED = ("meta", "targets")
 
     def __init__(self, size: int) -> None:
-        super().__init__()
+        self.rows, self.blocks = np.zeros((0, 0)), np.zeros((0, 0, LANES))
+        self.stamps = np.zeros(0, np.int64)
         self.meta = state.scalars(state.MEMORY, size=size, room=size)
         self.targets, self.weights = np.zeros((2, 0))
         self.latest = self.class_counts = np.zeros(0, np.int64)  # `view` makes them
@@ -67,6 +68,7 @@ class SampleMemory(EmbeddedRows):
         codes = self.targets[: count if classes else 0].astype(np.int64)
         self.class_counts = np.bincount(codes, minlength=classes).astype(np.int64)
         meta["managed"], meta["classes"] = managed, codes.max(initial=-1) + 1
+        meta["unlabelled"] = np.count_nonzero(self.weights[:count] <= state.UNLABELLED)
         meta["classes_stored"] = np.count_nonzero(self.class_counts)
         return state.Memory(*(getattr(self, name) for name in state.Memory._fields))
 
@@ -150,9 +152,9 @@ class SampleMemory(EmbeddedRows):
 
     def embed(self, scaler: Scaler, metric: MahalanobisMetric) -> None:
         """Embed the samples afresh."""
-        if self.fit_blocks(metric.size):
-            self._in_blocks = [-1]
+        if self.blocks.shape[:2] != (len(self.rows) // LANES, metric.size):
+            self.blocks, self._in_blocks = empty_blocks(len(self.rows), metric.size), [-1]
         self._in_blocks[0] = -1
-        self.embed_slots(scaler, metric, 0, len(self))
+        embed_blocks(self.rows[: whole_blocks(len(self))], scaler, metric, self.blocks)
         self.meta["behind"], self._embedding = 0, self._embedding + 1
         self._in_blocks[0] = self._embedding

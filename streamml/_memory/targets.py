@@ -63,9 +63,9 @@ class Targets(Component):
         return _values.label(y)
 
     def encode(self, y: Any) -> float:
-        """Return what the window stores for a checked target."""
+        """Return what the window stores for a checked target, or for None if there is none."""
         if self.kind == "continuous":
-            return _values.number(y, "y")
+            return float(self.meta["mean"][0]) if y is None else _values.number(y, "y")
         if y not in self.codes:
             self.labels[len(self.codes) :] = [y]  # over any that an exception left without a code
             self.codes[y] = float(len(self.codes))
@@ -77,12 +77,13 @@ class Targets(Component):
 
     def become(self, kind: str, memory: SampleMemory) -> None:
         """Change the kind, and convert the stored targets."""
-        targets = [self.read(self.decode(t), kind) for t in memory.targets[: len(memory)]]
+        given = [self.decode(stored) for stored in memory.targets[: len(memory)]]
+        targets = [None if y is None else self.read(y, kind) for y in given]
         if "continuous" in (kind, self.kind):
             self.reset(kind)
         self.kind = kind
         memory.set_targets([self.encode(target) for target in targets])
-        if kind == "continuous" and targets:
+        if kind == "continuous" and (targets := [y for y in targets if y is not None]):
             self.meta["mean"] = median = np.median(targets)
             self.meta["spread"] = np.median(np.abs(np.array(targets) - median))
 
@@ -96,11 +97,10 @@ class Targets(Component):
 
     def look_continuous(self, samples: int) -> bool:
         """Tell whether "auto" targets are numbers, not all whole, that seldom repeat."""
-        labels: list[Any] = self.labels
+        labels: list[Any] = [y for y in self.labels if y is not None] if self.kind == "auto" else []
         enough = min(tuning.DISTINCT_SHARE * samples, tuning.MOST_DISTINCT)
         return (
-            self.kind == "auto"
-            and len(labels) > max(enough, tuning.FEWEST_DISTINCT)
+            len(labels) > max(enough, tuning.FEWEST_DISTINCT)
             and all(isinstance(y, (float, int, np.number)) for y in labels)
             and all(abs(y) <= LARGEST for y in labels)
             and any(y % 1 for y in labels)

@@ -13,7 +13,7 @@ from .._base.component import Component, Field, Sizes, require, require_distinct
 from .._input.sparse import MOST_TERMS
 from .._kernels import state
 from .._kernels.state import Floats, Ints
-from .._kernels.terms import term_weight
+from .._kernels.terms import term_distance, term_weight
 from .._metric.relevance import classes_of, relevance
 
 Document = Mapping[Hashable, float]
@@ -256,4 +256,15 @@ class TermStore(Component):
         rows = sparse.csr_array((values * self.weights[words], words, starts))
         a, b = (rows[stamps.searchsorted(some)] for some in (asked, stored))
         lengths = np.sqrt(np.outer((a * a).sum(axis=1), (b * b).sum(axis=1)))
-        return self.gain * (2 - 2 * (a @ b.T).toarray() / np.maximum(lengths, 1e-280))
+        return self._distances((a @ b.T).toarray() / np.maximum(lengths, 1e-280))
+
+    def distances_to(self, query: Document, names: Sequence[Hashable], matrix: Any) -> Floats:
+        """Return the squared distances to the rows of a sparse matrix whose columns have names."""
+        weights, place = np.array(self.weights_of(names)), self.embed(query)
+        products = matrix @ (weights * [place.get(name, 0.0) for name in names])
+        lengths = np.sqrt(self.gain * (matrix.power(2) @ weights**2))
+        return self._distances(products / np.maximum(lengths, 1e-280))
+
+    def _distances(self, cosines: Floats) -> Floats:
+        formula: Any = term_distance
+        return np.asarray(formula(self.gain, cosines))

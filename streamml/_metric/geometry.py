@@ -154,6 +154,19 @@ def repaired(geometry: int, factor: Floats, prior: Floats) -> Floats | None:
     return (left * np.maximum(values, 10 * values[0] / _WIDEST_RANGE)) @ axes
 
 
+def least_ratio(geometry: int, factor: Floats, old: Floats) -> float:
+    """Return a number that no squared length's ratio to its `old` one is below. It may be 0."""
+    if np.array_equal(factor, old):
+        return 1.0
+    if geometry == DIAGONAL:
+        return min(float(np.min((factor / old) ** 2)), 1 - 1e-9)
+    if geometry == LOW_RANK or not is_regular(old):  # a subspace that turns can lose a whole length
+        return 0.0
+    relative = np.linalg.solve(old.T, factor.T)
+    values = np.linalg.eigvalsh(relative @ relative.T)
+    return float(np.clip(values[0] - 1e-6 * values[-1], 0, 1 - 1e-9))
+
+
 def is_regular(factor: Floats) -> bool:
     """Tell whether a square factor can be inverted."""
     return bool(np.linalg.slogdet(factor)[0])

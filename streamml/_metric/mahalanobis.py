@@ -167,22 +167,37 @@ class MahalanobisMetric(Component):
             self.prior[:, columns] = block
         self.factor[:, columns] = self.start[:, columns]
 
-    def follow_scales(self, z: Floats, moved: bool, scaler: Scaler, options: Options) -> bool:
+    def follow_scales(
+        self, z: Floats, moved: bool, scaler: Scaler, options: Options, has_items: bool = False
+    ) -> bool:
         """Renew what depends on the standardised sample `z`. Tell if the factor changed.
 
         The factor stays as it is in standardised terms, so what was learned survives a rescaling.
+        If there are items, they alone move the prior.
         """
         rows_seen = scaler.rows_seen
         factor, is_young = None, rows_seen < tuning.SETTLED_AFTER
-        if self.seeks_components(options):
+        if self.seeks_components(options) and not has_items:
             factor = self._follow_components(z, scaler)
-        elif options.whitens and is_young:
+        elif options.whitens and is_young and not has_items:
             factor = self._whiten(z)
         elif not (is_young and options.adaptive):
             factor = geometry.repaired(self.geometry, self.factor, self.start)
+        return self._follow(
+            factor, moved, z if len(z) >= min(rows_seen, tuning.FEWEST_VALUES) else None
+        )
+
+    def follow_items(self, z: Floats, moved: bool, options: Options) -> bool:
+        """Do as `follow_scales`, where `z` is a sample of an index's items."""
+        if self.seeks_components(options):
+            axes = statistics.sketch(z - z.mean(axis=0), len(self.prior))
+            return self._follow(self._turn_prior(axes), moved, z)
+        return self._follow(self._whiten(z) if options.whitens else None, moved, z)
+
+    def _follow(self, factor: Floats | None, moved: bool, z: Floats | None) -> bool:
         if factor is not None or moved:
             self.set_factor(self.factor if factor is None else factor)
-        if len(z) >= min(rows_seen, tuning.FEWEST_VALUES):
+        if z is not None:
             self._measure_differences(z)
         return factor is not None
 
@@ -194,14 +209,18 @@ class MahalanobisMetric(Component):
         return is_ours and self.rows_sketched < tuning.COMPONENTS_UNTIL
 
     def _follow_components(self, z: Floats, scaler: Scaler) -> Floats:
-        """Renew a low-rank prior; return the factor with the same steps on top."""
-        old, rank = self.prior.copy(), len(self.prior)
+        """Add the sample to the sketch, and turn a low-rank prior to the sketch's axes."""
         rows = np.vstack([self.sketch * scaler.inverse_scale, z - z.mean(axis=0)])
-        rows = statistics.sketch(rows, tuning.SKETCH_FACTOR * rank)
+        rows = statistics.sketch(rows, tuning.SKETCH_FACTOR * len(self.prior))
         self.sketch, self.rows_sketched = rows / scaler.inverse_scale, scaler.rows_seen
-        self.prior[:] = geometry.principal_factor(rows, old)
         if scaler.rows_seen >= tuning.COMPONENTS_UNTIL:
             self.settle_prior()
+        return self._turn_prior(rows)
+
+    def _turn_prior(self, axes: Floats) -> Floats:
+        """Make the prior project on some axes; return the factor with the same steps on top."""
+        old = self.prior.copy()
+        self.prior[:] = geometry.principal_factor(axes, old)
         return self.factor + (self.prior - old) * np.sqrt(self.meta["level"][0])
 
     def settle_prior(self) -> None:

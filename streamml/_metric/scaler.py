@@ -137,13 +137,29 @@ class Scaler(Component):
         """Give some columns a scale for good."""
         self.inverse_scale[columns], self.is_fixed[columns] = inverse_scale, True
 
-    def estimate(self, incoming: Floats, sample_all: bool) -> tuple[Floats, bool, bool]:
+    def estimate(
+        self, incoming: Floats, sample_all: bool, only_new: bool = False
+    ) -> tuple[Floats, bool, bool]:
         """Renew the estimates, counting the rows about to be learned.
 
-        With `sample_all`, the next estimate comes before any row has left the sample unseen.
+        With `sample_all`, the next estimate comes before any row has left the sample unseen. With
+        `only_new`, a column that has varied before keeps its estimates.
         Return the standardised sample, whether any centre or scale moved, and whether a scale did.
         """
-        now, whole = self.rows_seen, np.vstack([self.sample, incoming])
+        found = self._adopt(np.vstack([self.sample, incoming]), only_new, are_items=False)
+        # An outlier's column may still be constant; the kernel must not ask about this row again.
+        self.is_constant &= ~(np.abs(incoming - self.centre) > 0).any(axis=0)
+        self._schedule(len(incoming), sample_all)
+        return found
+
+    def estimate_from(self, items: Floats) -> tuple[Floats, bool, bool]:
+        """Do as `estimate`, from these rows alone, which also become the sample."""
+        self.sample = items[: tuning.SCALE_SAMPLE]
+        self.meta["kept"] = min(len(items), tuning.SCALE_SAMPLE)
+        return self._adopt(items, only_new=False, are_items=True)
+
+    def _adopt(self, whole: Floats, only_new: bool, are_items: bool) -> tuple[Floats, bool, bool]:
+        now, is_free = self.rows_seen, self.is_constant | (not only_new)
         rows = statistics.without_outliers(whole)
         mean, scale = statistics.centre_and_scale(rows)
         varies = scale > 0
@@ -151,25 +167,27 @@ class Scaler(Component):
         # A constant column whose sample agrees on one value takes that value as its centre.
         moved = self.is_constant & (mean == mean) & (mean != self.centre)
         self.is_constant &= ~varies
-        settled = now - self.first_varied >= tuning.SETTLED_AFTER
-        varies &= ~settled | ((rows == rows).sum(axis=0) >= tuning.FEWEST_VALUES)
-        if not settled.any():
+        settled = (now - self.first_varied >= tuning.SETTLED_AFTER) & (not are_items)
+        varies &= is_free & (~settled | ((rows == rows).sum(axis=0) >= tuning.FEWEST_VALUES))
+        if not settled.any() and is_free.all():
             loose = ~self.is_fixed & (self.groups == 0)
             self.is_shared = loose & statistics.have_constant_length(whole[:, loose])
-        groups = [shared for shared in self._sharing() if (varies & shared).any()]
-        for shared in groups:
-            scale[shared], varies[shared] = np.sqrt(np.mean(scale[shared] ** 2)), True
+        groups = []
+        for shared in self._sharing():
+            varies[shared] = is_estimated = varies[shared].any() and is_free[shared].all()
+            if is_estimated:
+                scale[shared] = np.sqrt(np.mean(scale[shared] ** 2))
+                groups.append(shared)
         ratio = np.where(varies, scale * self.inverse_scale, 1.0)
-        most = np.where(settled, tuning.SETTLED_SCALE_TOLERANCE, tuning.YOUNG_SCALE_TOLERANCE)
+        young = tuning.ITEM_SCALE_TOLERANCE if are_items else tuning.YOUNG_SCALE_TOLERANCE
+        most = np.where(settled, tuning.SETTLED_SCALE_TOLERANCE, young)
         rescaled = ~self.is_fixed & (np.maximum(ratio, 1 / ratio) > most)
         for shared in groups:
             rescaled[shared] = rescaled[shared].any() or np.ptp(self.inverse_scale[shared]) > 0
-        most = np.where(settled, tuning.SETTLED_CENTRE_TOLERANCE, tuning.YOUNG_CENTRE_TOLERANCE)
+        young = tuning.ITEM_CENTRE_TOLERANCE if are_items else tuning.YOUNG_CENTRE_TOLERANCE
+        most = np.where(settled, tuning.SETTLED_CENTRE_TOLERANCE, young)
         moved |= rescaled | (np.abs(mean - self.centre) > most * scale) & varies
         self.inverse_scale[rescaled], self.centre[moved] = 1 / scale[rescaled], mean[moved]
-        # An outlier's column may still be constant; the kernel must not ask about this row again.
-        self.is_constant &= ~(np.abs(incoming - self.centre) > 0).any(axis=0)
-        self._schedule(len(incoming), sample_all)
         return self.standardise(rows), bool(moved.any()), bool(rescaled.any())
 
     def _sharing(self) -> list[NDArray[np.bool_]]:

@@ -56,10 +56,15 @@ def upgrade(kind: str, state: dict[str, Any], options: Container[str]) -> dict[s
         state = state | {"absent": "missing"}
     elif kind == "PairClassifier":
         names = "pairs_seen=count pairs=log unit curve"
-        learned = {"calibration": _take(state.pop("_calibration"), names)}
+        saved = _take(state.pop("_calibration"), names)
+        saved |= {"pairs_fitted": saved["pairs_seen"], "comparisons": [], "usual": np.zeros(0)}
+        learned = {"calibration": saved | {"compared": np.zeros((0, tuning.PAIRS_LOGGED))}}
     elif kind == "Index":
         learned = {name: state.pop(name) for name in ("ids", "payloads")}
-        learned["items"] = _take(state.pop("shelf"), "rows stamps")
+        learned["items"] = _take(state.pop("shelf"), "rows stamps") | {
+            "leftovers": [],
+            "changes": 0,
+        }
     elif kind == "LearnedSearch":
         learned = {"items": state.pop("items"), "stamps": None}
     elif kind == "offline solver":
@@ -94,7 +99,8 @@ def _engine(kind: str, parts: dict[str, Any], options: dict[str, Any]) -> dict[s
     count, head, samples = _scalars(window, "count head samples").values()
     require(head == count or count == size, "the window's next slot and its count disagree")
     return {
-        "keeps_columns": parts["keeps_columns"],
+        "has_items": parts["keeps_columns"],
+        "rows_before_items": 0,
         "work_owed": np.array([owed if width else 0]),
         "random_state": parts["random"],
         "window_settings": {

@@ -1,13 +1,18 @@
 """Turning distances into probabilities of a match, while the distances keep changing."""
 
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from .. import _tuning as tuning
-from .._base.component import Component, Field
+from .._base.component import Component, Field, Sizes, require, require_distinct
+from .._kernels.state import Floats
 
-_RIDGE, _PRIOR = np.array(tuning.CURVE_RIDGE), np.array(tuning.CURVE_PRIOR)
+Compared = Mapping[Any, float]
+_LOGGED = tuning.PAIRS_LOGGED
+_LONGEST_WAIT = 64  # pairs between two fits
+_MOST_SCORE = 1e3
 
 
 def _scaled(distances: Any, unit: float) -> Any:
@@ -15,62 +20,147 @@ def _scaled(distances: Any, unit: float) -> Any:
     return np.log((relative + tuning.NEAREST_PAIR) / (1 + tuning.NEAREST_PAIR))
 
 
+def sigmoid(scores: Any) -> Any:
+    """Return the probabilities for log odds."""
+    return 0.5 + 0.5 * np.tanh(scores / 2)
+
+
+def _fit(inputs: Floats, verdicts: Floats, weights: Floats, prior: Floats, ridge: Floats) -> Floats:
+    """Fit a logistic curve whose slopes are not positive. The first input is the constant."""
+    from scipy.optimize import nnls  # which would slow `import streamml`
+
+    def cost(curve: Floats) -> float:
+        losses = np.logaddexp(0, (1 - 2 * verdicts) * (inputs @ curve))
+        return float(weights @ losses + ridge @ (curve - prior) ** 2 / 2)
+
+    curve, highest = prior, np.r_[_MOST_SCORE, np.zeros(len(prior) - 1)]
+    least = cost(curve)
+    for _ in range(30):  # Newton's method within the bounds, halving a step that overshoots
+        p = sigmoid(inputs @ curve)
+        gradient = (weights * (p - verdicts)) @ inputs + ridge * (curve - prior)
+        lower = np.linalg.cholesky((inputs.T * (weights * p * (1 - p))) @ inputs + np.diag(ridge))
+        goal = lower.T @ (highest - curve) + np.linalg.solve(lower, gradient)
+        step = highest - nnls(lower.T, goal, maxiter=30 * len(goal))[0] - curve
+        while (found := cost(curve + step)) > least and np.abs(step).max() > 1e-3:
+            step /= 2
+        curve, gain, least = curve + step, least - found, found
+        if gain < 1e-2:
+            break
+    return curve
+
+
 class MatchCalibration(Component):
     """A logistic curve on log distance, fitted to the latest pairs from before they were learned.
 
     Recent pairs count most. The memory is just long enough to span some 25 of the rarer verdict.
+    Comparisons of fields are further inputs, with a longer memory. The curve is fitted when it is
+    asked for, and depends on the log alone.
     """
 
     SAVED = {
         "pairs_seen": Field("count", int),
-        "pairs": Field("log", float, f"{tuning.PAIRS_LOGGED} 3", low=0),
+        "pairs_fitted": Field("fitted", int),
+        "pairs": Field("log", float, f"{_LOGGED} 3", low=0),
+        "compared": Field("compared", float, f"comparisons {_LOGGED}", 0, 1, gaps=True),
         "unit": Field("unit", float, low=1e-300),
-        "curve": Field("curve", float, "2"),
+        "curve": Field("curve", float, "inputs"),
+        "usual": Field("usual", float, "fitted", 0, 1),
     }
+    OTHER_KEYS = ("comparisons",)
 
     def __init__(self) -> None:
-        self.log = np.zeros((tuning.PAIRS_LOGGED, 3))  # distance, verdict, weight
-        self.count = 0
+        self.log = np.zeros((_LOGGED, 3))  # distance, verdict, weight
+        self.places: dict[Hashable, int] = {}  # of each comparison, in the next
+        self.compared = np.zeros((0, _LOGGED))
+        self.count = self.fitted = 0
         self.unit = 1.0
-        self.curve = np.zeros(2)  # intercept and slope
+        self.curve = np.zeros(2)  # intercept, and slopes on the distance and on each comparison
+        self.usual = np.zeros(0)  # what stands in for a comparison that cannot be made
 
-    def probability(self, distance: float) -> float:
-        """Return the probability of a match."""
-        score = self.curve[0] + self.curve[1] * _scaled(distance, self.unit)
-        return float(0.5 + 0.5 * np.tanh(score / 2))
+    def saved(self) -> dict[str, Any]:
+        self._refit()
+        return super().saved() | {"comparisons": list(self.places)}
 
-    def update(self, distance: float, similar: bool, weight: float) -> None:
-        """Take in a pair."""
-        self.log[self.count % tuning.PAIRS_LOGGED] = distance, similar, weight
-        self.count += 1
-        if self.count < tuning.REFIT_ALWAYS_UNTIL or self.count % tuning.REFIT_EVERY == 0:
-            self._refit()
+    def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
+        super().restore(saved, sizes)
+        names = saved["comparisons"]
+        require_distinct(names, "the comparisons")
+        require(all(type(name) is tuple and len(name) == 2 for name in names), "a name is no pair")
+        is_whole = len(names) == len(self.compared) >= len(self.usual) == len(self.curve) - 2
+        require(is_whole and self.fitted <= self.count, "the curve and its inputs disagree")
+        require(self.log[: self.count, 2].all(), "a logged pair has no weight")
+        self.places = {name: place for place, name in enumerate(names)}
+
+    def costs(self, distances: Floats, pairs: Sequence[Compared]) -> tuple[Any, list[Any], Floats]:
+        """Split log odds into those of equal rows, less a cost for each input. Name the inputs."""
+        self._refit()
+        names = list(self.places)[: len(self.usual)]
+        known = set(names)
+        names += list(dict.fromkeys(name for pair in pairs for name in pair if name not in known))
+        new = len(names) - len(self.usual)
+        slopes = np.r_[self.curve[1:], np.full(new, tuning.COMPARISON_PRIOR)]
+        inputs, nearest = np.empty((len(distances), len(slopes))), _scaled(0.0, self.unit)
+        inputs[:, 0] = _scaled(distances, self.unit) - nearest
+        if names:
+            usual = dict(zip(names, [*self.usual.tolist(), *[0.5] * new], strict=True))
+            inputs[:, 1:] = [[*(usual | dict(pair)).values()] for pair in pairs or [{}]]
+        return self.curve[0] + slopes[0] * nearest - slopes[1:].sum() / 2, names, -slopes * inputs
+
+    def scores(self, distances: Floats, pairs: Sequence[Compared]) -> Floats:
+        """Return the log odds of a match."""
+        highest, _, costs = self.costs(distances, pairs)
+        return np.asarray(highest - costs.sum(axis=1))
+
+    def update(self, entries: Floats, pairs: Sequence[Compared]) -> None:
+        """Take in pairs: a distance, verdict and weight for each, and any comparisons."""
+        slots = np.arange(self.count, self.count + len(entries)) % _LOGGED
+        self.log[slots[-_LOGGED:]] = entries[-_LOGGED:]
+        if not pairs:
+            self.compared[:, slots] = np.nan
+        for slot, pair in zip(slots.tolist(), pairs, strict=False):
+            if not self.places.keys() >= pair.keys():
+                self._widen(pair)
+            self.compared[:, slot] = [pair.get(name, np.nan) for name in self.places]
+        self.count += len(entries)
+
+    def _widen(self, pair: Compared) -> None:
+        """Make room for a pair's comparisons, and drop those that no logged pair has."""
+        is_used: Any = ~np.isnan(self.compared).all(axis=1)
+        kept = [name for name, used in zip(self.places, is_used, strict=True) if used]
+        names = list(dict.fromkeys([*kept, *pair]))
+        compared = np.vstack(
+            [self.compared[is_used], np.full((len(names) - len(kept), _LOGGED), np.nan)]
+        )
+        places = {name: place for place, name in enumerate(names)}
+        vars(self).update(
+            places=places, compared=compared, fitted=0, usual=self.usual[:0], curve=self.curve[:2]
+        )
 
     def _refit(self) -> None:
-        ages = np.arange(min(self.count, tuning.PAIRS_LOGGED))
-        distances, verdicts, weights = self.log[(self.count - 1 - ages) % tuning.PAIRS_LOGGED].T
+        wait = min(1 << (self.count // tuning.REFIT_ALWAYS_UNTIL).bit_length(), _LONGEST_WAIT)
+        count = self.count - self.count % (wait if self.places else min(wait, tuning.REFIT_EVERY))
+        if count <= self.fitted:
+            return
+        ages = np.arange(min(count, _LOGGED - _LONGEST_WAIT))
+        distances, verdicts, weights = self.log[slots := (count - 1 - ages) % _LOGGED].T
         rate = max(min(verdicts.mean(), 1 - verdicts.mean()), 1e-3)
-        memory = min(
-            max(tuning.SHORTEST_PAIR_MEMORY, tuning.MATCHES_REMEMBERED / rate), self.count / 4 + 10
-        )
+        memory = max(tuning.SHORTEST_PAIR_MEMORY, tuning.MATCHES_REMEMBERED / rate)
+        memory = tuning.RECORD_MEMORY if self.places else min(memory, count / 4 + 10)
         used = min(len(ages), int(6 * memory))
-        weights = (weights / weights.mean() * np.exp(-ages / memory))[:used]
+        weights, verdicts = (
+            (weights / weights.mean() * np.exp(-ages / memory))[:used],
+            verdicts[:used],
+        )
         latest = distances[: int(memory)]
         unit = float(np.median(latest[latest > 0])) if latest.any() else 1.0
-        inputs = np.c_[np.ones(used), _scaled(distances[:used], unit)]
-        signs = 2 * verdicts[:used] - 1
-
-        def cost(curve: np.ndarray) -> float:
-            losses = np.logaddexp(0, -signs * (inputs @ curve))
-            return float(weights @ losses + _RIDGE @ (curve - _PRIOR) ** 2 / 2)
-
-        curve = self.curve
-        for _ in range(3):  # Newton's method from the last curve, halving a step that overshoots
-            p = 0.5 + 0.5 * np.tanh(inputs @ curve / 2)
-            gradient = (weights * (p - verdicts[:used])) @ inputs + _RIDGE * (curve - _PRIOR)
-            hessian = (inputs.T * (weights * p * (1 - p))) @ inputs + np.diag(_RIDGE)
-            step, before = np.linalg.solve(hessian, gradient), cost(curve)
-            while np.abs(step).max() > 1e-3 and cost(curve - step) > before:
-                step /= 2
-            curve = curve - step
-        self.unit, self.curve = unit, np.array([curve[0], min(curve[1], 0.0)])
+        compared = self.compared[:, slots[:used]]
+        is_known = (compared == compared) & (verdicts == 0)
+        usual = (np.where(is_known, compared, 0).sum(axis=1) + 1) / (is_known.sum(axis=1) + 1)
+        filled = np.where(compared == compared, compared, usual[:, None]) - 0.5
+        inputs = np.c_[np.ones(used), _scaled(distances[:used], unit), filled.T]
+        prior = np.r_[tuning.CURVE_PRIOR, np.full(len(usual), tuning.COMPARISON_PRIOR)]
+        ridge = np.r_[tuning.CURVE_RIDGE, np.full(len(usual), tuning.COMPARISON_RIDGE)]
+        if self.places:
+            prior[1], ridge[1] = tuning.COMPARISON_PRIOR, tuning.COMPARISON_RIDGE
+        curve = _fit(inputs, verdicts, weights, prior, ridge)
+        vars(self).update(unit=unit, curve=curve, usual=usual, fitted=count)

@@ -1,24 +1,34 @@
 """Deciding whether two rows match."""
 
-from typing import Any
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from .._base import checks
 from .._base.component import require_keys
-from .._input import arguments, values
-from .._input.columns import Cells
-from .._kernels.state import SIMILAR
-from .._prediction.calibration import MatchCalibration
+from .._input import arguments, frames, values
+from .._kernels.state import DISSIMILAR, SIMILAR, Floats
+from .._prediction.calibration import MatchCalibration, sigmoid
 from ..learners.base import Learner
 from ..learners.model import LearnerModel
+from . import records
+from .comparisons import Comparisons
 
 
-def _as_row(cells: Cells) -> dict[Any, Any]:
-    """Mark the categories of a row that was read, so that it reads the same a second time."""
-    return {name: values.Category(v) if isinstance(v, str) else v for name, v in cells.items()}
+class _Pairs(NamedTuple):
+    """Pairs as the learner takes them, and their comparisons if any has some."""
+
+    A: Any
+    B: Any
+    compared: list[Comparisons]
 
 
 class PairClassifier(LearnerModel, saved_as="PairClassifier"):
     """Tells matches from non-matches, and learns both the distance and where the line is.
+
+    Rows may be raw records. A field of text, such as a name or a title, is compared in several
+    ways, and the learner gets those comparisons in its place.
 
     Args:
         learner: The learner, which is used as it is and not copied. None means `OnlineITML()`.
@@ -54,36 +64,119 @@ class PairClassifier(LearnerModel, saved_as="PairClassifier"):
         require_keys(learned, ["calibration"], "the matcher")
         self._calibration.restore(learned["calibration"], {})
 
+    def _reader(self) -> records.RecordReader:
+        return records.RecordReader(self._engine.kinds())
+
+    def _pair(self, a: Any, b: Any) -> _Pairs:
+        (a, b), compared = self._reader().read(a, b)
+        return _Pairs(a, b, [compared])
+
+    def _pairs(self, A: Any, B: Any, are_learned: bool = True) -> _Pairs:
+        (A, B), compared = self._reader().read_many({"A": A, "B": B}, are_learned)
+        return _Pairs(A, B, compared)
+
+    def _note(self, feedback: Floats, compared: Sequence[Comparisons]) -> None:
+        """Enter pairs that were just learned, with the distances that they had before."""
+        kinds, squares, weights = feedback.T
+        entries = np.column_stack([np.sqrt(squares), kinds == SIMILAR, weights])
+        self._calibration.update(entries, compared)
+
     def learn_pair(
         self, a: Any, b: Any, similar: Any = True, *, distance: float | None = None, w: float = 1.0
     ) -> None:
         """Learn whether two rows match. A known `distance` teaches the learner alone."""
         with self._engine.lock:
-            before = self.learner.distance(a, b)
-            super().learn_pair(a, b, similar, distance=distance, w=w)
-            if distance is None and (weight := values.weight(w)):
-                self._calibration.update(before, values.similar(similar), weight)
+            a, b, compared = self._pair(a, b)
+            if distance is not None:
+                return super().learn_pair(a, b, similar, distance=distance, w=w)
+            kind = SIMILAR if values.similar(similar) else DISSIMILAR
+            self._note(self._engine.learn_constraint({"a": a, "b": b}, kind, 0.0, w), compared)
 
     def learn_pairs(
         self, A: Any, B: Any, similar: Any = True, *, distance: Any = None, w: Any = 1.0
     ) -> None:
         """Learn whether the corresponding rows of `A` and `B` match, as one at a time."""
-        if distance is not None:
-            return super().learn_pairs(A, B, similar, distance=distance, w=w)
         with self._engine.lock:
+            A, B, compared = self._pairs(A, B)
+            if distance is not None:
+                return super().learn_pairs(A, B, similar, distance=distance, w=w)
             tables, feedback = self._engine.read_constraints({"A": A, "B": B}, SIMILAR, w)
             verdicts = arguments.per_row(values.similar, similar, len(feedback), "similar")
-            self._engine.check_first_rows(tables)
-            for i, (verdict, weight) in enumerate(zip(verdicts, feedback[:, 2], strict=True)):
-                a, b = (_as_row(table.cells(i)) for table in tables)
-                self.learn_pair(a, b, bool(verdict), w=weight)
+            feedback[:, 0] = np.where(verdicts, SIMILAR, DISSIMILAR)
+            live = [pair for pair, weight in zip(compared, feedback[:, 2], strict=False) if weight]
+            self._note(self._engine.learn_tables(tables, feedback), live)
+
+    def learn_triplet(self, anchor: Any, positive: Any, negative: Any, *, w: float = 1.0) -> None:
+        """Teach the learner that `anchor` is nearer to `positive` than to `negative`."""
+        with self._engine.lock:
+            super().learn_triplet(*self._reader().read(anchor, positive, negative)[0], w=w)
+
+    def learn_triplets(self, A: Any, P: Any, N: Any, *, w: Any = 1.0) -> None:
+        """Learn from the triplets of corresponding anchors, positives and negatives."""
+        with self._engine.lock:
+            members = self._reader().read_many({"A": A, "P": P, "N": N}, are_learned=True)[0]
+            super().learn_triplets(*members, w=w)
+
+    def _scores(self, A: Any, B: Any) -> Floats:
+        """Return log odds. Rows that have no field in common are at most as likely as not."""
+        with self._engine.lock:
+            A, B, compared = self._pairs(A, B, are_learned=False)
+            distances, are_blank = self._engine.distances(A, B)
+            scores = self._calibration.scores(distances, compared)
+            if self._reader().texts or any(compared):
+                are_blank = np.array([not pair for pair in compared] or True)
+            return np.where(are_blank, np.minimum(scores, 0), scores)
 
     def predict_proba_pair(self, a: Any, b: Any) -> dict[bool, float]:
         """Return the probabilities of no match and of a match, keyed False and True."""
         with self._engine.lock:
-            match = self._calibration.probability(self.learner.distance(a, b))
-        return {False: 1 - match, True: match}
+            first, second, compared = self._pair(a, b)
+            distance = self.learner.distance(first, second)
+            score = self._calibration.scores(np.array([distance]), compared)[0]
+            if score > 0 and not compared[0] and records.have_nothing_in_common(a, b):
+                score = 0.0
+        return {False: 1 - (match := float(sigmoid(score))), True: match}
 
     def predict_pair(self, a: Any, b: Any) -> bool:
         """Tell whether two rows match."""
         return self.predict_proba_pair(a, b)[True] > self.threshold
+
+    def predict_proba_pairs(self, A: Any, B: Any) -> Any:
+        """Return those probabilities for the corresponding rows of `A` and `B`.
+
+        The result has a column for False and one for True. It is a frame if `A` is, else an array.
+        """
+        match = sigmoid(self._scores(A, B))
+        return frames.table_like(A, np.column_stack([1 - match, match]), [False, True])
+
+    def predict_pairs(self, A: Any, B: Any) -> Any:
+        """Tell which corresponding rows match: a series for a frame, else an array."""
+        return frames.series_like(A, sigmoid(self._scores(A, B)) > self.threshold)
+
+    def most_uncertain(self, A: Any, B: Any, n: int) -> list[int]:
+        """Return the positions of the `n` pairs that are most worth asking about, in that order.
+
+        They are those whose probability is nearest to `threshold`.
+        """
+        checks.integer("n", n, 0)
+        line = np.clip(self.threshold, 1e-9, 1 - 1e-9)
+        gaps = np.abs(self._scores(A, B) - np.log(line / (1 - line)))
+        return list(np.argsort(gaps, kind="stable")[:n].tolist())
+
+    def explain_pair(self, a: Any, b: Any) -> dict[Hashable, float]:
+        """Return how much each field counts against a match, largest first.
+
+        The amounts are log odds. They add up to how far the pair falls short of two equal rows.
+        """
+        with self._engine.lock:
+            a, b, compared = self._pair(a, b)
+            parts = self._engine.split_distance(a, b)
+            distance = np.array([self.learner.distance(a, b)])
+            _, names, (costs,) = self._calibration.costs(distance, compared)
+        total = sum(parts.values()) or 1.0
+        amounts = [(name, costs[0] * part / total) for name, part in parts.items()]
+        found: dict[Hashable, float] = {}
+        for name, amount in *amounts, *zip(names, costs[1:], strict=True):
+            field = records.field_of(name)
+            found[field] = found.get(field, 0.0) + float(amount)
+        return dict(sorted(found.items(), key=lambda item: -item[1]))

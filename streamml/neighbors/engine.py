@@ -13,9 +13,9 @@ from ..learners.model import LearnerModel
 
 
 class LearnedSearch(LearnerModel, BaseNN, saved_as="LearnedSearch"):
-    """An `engine=` for River's `KNNClassifier` and `KNNRegressor` that learns its metric.
+    """An `engine=` for River's kNNs and `LocalOutlierFactor` that learns its metric.
 
-    River does not tell an engine which of the two it serves, so the learner's `targets` decides.
+    River does not tell an engine which kNN it serves, so the learner's `targets` decides.
     For whole-number regression targets, pass `OnlineITML(targets="continuous")`.
 
     Args:
@@ -36,7 +36,7 @@ class LearnedSearch(LearnerModel, BaseNN, saved_as="LearnedSearch"):
 
     def __init__(self, learner: Learner | None = None, *, window_size: int = 1000) -> None:
         self._start(learner, window_size=window_size)
-        self._items: dict[int, tuple[Any, Any]] = {}  # as they were given, by their samples' stamps
+        self._items: dict[int, tuple[Any, ...]] = {}  # as they were given, by their samples' stamps
 
     def _configure(self, options: dict[str, Any]) -> None:
         checks.integer("window_size", options["window_size"])
@@ -52,7 +52,7 @@ class LearnedSearch(LearnerModel, BaseNN, saved_as="LearnedSearch"):
             stamps = list(range(seen - len(items), seen))
         require_distinct(stamps, "the items' stamps")
         require(all(type(s) is int and s < seen for s in stamps), "an item is from the future")
-        require(all(type(i) is tuple and len(i) == 2 for i in items), "an item is no pair")
+        require(all(type(i) is tuple and len(i) in (1, 2) for i in items), "an item is no pair")
         self._items = dict(zip(stamps, items, strict=True))
 
     @property  # type: ignore[override]
@@ -65,11 +65,14 @@ class LearnedSearch(LearnerModel, BaseNN, saved_as="LearnedSearch"):
         pass
 
     def append(self, item: Any, **kwargs: Any) -> None:
-        """Store an (x, y) pair and learn from it."""
-        given = dict(item[0]), item[1]
+        """Store an (x, y) pair and learn from it, or store an (x,) that has no target."""
+        given = dict(item[0]), *item[1:2]
         with self._engine.lock:
             stamp = self._engine.samples_seen()
-            self._engine.learn_sample(item[0], item[1], 1.0, self._spec)
+            if len(given) < 2 or given[1] is None:
+                self._engine.store_row(item[0], self._spec)
+            else:
+                self._engine.learn_sample(item[0], given[1], 1.0, self._spec)
             if self._engine.samples_seen() > stamp:  # an outage's rows are passed over
                 self._items[stamp] = given
             if len(self._items) > self.window_size * 9 // 8:

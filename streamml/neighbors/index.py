@@ -1,43 +1,22 @@
 """A searchable collection of items."""
 
-from collections.abc import Hashable, Iterator, Sequence
-from typing import Any, NamedTuple
+import itertools
+import math
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 
-from .._base import checks
 from .._base.checks import shown
-from .._input import arguments
+from .._input import arguments, frames, sparse
 from .._input.tables import Table
-from .._input.values import is_gap
-from .._kernels.state import Floats
 from .._memory.catalog import Catalog
+from .._memory.leftovers import category_distance
 from ..learners.base import Learner
 from ..learners.model import LearnerModel
-
-
-class Hit(NamedTuple):
-    """A search result.
-
-    Attributes:
-        id: The item's id.
-        distance: Its distance from the query, under the current metric.
-        payload: What was stored with it.
-    """
-
-    id: Hashable
-    distance: float
-    payload: Any
-
-
-def _checked_id(item_id: Any) -> Hashable:
-    try:
-        hash(item_id)
-    except TypeError:
-        raise TypeError(f"an id must be hashable, not {shown(item_id)}") from None
-    if is_gap(item_id):
-        raise ValueError(f"an id must not be missing, but it is {shown(item_id)}")
-    return item_id
+from .filters import Filter, checked_id
+from .filters import Hit as Hit
 
 
 def _detached(payload: Any) -> Any:
@@ -52,9 +31,8 @@ def _detached(payload: Any) -> Any:
 class Index(LearnerModel, saved_as="Index"):
     """Holds items by id, and searches them exactly under a distance that feedback improves.
 
-    Feedback never touches the items; they catch up during the next search. Items inform the
-    learner's standardising, as any row does. Wherever a row is expected, except in `add`, a stored
-    item's id or `Hit` will do.
+    The learner's scales come from the items that the index holds. Feedback never touches the items.
+    Wherever a row is expected, except in `add`, a stored item's id or `Hit` will do.
 
     Args:
         learner: The learner, which is used as it is and not copied. None means `OnlineITML()`.
@@ -82,15 +60,15 @@ class Index(LearnerModel, saved_as="Index"):
 
     def _items(self) -> Catalog:
         with self._engine.lock:
-            return self._catalog.finished()
+            self._engine.align(self._catalog.finished().store)
+            return self._catalog
 
     def _learned(self) -> dict[str, Any]:
         return self._items().saved()
 
     def _restore(self, learned: dict[str, Any]) -> None:
         self._catalog.restore(learned, {"d": len(self._engine.columns())})
-        if len(self):
-            self._engine.keep_columns()
+        self._engine.align(self._catalog.store, is_restored=True)
 
     def __len__(self) -> int:
         return len(self._items().ids)
@@ -107,64 +85,151 @@ class Index(LearnerModel, saved_as="Index"):
     def add(self, id: Hashable, x: Any, payload: Any = None) -> None:
         """Add an item, or replace the one that has this id."""
         with self._engine.lock:
-            self._put([_checked_id(id)], Table([self._engine.reader().row(x)]), [payload])
+            self._put([checked_id(id)], Table([self._engine.reader().row(x)]), [payload])
 
     def add_many(self, ids: Any, X: Any, payloads: Any = None) -> None:
         """Add or replace an item for each row of a frame, a 2-D array or a list of dicts."""
         with self._engine.lock:
             table = self._engine.reader().table(X)
-            ids = arguments.each(_checked_id, arguments.sequence(ids, len(table), "ids"), "ids")
+            ids = arguments.each(checked_id, arguments.sequence(ids, len(table), "ids"), "ids")
             payloads = [None] * len(table) if payloads is None else payloads
             self._put(ids, table, arguments.sequence(payloads, len(table), "payloads"))
 
     def _put(self, ids: list[Hashable], table: Table, payloads: Sequence[Any]) -> None:
-        if not ids:
-            return
-        payloads, rows = [_detached(p) for p in payloads], self._engine.observe_items(table)
-        items = self._items()
-        items.store.align(self._engine.columns())
-        items.put(ids, rows, payloads)
+        if ids:
+            payloads = [None if payload is None else _detached(payload) for payload in payloads]
+            rows, documents = self._engine.observe_items(table)
+            self._items().put(ids, rows, documents, payloads)
+            self._engine.scale_by_items(self._catalog.store)
 
     def _slot(self, item_id: Hashable) -> int:
-        if _checked_id(item_id) not in self._items().slots:
+        slot = self._items().slots.get(checked_id(item_id))
+        if slot is None:
             raise KeyError(f"no item has the id {shown(item_id)}")
-        return self._items().slots[item_id]
+        return slot
 
     def remove(self, id: Hashable) -> None:
         """Remove an item. An unknown id raises `KeyError`."""
         with self._engine.lock:
             self._items().remove(self._slot(id))
+            self._engine.scale_by_items(self._catalog.store)
+
+    def get(self, id: Hashable) -> dict[Hashable, Any]:
+        """Return an item's features as they were read. An unknown id raises `KeyError`."""
+        with self._engine.lock:
+            return self._items().store.cells(self._slot(id))
+
+    def payload(self, id: Hashable) -> Any:
+        """Return what was stored with an item. An unknown id raises `KeyError`."""
+        with self._engine.lock:
+            return self._items().payloads.get(self._items().ids[self._slot(id)])
+
+    def distance(self, a: Any, b: Any) -> float:
+        """Return the distance between two items or rows."""
+        with self._engine.lock:
+            rows = self._row(a), self._row(b)
+            distance = self.learner.distance(*rows)
+            first, second = (self._engine.read_queries(x, is_single=True)[1] for x in rows)
+            extra = category_distance(first[0], second[0]) if first and second else 0.0
+            return math.sqrt(distance**2 + extra) if extra else distance
 
     def _row(self, item: Any) -> Any:
         """Return the features of a stored item, or a row as it is."""
-        if isinstance(item, Hit):
-            item = item.id
-        if item.__hash__ is None or (isinstance(item, tuple) and item not in self._items().slots):
-            return item
-        return self._engine.decode(self._items().store.rows[self._slot(item)])
+        is_id = isinstance(item, Hashable) and not sparse.is_matrix(item)
+        if isinstance(item, tuple) and not isinstance(item, Hit):
+            is_id = all(isinstance(part, Hashable) for part in item) and item in self
+        return self.get(item) if is_id else item
 
     def _rows(self, X: Any) -> Any:
-        if isinstance(X, (list, tuple, range)) or getattr(X, "ndim", None) == 1:
-            return [self._row(item) for item in X]
-        return X
+        if isinstance(nw.from_native(X, pass_through=True), nw.DataFrame) or sparse.is_matrix(X):
+            return X
+        if getattr(X, "ndim", 1) > 1:
+            return X
+        return [self._row(item) for item in ([X] if self._is_one(X) else X)]
 
-    def search(self, x: Any, k: int = 10) -> list[Hit]:
-        """Return the `k` nearest items, nearest first; among equals, the first added."""
+    def _is_one(self, X: Any) -> bool:
+        """Tell whether an argument that could be a mini-batch is a single row, id or hit."""
+        if isinstance(X, (Mapping, Hit, str, bytes)) or not hasattr(X, "__iter__"):
+            return True
+        if getattr(X, "ndim", 1) > 1 or isinstance(X, Iterator) or hasattr(X, "columns"):
+            return False
+        if isinstance(X, tuple) and all(map(np.isscalar, X)) and X in self:
+            return True
+        is_numeric = all(isinstance(value, (float, np.floating)) for value in X)
+        return is_numeric and not all(value in self for value in X)
+
+    def _crossed(self, query: Any, *others: Any) -> list[Any]:
+        """Return a query beside every combination of the others' rows, as one list a member."""
+        lists = [frames.rows_of(self._rows(X)) for X in others]
+        combinations = list(itertools.product([self._row(query)], *lists))
+        return [[members[i] for members in combinations] for i in range(1 + len(others))]
+
+    def learn_pairs(
+        self, A: Any, B: Any, similar: Any = True, *, distance: Any = None, w: Any = 1.0
+    ) -> None:
+        """Learn from pairs of rows or ids. `A` may be a single query, to pair with each of `B`."""
         with self._engine.lock:
-            return self._search(self._engine.encode_one(self._row(x))[None], k)[0]
+            A, B = self._crossed(A, B) if self._is_one(A) else (A, B)
+            super().learn_pairs(A, B, similar, distance=distance, w=w)
 
-    def search_many(self, X: Any, k: int = 10) -> list[list[Hit]]:
-        """Search for each row of a frame or a 2-D array, or for each in a list of rows or ids."""
+    def learn_triplets(self, A: Any, P: Any, N: Any, *, w: Any = 1.0) -> None:
+        """Learn from triplets of rows or ids.
+
+        `A` may be a single query. Then each of `P`, the clicked ones, is nearer to it than each of
+        `N`, the skipped ones.
+        """
         with self._engine.lock:
-            return self._search(self._engine.encode_many(self._rows(X)), k)
+            super().learn_triplets(*(self._crossed(A, P, N) if self._is_one(A) else (A, P, N)), w=w)
 
-    def _search(self, queries: Floats, k: int) -> list[list[Hit]]:
-        checks.integer("k", k)
+    def search(
+        self,
+        x: Any,
+        k: int = 10,
+        *,
+        where: Any = None,
+        exclude: Any = (),
+        radius: float | None = None,
+    ) -> list[Hit]:
+        """Return the `k` nearest items that pass, nearest first; among equals, the first added.
+
+        Args:
+            x: A row, or a stored item's id.
+            k: The most hits.
+            where: The ids to search among, or a function that is given an item's payload and says
+                whether it may be a hit.
+            exclude: Ids to leave out. In both, an id that is not in the index is ignored.
+            radius: The greatest distance of a hit.
+        """
+        with self._engine.lock:
+            wanted = Filter(k, where, exclude, radius, self)
+            return self._search(self._engine.read_queries(self._row(x), is_single=True), wanted)[0]
+
+    def search_many(
+        self,
+        X: Any,
+        k: int = 10,
+        *,
+        where: Any = None,
+        exclude: Any = (),
+        radius: float | None = None,
+    ) -> list[list[Hit]]:
+        """Do `search` for each row of a mini-batch, or for each of some ids."""
+        with self._engine.lock:
+            wanted = Filter(k, where, exclude, radius, self)
+            return self._search(self._engine.read_queries(self._rows(X)), wanted)
+
+    def _search(self, queries: tuple[Any, Any], wanted: Filter) -> list[list[Hit]]:
         items = self._items()
+        ids, payloads = items.ids, items.payloads
+        found = wanted.apply(
+            lambda what: self._engine.search(items.store, *queries, what),
+            items.slots,
+            lambda slot: payloads.get(ids[slot]),
+        )
         return [
             [
-                Hit(items.ids[slot], distance, items.payloads.get(items.ids[slot]))
+                Hit(ids[slot], distance, payloads.get(ids[slot]))
                 for slot, distance in zip(slots.tolist(), distances.tolist(), strict=True)
             ]
-            for slots, distances in self._engine.search(items.store, queries, int(k))
+            for slots, distances in found
         ]

@@ -23,7 +23,12 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 
 # No fastmath: it drops NaN checks, and would let two inlined copies of a loop round differently.
 # No runtime (_nrt): kernels do not allocate, so counting references to arrays is pure cost.
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {
+    "error_model": "numpy",
+    "_nrt": False,
+    "no_cfunc_wrapper": True,
+    "nogil": True,
+}
 
 if hasattr(os, "register_at_fork"):  # a fork waits for a compile, whose lock the child would keep
     os.register_at_fork(
@@ -65,13 +70,18 @@ class _NamedCache(caching.FunctionCache):
         return signature, target.magic_tuple()
 
 
-def kernel(function: _F) -> _F:
+def kernel(function: _F, **options: Any) -> _F:
     """Compile `function` on first use, and cache it on disk if a folder is writable."""
     _name_variant(function)
-    compiled = numba.njit(**_OPTIONS)(function)
+    compiled = numba.njit(**_OPTIONS, **options)(function)
     with contextlib.suppress(RuntimeError):  # no folder is writable
         compiled._cache = _NamedCache(function)  # noqa: SLF001
     return cast(_F, compiled)
+
+
+def reordering_kernel(function: _F) -> _F:
+    """Do `kernel`, for sums whose order does not matter. NaN and infinity keep their meaning."""
+    return kernel(function, fastmath={"reassoc", "contract"})
 
 
 class _InlineLibrary(codegen.JITCodeLibrary):

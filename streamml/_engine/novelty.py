@@ -1,0 +1,51 @@
+"""How far a row lies from the stored ones."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .. import _tuning as tuning
+from .._kernels.state import UNLABELLED, Floats
+from . import queries
+from .components import Components
+
+
+def remoteness(parts: Components, x: Any) -> tuple[float, bool]:
+    """Return a row's distance from its nearest samples, and whether it has something unheard of.
+
+    The distance is a mean, which is less for a row that clearly belongs to one class.
+    """
+    row = queries.ask(parts, x)
+    if math.isnan(parts.predict(parts.state, row)):
+        return math.nan, False
+    scratch = parts.state.arrays.scratch
+    squares = scratch.distances.take(scratch.nearest[: scratch.meta["near"][0]]).tolist()
+    distance = (sum(square**0.25 for square in squares) / len(squares)) ** 2
+    if distance < (other := _to_other_class(parts)):
+        distance *= (distance / other) ** tuning.OTHER_CLASS_POWER
+    return distance, _is_unheard_of(parts, row)
+
+
+def _to_other_class(parts: Components) -> float:
+    """Return the distance to the second nearest class, or 0 unless most samples have a class."""
+    memory, count = parts.memory, len(parts.memory)
+    if not parts.class_room or 2 * memory.meta["unlabelled"][0] > count:
+        return 0.0
+    is_labelled, targets = memory.weights[:count] > UNLABELLED, memory.targets[:count]
+    squares = np.where(is_labelled, parts.state.arrays.scratch.distances[:count], np.inf)
+    other = squares[targets != targets[squares.argmin()]].min(initial=np.inf)
+    return math.sqrt(other) if other < np.inf else 0.0
+
+
+def _is_unheard_of(parts: Components, row: Floats) -> bool:
+    """Tell whether a row has a new category, or a change in a feature that was constant."""
+    schema, scaler = parts.schema, parts.scaler
+    for name, places in schema.categories.items():
+        is_id = name in schema.warned  # it has outgrown its columns, so new values are usual
+        if not is_id and not any(row[place] for place in places.values()):
+            return True
+    if not scaler.is_constant.any():
+        return False
+    is_steady = scaler.is_constant & (scaler.first_varied <= scaler.rows_seen - tuning.STEADY_AFTER)
+    return bool((is_steady & (np.abs(row - scaler.centre) > 1e-6 * np.abs(row))).any())

@@ -1,0 +1,36 @@
+"""Turning a distance into a score of novelty, while the distances keep changing."""
+
+import numpy as np
+
+from .. import _tuning as tuning
+from .._base.component import Component, Field
+
+
+class NoveltyScale(Component):
+    """The distances at which the latest rows lay from their neighbours, before they were stored."""
+
+    SAVED = {
+        "rows_seen": Field("count", int),
+        "distances": Field("distances", float, str(tuning.NOVELTY_MEMORY), low=0),
+    }
+
+    def __init__(self) -> None:
+        self.distances, self.count = np.zeros(tuning.NOVELTY_MEMORY), 0
+
+    def note(self, distance: float) -> None:
+        """Enter a row's distance, which is NaN if it had no neighbours."""
+        if distance == distance:
+            self.distances[self.count % len(self.distances)] = distance
+            self.count += 1
+
+    def score(self, distance: float, is_unheard_of: bool) -> float:
+        """Return a distance's rank among the latest. It rises between ranks, and beyond all."""
+        latest = np.sort(self.distances[: self.count])
+        if not self.count or distance != distance:
+            return 0.0
+        distance += (2 * latest[-1] or 1.0) * is_unheard_of
+        rank = int(latest.searchsorted(distance))
+        low = latest[rank - 1] if rank else 0.0
+        high = latest[rank] if rank < len(latest) else distance + low
+        part = (distance - low) / (high - low) if high > low else 0.0
+        return float((rank + part) / (len(latest) + 1))

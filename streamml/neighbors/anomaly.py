@@ -1,0 +1,87 @@
+"""Scoring how novel a row is."""
+
+from typing import Any
+
+from river import base
+
+from .._base import checks
+from .._base.component import require_keys
+from .._input import arguments, frames, values
+from .._prediction.novelty import NoveltyScale
+from .._prediction.votes import NeighborSpec
+from ..learners.base import Learner
+from ..learners.model import LearnerModel
+
+
+class KNNAnomalyDetector(LearnerModel, base.AnomalyDetector, saved_as="KNNAnomalyDetector"):
+    """Scores a row by its distance from the nearest stored rows.
+
+    A score is the share of recently learned rows that lay nearer to their own neighbours, so about
+    one ordinary row in a hundred scores over 0.99. Labels, pairs and triplets teach the distance.
+
+    Args:
+        learner: The learner, which is used as it is and not copied. None means `OnlineITML()`.
+        n_neighbors: The number of nearest rows whose distances count.
+        window_size: The most rows kept.
+
+    Examples:
+        >>> import streamml as sm
+        >>> detector = sm.KNNAnomalyDetector()
+        >>> for i in range(200):
+        ...     detector.learn_one({"heat": 20 + i * 37 % 101 / 20, "door": "shut"})
+        >>> detector.score_one({"heat": 22, "door": "shut"}) < 0.9
+        True
+        >>> detector.score_one({"heat": 22, "door": "open"}) > 0.99
+        True
+    """
+
+    _MUTABLE = LearnerModel._MUTABLE | {"n_neighbors", "window_size"}
+    _OWN = LearnerModel._OWN | {"_spec", "_scale"}
+
+    def __init__(
+        self, learner: Learner | None = None, *, n_neighbors: int = 3, window_size: int = 1000
+    ) -> None:
+        self._start(learner, n_neighbors=n_neighbors, window_size=window_size)
+        self._scale = NoveltyScale()
+
+    def _configure(self, options: dict[str, Any]) -> None:
+        for name in "n_neighbors", "window_size":
+            checks.integer(name, options[name])
+        size, neighbors = int(options["window_size"]), int(options["n_neighbors"])
+        self._spec = NeighborSpec(options["learner"].targets, size, neighbors, "uniform", False)
+
+    def _learned(self) -> dict[str, Any]:
+        return {"scale": self._scale.saved()}
+
+    def _restore(self, learned: dict[str, Any]) -> None:
+        require_keys(learned, ["scale"], "the detector")
+        self._scale.restore(learned["scale"], {})
+
+    def learn_one(self, x: Any, y: Any = None) -> None:
+        """Store a row as an ordinary one. If it has a target, also learn the distance from it."""
+        with self._engine.lock:
+            distance = self._engine.remoteness(x, self._spec)[0]
+            if values.is_gap(y):
+                self._engine.store_row(x, self._spec)
+            else:
+                self._engine.learn_sample(x, y, 1.0, self._spec)
+            self._scale.note(distance)
+
+    def learn_many(self, X: Any, y: Any = None) -> None:
+        """Learn from rows, with the same result as one at a time. A target may be None."""
+        with self._engine.lock:
+            count = len(self._engine.reader().table(X))
+            targets = [None] * count if y is None else arguments.sequence(y, count, "y")
+            arguments.each(lambda v: values.is_gap(v) or self._engine.read_target(v), targets, "y")
+            for x, target in zip(frames.rows_of(X), targets, strict=True):
+                self.learn_one(x, target)
+
+    def score_one(self, x: Any) -> float:
+        """Return how novel a row is, from 0 to 1. It is 0 until two rows have been learned."""
+        with self._engine.lock:
+            return self._scale.score(*self._engine.remoteness(x, self._spec))
+
+    def score_many(self, X: Any) -> Any:
+        """Score each row: a series for a frame, else an array."""
+        with self._engine.lock:
+            return frames.series_like(X, arguments.each(self.score_one, frames.rows_of(X), "X"))

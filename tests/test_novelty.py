@@ -1,0 +1,75 @@
+"""The anomaly detector, and River's outlier factor on our engine."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import dicts, state_of, stream
+from river import anomaly
+from sklearn.metrics import roc_auc_score
+
+import streamml as sm
+
+
+def test_a_score_is_a_rank_that_stays_steady_while_the_metric_moves(learner_class):
+    (X, y), detector, scores = stream(3000), sm.KNNAnomalyDetector(learner_class()), []
+    for x, label in zip(X, y, strict=True):
+        scores.append(detector.score_one(x))
+        detector.learn_one(x, label)
+    for part in scores[1000:2000], scores[2000:]:
+        assert np.quantile(part, [0.1, 0.5, 0.9]) == pytest.approx([0.1, 0.5, 0.9], abs=0.06)
+    far = [detector.score_one(X.std(axis=0) * size) for size in (10, 20, 40)]
+    assert 0.99 < far[0] < far[1] < far[2] < 1
+
+
+def test_labels_show_which_features_matter_even_among_unlabelled_rows():
+    rng, found = np.random.default_rng(0), []
+    X, y = rng.normal(size=(1400, 8)), rng.integers(2, size=1400)
+    X[:, 0] = 0.3 * X[:, 0] + np.where(np.arange(1400) < 1200, 2 * y - 1, 0)
+    for targets in None, [label if i % 3 else None for i, label in enumerate(y[:1000])]:
+        detector = sm.KNNAnomalyDetector()
+        detector.learn_many(X[:1000], targets)
+        found.append(roc_auc_score(np.arange(400) >= 200, detector.score_many(X[1000:])))
+    assert found[1] > max(0.9, found[0] + 0.1)
+
+
+def test_a_new_category_and_a_change_in_a_constant_are_novel():
+    detector = sm.KNNAnomalyDetector()
+    X = np.random.default_rng(0).normal(size=(300, 30))
+    rows = [x | {"door": "ab"[i % 2], "leak": 1e-6} for i, x in enumerate(dicts(X))]
+    detector.learn_many(rows)
+    assert detector.score_one(rows[0]) < 0.5 > detector.score_one(rows[0] | {"door": None})
+    assert detector.score_one(rows[0] | {"door": "c"}) > 0.99
+    assert detector.score_one(rows[0] | {"leak": 1e-3}) > 0.99
+
+
+def test_it_works_in_a_quantile_filter():
+    model = anomaly.QuantileFilter(sm.KNNAnomalyDetector(), q=0.98)
+    rows = dicts(stream(600)[0])
+    for x in rows[:500]:
+        model.learn_one(x)
+    assert np.mean([model.classify(model.score_one(x)) for x in rows[500:]]) < 0.1
+    assert model.classify(model.score_one(rows[0] | {"f0": 1.0}))
+
+
+@pytest.mark.parametrize("continuous", [False, True])
+def test_batches_single_rows_and_saved_models_agree(continuous, tmp_path):
+    X, y = stream(400)
+    y = [None if i % 4 == 0 else X[i, 0] if continuous else y[i] for i in range(400)]
+    single, batch = sm.KNNAnomalyDetector(), sm.KNNAnomalyDetector()
+    for x, target in zip(dicts(X), y, strict=True):
+        single.learn_one(x, target)
+    batch.learn_many(pd.DataFrame(dicts(X[:150])), y[:150])
+    sm.save(batch, tmp_path / "model")
+    batch = sm.load(tmp_path / "model")
+    with pytest.raises(ValueError, match="row 1 of X"):
+        batch.learn_many([{"f0": 1.0}, {"f0": np.inf}])
+    batch.learn_many(dicts(X[150:]), y[150:])
+    assert state_of(batch) == state_of(single)
+
+
+def test_the_engine_takes_items_without_a_target():
+    model = anomaly.LocalOutlierFactor(engine=sm.LearnedSearch(window_size=60))
+    for a, b in np.random.default_rng(0).random((100, 2)).tolist():
+        model.learn_one({"a": a, "b": 1000 * b})
+    assert model.score_one({"a": 9, "b": 500}) > 3 > model.score_one({"a": 0.5, "b": 500})
+    assert model._nn.refresh_targets() == set()

@@ -1,0 +1,111 @@
+"""Matching raw records."""
+
+import random
+import string
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from helpers import state_of
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import f1_score
+
+import streamml as sm
+from streamml._prediction import calibration
+from streamml.matching.comparisons import compare_numbers, compare_texts
+
+
+def products(n, rate=0.15, seed=0):
+    """Pairs of offers. A match has a typo and about the same price; the seller says nothing."""
+    rng = random.Random(seed)
+
+    def offer():
+        word = "".join(rng.choices(string.ascii_lowercase, k=7))
+        name = f"{rng.choice(['Acme', 'Bolt'])} {word} X-{rng.randrange(10_000)}"
+        return {"name": name, "seller": rng.choice(["north", "quay"]), "price": rng.uniform(5, 900)}
+
+    A, B, match = [], [], [rng.random() < rate for _ in range(n)]
+    for same in match:
+        a, b = offer(), offer()
+        if same:
+            b |= {"name": a["name"].upper().replace("E", ""), "price": a["price"] * 1.05}
+        A.append(a), B.append(b | {"price": None} if rng.random() < 0.2 else b)
+    return A, B, np.array(match)
+
+
+def test_comparisons_have_the_values_worked_by_hand():
+    found = compare_texts("Café AB-12", "cafe ab12x")
+    assert found["tokens"] == found["containment"] == 0.5
+    assert found["trigrams"] == pytest.approx(1 - 8 / 90**0.5)
+    assert (found["codes"], found["longest_code"]) == pytest.approx((5 / 9, 0.5))
+    assert set(compare_texts("A-1 b", "a1 B").values()) == {0}
+    assert compare_numbers(8.0, 10.0) == {"gap": 0.2, "differs": True}
+
+
+def test_the_curve_is_the_logistic_regression_within_its_bounds():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(800, 3))
+    y = rng.random(800) < calibration.sigmoid(X @ [-2, -1, 1] + 0.5)
+    found = calibration._fit(
+        np.c_[np.ones(800), X], 1.0 * y, np.ones(800), *np.full((2, 4), -1e-9) * [[1], [-1]]
+    )
+    plain = LogisticRegression(C=1e9).fit(X[:, :2], y)
+    assert found == pytest.approx([*plain.intercept_, *plain.coef_[0], 0], abs=0.01)
+
+
+def test_raw_records_are_matched_after_few_labels(learner_class):
+    (A, B, match), model = products(500), sm.PairClassifier(learner_class())
+    model.learn_pairs(A[:100], B[:100], match[:100])
+    assert f1_score(match[100:], model.predict_pairs(A[100:], B[100:])) > 0.95
+    i = int(np.argmin(match))
+    amounts, chance = model.explain_pair(A[i], B[i]), model.predict_proba_pair(A[i], B[i])
+    assert list(amounts)[0] == "name" and amounts.keys() == A[0].keys()
+    same = model.predict_proba_pair(A[i], A[i])
+    gap = np.log(same[True] / same[False]) - np.log(chance[True] / chance[False])
+    assert sum(amounts.values()) == pytest.approx(gap, rel=1e-3)
+
+
+@pytest.mark.parametrize("options", [{}, {"nominal": ["name"]}])
+def test_unseen_values_differ_and_empty_fields_prove_nothing(options):
+    model = sm.PairClassifier(sm.OnlineITML(**options))
+    for i in range(300):
+        model.learn_pair({"name": f"x{i % 30}"}, {"name": f"x{(i + i % 2) % 30}"}, i % 2 == 0)
+    A = [{"name": "north"}, {"name": "north"}, {"name": ""}, {}]
+    B = [{"name": "north"}, {"name": "quay"}, {"name": None}, {}]
+    chances = [model.predict_proba_pair(a, b)[True] for a, b in zip(A, B, strict=True)]
+    assert chances[0] > 0.8 and chances[1] < 0.2 and max(chances[2:]) <= 0.5
+    assert model.predict_proba_pairs(A, B)[:, 1] == pytest.approx(chances)
+
+
+@pytest.mark.parametrize("convert", [list, pd.DataFrame, pl.DataFrame])
+def test_batches_single_pairs_and_saved_models_agree(convert, tmp_path):
+    (A, B, match), single, batch = products(150), sm.PairClassifier(), sm.PairClassifier()
+    for a, b, same in zip(A, B, match, strict=True):
+        single.predict_pair(a, b), single.learn_pair(a, b, same)
+    batch.learn_pairs(convert(A[:70]), convert(B[:70]), match[:70])
+    sm.save(batch, tmp_path / "model")
+    batch = sm.load(tmp_path / "model")
+    batch.learn_pairs(convert(A[70:]), convert(B[70:]), match[70:])
+    assert state_of(batch) == state_of(single)
+    expected = [single.predict_proba_pair(a, b)[True] for a, b in zip(A, B, strict=True)]
+    found = batch.predict_proba_pairs(convert(A), convert(B))
+    assert np.asarray(found)[:, 1] == pytest.approx(expected)
+    assert list(batch.predict_pairs(convert(A), convert(B))) == [p > 0.5 for p in expected]
+
+
+def test_the_most_uncertain_pairs_are_nearest_to_the_threshold():
+    (A, B, match), model = products(300), sm.PairClassifier()
+    assert len(model.most_uncertain(A, B, 5)) == 5
+    model.learn_pairs(A[:20], B[:20], match[:20])
+    chances = model.predict_proba_pairs(A, B)[:, 1]
+    assert model.most_uncertain(A, B, 5) == np.argsort(np.abs(chances - 0.5))[:5].tolist()
+
+
+def test_triplets_of_records_teach_the_learner():
+    (A, B, match), model = products(400, 0.5), sm.PairClassifier()
+    same = np.flatnonzero(match)
+    model.learn_triplets(
+        *([X[i] for i in rows] for X, rows in ((A, same), (B, same), (B, same - 1)))
+    )
+    assert model.status().constraints == len(same) and model.status().agreement > 0.9
