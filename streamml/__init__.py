@@ -20,6 +20,7 @@ from .neighbors.classifier import KNNClassifier
 from .neighbors.engine import LearnedSearch
 from .neighbors.index import Hit, Index
 from .neighbors.regressor import KNNRegressor
+from .warming import warm_up
 
 __version__ = "0.1.0"
 
@@ -43,6 +44,7 @@ __all__ = [
     "load",
     "merge",
     "save",
+    "warm_up",
 ]
 
 _old_pickles.register(_old_pickles.PRIVATE_CLASSES)

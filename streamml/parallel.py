@@ -26,6 +26,8 @@ from .neighbors.filters import Filter, Hit
 require("parallel", "dask", "dask.dataframe", "distributed")
 
 import dask  # noqa: E402
+from dask.base import unpack_collections  # noqa: E402
+from dask.core import flatten, get_deps  # noqa: E402
 
 __all__ = ["learn", "learn_pairs", "learn_triplets", "search", "transform"]
 
@@ -49,7 +51,8 @@ def learn(
 
     In each round, copies of the learner take one partition each and are then merged. The result
     depends on the seed, the partitions and `per_round`, and not on the workers. Rows stay on the
-    workers, so the result's window is empty.
+    workers, so the result's window is empty. Partitions are read round by round, unless they
+    share work, as behind a shuffle: then all are computed once, and held until their round.
 
     Args:
         learner: Where to start. It is not changed.
@@ -57,14 +60,18 @@ def learn(
         target: The name of the target's column.
         per_round: The number of partitions in a round, and so the most workers that are busy.
         checkpoint: A file to `save` the learner in after each round.
-        resume: Go on from the last round in `checkpoint`, if that file exists.
+        resume: Go on from the last round in `checkpoint`, if that file exists. It must be of
+            the same learner, columns, number of partitions and `per_round`.
         progress: Print a line to standard error after each round.
         client: A `distributed.Client`.
     """
     if target not in frame.columns:
         raise ValueError(f"target {target!r} is not among the columns {list(frame.columns)}")
     parts = [_dask.delayed(_split_target)(part, target) for part in frame.to_delayed()]
-    return _rounds(learner, "learn_many", parts, per_round, checkpoint, resume, progress, client)
+    options = per_round, checkpoint, resume, progress, client
+    return _rounds(
+        learner, "learn_many", parts, *options, [repr(target), *sorted(map(repr, frame.columns))]
+    )
 
 
 def learn_pairs(
@@ -124,6 +131,40 @@ def _learn_batch(packed: bytes, method: str, batch: Any) -> tuple[bytes, int]:
     return _packed(merge([learner])), engine_of(learner).rows_seen() - before
 
 
+def _check_same_job(path: _Path, saved: Any, notes: Any, learner: Learner, start: Any) -> None:
+    """Refuse a checkpoint of other work. One of format 1 shows only its learner's options."""
+    found = {what: notes.get(what, own) for what, own in start.items()} | {"job": notes.get("job")}
+    options = {"absent": vars(saved).get("absent")}
+    if type(saved) is not type(learner) or repr(saved) != repr(learner.clone(options)):
+        found["learner"] = None
+    for what, own in start.items():
+        if found[what] != own:
+            what = "method, per_round or number of batches" if what == "job" else what
+            raise ValueError(f"{path} is from another job, with a different {what}")
+
+
+def _shares_work(batches: list[Any], per_round: int) -> bool:
+    """Tell whether two rounds need one task, as partitions behind a shuffle do."""
+    members = [unpack_collections(batch)[0] for batch in batches]
+    graphs = {id(layer): layer for lazy in members for m in lazy for layer in _layers(m)}
+    needs = get_deps({key: task for layer in graphs.values() for key, task in layer.items()})[0]
+    rounds: dict[Any, int] = {}
+    for i, lazy in enumerate(members):
+        keys = [key for member in lazy for key in flatten(member.__dask_keys__())]
+        while keys:
+            if (key := keys.pop()) not in rounds:
+                rounds[key] = i // per_round
+                keys += needs.get(key, ())
+            elif rounds[key] != i // per_round:
+                return True
+    return False
+
+
+def _layers(collection: Any) -> Iterable[Any]:
+    graph = collection.__dask_graph__()
+    return getattr(graph, "layers", {"": graph}).values()
+
+
 def _rounds(
     learner: _L,
     method: str,
@@ -133,22 +174,25 @@ def _rounds(
     resume: bool,
     progress: bool,
     client: Any,
+    columns: list[str] | None = None,
 ) -> _L:
     checks.integer("per_round", per_round)
     batches, packed, done = list(batches), _packed(learner), 0
     job = {"method": method, "batches": len(batches), "per_round": int(per_round)}
+    digest = None if checkpoint is None else archive.digest(learner)
+    start = {"job": job, "learner": digest, "set of columns": columns}
     if resume and checkpoint is None:
         raise ValueError("resume=True needs a checkpoint")
     if resume and checkpoint is not None and os.path.exists(checkpoint):
         saved, notes = archive.read(checkpoint)
-        if notes.get("job") != job:
-            raise ValueError(
-                f"{os.fspath(checkpoint)} is from another job: {notes.get('job')}, not {job}"
-            )
+        _check_same_job(checkpoint, saved, notes, learner, start)
         packed, done = _packed(saved), notes["rounds"]
     rounds, task = -(-len(batches) // per_round), _dask.delayed(_learn_batch)
+    waiting = batches[done * per_round :]
+    if _shares_work(waiting, per_round):
+        waiting = list(_dask.persist(*waiting, scheduler=client))
     for number in range(done, rounds):
-        part = batches[number * per_round : (number + 1) * per_round]
+        part, waiting = waiting[:per_round], waiting[per_round:]
         results = _dask.compute(*(task(packed, method, batch) for batch in part), scheduler=client)
         returned, rows = zip(*results, strict=True)
         traffic = len(packed) * len(part) + sum(map(len, returned))
@@ -158,7 +202,7 @@ def _rounds(
             engine_of(merged).recount(engine_of(pickle.loads(packed)).rows_seen() + sum(rows))
             packed = _packed(merged)
         if checkpoint is not None:
-            archive.write(pickle.loads(packed), checkpoint, {"job": job, "rounds": number + 1})
+            archive.write(pickle.loads(packed), checkpoint, start | {"rounds": number + 1})
         if progress:
             line = (
                 f"round {number + 1} of {rounds}: {sum(rows):,} rows, {traffic:,} bytes of learners"

@@ -63,7 +63,7 @@ class Calls(RuleBasedStateMachine):
         assert [n.y for n in neighbors] == [window[-n.age][1] for n in neighbors]
         assert self.model.predict_one(x) in ([n.y for n in neighbors] or [None])
 
-    @rule(x=rows, bad=st.sampled_from([np.inf, [1], "1,5", 1e300]))
+    @rule(x=rows, bad=st.sampled_from([np.inf, [[1]], "1,5", 1e300]))
     def refuse(self, x, bad):
         spoiled = x | {"new": 1.0, "f0": bad}
         for call in (

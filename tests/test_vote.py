@@ -42,7 +42,7 @@ def test_the_gradient_is_that_of_the_log_loss():
     expected = optimize.approx_fprime(weights, loss, 1e-7)
     loss(weights)
     parts.vote.gradient[:] = 0
-    numba.njit(class_vote._learn)(parts.state, model.classes.index(wrong))
+    numba.njit(class_vote._learn)(parts.state, model.classes.index(wrong), 1.0)
     np.testing.assert_allclose(parts.vote.gradient, expected, atol=1e-4)
 
 

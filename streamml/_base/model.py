@@ -1,10 +1,19 @@
 """What the online models share: checked options, and cloning that keeps nested state."""
 
 import copy
+import dataclasses
 import inspect
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from river import base
+
+
+def _is_same(a: Any, b: Any) -> bool:
+    """Tell whether two values of an option are equal. A repr shows only part of a prior."""
+    if dataclasses.is_dataclass(a) and type(a) is type(b):
+        return all(_is_same(value, getattr(b, name)) for name, value in vars(a).items())
+    return np.array_equal(a, b) if isinstance(a, np.ndarray) else repr(a) == repr(b)
 
 
 class Model(base.Estimator):
@@ -56,5 +65,5 @@ class Model(base.Estimator):
             own = getattr(self, name)
             if isinstance(own, Model) and type(own) is type(value):
                 own._adopt_options(value)  # noqa: SLF001
-            elif repr(own) != repr(value):
+            elif not _is_same(own, value):
                 setattr(self, name, value)

@@ -11,6 +11,7 @@ from . import checks
 from .checks import shown
 
 MOST_FULL, MOST_REDUCED = 1024, 16384
+USUAL_FORGETTING = 5e-5
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -33,6 +34,7 @@ class Options:
     drift_detector: Any
     seed: int | None
     absent: str
+    output_prefix: str | None
 
     def __post_init__(self) -> None:
         checks.flag("standardize", self.standardize)
@@ -48,6 +50,8 @@ class Options:
             checks.integer("seed", self.seed, 0)
         checks.bounds(self.similar_within, self.dissimilar_beyond)
         self._check_rank()
+        if not isinstance(self.output_prefix, (str, type(None))):
+            raise TypeError(f"output_prefix must be text or None, not {shown(self.output_prefix)}")
         if self.nominal is not None and not (
             isinstance(self.nominal, list) and all(isinstance(n, Hashable) for n in self.nominal)
         ):
@@ -58,6 +62,20 @@ class Options:
                 f"drift_detector must be a River drift detector, not {shown(self.drift_detector)}; "
                 "river.drift.NoDrift() turns detection off"
             )
+
+    def idle(self) -> list[str]:
+        """Return a warning for each option that was set, and does nothing beside the others."""
+        found = []
+        if self.diagonal_rate not in (0, 1):
+            if self.geometry == LOW_RANK:
+                found.append("diagonal_rate does nothing at a low rank")
+            elif not self.adaptive or self.mining == "random":
+                found.append("diagonal_rate needs solver='adaptive' and mining='neighbors'")
+        if not self.adaptive and self.forgetting not in (0, USUAL_FORGETTING):
+            found.append("forgetting does nothing with solver='plain'")
+        if not self.adaptive and type(self.drift_detector).__name__ not in ("NoneType", "NoDrift"):
+            found.append("drift_detector does nothing with solver='plain'")
+        return found
 
     def _check_rank(self) -> None:
         if isinstance(self.rank, str):

@@ -51,6 +51,7 @@ class Components(Component):
 
     SAVED = {
         "has_items": Field("has_items", bool),
+        "has_text_outputs": Field("has_text_outputs", bool),
         "rows_before_items": Field("rows_before_items", int),
         "work_owed": Field("owed", int, "1", high=2 * state.WATCH - 1),
         "random_state": Field("random", np.uint64, "1", high=2**64 - 1),
@@ -63,6 +64,7 @@ class Components(Component):
         self.spec = NeighborSpec(options.targets, int(options.window_size))
         # An Index's items need every column for good, and set the scales.
         self.has_items, self.rows_before_items = False, 0
+        self.has_text_outputs = False
         self.random = random.seeded(options.seed or 0)
         self.owed = np.zeros(1, np.int64)
         self.schema = Schema(options.nominal or (), options.absent)

@@ -6,29 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from .._input import arguments, frames
-from .._input.columns import Cells, Column, column_name
-from .._input.reader import Reader
+from .._input import frames
+from .._input.columns import Cells
 from .._input.tables import Table
-from .._kernels.state import DIAGONAL, LOW_RANK, UNLABELLED, Floats, Ints
+from .._kernels.state import UNLABELLED, Floats, Ints
 from .._memory.item_search import Items, Wanted
 from .._memory.items import ItemStore
-from .._metric import geometry
-from .._metric import prior as priors
-from .._metric.projection import Projection
 from .._prediction.votes import NeighborSpec, NumberVote
 from .._rules.base import Context
-from . import columns, maintenance, merging, novelty, queries, status
+from . import maintenance, merging, novelty, queries, status
 from .components import Components
 from .feed import Feed
+from .metric_queries import MetricQueries
 from .queries import Sample
 from .status import Status
 
-_STAND_IN_ROWS = 256  # from which a throwaway takes its columns
 
-
-class Engine(Feed):
-    """Learns, as a `Feed`, and answers questions. Each method takes the lock."""
+class Engine(Feed, MetricQueries):
+    """Learns, and answers questions about the metric and the window. Each method takes the lock."""
 
     # The window
 
@@ -116,17 +111,6 @@ class Engine(Feed):
         with self.lock:
             return novelty.remoteness(self._serving(spec), x)
 
-    def explain(self, x: Any, others: Sequence[Cells]) -> tuple[Cells, list[dict[Hashable, float]]]:
-        """Return a row as it was read, and each feature's part in its distance to others."""
-        with self.lock:
-            parts = self._bound()
-            schema, (row, document) = parts.schema, queries.read_row(parts, x)
-            z = parts.scaler.offsets(row, np.array([schema.vector(o) for o in others], float))
-            return schema.cells(row) | dict(document), [
-                schema.by_feature(dense) | parts.terms.contributions(document, schema.terms(other))
-                for dense, other in zip(parts.metric.contributions(z), others, strict=True)
-            ]
-
     def classes(self) -> list[Hashable]:
         """Return the known classes."""
         with self.lock:
@@ -149,144 +133,7 @@ class Engine(Feed):
         with self.lock:
             return self._bound().memory.samples
 
-    # The metric
-
-    def _stand_in(self, table: Callable[[Reader], Table]) -> Components:
-        """Return the components or, before they have columns, a throwaway with those of some rows.
-
-        That lets a new learner answer with its prior, and still be unchanged by questions.
-        """
-        if self._bound().has_features:
-            return self._parts
-        parts = Components(type(self._bound().rule), self._bound().options)
-        rows = table(Reader(parts.schema, *parts.options.limit))
-        columns.check_first_rows(parts, [rows])
-        columns.admit(parts, [rows.cells(i) for i in range(min(len(rows), _STAND_IN_ROWS))])
-        return parts
-
-    def distance(self, a: Any, b: Any) -> float:
-        """Return the ordinary distance between two rows."""
-        with self.lock:
-            parts = self._stand_in(lambda slow: Table([slow.row(a, "a"), slow.row(b, "b")]))
-            first, document = queries.read_row(parts, a, "a")
-            first, (second, other) = first.copy(), queries.read_row(parts, b, "b")
-            dense = parts.metric.lengths(parts.scaler.offsets(first, second))
-            terms = parts.terms.contributions(document, other)
-            return math.sqrt(dense**2 + sum(terms.values())) if terms else float(dense)
-
-    def distances(self, A: Any, B: Any) -> tuple[Floats, Any]:
-        """Return the distances of corresponding rows, and which pairs have no value in common."""
-        with self.lock:
-            parts = self._stand_in(lambda slow: slow.table(A, "A"))
-            first, documents = queries.read_rows(parts, A, "A")
-            second, others = queries.read_rows(parts, B, "B")
-            arguments.same_length(A=first, B=second)
-            squares = parts.metric.lengths(parts.scaler.offsets(first, second)) ** 2
-            for i, pair in enumerate(zip(documents, others, strict=True)):
-                squares[i] += sum(parts.terms.contributions(*pair).values())
-            are_blank = np.isnan(first + second).all(axis=1) & (not documents)
-            return np.sqrt(squares), are_blank
-
-    def split_distance(self, a: Any, b: Any) -> dict[Hashable, float]:
-        """Return each feature's part in the squared distance between two rows."""
-        with self.lock:
-            return self.explain(a, [queries.query_reader(self._bound()).row(b, "b")])[1][0]
-
-    def kinds(self) -> dict[Hashable, bool]:
-        """Return whether each numeric or nominal feature is nominal. Do not change the result."""
-        with self.lock:
-            return self._bound().schema.nominal
-
-    def transform_one(self, x: Any) -> dict[Hashable, float]:
-        """Map a row to where Euclidean distances are the learned ones."""
-        with self.lock:
-            parts = self._stand_in(lambda slow: Table([slow.row(x)]))
-            row, document = queries.read_row(parts, x)
-            values, names = self._transform(parts, row[None])
-            return dict(zip(names, values[0].tolist(), strict=True)) | parts.terms.embed(document)
-
-    def transform_many(self, X: Any) -> Any:
-        """Map rows, into the container that they came in."""
-        with self.lock:
-            parts = self._stand_in(lambda slow: slow.table(X))
-            rows, documents = queries.read_rows(parts, X)
-            values, names = self._transform(parts, rows)
-            if not parts.schema.has_terms:
-                return frames.table_like(X, values, names)
-            places = list(map(parts.terms.embed, documents))
-            return frames.sparse_like(X, values, names, places, list(parts.terms.by_name()))
-
-    def _transform(self, parts: Components, rows: Floats) -> tuple[Floats, Sequence[Hashable]]:
-        scaler, metric, centred = parts.scaler, parts.metric, parts.options.standardize
-        if parts is not self._parts and rows.size:
-            # A pipeline transforms before it learns, so the first rows must scale themselves.
-            centred = centred and not priors.size_of(parts.options.prior)
-            maintenance.estimate_scales(parts, rows)
-        z = scaler.standardise(rows) + (0 if centred else scaler.centre * scaler.inverse_scale)
-        if parts.schema.has_terms and not metric.width:
-            return z, []
-        is_reduced = metric.geometry == LOW_RANK
-        names = range(metric.size) if is_reduced else list(map(column_name, parts.schema.columns))
-        return geometry.apply(metric.geometry, metric.output_factor(), z), names
-
-    def columns(self) -> list[Column]:
-        """Return the columns, in order."""
-        with self.lock:
-            return list(self._bound().schema.columns)
-
-    def features(self) -> list[Hashable]:
-        """Return the names of the columns, and then the terms."""
-        with self.lock:
-            return [*map(column_name, self.columns()), *self._bound().terms.by_name()]
-
-    def has_features(self) -> bool:
-        """Tell whether there are any columns or terms."""
-        with self.lock:
-            return self._bound().has_features
-
-    def refuse_terms(self, what: str) -> None:
-        """Refuse something that needs a distance which is linear in the features."""
-        with self.lock:
-            if self._bound().schema.has_terms:
-                raise ValueError(
-                    f"a model with terms has no {what}, since it brings each row's terms to unit "
-                    "length; use transform_one or feature_importances, or copy the model"
-                )
-
-    def matrix(self, standardised: bool = False) -> Floats:
-        """Return the matrix, in the features' own units or on standardised ones."""
-        with self.lock:
-            self.refuse_terms("matrix")
-            metric, scale = self._bound().metric, self._bound().scaler.inverse_scale
-            factor = geometry.dense(metric.geometry, metric.factor) * (1 if standardised else scale)
-            return factor.T @ factor
-
-    def importances(self) -> dict[Hashable, float]:
-        """Return each feature's share of the squared distance that all their spreads make."""
-        with self.lock:
-            parts = self._bound()
-            shares = np.zeros(parts.metric.width)
-            if parts.metric.width:
-                shares = (parts.metric.factor**2).sum(axis=0) * parts.scaler.variances()
-            weights = parts.terms.by_name()
-            found = parts.schema.by_feature(shares if shares.any() or weights else shares + 1)
-            unit = parts.terms.gain / sum(weight**2 for weight in weights.values() or [1])
-            found |= {name: unit * weight**2 for name, weight in weights.items()}
-            total = sum(found.values())
-            return {name: share / total for name, share in found.items()}
-
-    def export(self, compact: bool = False) -> Projection:
-        """Return the metric as plain arrays. If `compact`, a diagonal one is one flat array."""
-        with self.lock:
-            self.refuse_terms("matrix to export, or to use as a prior")
-            options, scaler, metric = self._bound().context[:3]
-            factor = metric.output_factor() * scaler.inverse_scale
-            offset = -geometry.apply(metric.geometry, factor, scaler.centre) * options.standardize
-            is_flat = compact and metric.geometry == DIAGONAL
-            factor = factor[0] if is_flat else geometry.dense(metric.geometry, factor)
-            names, is_unscaled = self.features(), scaler.is_constant & ~scaler.is_fixed
-            constant = tuple(names[j] for j in np.flatnonzero(is_unscaled))
-            return Projection(names, factor, offset, scaler.centre.copy(), constant)
+    # What it has learned
 
     def status(self) -> Status:
         """Return the counters and recent scores."""

@@ -133,15 +133,32 @@ def make_room_for_classes(parts: Components) -> None:
     parts.is_bound = False
 
 
+def name_outputs_by_text(parts: Components) -> None:
+    """Name a low-rank metric's outputs "0", "1" and so on from now on."""
+    parts.has_text_outputs = True
+
+
 def set_options(parts: Components, options: Options) -> None:
     """Put changed options into effect."""
     parts.options, parts.is_bound = options, False
+
+
+def _warn_of_idle_bounds(parts: Components) -> None:
+    """Warn if labelled samples are the first thing that a learner with bounds for pairs gets."""
+    options = parts.options
+    has_bounds = options.similar_within is not None or options.dissimilar_beyond is not None
+    if has_bounds and options.mining == "neighbors" and not parts.scaler.rows_seen:
+        parts.warn(
+            "similar_within and dissimilar_beyond bound pairs, and do nothing for the triplets "
+            "that are mined from labelled samples; mining='random' makes pairs of those"
+        )
 
 
 def set_spec(parts: Components, spec: NeighborSpec) -> None:
     """Fit the window to what a model asks of it, and drop the samples that are too many."""
     if spec.targets not in (parts.targets.kind, "auto"):
         _set_target_kind(parts, spec.targets)
+    _warn_of_idle_bounds(parts)
     is_other, parts.spec, parts.is_bound = spec != parts.spec, spec, False
     if spec.window_size != parts.memory.size or parts.memory.is_cramped():
         parts.memory.rearrange(spec.window_size)

@@ -34,6 +34,21 @@ def rows_of(X: Any, argument: str = "X") -> Sequence[Any]:
     return X
 
 
+class TextKeyed(dict[Hashable, float]):
+    """Outputs that are named "0", "1" and so on, and can be looked up by 0, 1 and so on too."""
+
+    def __missing__(self, key: Hashable) -> float:
+        if isinstance(key, str):
+            raise KeyError(key)
+        return self[str(key)]
+
+
+def needs_text_names(X: Any) -> bool:
+    """Tell whether X is a frame whose columns can be named by text alone."""
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    return isinstance(frame, nw.DataFrame) and not frame.implementation.is_pandas_like()
+
+
 def table_like(X: Any, values: Floats, names: Sequence[Hashable]) -> Any:
     """Return `values` as the same kind of frame as X, with its index; else as an array."""
     frame = nw.from_native(X, eager_only=True, pass_through=True)

@@ -35,6 +35,12 @@ def _count(
 
 
 @inline
+def _weight_unit(state: State) -> float:
+    """Return what weights were divided by. Losses are reported with the weights as given."""
+    return state.pace.meta[0].usual_weight if state.settings[0].adaptive else 1.0
+
+
+@inline
 def _plan_triplet(state: State, c: Constraint) -> tuple[float, float]:
     """Plan the step on a triplet, and return its hinge loss and the step's minimum."""
     images = state.scratch.images
@@ -81,6 +87,7 @@ def pair_round(state: State, ledger: Ledger, c: Constraint) -> int:
     if c.kind != EXACT:
         # The same step, but the loss is relative to the bound, so one eta serves both kinds.
         eta, weight = c.rate, c.weight / (c.unit * c.unit)
+    eta, weight = eta / _weight_unit(state), weight * _weight_unit(state)
     most = tuning.PAIR_CAP if c.relative else tuning.DISTANCE_CAP
     cap = max(goal, most * c.unit if state.settings[0].adaptive else distance)
     loss = 0.5 * weight * pair_error(c.kind, distance, goal) ** 2
@@ -112,11 +119,12 @@ def pair_round(state: State, ledger: Ledger, c: Constraint) -> int:
 def _relative_triplet_round(state: State, ledger: Ledger, c: Constraint) -> int:
     """Learn from a triplet by the adaptive solver's step, which no proof covers."""
     scratch, images = state.scratch, state.scratch.images
-    loss = c.weight * max(dot(images[0], images[0]) - dot(images[1], images[1]) + c.margin, 0.0)
+    weight = c.weight * _weight_unit(state)
+    loss = weight * max(dot(images[0], images[0]) - dot(images[1], images[1]) + c.margin, 0.0)
     if not c.inert and plan_relative_triplet(state, scratch.differences, images, c.weight * c.rate):
         commit(state)
     restart(ledger.meta, ledger.meta[0].rounds + 1)
-    return _count(state, ledger, c, c.weight, loss, loss)
+    return _count(state, ledger, c, weight, loss, loss)
 
 
 @inline

@@ -1,5 +1,6 @@
 """An index's items, by id."""
 
+import functools
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Self
 
@@ -22,9 +23,13 @@ class Catalog(Component):
     def __init__(self) -> None:
         self.store = ItemStore()
         self.ids: list[Hashable] = []  # by slot
-        self.slots: dict[Hashable, int] = {}
         self.payloads: dict[Hashable, Any] = {}
         self._unfinished: Callable[[], None] | None = None
+
+    @functools.cached_property
+    def slots(self) -> dict[Hashable, int]:
+        """The slot of each id. It is made on first use, since checking a file needs none."""
+        return {item_id: slot for slot, item_id in enumerate(self.ids)}
 
     def saved(self) -> dict[str, Any]:
         are_integers = set(map(type, self.ids)) == {int} and max(map(abs, self.ids)) < 2**63  # type: ignore[arg-type]
@@ -39,15 +44,14 @@ class Catalog(Component):
         self.store.restore(saved["items"], sizes)
         if type(ids) is np.ndarray:
             Field("", int, "items", -np.inf, np.inf).check("the ids", ids, sizes)
+            require(np.diff(np.sort(ids)).all(), "the ids repeat")
             self.ids = ids.tolist()
         else:
             require_distinct(ids, "the ids")
             self.ids = ids[:]
-        self.slots = {item_id: slot for slot, item_id in enumerate(self.ids)}
-        is_whole = len(ids) == len(self.slots) == self.store.count
-        require(is_whole, "the ids repeat, or they and the items differ in number")
-        is_matched = type(payloads) is dict and payloads.keys() <= self.slots.keys()
-        require(is_matched, "a payload has no item")
+        require(len(ids) == self.store.count, "the ids and the items differ in number")
+        require(type(payloads) is dict, "the payloads are no dict")
+        require(sum(i in payloads for i in self.ids) == len(payloads), "a payload has no item")
         self.payloads = dict(payloads)
 
     def finished(self) -> Self:
@@ -86,14 +90,14 @@ class Catalog(Component):
     def remove(self, slot: int) -> None:
         """Remove an item, and move the last one into its slot."""
         last, gone, moved = len(self.ids) - 1, self.ids[slot], self.ids[-1]
-        write_rows = self.store.plan_removal(slot)
+        write_rows, slots = self.store.plan_removal(slot), self.slots
 
         def write() -> None:
             write_rows()
             self.ids[slot : slot + 1] = [moved]
             del self.ids[last:]
-            self.slots[moved] = slot
-            self.slots.pop(gone, None)
+            slots[moved] = slot
+            slots.pop(gone, None)
             self.payloads.pop(gone, None)
 
         self._unfinished = write

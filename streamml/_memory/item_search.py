@@ -269,3 +269,10 @@ def _best(
     order = np.lexsort((-items.stamps[slots], distances))[: wanted.k]
     order = order[distances[order] <= wanted.radius]
     return slots[order], distances[order]
+
+
+def warm_up() -> None:
+    """Compile the search for both types of rows."""
+    for kind in np.float32, np.float64:
+        one = np.ones(1, kind)
+        add_products(one[None], one, one, one[0], one.copy())

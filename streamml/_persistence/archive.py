@@ -42,13 +42,19 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 
 def _digest(tree: bytes, arrays: list[Any]) -> str:
-    digest = hashlib.sha256(tree)
+    found = hashlib.sha256(tree)
     for array in arrays:
-        digest.update(repr(array.shape).encode())
+        found.update(repr(array.shape).encode())
         if array.dtype.names:  # the padding between fields does not survive a copy
             array = recfunctions.repack_fields(array, recurse=True)
-        digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
-    return digest.hexdigest()
+        found.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+    return found.hexdigest()
+
+
+def digest(model: Any) -> str:
+    """Return a checksum of all that a model would save."""
+    arrays: list[Any] = []
+    return _digest(json.dumps(encode(model, arrays)).encode(), arrays)
 
 
 def write(model: Any, path: str | os.PathLike[str], notes: dict[str, Any]) -> None:

@@ -101,6 +101,7 @@ def _engine(kind: str, parts: dict[str, Any], options: dict[str, Any]) -> dict[s
     return {
         "has_items": parts["keeps_columns"],
         "rows_before_items": 0,
+        "has_text_outputs": False,
         "work_owed": np.array([owed if width else 0]),
         "random_state": parts["random"],
         "window_settings": {

@@ -95,15 +95,15 @@ class MatchCalibration(Component):
         """Split log odds into those of equal rows, less a cost for each input. Name the inputs."""
         self._refit()
         names = list(self.places)[: len(self.usual)]
-        known = set(names)
-        names += list(dict.fromkeys(name for pair in pairs for name in pair if name not in known))
+        if not self.fitted:  # until then, all comparisons have their first weight
+            names = list(dict.fromkeys(name for pair in pairs for name in pair))
         new = len(names) - len(self.usual)
         slopes = np.r_[self.curve[1:], np.full(new, tuning.COMPARISON_PRIOR)]
         inputs, nearest = np.empty((len(distances), len(slopes))), _scaled(0.0, self.unit)
         inputs[:, 0] = _scaled(distances, self.unit) - nearest
         if names:
             usual = dict(zip(names, [*self.usual.tolist(), *[0.5] * new], strict=True))
-            inputs[:, 1:] = [[*(usual | dict(pair)).values()] for pair in pairs or [{}]]
+            inputs[:, 1:] = [[*map(pair.get, usual, usual.values())] for pair in pairs or [{}]]
         return self.curve[0] + slopes[0] * nearest - slopes[1:].sum() / 2, names, -slopes * inputs
 
     def scores(self, distances: Floats, pairs: Sequence[Compared]) -> Floats:

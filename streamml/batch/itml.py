@@ -189,7 +189,18 @@ class ITML(LinearSolver, Bregman):
             if priors.size_of(prior) != X.shape[1]:
                 raise ValueError(f"prior is for {priors.size_of(prior)} features, not {X.shape[1]}")
             inverse_scale, factor = priors.standardised(prior, FULL, 0)
-            factor = factor * inverse_scale * self.scale_
+            scales = inverse_scale[order := self._places_in(prior)] * self.scale_
+            scales[np.isin(order, priors.constant_in(prior)) & self.standardize] = 1.0
+            factor = factor[np.ix_(order, order)] * scales
         elif prior == "inverse_covariance":
             factor = geometry.whitening(statistics.shrunk_covariance(X - X.mean(axis=0)))
         return X, np.ascontiguousarray(factor)
+
+    def _places_in(self, prior: Any) -> Ints:
+        """Return the prior's column for each feature: by name if both have names, else in order."""
+        given, own = priors.names_of(prior), getattr(self, "feature_names_in_", None)
+        if given is None or own is None:
+            return np.arange(self.n_features_in_)
+        if set(given) != set(own):
+            raise ValueError(f"prior is for the features {given}, not {own.tolist()}")
+        return np.array([given.index(name) for name in own])

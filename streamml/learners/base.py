@@ -1,13 +1,14 @@
 """The interface that both online learners have."""
 
+import warnings
 from collections.abc import Hashable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from river import base
 
 from .._engine.engine import Engine
 from .._engine.status import Status
-from .._input import arguments, values
+from .._input import arguments, frames, values
 from .._kernels.state import DISSIMILAR, EXACT, SIMILAR, TRIPLET, Floats
 from .._metric import prior as priors
 from .._metric.projection import Projection
@@ -28,7 +29,12 @@ def _check_one_of(similar: Any, distance: Any) -> None:
         raise ValueError("give either similar= or distance=, not both")
 
 
-class Learner(SavedModel, base.SupervisedTransformer, base.MiniBatchSupervisedTransformer):
+class Learner(
+    SavedModel,
+    base.SupervisedTransformer,
+    base.MiniBatchSupervisedTransformer,
+    base.MiniBatchTransformer,  # the only kind whose `transform_many` a pipeline's last step runs
+):
     """A distance that is learned from a stream: the base of `OnlineITML` and `OnlineDRIFT`.
 
     A row is a dict of features or a flat array. A mini-batch is a pandas or polars frame, a 2-D
@@ -48,7 +54,26 @@ class Learner(SavedModel, base.SupervisedTransformer, base.MiniBatchSupervisedTr
         options["prior"] = priors.frozen(options["prior"])
         if isinstance(options["nominal"], (list, tuple)):
             options["nominal"] = list(options["nominal"])
-        vars(self).update(options, _engine=Engine(self._RULE, self._RULE.OPTIONS(**options)))
+        checked = self._RULE.OPTIONS(**options)
+        if "_engine" not in vars(self):  # else it is being loaded, and has had its warnings
+            for message in checked.idle():
+                warnings.warn(message, stacklevel=3)
+        vars(self).update(options, _engine=Engine(self._RULE, checked))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self)["_engine"] = None
+        super().__setstate__(state)
+
+    def clone(
+        self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
+    ) -> Self:
+        """Return a new learner with the same options, and with `include_attributes` all it learned.
+
+        A model that is given as the new `prior` keeps what it has learned.
+        """
+        if new_params and "prior" in new_params:
+            new_params = new_params | {"prior": priors.frozen(new_params["prior"])}
+        return super().clone(new_params, include_attributes)
 
     def _configure(self, options: dict[str, Any]) -> None:
         self._engine.set_options(self._RULE.OPTIONS(**options))
@@ -63,9 +88,12 @@ class Learner(SavedModel, base.SupervisedTransformer, base.MiniBatchSupervisedTr
         """Learn from a labelled sample, by mining constraints from the window of recent ones."""
         self._engine.learn_sample(x, y, w)
 
-    def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
+    def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:  # type: ignore[override]
         """Learn from labelled samples."""
-        self._engine.learn_samples(X, y, w)
+        with self._engine.lock:
+            self._engine.learn_samples(X, y, w)
+            if frames.needs_text_names(X):
+                self._engine.name_outputs_by_text()
 
     def learn_pair(
         self, a: Any, b: Any, similar: Any = True, *, distance: float | None = None, w: float = 1.0
@@ -106,7 +134,9 @@ class Learner(SavedModel, base.SupervisedTransformer, base.MiniBatchSupervisedTr
     def transform_one(self, x: Any) -> dict[Hashable, float]:
         """Map a row to where Euclidean distances are the learned ones.
 
-        The keys are `features`, or 0 to r - 1 with `rank=r`.
+        The keys are `features`, or 0 to r - 1 with `rank=r`, after any `output_prefix`. Once
+        `learn_many` has had a polars frame they are "0" to "r - 1", as polars' columns must be, and
+        a number still looks them up.
         """
         return self._engine.transform_one(x)
 

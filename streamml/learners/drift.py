@@ -88,6 +88,7 @@ class OnlineDRIFT(Learner, saved_as="OnlineDRIFT"):
         seed: int | None = None,
         noise: Any = None,
         absent: str = "auto",
+        output_prefix: str | None = None,
     ) -> None:
         noise = frozen_noise(noise)
         self._start(locals())

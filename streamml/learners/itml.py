@@ -42,6 +42,8 @@ class OnlineITML(Learner, saved_as="OnlineITML"):
         seed: Seeds the random choices. None acts as 0.
         absent: What a key that is left out of a dict means: "missing" or "zero". "auto" means zero
             for features that look like counts, TF-IDF weights or one-hot codes, and else missing.
+        output_prefix: Text to put before the name of each output of `transform_one` and
+            `transform_many`, so that they differ from the raw features' names in a union.
 
     Examples:
         >>> import streamml as sm
@@ -79,6 +81,7 @@ class OnlineITML(Learner, saved_as="OnlineITML"):
         hindsight: bool = False,
         seed: int | None = None,
         absent: str = "auto",
+        output_prefix: str | None = None,
     ) -> None:
         self._start(locals())
 

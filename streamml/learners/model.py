@@ -33,6 +33,10 @@ class LearnerModel(SavedModel):
             raise AttributeError(f"learner cannot be replaced; make a new {type(self).__name__}")
         super().__setattr__(name, value)
 
+    def __repr__(self) -> str:
+        nested = repr(self.learner).replace("\n", "\n  ")  # River shows only its own models in full
+        return super().__repr__().replace(f"learner={self.learner}", f"learner={nested}", 1)
+
     def __getstate__(self) -> dict[str, Any]:
         with self._engine.lock:
             return super().__getstate__()

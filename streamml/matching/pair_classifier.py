@@ -64,15 +64,15 @@ class PairClassifier(LearnerModel, saved_as="PairClassifier"):
         require_keys(learned, ["calibration"], "the matcher")
         self._calibration.restore(learned["calibration"], {})
 
-    def _reader(self) -> records.RecordReader:
-        return records.RecordReader(self._engine.kinds())
+    def _reader(self, will_learn: bool = True) -> records.RecordReader:
+        return records.RecordReader(*self._engine.kinds(), will_learn)
 
-    def _pair(self, a: Any, b: Any) -> _Pairs:
-        (a, b), compared = self._reader().read(a, b)
+    def _pair(self, a: Any, b: Any, will_learn: bool = True) -> _Pairs:
+        (a, b), compared = self._reader(will_learn).read(a, b)
         return _Pairs(a, b, [compared])
 
-    def _pairs(self, A: Any, B: Any, are_learned: bool = True) -> _Pairs:
-        (A, B), compared = self._reader().read_many({"A": A, "B": B}, are_learned)
+    def _pairs(self, A: Any, B: Any, will_learn: bool = True) -> _Pairs:
+        (A, B), compared = self._reader(will_learn).read_many({"A": A, "B": B})
         return _Pairs(A, B, compared)
 
     def _note(self, feedback: Floats, compared: Sequence[Comparisons]) -> None:
@@ -114,13 +114,13 @@ class PairClassifier(LearnerModel, saved_as="PairClassifier"):
     def learn_triplets(self, A: Any, P: Any, N: Any, *, w: Any = 1.0) -> None:
         """Learn from the triplets of corresponding anchors, positives and negatives."""
         with self._engine.lock:
-            members = self._reader().read_many({"A": A, "P": P, "N": N}, are_learned=True)[0]
+            members = self._reader().read_many({"A": A, "P": P, "N": N})[0]
             super().learn_triplets(*members, w=w)
 
     def _scores(self, A: Any, B: Any) -> Floats:
         """Return log odds. Rows that have no field in common are at most as likely as not."""
         with self._engine.lock:
-            A, B, compared = self._pairs(A, B, are_learned=False)
+            A, B, compared = self._pairs(A, B, will_learn=False)
             distances, are_blank = self._engine.distances(A, B)
             scores = self._calibration.scores(distances, compared)
             if self._reader().texts or any(compared):
@@ -130,7 +130,7 @@ class PairClassifier(LearnerModel, saved_as="PairClassifier"):
     def predict_proba_pair(self, a: Any, b: Any) -> dict[bool, float]:
         """Return the probabilities of no match and of a match, keyed False and True."""
         with self._engine.lock:
-            first, second, compared = self._pair(a, b)
+            first, second, compared = self._pair(a, b, will_learn=False)
             distance = self.learner.distance(first, second)
             score = self._calibration.scores(np.array([distance]), compared)[0]
             if score > 0 and not compared[0] and records.have_nothing_in_common(a, b):
@@ -169,7 +169,7 @@ class PairClassifier(LearnerModel, saved_as="PairClassifier"):
         The amounts are log odds. They add up to how far the pair falls short of two equal rows.
         """
         with self._engine.lock:
-            a, b, compared = self._pair(a, b)
+            a, b, compared = self._pair(a, b, will_learn=False)
             parts = self._engine.split_distance(a, b)
             distance = np.array([self.learner.distance(a, b)])
             _, names, (costs,) = self._calibration.costs(distance, compared)

@@ -1,6 +1,6 @@
 """Turning records into rows that a learner can take."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -38,17 +38,24 @@ class RecordReader:
 
     Args:
         kinds: The learner's features, and whether each is nominal.
+        categories: Those of each nominal feature that have a column.
+        will_learn: Whether the rows are learned from, and not only asked about.
     """
 
-    def __init__(self, kinds: Mapping[Hashable, bool]) -> None:
-        self._kinds = kinds
+    def __init__(
+        self,
+        kinds: Mapping[Hashable, bool],
+        categories: Mapping[Hashable, Collection[str]],
+        will_learn: bool,
+    ) -> None:
+        self._kinds, self._categories, self._will_learn = kinds, categories, will_learn
         self.texts = {field_of(name) for name in kinds if type(name) is tuple} - kinds.keys()
 
     @property
     def _is_plain(self) -> bool:
         return not self.texts and not any(self._kinds.values())
 
-    def read(self, *members: Any, is_learned: bool = False) -> tuple[list[Any], Comparisons]:
+    def read(self, *members: Any) -> tuple[list[Any], Comparisons]:
         """Return the rows of a pair or a triplet, and the comparisons of the first two."""
         records = [r for member in members if (r := comparisons.fields_of(member)) is not None]
         if len(records) < len(members):
@@ -57,9 +64,11 @@ class RecordReader:
             return list(members), {}
         texts = self.texts | comparisons.text_fields(records, self.texts, self._kinds)
         found = [comparisons.compare(records[0], r, texts, self._kinds) for r in records[1:]]
+        if not self._will_learn:
+            records = self._with_known_categories(records[0], records[1], found[0])
         if not texts:
-            return list(members), found[0]
-        self.texts = texts if is_learned else self.texts
+            return records, found[0]
+        self.texts = texts if self._will_learn else self.texts
         names = [(field, measure) for field in texts for measure in TEXT_MEASURES]
         rows = [{name: v for name, v in r.items() if name not in texts} for r in records]
         rows[0].update(dict.fromkeys(names, 0.0))
@@ -69,16 +78,23 @@ class RecordReader:
             row.update({name: compared.get(name, usual) for name in names})
         return rows, found[0]
 
-    def read_many(
-        self, members: dict[str, Any], are_learned: bool
-    ) -> tuple[list[Any], list[Comparisons]]:
+    def _with_known_categories(self, a: Any, b: Any, compared: Comparisons) -> list[Any]:
+        """Put known categories in place of unseen ones that differ, which would look alike."""
+        for name, known in self._categories.items():
+            if compared.get((name, "differs")) and len(known) > 1:
+                seen = [c for x in (a, b) if (c := values.cell(name, x[name], True)) in known]
+                first, second = list(dict.fromkeys([*seen, *known]))[:2]
+                a, b = {**a, name: first}, {**b, name: second}
+        return [a, b]
+
+    def read_many(self, members: dict[str, Any]) -> tuple[list[Any], list[Comparisons]]:
         """Do `read` for mini-batches, by their arguments' names. Numbers are left as they are."""
         if self._is_plain and all(map(_is_numeric, members.values())):
             return list(members.values()), []
         tables = {name: frames.rows_of(X, name) for name, X in members.items()}
         arguments.same_length(**tables)
         read = arguments.each(
-            lambda rows: self.read(*rows, is_learned=are_learned),
+            lambda rows: self.read(*rows),
             zip(*tables.values(), strict=True),
             " and ".join(members),
         )

@@ -1,6 +1,5 @@
 """How kernels are compiled, cached and called."""
 
-import contextlib
 import functools
 import hashlib
 import os
@@ -11,12 +10,13 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba import types
-from numba.core import caching, codegen, compiler
+from numba.core import codegen, compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.core.typing import templates
-from numba.extending import lower_builtin
+from numba.extending import lower_builtin, register_jitable
 
+from .cache import cache_for
 from .handle import Handle
 
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -30,6 +30,8 @@ _OPTIONS: dict[str, Any] = {
     "nogil": True,
 }
 
+_TESTED_VERSIONS = [(0, minor) for minor in range(61, 69)]
+
 if hasattr(os, "register_at_fork"):  # a fork waits for a compile, whose lock the child would keep
     os.register_at_fork(
         before=global_compiler_lock.acquire,
@@ -39,8 +41,9 @@ if hasattr(os, "register_at_fork"):  # a fork waits for a compile, whose lock th
 
 
 def _build_tag() -> str:
-    """Digest what Numba's cache key misses: code in other files, and bounds checking."""
-    digest = hashlib.sha256(repr(numba.config.BOUNDSCHECK).encode())
+    """Digest all that the code depends on, so that machines which differ never share a file."""
+    machine = cpu_target.target_context.codegen().magic_tuple()
+    digest = hashlib.sha256(repr((machine, numba.__version__, numba.config.BOUNDSCHECK)).encode())
     kernels = Path(__file__).parent.parent
     for source in [*sorted(kernels.rglob("*.py")), kernels.parent / "_tuning.py"]:
         digest.update(source.read_bytes())
@@ -63,19 +66,11 @@ def _name_variant(function: Any) -> None:
     function.__qualname__ += "_" + hashlib.sha256(variant.encode()).hexdigest()[:10]
 
 
-class _NamedCache(caching.FunctionCache):
-    """Numba's own key pickles what a function closes over, which differs in every process."""
-
-    def _index_key(self, signature: Any, target: Any) -> tuple[Any, ...]:
-        return signature, target.magic_tuple()
-
-
 def kernel(function: _F, **options: Any) -> _F:
     """Compile `function` on first use, and cache it on disk if a folder is writable."""
     _name_variant(function)
     compiled = numba.njit(**_OPTIONS, **options)(function)
-    with contextlib.suppress(RuntimeError):  # no folder is writable
-        compiled._cache = _NamedCache(function)  # noqa: SLF001
+    compiled._cache = cache_for(function)  # noqa: SLF001
     return cast(_F, compiled)
 
 
@@ -102,8 +97,11 @@ def inline(function: _F) -> _F:
 
     Numba would optimise each function and make machine code for it, and do both again within every
     caller above it. This one is only lowered, which about halves the time of a first run.
+    That rests on Numba's internals, so a version that was not tested takes the public way.
     """
     _name_variant(function)
+    if numba.version_info.short not in _TESTED_VERSIONS:
+        return register_jitable(error_model="numpy", _nrt=False)(function)
 
     @functools.cache
     def lowered(arguments: tuple[Any, ...]) -> Any:

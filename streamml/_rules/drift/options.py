@@ -39,6 +39,10 @@ class DRIFTOptions(Options):
         if self.geometry != FULL and not self.adaptive:
             raise ValueError("solver='plain' projects a full matrix, so it needs rank=None")
 
+    def idle(self) -> list[str]:
+        is_replaced = self.noise is not None and self.disturbance is not None
+        return super().idle() + ["disturbance does nothing beside noise"] * is_replaced
+
     @property
     def kl_price(self) -> float:
         """`kl_weight`, or the solver's default."""

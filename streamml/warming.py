@@ -1,0 +1,81 @@
+"""Compiling ahead of time."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from river import base
+
+from ._base.checks import shown
+from ._input.sparse import SparseRow
+from ._memory.item_search import warm_up as warm_up_search
+from .learners.base import Learner, engine_of
+from .learners.model import LearnerModel
+from .matching.pair_classifier import PairClassifier
+from .neighbors.classifier import KNNClassifier
+from .neighbors.index import Index
+from .neighbors.regressor import KNNRegressor
+
+_X = np.random.default_rng(0).normal(size=(12, 2))
+
+
+def warm_up(*models: Any) -> None:
+    """Compile all that some models may need, so that no later call has to. They are not changed.
+
+    The code goes into Numba's cache, so a call while an image is built serves every process that
+    starts from it on the same kind of processor.
+
+    Args:
+        models: Our models, or River's pipelines and ensembles that hold some. One that has learned
+            from dense rows, or whose learner has `absent="missing"`, is not prepared for terms.
+    """
+    for given in models:
+        found = list(_ours(given, set()))
+        if not found:
+            raise TypeError(f"warm_up takes streamml's models, and {shown(given)} holds none")
+        with warnings.catch_warnings(action="ignore"):
+            for model in found:
+                (_fit if hasattr(model, "fit") else _exercise)(model)
+
+
+def _ours(value: Any, seen: set[int]) -> Iterator[Any]:
+    """Yield our models within any of River's containers."""
+    if isinstance(value, (Learner, LearnerModel)) or type(value).__module__.startswith(
+        "streamml.batch"
+    ):
+        yield value
+    elif id(value) not in seen:
+        seen.add(id(value))
+        inner = vars(value) if isinstance(value, base.Base) else value
+        if isinstance(inner, (Mapping, list, tuple)):
+            for part in inner.values() if isinstance(inner, Mapping) else inner:
+                yield from _ours(part, seen)
+
+
+def _fit(solver: Any) -> None:
+    options = {"solver": solver.solver} if hasattr(solver, "solver") else {}
+    type(solver)(max_iter=2, **options).fit(_X, np.arange(len(_X)) % 2).transform(_X)
+
+
+def _exercise(model: Any) -> None:
+    """Take a small learner, whose loops are the model's, through every kind of call."""
+    learner = getattr(model, "learner", model)
+    options = {"solver": learner.solver, "mining": learner.mining}
+    options |= {"refresh_every": 2} if hasattr(learner, "refresh_every") else {}
+    kinds = ["classes", "continuous"] if learner.targets == "auto" else [learner.targets]
+    if isinstance(model, (KNNClassifier, KNNRegressor)):
+        kinds = ["classes" if isinstance(model, KNNClassifier) else "continuous"]
+    elif isinstance(model, (Index, PairClassifier)):
+        kinds = []
+    if isinstance(model, Index):
+        warm_up_search()
+    texts = [SparseRow.fromkeys(range(i, i + 2000), 1.0) for i in range(3)]
+    batches: list[Any] = [_X, texts] if engine_of(learner).may_get_terms() else [_X]
+    for rows in batches:
+        small = type(learner)(**options)
+        small.learn_triplets([rows[0]] * 3, [rows[1]] * 3, [rows[2]] * 3)
+        for kind in kinds:
+            knn = (KNNClassifier if kind == "classes" else KNNRegressor)(small.clone())
+            knn.learn_many(rows, np.arange(len(rows)) % 2)
+            knn.predict_one(rows[0]), knn.predict_many(rows)
