@@ -58,8 +58,10 @@ def _error(parts: Components, concept: Concept, latest: Samples) -> float:
         geometry.apply(parts.metric.geometry, concept.factor, parts.scaler.standardise(rows))
         for rows in (concept.rows, latest.rows)
     )
-    distances = np.einsum("ij,ij->i", stored, stored) - 2 * asked @ stored.T
-    distances += parts.terms.distances(latest.stamps, concept.stamps)
+    distances = (-2 * asked) @ stored.T
+    distances += np.einsum("ij,ij->i", stored, stored)
+    if parts.schema.has_terms:
+        distances += parts.terms.distances(latest.stamps, concept.stamps)
     count = min(tuning.USUAL_NEIGHBORS, len(stored))
     votes = concept.targets[np.argpartition(distances, count - 1, axis=1)[:, :count]]
     if parts.targets.kind == "continuous":

@@ -46,6 +46,15 @@ _PARTS = (
 )
 
 
+# River counts a model's memory through machine code, into all of Numba and beyond, but it stops at
+# a plain function. One with named arguments is the quickest to call.
+_HIDDEN: dict[int, Callable[[Any], Callable[..., Any]]] = {
+    2: lambda code: lambda a, b: code(a, b),
+    4: lambda code: lambda a, b, c, d: code(a, b, c, d),
+    5: lambda code: lambda a, b, c, d, e: code(a, b, c, d, e),
+}
+
+
 class Components(Component):
     """The parts, and `state` and `rule_state`, the views of them that kernels take."""
 
@@ -184,9 +193,11 @@ class Components(Component):
             predict, samples = terms.predictor(predict), terms.samples_loop(samples)
             constraints = terms.constraints_loop(constraints)
         self.predict = self._on_demand("predict", predict)
+        self.predict_many = self._on_demand("predict_many", loops.predictions_loop(predict))
         self.samples_loop = self._on_demand("samples_loop", samples)
         self.constraints_loop = self._on_demand("constraints_loop", constraints)
-        self.owed_flags = self.owed.data  # far quicker to read than the array
+        # These are far quicker to read than their arrays.
+        self.owed_flags, self.chances = self.owed.data, views.scratch.chances.data
         self.has_room = len(memory.rows) > 0 and not memory.is_cramped()
         self.is_bound = True
 
@@ -229,9 +240,7 @@ class Components(Component):
 
         def load(*arguments: Any) -> Any:
             compiled = entry(kernel, *arguments)
-            # River counts a model's memory through machine code, into all of Numba and beyond, but
-            # it stops at a plain function.
-            setattr(owner(), name, lambda *arguments: compiled(*arguments))
+            setattr(owner(), name, _HIDDEN[len(arguments)](compiled))
             return compiled(*arguments)
 
         return load

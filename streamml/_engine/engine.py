@@ -51,30 +51,40 @@ class Engine(Feed, MetricQueries):
             parts = self._parts
             if spec is not parts.spec or not parts.is_ready:
                 parts = self._serving(spec)
-            stored = parts.predict(parts.state, queries.ask(parts, x))
+            quick = parts.schema.quick
+            stored = parts.predict(
+                parts.state, quick.row if quick.read(x) else queries.ask(parts, x)
+            )
             return parts.targets.decode(stored) if stored == stored else None
 
     def predict_many(self, X: Any, spec: NeighborSpec) -> list[Any]:
         """Do `predict_one` for each row."""
         with self.lock:
             parts = self._serving(spec)
-            found = [parts.predict(parts.state, row) for row in queries.ask_each(parts, X)]
+            found = queries.predict_each(parts, X, 0)[0].tolist()
             return [parts.targets.decode(stored) if stored == stored else None for stored in found]
 
     def chances_one(self, x: Any, spec: NeighborSpec) -> dict[Any, float]:
         """Return each known class's chance."""
         with self.lock:
-            parts = self._serving(spec)
-            chances = queries.chances(parts, queries.ask(parts, x)).tolist()
-            return dict(zip(parts.targets.labels, chances, strict=True))
+            parts = self._parts
+            if spec is not parts.spec or not parts.is_ready:
+                parts = self._serving(spec)
+            quick, labels = parts.schema.quick, parts.targets.labels
+            stored = parts.predict(
+                parts.state, quick.row if quick.read(x) else queries.ask(parts, x)
+            )
+            if stored != stored:
+                return {label: 1 / len(labels) for label in labels}
+            return dict(zip(labels, parts.chances))  # noqa: B905 - the chances have room to spare
 
     def chances_many(self, X: Any, spec: NeighborSpec) -> Any:
         """Return a table of those chances, with a column for each class."""
         with self.lock:
             parts = self._serving(spec)
-            found = [queries.chances(parts, row).copy() for row in queries.ask_each(parts, X)]
-            labels = parts.targets.labels
-            return frames.table_like(X, np.reshape(found, (len(found), len(labels))), labels)
+            found, chances = queries.predict_each(parts, X, len(labels := parts.targets.labels))
+            chances[np.isnan(found)] = 1 / max(len(labels), 1)
+            return frames.table_like(X, chances, labels)
 
     def interval(self, x: Any, spec: NeighborSpec, confidence: float) -> tuple[float, float]:
         """Return the bounds within which a row's continuous target should lie."""
@@ -156,7 +166,7 @@ class Engine(Feed, MetricQueries):
         """Return the columns and the leftovers of a mini-batch, or of a single row as one."""
         with self.lock:
             schema, slow = self._bound().schema, queries.query_reader(self._parts)
-            if is_single and not schema.has_terms and schema.quick.read(X):
+            if is_single and schema.quick.read(X):
                 return schema.quick.row[None].copy(), []
             table = Table([slow.row(X)]) if is_single else slow.table(X)
             slow.warn_of_misfit(rows := table.encode(schema))

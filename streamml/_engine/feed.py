@@ -55,13 +55,13 @@ class Feed(Owner):
                 parts = self._settled()
             schema, targets = parts.schema, parts.targets
             ready = (spec is parts.spec or spec is None) and parts.has_room
-            if ready and w.__class__ is float and w == 1.0 and not schema.has_terms:
+            if ready and w.__class__ is float and 1e-12 <= w <= 1e12:
                 if targets.kind == "continuous":
                     code = y if isinstance(y, (float, int)) and abs(y) <= LARGEST else None
                 else:
                     code = targets.codes.get(y) if y.__hash__ else None
                 if code is not None and schema.quick.read(x):
-                    _write_feedback(self._feedback_bytes, 0, 0.0, code, 1.0)
+                    _write_feedback(self._feedback_bytes, 0, 0.0, code, w)
                     rows, feedback = schema.quick.sample, self._feedback
                     done, due = parts.samples_loop(parts.state, parts.rule_state, rows, feedback, 0)
                     if due:
@@ -82,7 +82,7 @@ class Feed(Owner):
         with self.lock:
             parts = self._settled()
             schema, is_ready = parts.schema, spec is parts.spec and parts.has_room
-            if is_ready and not schema.has_terms and schema.quick.read(x):
+            if is_ready and schema.quick.read(x):
                 _write_feedback(self._feedback_bytes, 0, 0.0, *self._encoded([None]), UNLABELLED)
                 return self._run(_SAMPLES, schema.quick.sample, self._feedback)
             feedback = np.array([[0.0, 0.0, UNLABELLED]])
@@ -134,7 +134,7 @@ class Feed(Owner):
             schema, weight = self._settled().schema, values.weight(w)
             rows = np.empty((1, len(members), len(schema.columns)))
             for member, x in enumerate(members.values()):
-                if schema.has_terms or not schema.quick.read(x):
+                if not schema.quick.read(x):
                     slow = self.reader()
                     read = [slow.row(x, name) for name, x in members.items()]
                     if schema.has_terms or not all(map(schema.fits, read)):

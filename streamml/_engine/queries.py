@@ -1,19 +1,20 @@
 """Reading queries, and their neighbours out of the kernels' scratch."""
 
 import functools
-import math
 import sys
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._input.columns import Cells
 from .._input.reader import Reader
-from .._kernels.state import UNLABELLED, Floats, Ints, usable
+from .._kernels.state import BALLOTS, UNLABELLED, Floats, Ints, usable
+from .._kernels.votes import SOME
 from .._memory.terms import Document
 from . import categories
 from .components import Components
+
+_QUERIES = 1024  # in one compiled call, during which no signal is handled
 
 
 class Sample(NamedTuple):
@@ -36,7 +37,7 @@ def query_reader(parts: Components) -> Reader:
 def read_row(parts: Components, x: Any, argument: str = "x") -> tuple[Floats, Document]:
     """Return the columns and the terms of a row. The next call overwrites the columns."""
     schema = parts.schema
-    if not schema.has_terms and schema.quick.read(x):
+    if schema.quick.read(x):
         return schema.quick.row, {}
     slow = query_reader(parts)
     row = np.array(schema.vector(cells := slow.row(x, argument)), float)
@@ -60,13 +61,17 @@ def ask(parts: Components, x: Any) -> Floats:
     return row
 
 
-def ask_each(parts: Components, X: Any) -> Iterator[Floats]:
-    """Do `ask` for each row in turn."""
+def predict_each(parts: Components, X: Any, classes: int) -> tuple[Floats, Floats]:
+    """Return what the window would store for each row's prediction, and so many chances."""
     rows, documents = read_rows(parts, X)
-    for i, row in enumerate(rows):
+    found, chances = np.empty(len(rows)), np.empty((len(rows), classes))
+    step = 1 if documents else _QUERIES
+    for start in range(0, len(rows), step):
         if documents:
-            parts.terms.put([documents[i]], is_learned=False)
-        yield row
+            parts.terms.put([documents[start]], is_learned=False)
+        span = slice(start, start + step)
+        parts.predict_many(parts.state, rows[span], found[span], chances[span])
+    return found, chances
 
 
 def votes(parts: Components, row: Floats) -> tuple[Ints, Floats]:
@@ -80,8 +85,11 @@ def votes(parts: Components, row: Floats) -> tuple[Ints, Floats]:
     slots, first, places = np.unique(
         scratch.nearest[:found], return_index=True, return_inverse=True
     )
-    order = np.argsort(first)  # as they were found, so ties stay settled
-    slots, shares = slots[order], np.bincount(places, scratch.shares[:found])[order]
+    order, shares = np.argsort(first), scratch.shares[:found]  # as found, so ties stay settled
+    if parts.class_room and parts.vote.is_learned:
+        weights = np.maximum(parts.vote.weights[:BALLOTS], 0) + 0.01 * (np.arange(BALLOTS) == SOME)
+        shares = weights @ scratch.ballots[:, :found] + 1e-9 * scratch.closeness[:found]
+    slots, shares = slots[order], np.bincount(places, shares)[order]
     if parts.class_room and found:
         codes = parts.memory.targets[slots].astype(int)
         shares = (
@@ -97,17 +105,6 @@ def nearest(parts: Components, row: Floats, count: int) -> Ints:
     if min(count, stored) <= (near := scratch.meta["near"][0]):
         return np.array(scratch.nearest[: min(count, near)])
     return np.lexsort((-parts.memory.stamps[:stored], scratch.distances[:stored]))[:count]
-
-
-def chances(parts: Components, row: Floats) -> Floats:
-    """Return each known class's chance. The next call overwrites it."""
-    count = len(parts.targets.labels)
-    is_empty = math.isnan(parts.predict(parts.state, row))
-    return (
-        np.full(count, 1 / max(count, 1))
-        if is_empty
-        else parts.state.arrays.scratch.chances[:count]
-    )
 
 
 def samples(parts: Components, row: Floats, slots: Ints, shares: Floats) -> list[Sample]:

@@ -24,6 +24,7 @@ class QuickReader:
         numbers: The column of each numeric feature.
         categories: The columns of each nominal feature, by category.
         required: The features whose absence needs a closer look.
+        is_off: Whether every row needs one.
     """
 
     def __init__(
@@ -32,6 +33,7 @@ class QuickReader:
         numbers: Mapping[Hashable, int],
         categories: Mapping[Hashable, Mapping[str, int]],
         required: Set[Hashable],
+        is_off: bool,
     ) -> None:
         self._places: dict[Hashable, Any] = {**numbers, **categories}
         self._categories, self._required, self._start = categories, required, empty[:]
@@ -43,7 +45,9 @@ class QuickReader:
         positional = all(type(name) is int and name == j for j, name in enumerate(names))
         self._shape = (self._size,) if positional else None
         self._get: Any = operator.itemgetter(*names) if len(names) > 1 else lambda x: (x[names[0]],)
-        self._pack = struct.Struct(f"{len(empty)}d").pack_into
+        self._pack = struct.Struct(f"{len(empty)}d").pack
+        if is_off:
+            self._size, self._shape, self._places = -1, None, {}
         self._last: tuple[Any, ...] = ()
         self.sample = np.zeros((1, 1, len(empty)))
         self.row = self.sample[0, 0]
@@ -57,12 +61,16 @@ class QuickReader:
                     values = self._get(x)
                     if values == self._last:  # as when learning follows a prediction
                         return True
-                    if _PLAIN.issuperset(map(type, values)) and math.hypot(*values) <= LARGEST:
-                        self._last = ()
-                        self._pack(self._bytes, 0, *values)
-                        self._last = values
+                    # A sum of floats is the quickest check of types, and hypot catches NaN.
+                    try:
+                        is_plain = type(values[0]) is float and type(sum(values, 0.0)) is float
+                    except TypeError:
+                        is_plain = False
+                    is_plain = is_plain or _PLAIN.issuperset(map(type, values))
+                    if is_plain and math.hypot(*values) <= LARGEST:
+                        self._bytes[:], self._last = self._pack(*values), values
                         return True
-                return self._read_each(x)
+                return bool(self._places) and self._read_each(x)
             except (KeyError, TypeError, ValueError, ArithmeticError):
                 return False
         if type(x) is np.ndarray and x.shape == self._shape and np.can_cast(x.dtype, float):
@@ -99,6 +107,5 @@ class QuickReader:
             if value > most or value < -most:
                 return False
             row[place] = value
-        self._last = ()
-        self._pack(self._bytes, 0, *row)
+        self._last, self._bytes[:] = (), self._pack(*row)
         return True

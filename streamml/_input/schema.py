@@ -111,7 +111,9 @@ class Schema(Component):
         self.zero_set, self._unjudged_set = frozenset(self.zeros), frozenset(self.unjudged)
         self._empty = [0.0 if c[0] in self.zero_set else math.nan for c in self.columns]
         self._sparse_empty = [0.0 if len(c) == 1 else math.nan for c in self.columns]
-        self.quick = QuickReader(self._empty, self.numbers, self.categories, self._unjudged_set)
+        self.quick = QuickReader(
+            self._empty, self.numbers, self.categories, self._unjudged_set, self.has_terms
+        )
 
     def __contains__(self, name: Hashable) -> bool:
         return name in self.numbers or name in self.categories or name in self.vectors
@@ -247,6 +249,7 @@ class Schema(Component):
     def open_terms(self) -> None:
         """Read numeric features without a column as terms, from now on."""
         self.has_terms = True
+        self._index()
 
     def judge(self, names: Collection[Hashable]) -> None:
         """Note that the meaning of these features' absence is settled."""

@@ -89,15 +89,10 @@ def _score_classes(state: State) -> None:
     for code in range(meta.classes):
         clear(scores[code])
     for i in range(asked.found):
-        own, share = (
-            scores[int(memory.targets[scratch.nearest[i]])],
-            0.01 * scratch.ballots[SOME, i],
-        )
+        own = scores[int(memory.targets[scratch.nearest[i]])]
         own[_CLOSEST] = max(own[_CLOSEST], scratch.closeness[i], 1e-6)
         for ballot in range(BALLOTS):
             own[ballot] += scratch.ballots[ballot, i]
-            share += max(vote.weights[ballot], 0.0) * scratch.ballots[ballot, i]
-        scratch.shares[i] = share + 1e-9 * scratch.closeness[i]
     added = softening(state)
     least = scratch.distances[scratch.nearest[0]] + added
     beyond = math.log(0.5 * scratch.closeness[asked.near - 1])

@@ -101,3 +101,17 @@ def samples_loop(
         return len(rows), 0
 
     return loop
+
+
+@functools.cache
+def predictions_loop(predict: Callable[..., float]) -> Callable[..., None]:
+    """Make the loop that predicts rows, and writes as many of the chances as there is room for."""
+
+    @kernel
+    def loop(state: State, rows: Floats, predictions: Floats, chances: Floats) -> None:
+        for i in range(len(rows)):
+            predictions[i] = predict(state, rows[i])
+            for code in range(chances.shape[1]):
+                chances[i, code] = state.scratch.chances[code]
+
+    return loop

@@ -15,6 +15,7 @@ from .numba_ext.simd import (
     splat,
     splatter,
     store,
+    subtract,
     total,
 )
 from .state import DIAGONAL, LOW_RANK, Floats
@@ -40,6 +41,17 @@ def dot(a: Floats, b: Floats) -> float:
     for i in range(k, n):
         result += a[i] * b[i]
     return result + total(few)
+
+
+@inline
+def add_up(values: Floats, count: int) -> float:
+    """Return the sum of the first values, also in a fixed order."""
+    few, rest = _splat_few(0.0), 0.0
+    for k in range(0, count - count % FEW, FEW):
+        few = subtract(few, _load_few(values, k))
+    for k in range(count - count % FEW, count):
+        rest += values[k]
+    return rest - total(few)
 
 
 @inline

@@ -1,7 +1,7 @@
 """Finding a row's voters in the window, and what the votes on classes and on numbers share.
 
-A vote is two functions. `decide(state)` predicts from the voters in the scratch, and sets their
-shares. `grade(state, prediction, target, weight)` learns from the outcome, and returns an error
+A vote is two functions. `decide(state)` predicts from the voters in the scratch, and leaves their
+shares or ballots there. `grade(state, prediction, target, weight)` learns from the outcome, and returns an error
 in [0, 1].
 A *ballot* is one way to weigh the voters; its weights sum to one.
 """
@@ -11,10 +11,10 @@ import math
 from collections.abc import Callable
 
 from .. import _tuning as tuning
-from .metric import copy, difference, embed, rounding_floor, same_row
+from .metric import add_up, clear, copy, difference, embed, rounding_floor, same_row
 from .numba_ext.jit import inline, kernel
-from .search import scan_memory, select_many
-from .state import ADAPTIVE, INVERSE_DISTANCE, LATEST, Floats, State
+from .search import scan_memory, select, select_many
+from .state import ADAPTIVE, INVERSE_DISTANCE, LATEST, Floats, Ints, State
 
 NEAREST, SOME, ALL, SHARP, FRESH, FRESHEST, SHORT, LONG = range(8)  # the ballots
 _SHARPNESS, _AGEING = (0.5, 1.0, 3.0), (0.0, 0.5, 1.5)  # the nine votes that format 1 chose among
@@ -37,14 +37,24 @@ def measure(state: State, row: Floats) -> None:
 
 
 @inline
-def _gather_latest(state: State) -> None:
-    """List the distances of the latest samples, newest first; infinity if one is gone."""
+def _select_latest(state: State, span: int, near: int, out: Ints) -> None:
+    """Fill `out` with the nearest of the latest samples, or else with the nearest of all."""
     memory, scratch, meta = state.memory, state.scratch, state.memory.meta[0]
-    newest, count = meta.samples - 1, meta.count
-    for age in range(len(scratch.latest)):
-        slot, stamp = memory.latest[(newest - age) & (LATEST - 1)], newest - age
-        is_there = (memory.stamps[slot] == stamp) & (slot < count)
+    newest, taken = meta.samples - 1, 0
+    for i in range(near):  # they are often among the nearest of all
+        out[taken] = scratch.nearest[i]
+        taken += newest - memory.stamps[scratch.nearest[i]] < span
+        if taken == len(out):
+            return
+    for age in range(span):
+        slot = memory.latest[(newest - age) & (LATEST - 1)]
+        is_there = (memory.stamps[slot] == newest - age) & (slot < meta.count)
         scratch.latest[age] = scratch.distances[slot] if is_there else math.inf
+    taken = select(scratch.latest, span, scratch.newest_first, scratch.lanes, out)
+    for i in range(len(out)):
+        out[i] = (
+            memory.latest[(newest - out[i]) & (LATEST - 1)] if i < taken else scratch.nearest[0]
+        )
 
 
 @functools.cache
@@ -63,29 +73,11 @@ def predictor(decide: Callable[[State], float]) -> Callable[[State, Floats], flo
             return asked.prediction
         copy(row, scratch.asked)
         measure(state, row)
-        near = found = 0
-        for search in range(1 + 2 * vote.spans):  # the whole window, and then each span
-            distances, count, order, wanted = (
-                scratch.distances,
-                meta.count,
-                memory.stamps,
-                vote.neighbors,
-            )
-            if search:
-                distances, order = scratch.latest, scratch.newest_first
-                count, wanted = _SPANS[search - 1], _SPAN_VOTERS[search - 1]
-            if search == 1:
-                _gather_latest(state)
-            out = scratch.nearest[found : found + wanted]
-            taken = select_many(distances, count, order, scratch, out)
-            if not search:
-                near = wanted = taken
-            for i in range(wanted if search else 0):  # if a span has too few, the nearest stand in
-                latest = (meta.samples - 1 - out[i]) & (LATEST - 1)
-                out[i] = memory.latest[latest] if i < taken else scratch.nearest[0]
-            found += wanted
-            if not near:
-                break
+        nearest = scratch.nearest[: vote.neighbors]
+        near = found = select_many(scratch.distances, meta.count, memory.stamps, scratch, nearest)
+        for span in range(2 * vote.spans * (near > 0)):
+            _select_latest(state, _SPANS[span], near, scratch.nearest[found:][: _SPAN_VOTERS[span]])
+            found += _SPAN_VOTERS[span]
         asked.version, asked.samples, asked.near, asked.found = version, meta.samples, near, found
         asked.prediction = decide(state) if near else math.nan
         return asked.prediction
@@ -95,9 +87,7 @@ def predictor(decide: Callable[[State], float]) -> Callable[[State, Floats], flo
 
 @inline
 def _normalise(weights: Floats, count: int) -> None:
-    total = 0.0
-    for i in range(count):
-        total += weights[i]
+    total = add_up(weights, count)
     scale = 1 / total if total > 1e-300 else 0.0
     for i in range(count):
         weights[i] *= scale
@@ -133,23 +123,28 @@ def fill_ballots(state: State) -> None:
     memory, scratch, asked = state.memory, state.scratch, state.scratch.meta[0]
     ballots, added, near = scratch.ballots, softening(state), asked.near
     least = scratch.distances[scratch.nearest[0]] + added
-    for i in range(asked.found):
+    found, close, weights, fresh = asked.found, scratch.closeness, ballots[ALL], ballots[FRESH]
+    for i in range(found):
         slot = scratch.nearest[i]
-        scratch.closeness[i] = close = least / (scratch.distances[slot] + added)
-        weight, fresh = (
-            memory.weights[slot],
-            1 / math.sqrt(memory.meta[0].samples - memory.stamps[slot]),
-        )
-        counted, sharp = weight * (i < near), close * close * close
-        ballots[NEAREST, i] = counted * math.sqrt(close) * (i < tuning.USUAL_NEIGHBORS)
-        ballots[SOME, i] = counted * close * (i < tuning.SOME_NEIGHBORS)
-        ballots[ALL, i] = counted
-        ballots[SHARP, i] = counted * sharp
-        ballots[FRESH, i] = counted * close * fresh
-        ballots[FRESHEST, i] = weight * sharp * fresh * fresh * fresh
-        is_short = near <= i < near + tuning.SHORT_VOTERS
-        ballots[SHORT, i] = weight * close * (is_short or near == asked.found)
-        ballots[LONG, i] = weight * close * (i >= near + tuning.SHORT_VOTERS or near == asked.found)
+        close[i], weights[i] = scratch.distances[slot], memory.weights[slot]
+        fresh[i] = memory.meta[0].samples - memory.stamps[slot]
+    for i in range(found):  # short loops without lookups, which the compiler can vectorise
+        close[i], fresh[i] = least / (close[i] + added), 1 / math.sqrt(fresh[i])
+    for i in range(found):
+        ballots[SHARP, i] = weights[i] * close[i] * close[i] * close[i]
+        ballots[FRESHEST, i] = ballots[SHARP, i] * fresh[i] * fresh[i] * fresh[i]
+    spans = near + tuning.SHORT_VOTERS
+    for i in range(found):
+        weight = weights[i] * close[i]
+        fresh[i] *= weight
+        ballots[SOME, i] = weight * (i < tuning.SOME_NEIGHBORS)
+        ballots[SHORT, i] = weight * ((near <= i) & (i < spans) | (near == found))
+        ballots[LONG, i] = weight * ((i >= spans) | (near == found))
+    clear(ballots[NEAREST])
+    for i in range(min(tuning.USUAL_NEIGHBORS, near)):
+        ballots[NEAREST, i] = weights[i] * math.sqrt(close[i])
+    for i in range(near, found):
+        ballots[SOME, i] = weights[i] = ballots[SHARP, i] = fresh[i] = 0.0
     for ballot in range(len(ballots)):
         _normalise(ballots[ballot], asked.found)
 

@@ -250,8 +250,6 @@ class TermStore(Component):
         """Return the squared distances between two lists of samples, by their stamps."""
         from scipy import sparse
 
-        if not self.vocabulary:
-            return 0.0
         stamps, starts, words, values = self._used()
         rows = sparse.csr_array((values * self.weights[words], words, starts))
         a, b = (rows[stamps.searchsorted(some)] for some in (asked, stored))

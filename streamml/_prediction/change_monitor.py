@@ -65,7 +65,10 @@ class ChangeMonitor(Component):
     def _start(self, template: Any, seed: int) -> None:
         from river import base, drift  # it imports scipy.stats, which would slow `import streamml`
 
-        template = drift.ADWIN() if template is None else template
+        if template is None:  # which is much quicker to make than to clone
+            self._detector, self._is_binary = drift.ADWIN(), False
+            self._feed(self.log)
+            return
         takes = inspect.signature(type(template)).parameters
         fixed: dict[str, Any] = {"dynamic_cloning": False} if "dynamic_cloning" in takes else {}
         if "seed" in takes and template.seed is None:

@@ -87,6 +87,11 @@ class Vote(Component):
         """Follow the targets, which have forgotten all other classes."""
 
     @property
+    def is_learned(self) -> bool:
+        """Whether the ballots decide, and not a fixed vote."""
+        return bool(self.meta["weighting"][0] == state.ADAPTIVE and not self.meta["inherited"][0])
+
+    @property
     def voters(self) -> int:
         """The most samples that take part in a prediction."""
         recent = tuning.SHORT_VOTERS + tuning.LONG_VOTERS
