@@ -23,8 +23,13 @@ plugins:
             show_source: false
 nav:
   - index.md
+  - knn.md
+  - text.md
+  - matching.md
+  - search.md
+  - novelty.md
   - choosing.md
-  - jobs.md
+  - pipelines.md
   - batch.md
   - inputs.md
   - checkpoints.md

@@ -6,6 +6,7 @@ import datasets
 import harness
 import metric_learn
 import numpy as np
+import workloads
 
 from streamml import batch
 
@@ -48,8 +49,22 @@ def drift(folder, splits):
     harness.table([f"segment, {splits} splits", "Fit, s", "3-NN error", "Ratio"], rows, 3)
 
 
+def growth(folder):
+    X, y = workloads.switching(30_000, switch=30_000)
+    real, labels = datasets.load(folder, "streams/electricity", 30_000)
+    order, rows = np.random.default_rng(0).permutation(30_000), []
+    sets = {"Synthetic": (X, np.array(y)), "electricity": (real[order], np.array(labels)[order])}
+    for name, (X, y) in sets.items():
+        small, large = batch.DRIFT(), batch.DRIFT()
+        short = np.median([harness.seconds(small.fit, X[:3000], y[:3000]) for _ in range(5)])
+        long = harness.seconds(large.fit, X, y)
+        rows.append([name, short, long, long / short, f"{small.n_iter_}, {large.n_iter_}"])
+    harness.table(["batch.DRIFT", "3,000 rows, s", "30,000, s", "Ratio", "Iterations"], rows)
+
+
 if __name__ == "__main__":
     options = harness.arguments(__doc__, data=True, splits=5)
     warnings.simplefilter("ignore")
     itml()
     drift(options.data, options.splits)
+    growth(options.data)

@@ -69,6 +69,11 @@ def seconds(function, *arguments):
     return time.perf_counter() - start
 
 
+def ratio(first, second, repeats):
+    """Return the median ratio of two calls' times. They take turns, after a first round."""
+    return float(np.median([seconds(first) / seconds(second) for _ in range(1 + repeats)][1:]))
+
+
 def knn_error(train, labels, test, truth, k):
     """Return the error of a k-NN vote on integer labels; a tie goes to the lowest label."""
     from sklearn.neighbors import KNeighborsClassifier

@@ -21,6 +21,9 @@ SMALL = {
     )
     for make in (sm.OnlineITML, sm.OnlineDRIFT)
 }
+SMALL["OnlineITML, the same with a fixed vote"] = lambda d, y: sm.KNNClassifier(
+    window_size=1000, adaptive_vote=False
+)
 FIRST_PREDICTION = """
 import streamml as sm
 model = sm.KNNClassifier(sm.{}())

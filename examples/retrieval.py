@@ -26,3 +26,4 @@ for x, kind in queries:
     if clicked and skipped:
         index.learn_triplet(x, rng.choice(clicked), rng.choice(skipped))
 print(f"Precision at 20, after the clicks:       {precision():.2f}")
+print("Like item 0, of another kind:", index.search(0, k=1, where=lambda kind: kind != items[0][1]))

@@ -54,7 +54,7 @@ DIFFERENCES_MEASURED, DIFFERENCES_KEPT = 256, 65  # between sampled rows, for ty
 SPREAD_TOLERANCE = 1.15
 EIGENVALUE_CEILING = 1e3  # relative to the prior's, while mining
 EVENING = 0.3  # mined steps favour a low-rank factor's strongest direction, until no other is left
-FORGET_EVERY_YOUNG, FORGET_EVERY = 4, 8  # ticks
+FORGET_EVERY_YOUNG, FORGET_EVERY = 2, 4  # ticks
 FORGOTTEN_AFTER_CHANGE = 0.9
 
 # Given pairs and triplets. A rate is roughly the share by which one step may change a distance.
@@ -154,7 +154,7 @@ FIT_RIDGE, TREND_WEIGHT = 0.05, 0.1  # of the linear fit, and of age as one of i
 MOST_FITTED = 32  # neighbours
 CURVE_NUGGET, CURVE_REACH = 0.02, 4.0  # of the curved fit; the reach is in mean distances
 FIT_SOFTENING = 0.3  # in spreads: below it, the absolute error is rounded off
-RESIDUALS_KEPT, SPREAD_FLOOR, SPREAD_MEMORY = 600, 0.05, 100
+RESIDUALS_KEPT, RESIDUALS_USED, SPREAD_FLOOR, SPREAD_MEMORY = 800, 240, 0.05, 100
 SPAN_MEMORY, SHORT_LEAD, LONG_LEAD = 300, 0.6, 0.9  # the share of the loss at which a span is used
 SCORE_MEMORY, RELIABILITY_MEMORY = 1000, 10_000  # samples, for what is reported
 
@@ -168,12 +168,13 @@ ALARM_SAMPLES = 192  # for which an alarm stands, since it may come before the l
 ALERT, MOST_SURPRISE, WATCH_EVERY, ERROR_MEMORY = 3.0, 8.0, 4, 500
 BURST = 4.0  # beyond so many, nothing is learned until the errors have lasted like a change
 # A concept is recalled if it makes this many roots of n fewer errors on the latest n samples.
-RECALL_MARGIN, FEWEST_RECALL, MOST_RECALL, RECALL_EVERY = 1.5, 8, 48, 4  # the last in ticks
+RECALL_MARGIN, FEWEST_RECALL, MOST_RECALL, RECALL_EVERY = 1.5, 8, 48, 2  # the last in ticks
 CHANGES_KEPT, SPANS_KEPT = 100, 256
 
 # Novelty
 NOVELTY_MEMORY = 500  # rows whose distances a score is a rank among
-OTHER_CLASS_POWER = 0.5  # of the ratio of the distances to the nearest rows and to another class
+# A distance is scaled by this power of its ratios to that quantile of all, and to another class.
+CONTRAST_POWER, BULK_QUANTILE = 0.5, 0.3
 STEADY_AFTER = 20  # rows for which a feature must be constant, for a change in it to be novel
 
 # Chances of a match

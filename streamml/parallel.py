@@ -19,7 +19,7 @@ from ._base import checks
 from ._base.extras import require
 from ._memory.items import ItemStore
 from ._persistence import archive
-from .learners.base import Learner, engine_of
+from .learners.base import Learner, engine_of, is_learner
 from .learners.merge import merge
 from .neighbors.filters import Filter, Hit
 
@@ -114,7 +114,7 @@ def _split_target(partition: Any, target: Hashable) -> tuple[Any, Any]:
 
 def _packed(learner: Learner) -> bytes:
     """Pickle a learner without its rows. Bytes also keep tasks from sharing one object."""
-    if not isinstance(learner, Learner):
+    if not is_learner(learner):
         raise TypeError(
             f"learner must be an OnlineITML or an OnlineDRIFT, not a {type(learner).__name__}"
         )

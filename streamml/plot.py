@@ -14,7 +14,7 @@ from ._base.extras import require
 from ._input import arguments
 from ._kernels.state import Floats
 from ._rules.itml.regret import Regret
-from .learners.base import Learner, engine_of
+from .learners.base import Learner, engine_of, is_learner
 
 require("plot", "matplotlib")
 
@@ -33,7 +33,7 @@ def _axes(ax: Axes | None) -> Axes:
 
 def _learner(model: Any) -> Learner:
     learner = getattr(model, "learner", model)
-    if not isinstance(learner, Learner):
+    if not is_learner(learner):
         raise TypeError(
             f"expected an online learner or a model that has one, not a {type(model).__name__}"
         )

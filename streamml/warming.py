@@ -41,9 +41,8 @@ def warm_up(*models: Any) -> None:
 
 def _ours(value: Any, seen: set[int]) -> Iterator[Any]:
     """Yield our models within any of River's containers."""
-    if isinstance(value, (Learner, LearnerModel)) or type(value).__module__.startswith(
-        "streamml.batch"
-    ):
+    kind = type(value)  # to `isinstance`, a pipeline is what its last step is
+    if issubclass(kind, (Learner, LearnerModel)) or kind.__module__.startswith("streamml.batch"):
         yield value
     elif id(value) not in seen:
         seen.add(id(value))

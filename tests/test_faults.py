@@ -180,7 +180,7 @@ def test_a_detector_that_raises_does_not_stop_the_learning():
             model.learn_one(x, label)
         except ZeroDivisionError:
             raised += 1
-    assert raised == 1200 // 64
+    assert raised == 1200 // 128
     expected = np.sort(mahalanobis(X, X[0] + 1, model.learner.matrix))[:5]
     assert [n.distance for n in model.neighbors_one(X[0] + 1)[:5]] == pytest.approx(expected)
 

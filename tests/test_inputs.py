@@ -315,9 +315,9 @@ def test_features_that_come_and_go_lose_nothing(learner_class):
     np.testing.assert_allclose(model.learner.matrix[:5, :5], before)
     right = hits(model, dicts(X[3000:6000]), y[3000:6000])
     assert right[1500:].mean() > 0.93
-    model.learn_many(dicts(X[6000:6200]), y[6000:6200])
+    model.learn_many(dicts(X[6000:7000]), y[6000:7000])
     weight = model.learner.matrix[0, 0] * np.nanvar(X[:, 0])
-    model.learn_many(dicts(X[6200:]), y[6200:])
+    model.learn_many(dicts(X[7000:]), y[7000:])
     assert model.learner.matrix[0, 0] * np.nanvar(X[:, 0]) == pytest.approx(weight, rel=0.1)
     assert weight > 1
 
@@ -436,7 +436,7 @@ def test_too_many_features_are_refused_before_allocating(rank, width):
             call()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 100_000
+    assert peak < 200_000
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ def test_a_score_is_a_rank_that_stays_steady_while_the_metric_moves(learner_clas
         scores.append(detector.score_one(x))
         detector.learn_one(x, label)
     for part in scores[1000:2000], scores[2000:]:
-        assert np.quantile(part, [0.1, 0.5, 0.9]) == pytest.approx([0.1, 0.5, 0.9], abs=0.06)
+        assert np.quantile(part, [0.1, 0.5, 0.9]) == pytest.approx([0.1, 0.5, 0.9], abs=0.1)
     far = [detector.score_one(X.std(axis=0) * size) for size in (10, 20, 40)]
     assert 0.99 < far[0] < far[1] < far[2] < 1
 

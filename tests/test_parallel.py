@@ -119,3 +119,55 @@ def test_refusals():
         learn(labelled(), sm.KNNClassifier())
     with pytest.raises(ValueError, match="not learned anything"):
         parallel.transform(sm.OnlineITML(), labelled())
+
+
+def test_partitions_behind_a_shuffle_are_read_once(client, tmp_path):
+    def note(partition):
+        with open(tmp_path / "reads", "a") as file:
+            file.write("x")
+        return partition
+
+    frame = labelled(8)
+    shuffled = frame.map_partitions(note, meta=frame._meta).shuffle("f3", shuffle_method="tasks")
+    for options in {}, {"client": client}:
+        (tmp_path / "reads").write_text("")
+        assert learn(shuffled, **options).status().rows_seen == 2400
+        assert (tmp_path / "reads").read_text() == "x" * 8
+
+
+def test_a_checkpoint_of_other_work_is_refused(tmp_path):
+    frame, options = labelled(2), {"checkpoint": tmp_path / "job.sml", "resume": True}
+    learn(frame, **options)
+    for learner in sm.OnlineDRIFT(), sm.OnlineITML(rank=2), trained(sm.OnlineITML()):
+        with pytest.raises(ValueError, match="different learner"):
+            learn(frame, learner, **options)
+    with pytest.raises(ValueError, match="different set of columns"):
+        learn(frame.drop(columns="f3"), **options)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"where": range(0, 500, 7)}, {"where": "odd".__eq__}, {"exclude": [0, 1]}, {"radius": 0.4}],
+    ids=["ids", "payload", "exclude", "radius"],
+)
+def test_sharded_search_filters_exactly(client, options):
+    learner, X = trained(sm.OnlineITML()), stream(500, seed=1)[0]
+    ids, kinds = np.arange(500), ["even", "odd"] * 250
+    items = dd.from_pandas(pd.DataFrame(dicts(X)).assign(kind=kinds), npartitions=4)
+    (hits,) = parallel.search(
+        learner, items, dicts(X[:1]), 30, payload="kind", client=client, **options
+    )
+    distances, where = mahalanobis(X, X[0], learner.matrix), options.get("where", ids)
+    passes = ids % 2 == 1 if callable(where) else np.isin(ids, where)
+    passes &= ~np.isin(ids, options.get("exclude", [])) & (distances <= options.get("radius", 1e9))
+    expected = [i for i in np.argsort(distances) if passes[i]][:30]
+    assert hits and [(hit.id, hit.payload) for hit in hits] == [(i, kinds[i]) for i in expected]
+
+
+def test_an_index_that_repeats_is_not_taken_for_ids(client):
+    learner, rows = trained(sm.OnlineITML()), dicts(stream(40)[0])
+    items = dd.from_pandas(pd.DataFrame(rows), npartitions=2)
+    with pytest.raises(ValueError, match="index of items repeats"):
+        parallel.search(learner, items.reset_index(drop=True), rows[:1], client=client)
+    mixed = items.shuffle("f3", shuffle_method="tasks")  # ranges that overlap, and no repeat
+    assert parallel.search(learner, mixed, rows[7:8], 1, client=client)[0][0].id == 7

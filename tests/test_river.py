@@ -4,6 +4,7 @@ import copy
 import pickle
 
 import pandas as pd
+import polars as pl
 import pytest
 from helpers import dicts, hits, predictions, state_of, stream, trained
 from river import (
@@ -21,6 +22,7 @@ from river import (
     preprocessing,
     utils,
 )
+from sklearn.metrics import adjusted_rand_score
 
 import streamml as sm
 
@@ -32,6 +34,7 @@ ESTIMATORS = [
     sm.KNNClassifier(),
     sm.KNNClassifier(sm.OnlineDRIFT()),
     sm.KNNRegressor(),
+    sm.KNNAnomalyDetector(),
     sm.PairClassifier(),
     sm.Index(),
     sm.LearnedSearch(),
@@ -49,7 +52,12 @@ def rivers_knn():
 
 
 @pytest.mark.parametrize("model", ESTIMATORS, ids=str)
-def test_check_estimator(model):
+def test_check_estimator(model, monkeypatch):
+    X = stream(5000)[0]
+    is_fraud = abs(X[:, 0]) > 2.5 * X[:, 0].std()
+    frauds = list(zip(dicts(X), is_fraud.tolist(), strict=True))
+    # River would download its data for a detector.
+    monkeypatch.setattr(datasets.CreditCard, "__iter__", lambda self: iter(frauds))
     assert not model._unit_test_skips()
     checks.check_estimator(model)
 
@@ -83,14 +91,11 @@ def test_in_front_of_a_linear_model_and_a_clusterer():
         evaluate.progressive_val_score(datasets.TrumpApproval(), regression, metrics.MAE()).get()
         < 1.5
     )
-    (X, y), clustering = (
-        stream(1500),
-        sm.OnlineITML() | cluster.KMeans(4, halflife=0.05, sigma=0.1, seed=0),
-    )
-    agreement = metrics.AdjustedRand()
-    for label, found in list(zip(y, predictions(clustering, dicts(X), y), strict=True))[1000:]:
-        agreement.update(label, found)
-    assert agreement.get() > 0.4
+    (X, y), scores = stream(1500), []
+    for first in sm.OnlineITML(), sm.OnlineITML(learning_rate=1e-12):
+        made = predictions(first | cluster.KMeans(4, halflife=0.05, sigma=0.1, seed=0), dicts(X), y)
+        scores.append(adjusted_rand_score(y[1000:], made[1000:]))
+    assert scores[0] > scores[1] + 0.15
 
 
 def test_weights_pass_through_a_pipeline():
@@ -184,3 +189,47 @@ def test_rivers_memory_count_is_of_the_model_alone():
     model = trained(sm.KNNClassifier())
     model.predict_one({"f0": 1.0})
     assert model._raw_memory_usage < 2 * 10**6
+
+
+def test_a_repr_shows_the_learners_options():
+    assert "rank=8" in repr(sm.KNNClassifier(sm.OnlineITML(rank=8)))
+
+
+def test_a_clone_takes_a_new_prior_or_says_that_it_cannot():
+    X, first, second = stream(300)[0], trained(sm.OnlineITML()), sm.OnlineITML()
+    second.learn_many(dicts(X), X[:, 2] > 0)
+    warm, (a, b) = sm.OnlineITML(prior=first), dicts(X[:2])
+    assert warm.clone({"prior": second}).distance(a, b) == pytest.approx(second.distance(a, b))
+    with pytest.raises(AttributeError, match="prior cannot be changed"):
+        warm.clone({"prior": second}, include_attributes=True)
+
+
+def test_low_rank_outputs_answer_to_their_numbers_after_polars():
+    (X, y), learner = stream(100), sm.OnlineITML(rank=2)
+    assert list(trained(learner.clone()).transform_one(dicts(X)[0])) == [0, 1]
+    learner.learn_many(pl.DataFrame(dicts(X)), y)
+    found = pickle.loads(pickle.dumps(learner)).transform_one(dicts(X)[0])
+    assert list(found) == ["0", "1"] and [found[0], found[1]] == list(found.values())
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"rank": 2, "diagonal_rate": 2.0}, "diagonal_rate does nothing at a low rank"),
+        ({"mining": "random", "diagonal_rate": 2.0}, "diagonal_rate needs"),
+        ({"solver": "plain", "forgetting": 0.01}, "forgetting does nothing"),
+        ({"solver": "plain", "drift_detector": drift.ADWIN()}, "drift_detector does nothing"),
+        ({"similar_within": 1.0}, "do nothing for the triplets"),
+    ],
+)
+def test_an_option_that_does_nothing_says_so(learner_class, options, message):
+    with pytest.warns(UserWarning, match=message) as caught:
+        trained(learner_class(**options), 400)
+    assert len(caught) == 1
+
+
+def test_a_pipeline_is_not_taken_for_the_learner_at_its_end():
+    pipeline = preprocessing.StandardScaler() | trained(sm.OnlineITML())
+    for call in sm.KNNClassifier, sm.plot.matrix, lambda learner: sm.merge([learner]):
+        with pytest.raises(TypeError, match="learner"):
+            call(pipeline)

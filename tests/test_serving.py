@@ -3,11 +3,9 @@
 import concurrent.futures
 import os
 import pickle
-import shutil
 import signal
 import sys
 import threading
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -84,33 +82,6 @@ def test_a_child_forked_in_the_middle_of_an_update_has_a_whole_model(monkeypatch
             os._exit(2)
     forked.set(), thread.join()
     assert os.waitpid(child, 0)[1] == 0
-
-
-def test_a_second_process_compiles_nothing(learner_class):
-    script = (
-        f"import streamml as sm; model = sm.KNNClassifier(sm.{learner_class.__name__}())\n"
-        "model.learn_one([0], 0), model.predict_one([1]), model.learn_pair([0], [1])"
-    )
-    exec(script, {})
-    printed = run_python("-c", script, NUMBA_DEBUG_CACHE="1")
-    assert "data loaded" in printed and "data saved" not in printed
-
-
-def test_it_runs_where_no_cache_can_be_written(tmp_path):
-    # A file in a folder's place is unwritable even for root, whom permissions do not bind.
-    shutil.copytree(
-        Path(sm.__file__).parent, tmp_path / "streamml", ignore=lambda *_: ["__pycache__"]
-    )
-    blocker = tmp_path / "streamml" / "_kernels" / "__pycache__"
-    blocker.touch()
-    script = (
-        "import streamml as sm; learner = sm.OnlineITML(standardize=False)\n"
-        "learner.learn_pair([0], [1], distance=1); print(sm.__file__, learner.distance([0], [3]))"
-    )
-    nowhere = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocker / "home"))
-    printed = run_python("-c", script, cwd=tmp_path, **nowhere)
-    assert printed.split() == [str(tmp_path / "streamml" / "__init__.py"), "3.0"]
-    assert not list(tmp_path.rglob("*.nb[ic]"))
 
 
 def test_the_core_needs_no_extra_and_a_missing_one_names_its_command():

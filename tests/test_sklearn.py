@@ -74,3 +74,16 @@ def test_a_refused_fit_leaves_the_last_one(solver):
         with pytest.raises(ValueError, match=message):
             call()
         np.testing.assert_array_equal(model.transform(X), before)
+
+
+def test_a_fitted_prior_meets_columns_by_name():
+    X, y = stream(200, 3)
+    frame = pd.DataFrame(X, columns=list("abc"))
+    first = batch.ITML(random_state=0).fit(frame, y)
+    same, turned = (
+        batch.ITML(prior=first, random_state=0).fit(frame[list(order)], y).matrix_
+        for order in ("abc", "cba")
+    )
+    assert turned[::-1, ::-1] == pytest.approx(same, rel=1e-3)
+    with pytest.raises(ValueError, match="prior is for the features"):
+        batch.ITML(prior=first).fit(frame.rename(columns={"a": "z"}), y)

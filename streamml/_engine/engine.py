@@ -94,7 +94,7 @@ class Engine(Feed, MetricQueries):
             if prediction != prediction or not isinstance(parts.vote, NumberVote):
                 return -math.inf, math.inf
             spread = max(float(parts.state.arrays.scratch.meta["spread"][0]), 1e-100)
-            low, high = parts.vote.interval(confidence)
+            low, high = parts.vote.interval(prediction, confidence)
             return prediction + low * spread, prediction + high * spread
 
     def voters(self, x: Any, spec: NeighborSpec, count: int | None = None) -> list[Sample]:
@@ -151,9 +151,11 @@ class Engine(Feed, MetricQueries):
             return status.report(self._bound())
 
     def history(self) -> tuple[Ints, Floats]:
-        """Return the memory's history, and the tallies of the chances that were given."""
+        """Return the memory's history up to now, and the tallies of the chances that were given."""
         with self.lock:
-            return self._bound().monitor.spans.copy(), self._bound().vote.bins.copy()
+            parts, now = self._bound(), self.status()
+            latest = [now.samples_seen, now.span, now.samples_stored, now.samples_aside]
+            return np.vstack([parts.monitor.spans, latest]), parts.vote.bins.copy()
 
     def ask_rule(self, question: Callable[[Any, Context], Any]) -> Any:
         """Return `question(update rule, its context)`, which must change nothing."""

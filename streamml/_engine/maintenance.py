@@ -99,14 +99,13 @@ def _tidy(parts: Components) -> bool:
     options, metric, ticks = parts.options, parts.metric, parts.memory.samples // TICK_EVERY
     mines_triplets, young = options.mining == "neighbors", metric.age < tuning.YOUTH
     # Work that is cubic in the embedding's size waits until it is cheap per sample.
-    cubic = 0 if metric.geometry == DIAGONAL else metric.size // 16
+    cubic = 0 if metric.geometry == DIAGONAL else metric.size // 32
     period = max(tuning.FORGET_EVERY_YOUNG if young else tuning.FORGET_EVERY, cubic)
     if ticks % period == 0 and (mines_triplets or options.forgetting):
         share = 1 - (1 - options.forgetting) ** (period * TICK_EVERY)
         metric.forget(share, parts.scaler.is_present())
         return True
-    is_due = mines_triplets and (young or ticks % 2 == 0)
-    return is_due and metric.restore_spread(parts.scaler.is_present())
+    return mines_triplets and metric.restore_spread(parts.scaler.is_present())
 
 
 def _set_target_kind(parts: Components, kind: str) -> None:

@@ -14,7 +14,8 @@ from .components import Components
 def remoteness(parts: Components, x: Any) -> tuple[float, bool]:
     """Return a row's distance from its nearest samples, and whether it has something unheard of.
 
-    The distance is a mean, which is less for a row that clearly belongs to one class.
+    The distance is a mean. It shrinks for a row that is much nearer to those samples than to the
+    bulk of the others, and than to any other class.
     """
     row = queries.ask(parts, x)
     if math.isnan(parts.predict(parts.state, row)):
@@ -22,9 +23,10 @@ def remoteness(parts: Components, x: Any) -> tuple[float, bool]:
     scratch = parts.state.arrays.scratch
     squares = scratch.distances.take(scratch.nearest[: scratch.meta["near"][0]]).tolist()
     distance = (sum(square**0.25 for square in squares) / len(squares)) ** 2
-    if distance < (other := _to_other_class(parts)):
-        distance *= (distance / other) ** tuning.OTHER_CLASS_POWER
-    return distance, _is_unheard_of(parts, row)
+    rank = int(tuning.BULK_QUANTILE * len(parts.memory))
+    bulk = math.sqrt(np.partition(scratch.distances[: len(parts.memory)], rank)[rank])
+    ratios = [distance / far for far in (bulk, _to_other_class(parts)) if distance < far]
+    return distance * math.prod(ratios) ** tuning.CONTRAST_POWER, _is_unheard_of(parts, row)
 
 
 def _to_other_class(parts: Components) -> float:

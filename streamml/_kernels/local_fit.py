@@ -183,7 +183,8 @@ def grade_number(state: State, prediction: float, target: float, weight: float) 
         return math.nan
     meta, residual, spread = vote.meta[0], target - prediction, state.scratch.meta[0].spread
     miss, deviation = abs(residual), target - targets.mean
-    vote.table[meta.graded % len(vote.table), 0] = residual / max(spread, 1e-100)
+    logged = vote.table[meta.graded % len(vote.table)]
+    logged[0], logged[1] = residual / max(spread, 1e-100), prediction
     meta.spread = _follow(meta.spread, miss, min(meta.graded + 1, tuning.SPREAD_MEMORY))
     if meta.weighting == ADAPTIVE and meta.spread > 1e-100:
         _learn(state, residual, meta.spread, weight)

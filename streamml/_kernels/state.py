@@ -22,7 +22,7 @@ UNIFORM, INVERSE_DISTANCE, ADAPTIVE, MEDIAN = range(4)
 # Work that a kernel hands back to Python, as bit flags.
 RESCALE, TICK, REFRESH, FOLD, PROJECT, PULL, WARN, WATCH = 1, 2, 4, 8, 16, 32, 64, 128
 
-TICK_EVERY = 64  # labelled samples between two TICKs
+TICK_EVERY = 128  # labelled samples between two TICKs
 FOLD_EVERY = 1024  # logged rounds between two FOLDs
 JOURNAL = 16  # steps that the metric remembers, for the window to catch up on
 BALLOTS = 8  # ways to weigh the neighbours, which a learned vote mixes
@@ -117,7 +117,7 @@ class Vote(NamedTuple):
     first_weights: Floats  # (f,)
     gradient: Floats  # (f,), since the last Newton step
     hessian: Floats  # (f, f), its lower triangle
-    table: Floats  # class_vote.py: (classes, 4), their own terms; local_fit.py: (n, 1), residuals
+    table: Floats  # class_vote.py: (classes, 4), their own terms; local_fit.py: (n, 2), residuals
     bins: Floats  # (BINS, 3): the count, the chances given, and the hits
 
 

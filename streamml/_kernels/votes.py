@@ -1,8 +1,8 @@
 """Finding a row's voters in the window, and what the votes on classes and on numbers share.
 
 A vote is two functions. `decide(state)` predicts from the voters in the scratch, and leaves their
-shares or ballots there. `grade(state, prediction, target, weight)` learns from the outcome, and returns an error
-in [0, 1].
+shares or ballots there. `grade(state, prediction, target, weight)` learns from the outcome, and
+returns an error in [0, 1].
 A *ballot* is one way to weigh the voters; its weights sum to one.
 """
 

@@ -16,6 +16,8 @@ from .._prediction.change_monitor import ChangeMonitor
 from .._prediction.votes import vote_class
 from .._rules.pace import Pace
 
+_TICK_EVERY = 64  # in format 1
+
 
 class Part:
     """Stands in for an object of a private class, and holds its attributes."""
@@ -140,10 +142,10 @@ def _engine(kind: str, parts: dict[str, Any], options: dict[str, Any]) -> dict[s
         "terms": TermStore().saved(),
         "vote": _vote(targets.state["kind"], window.state["scores"]),
         "monitor": ChangeMonitor().saved()
-        | _take(window, "latest_errors=errors")
         | _take(parts["watch"], "errors_fed=log")
         | {
-            "samples_fed": samples - samples % TICK_EVERY,
+            "latest_errors": np.tile(window.state["errors"], TICK_EVERY // _TICK_EVERY),
+            "samples_fed": samples - samples % _TICK_EVERY,
             "usual_error": float(np.mean(window.state["errors"])),
         },
         "miner": _scalars(window, "replays_owed=replays"),

@@ -143,18 +143,25 @@ class NumberVote(Vote):
 
     SAVED = Vote.SAVED | {
         "usual_miss": Field("meta.spread", float, low=0),
-        "residuals": Field("table", float, f"{tuning.RESIDUALS_KEPT} 1"),
+        "residuals": Field("table", float, f"{tuning.RESIDUALS_KEPT} 2"),
     }
     FIRST_WEIGHTS = tuning.FIRST_FIT_WEIGHTS
     decide, grade = staticmethod(local_fit.decide_number), staticmethod(local_fit.grade_number)
 
     def __init__(self) -> None:
         super().__init__()
-        self.table = np.zeros((tuning.RESIDUALS_KEPT, 1))  # each over its prediction's spread
+        # Each residual over its prediction's spread, and that prediction.
+        self.table = np.zeros((tuning.RESIDUALS_KEPT, 2))
 
-    def interval(self, confidence: float) -> tuple[float, float]:
-        """Return the conformal bounds on the next residual, which are infinite without enough."""
-        residuals = self.table[: self.meta["graded"][0], 0]
+    def interval(self, prediction: float, confidence: float) -> tuple[float, float]:
+        """Return the conformal bounds on the next residual, which are infinite without enough.
+
+        They come from the residuals of the most similar predictions.
+        """
+        residuals, predictions = self.table[: self.meta["graded"][0]].T
+        count = max(tuning.RESIDUALS_USED, round(20 / max(1 - confidence, 1e-9)))
+        if count < len(residuals):
+            residuals = residuals[np.abs(predictions - prediction).argpartition(count)[:count]]
         rank = math.floor((len(residuals) + 1) * (1 - confidence) / 2 + 1e-9)
         if rank < 1:
             return -math.inf, math.inf

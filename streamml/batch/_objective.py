@@ -10,6 +10,7 @@ from .._metric import geometry
 from .._rules.drift.gaussians import Gaussians
 
 SHARPNESS = 5.0  # of the smoothed hinge
+_CHUNK = 2**16  # values that stay in the processor's cache
 
 
 class Triplets:
@@ -24,6 +25,7 @@ class Triplets:
             (np.ones(len(keys)), (self._first, self._second)), (len(X),) * 2
         )
         self._differences = X[self._first] - X[self._second]
+        self._chunks = np.array_split(self._differences, 1 + self._differences.size // _CHUNK)
 
     def __len__(self) -> int:
         return len(self.targets)
@@ -34,7 +36,7 @@ class Triplets:
 
     def gaps(self, matrix: Floats) -> Floats:
         """Return each impostor's squared distance minus its target's."""
-        distances = np.einsum("ij,ij->i", self._differences @ matrix, self._differences)
+        distances = np.concatenate([np.vecdot(z @ matrix, z) for z in self._chunks])
         return np.asarray(distances[self._far] - distances[self._near])
 
     def gaps_gradient(self, slopes: Floats) -> Floats:

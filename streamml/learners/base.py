@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Hashable
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeGuard
 
 from river import base
 
@@ -89,7 +89,7 @@ class Learner(
         self._engine.learn_sample(x, y, w)
 
     def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:  # type: ignore[override]
-        """Learn from labelled samples."""
+        """Learn from the labelled rows of a mini-batch, as one at a time."""
         with self._engine.lock:
             self._engine.learn_samples(X, y, w)
             if frames.needs_text_names(X):
@@ -175,6 +175,11 @@ class Learner(
 
     def _as_prior(self) -> Projection:
         return self._engine.export(compact=True)
+
+
+def is_learner(value: object) -> TypeGuard[Learner]:
+    """Tell whether a value is a learner. To `isinstance`, so is a pipeline that ends in one."""
+    return issubclass(type(value), Learner)
 
 
 def engine_of(learner: Learner) -> Engine:

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .._input import arguments, values
-from .base import Learner, engine_of
+from .base import Learner, engine_of, is_learner
 
 _L = TypeVar("_L", bound=Learner)
 
@@ -47,7 +47,7 @@ def _check(learners: Sequence[Any]) -> None:
     if not learners:
         raise ValueError("merge needs at least one learner")
     for learner in learners:
-        if not isinstance(learner, Learner):
+        if not is_learner(learner):
             raise TypeError(
                 f"merge takes learners, not a {type(learner).__name__}; pass its .learner"
             )

@@ -7,7 +7,7 @@ from .._base.component import require
 from .._engine.engine import Engine
 from .._engine.status import Status
 from .._persistence.saved_model import SavedModel
-from .base import Learner, engine_of
+from .base import Learner, engine_of, is_learner
 from .itml import OnlineITML
 
 
@@ -19,7 +19,7 @@ class LearnerModel(SavedModel):
     _engine: Engine
 
     def _start(self, learner: Learner | None, **options: Any) -> None:
-        if learner is not None and not isinstance(learner, Learner):
+        if learner is not None and not is_learner(learner):
             raise TypeError(
                 f"learner must be an OnlineITML or an OnlineDRIFT, not {shown(learner)}; make one "
                 "as in OnlineITML(), and give any other option by its name"
@@ -43,7 +43,7 @@ class LearnerModel(SavedModel):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         learner = state.get("options", state).get("learner")  # format 1 had it at the top
-        require(isinstance(learner, Learner), "the model has no learner")
+        require(is_learner(learner), "the model has no learner")
         super().__setstate__(state)
 
     def learn_pair(

@@ -78,8 +78,8 @@ class KNNRegressor(KNN, base.MiniBatchRegressor, saved_as="KNNRegressor"):
     def predict_interval_one(self, x: Any, confidence: float = 0.9) -> tuple[float, float]:
         """Return the bounds within which a row's target should lie, with this confidence.
 
-        They come from the last 600 errors, each relative to how much its neighbours disagreed. They
-        are infinite until there are 2 / (1 - confidence) of those.
+        They come from recent errors on similar predictions, each relative to how much its
+        neighbours disagreed. They are infinite until there are 2 / (1 - confidence) of those.
         """
         checks.real("confidence", confidence, 0, 1)
         return self._engine.interval(x, self._spec, float(confidence))

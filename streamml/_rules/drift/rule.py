@@ -33,7 +33,7 @@ def _disturbance(options: DRIFTOptions, entries: Any) -> float:
         return float(options.disturbance)
     if not options.adaptive:
         return tuning.PLAIN_DISTURBANCE
-    is_mining = 2 * np.sum(entries["kind"] == MINED) > len(entries)
+    is_mining = 2 * np.count_nonzero(entries["kind"] == MINED) > len(entries)
     return tuning.MINED_DISTURBANCE if is_mining else tuning.GIVEN_DISTURBANCE
 
 
@@ -194,9 +194,9 @@ class DRIFTRule(UpdateRule):
 
     def _guard(self, p: Floats, q: Floats, variance: float, context: Context) -> float:
         """Keep the variance under half of that at which the matrix would collapse to zero."""
-        if self._is_diagonal:
-            threshold = float(np.mean(q * q - p * p, axis=0).max())
-        else:
+        gaps = np.einsum("ij,ij->j", q, q) - np.einsum("ij,ij->j", p, p)
+        threshold = float(gaps.max()) / len(p)
+        if not self._is_diagonal and variance > threshold / 2:  # no diagonal entry is more than it
             threshold = collapse_threshold((q.T @ q - p.T @ p) / len(p))
         if variance >= threshold and len(p) >= 50 and not (context.options.adaptive or self.warned):
             self.warned = True
@@ -214,7 +214,7 @@ class DRIFTRule(UpdateRule):
         instances = entries["instance"][has_positive]
         limits = context.options.loss_weight * entries["weight"][has_positive]
         alpha = self.gaussians.alphas(instances, slack[has_positive], limits)
-        groups = np.unique(instances, return_inverse=True)[1]
+        groups = np.sort(instances).searchsorted(instances)
         entries["alpha"][has_positive] = alpha
         entries["dual_sum"][has_positive] = np.bincount(groups, alpha)[groups]
         self.meta["pending"] = 0

@@ -1,0 +1,138 @@
+"""Numba's cache, its faults, and compiling ahead of time."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from helpers import run_python, state_of, trained
+from river import ensemble, preprocessing
+
+import streamml as sm
+
+# The smallest kernel that there is. It prints the log, and then its result.
+SMALL = """
+import logging, sys, numpy as np
+logging.basicConfig(stream=sys.stdout, level=logging.INFO, format="%(message)s")
+logging.getLogger("numba").disabled = True
+{}
+from streamml._kernels import random
+print(random.integers(random.seeded(1), 1000, 3))
+"""
+SERVICE = """
+import numpy as np, streamml as sm
+from river.feature_extraction import TFIDF
+knn, regressor = sm.KNNClassifier(sm.OnlineDRIFT()), sm.KNNRegressor()
+index, matcher, detector = sm.Index(), sm.PairClassifier(), sm.KNNAnomalyDetector()
+text = TFIDF() | sm.KNNClassifier()
+sm.warm_up(knn, regressor, index, matcher, detector, text)
+
+from streamml._kernels.numba_ext import cache
+def late(self, signature, context):
+    raise AssertionError(f"{self._py_func} was not warmed up")
+cache._DiskCache.load_overload = late
+
+X = np.random.default_rng(0).normal(size=(1500, 5))
+y = (X[:, 0] > 0) == (np.arange(1500) < 900)
+for i, (x, label) in enumerate(zip(X, y)):
+    row = dict(enumerate(x)) | {"colour": "rgb"[i % 3], "gap": None if i % 5 else 1.5}
+    knn.predict_proba_one(row), knn.learn_one(row, label)
+    regressor.predict_interval_one(x), regressor.learn_one(x, x[0])
+    detector.score_one(x), detector.learn_one(x, label if i % 2 else None)
+    matcher.learn_pair(x, X[i - 1], label == y[i - 1])
+    text.predict_one(words := f"w{i % 400} w{i % 7}"), text.learn_one(words, i % 7 < 3)
+knn.predict_proba_many([row]), knn.debug_one(row), knn.learner.instances(), knn.status()
+knn.learn_triplet(row, row | {0: 1}, row | {1: 2}), regressor.predict_many(X)
+text[-1].learn_pair({"w1": 1.0}, {"w2": 1.0}), text[-1].predict_many([{"w1": 1.0}])
+matcher.predict_pairs(X, X[::-1]), regressor.learner.transform_many(X)
+index.add_many(range(1500), X.astype(np.float32)), index.learn_triplets(X, X[::-1], -X)
+print(len(index.search(X[0])), len(index.search_many(X[:9])))
+"""
+
+
+def small(cache, setup="", **environment):
+    *log, result = run_python(
+        "-c", SMALL.format(setup), NUMBA_CACHE_DIR=str(cache), **environment
+    ).splitlines()
+    return "\n".join(log), result
+
+
+def test_a_damaged_cache_costs_one_compile(tmp_path):
+    log, result = small(tmp_path)
+    assert "compiling random." in log
+    for suffix in "nbc", "nbi":
+        assert (files := list(tmp_path.rglob(f"*.{suffix}")))
+        for file in files:
+            file.write_bytes(file.read_bytes()[: file.stat().st_size // 2])
+        log, found = small(tmp_path)
+        assert "damaged" in log and "compiling" in log and found == result
+    assert small(tmp_path) == ("", result)
+
+
+def test_a_full_disk_is_logged(tmp_path):
+    limit = "import resource, signal; signal.signal(signal.SIGXFSZ, signal.SIG_IGN)\n"
+    limit += "resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))"
+    pytest.importorskip("resource")
+    log, result = small(tmp_path, limit, PYTHONDONTWRITEBYTECODE="1")
+    assert "could not be cached" in log and result == small(tmp_path)[1]
+
+
+def test_two_kinds_of_processor_share_a_folder(tmp_path):
+    other = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
+    own, generic = small(tmp_path), small(tmp_path, **other)
+    assert "compiling" in own[0] and "compiling" in generic[0]
+    assert small(tmp_path) == small(tmp_path, **other) == ("", own[1])
+
+
+def test_an_untested_numba_inlines_by_its_public_interface(tmp_path):
+    script = (
+        "import numba; numba.version_info = numba.version_info._replace(short=(0, {}))\n"
+        "import streamml as sm; learner = sm.OnlineITML()\n"
+        "learner.learn_triplet([0, 1], [1, 3], [1, 1]); print(learner.matrix.round(9).tolist())\n"
+        "from numba.core.typing.templates import builtin_registry as registry\n"
+        "print(any('inline' in repr(kind.templates) for _, kind in registry.globals\n"
+        "          if hasattr(kind, 'templates') and 'streamml' in repr(kind.templates)))"
+    )
+    tested = run_python("-c", script.format(68)).splitlines()
+    untested = run_python("-c", script.format(99), NUMBA_CACHE_DIR=str(tmp_path)).splitlines()
+    assert untested == [tested[0], "False"] and tested[1] == "True"
+
+
+def test_nothing_is_compiled_after_a_warm_up():
+    assert run_python("-c", SERVICE).split() == ["10", "9"]
+
+
+def test_a_warm_up_finds_models_in_containers_and_changes_none():
+    model = trained(sm.KNNClassifier())
+    before = state_of(model)
+    sm.warm_up(ensemble.VotingClassifier([preprocessing.StandardScaler() | model, model]))
+    sm.warm_up(sm.batch.ITML(), sm.batch.DRIFT(solver="stochastic"), sm.batch.KernelITML())
+    assert state_of(model) == before
+    with pytest.raises(TypeError, match="holds none"):
+        sm.warm_up(preprocessing.StandardScaler())
+
+
+def test_a_second_process_compiles_nothing(learner_class):
+    script = (
+        f"import streamml as sm; model = sm.KNNClassifier(sm.{learner_class.__name__}())\n"
+        "model.learn_one([0], 0), model.predict_one([1]), model.learn_pair([0], [1])"
+    )
+    exec(script, {})
+    printed = run_python("-c", script, NUMBA_DEBUG_CACHE="1")
+    assert "data loaded" in printed and "data saved" not in printed
+
+
+def test_it_runs_where_no_cache_can_be_written(tmp_path):
+    # A file in a folder's place is unwritable even for root, whom permissions do not bind.
+    shutil.copytree(
+        Path(sm.__file__).parent, tmp_path / "streamml", ignore=lambda *_: ["__pycache__"]
+    )
+    blocker = tmp_path / "streamml" / "_kernels" / "__pycache__"
+    blocker.touch()
+    script = (
+        "import streamml as sm; learner = sm.OnlineITML(standardize=False)\n"
+        "learner.learn_pair([0], [1], distance=1); print(sm.__file__, learner.distance([0], [3]))"
+    )
+    nowhere = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocker / "home"))
+    printed = run_python("-c", script, cwd=tmp_path, **nowhere)
+    assert printed.split() == [str(tmp_path / "streamml" / "__init__.py"), "3.0"]
+    assert not list(tmp_path.rglob("*.nb[ic]"))
