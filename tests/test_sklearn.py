@@ -76,14 +76,11 @@ def test_a_refused_fit_leaves_the_last_one(solver):
         np.testing.assert_array_equal(model.transform(X), before)
 
 
-def test_a_fitted_prior_meets_columns_by_name():
+def test_a_fitted_prior_must_have_the_same_columns():
     X, y = stream(200, 3)
     frame = pd.DataFrame(X, columns=list("abc"))
-    first = batch.ITML(random_state=0).fit(frame, y)
-    same, turned = (
-        batch.ITML(prior=first, random_state=0).fit(frame[list(order)], y).matrix_
-        for order in ("abc", "cba")
-    )
-    assert turned[::-1, ::-1] == pytest.approx(same, rel=1e-3)
-    with pytest.raises(ValueError, match="prior is for the features"):
-        batch.ITML(prior=first).fit(frame.rename(columns={"a": "z"}), y)
+    warm = batch.ITML(prior=batch.ITML(random_state=0).fit(frame, y), random_state=0)
+    assert warm.fit(frame, y).matrix_ == pytest.approx(warm.fit(X, y).matrix_)
+    for other in frame[list("cba")], frame.rename(columns={"a": "z"}):
+        with pytest.raises(ValueError, match=r"prior is for the features \['a', 'b', 'c'\]"):
+            warm.fit(other, y)

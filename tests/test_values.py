@@ -177,3 +177,11 @@ def test_a_diagonal_prior_stays_diagonal():
     tracemalloc.stop()
     assert distance == pytest.approx(first.distance(X[0], X[1])) and peak < 200e6
     assert sm.OnlineITML(prior=np.array([4.0, 1.0])).distance([0, 0], [1, 0]) == pytest.approx(2)
+
+
+def test_a_space_that_does_not_break_is_a_space():
+    learner = sm.OnlineITML()
+    for city in "São\xa0Paulo", "Oslo", "São Paulo", "São\xa0Paulo":
+        learner.learn_one({"city": city}, city[0])
+    assert learner.features == ["city=São Paulo", "city=Oslo"]
+    assert learner.distance({"city": "São Paulo"}, {"city": "São\xa0Paulo"}) == 0

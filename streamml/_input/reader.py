@@ -135,7 +135,7 @@ class Reader:
                     f"feature {shown(name)} has held both {shown(self._words[name])} and "
                     f"{shown(value)}; correct the value, or list the feature in nominal="
                 )
-            return _values.merged_code(cell) if schema.merges_codes else cell
+            return _values.merged_code(cell) if schema.merges_codes else cell.replace("\xa0", " ")
         if name in schema.numbers and name not in schema.text_widths:
             return cell
         rows = self._spelled.setdefault(name, [])

@@ -124,7 +124,8 @@ class ITML(LinearSolver, Bregman):
 
     Args:
         standardize: Scale each feature to unit variance first.
-        prior: None or "identity", "inverse_covariance", or a matrix in the features' units.
+        prior: None or "identity", "inverse_covariance", a matrix in the features' units, or a
+            fitted model. One that has names must have the columns of `X`, in their order.
         gamma: The price of slack. Infinity allows none, and needs pairs that can all be met.
         similar_within: The distance within which a similar pair should lie. By default, the 5th
             percentile of the distances under the prior.
@@ -188,19 +189,21 @@ class ITML(LinearSolver, Bregman):
         if prior is not None and not isinstance(prior, str):
             if priors.size_of(prior) != X.shape[1]:
                 raise ValueError(f"prior is for {priors.size_of(prior)} features, not {X.shape[1]}")
+            self._check_names(prior)
             inverse_scale, factor = priors.standardised(prior, FULL, 0)
-            scales = inverse_scale[order := self._places_in(prior)] * self.scale_
-            scales[np.isin(order, priors.constant_in(prior)) & self.standardize] = 1.0
-            factor = factor[np.ix_(order, order)] * scales
+            scales = inverse_scale * self.scale_
+            if self.standardize:
+                scales[priors.constant_in(prior)] = 1.0
+            factor = factor * scales
         elif prior == "inverse_covariance":
             factor = geometry.whitening(statistics.shrunk_covariance(X - X.mean(axis=0)))
         return X, np.ascontiguousarray(factor)
 
-    def _places_in(self, prior: Any) -> Ints:
-        """Return the prior's column for each feature: by name if both have names, else in order."""
+    def _check_names(self, prior: Any) -> None:
+        """Refuse columns that are not the prior's, in its order, as scikit-learn's models do."""
         given, own = priors.names_of(prior), getattr(self, "feature_names_in_", None)
-        if given is None or own is None:
-            return np.arange(self.n_features_in_)
-        if set(given) != set(own):
-            raise ValueError(f"prior is for the features {given}, not {own.tolist()}")
-        return np.array([given.index(name) for name in own])
+        if given is not None and own is not None and given != own.tolist():
+            raise ValueError(
+                f"prior is for the features {given}, not {own.tolist()}; pass those columns, in "
+                "that order"
+            )
