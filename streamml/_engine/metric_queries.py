@@ -166,10 +166,8 @@ class MetricQueries(Owner):
             shares = np.zeros(parts.metric.width)
             if parts.metric.width:
                 shares = (parts.metric.factor**2).sum(axis=0) * parts.scaler.variances()
-            weights = parts.terms.by_name()
-            found = parts.schema.by_feature(shares if shares.any() or weights else shares + 1)
-            unit = parts.terms.gain / sum(weight**2 for weight in weights.values() or [1])
-            found |= {name: unit * weight**2 for name, weight in weights.items()}
+            terms = parts.terms.shares()
+            found = parts.schema.by_feature(shares if shares.any() or terms else shares + 1) | terms
             total = sum(found.values())
             return {name: share / total for name, share in found.items()}
 

@@ -234,6 +234,13 @@ class TermStore(Component):
         names = list(self.vocabulary)
         return dict(zip(names[2:], self.weights[2 : len(names)].tolist(), strict=True))
 
+    def shares(self) -> dict[Hashable, float]:
+        """Split the gain among the terms, by their squared weights and the log of their uses."""
+        names = list(self.vocabulary)
+        uses = np.bincount(self._used()[2], minlength=len(names))
+        shares = (self.weights[: len(names)] ** 2 * np.log(2 + uses))[2:]
+        return dict(zip(names[2:], (self.gain * shares / shares.sum()).tolist(), strict=True))
+
     def embed(self, document: Document) -> dict[Hashable, float]:
         """Return a document's place, or nothing if the model has no terms."""
         if not self.vocabulary:

@@ -162,6 +162,7 @@ class Learner(
         """Return each feature's share of the metric, largest first. The shares sum to one.
 
         A share is the squared distance that the feature's own spread makes, so units do not matter.
+        That of a term goes by its weight, and grows slowly with the stored samples that have it.
         """
         return dict(sorted(self._engine.importances().items(), key=lambda item: -item[1]))
 
