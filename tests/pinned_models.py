@@ -47,6 +47,16 @@ MODELS = {
     "index-warm": lambda: sm.Index(DRIFT(prior=taught("itml-plain", 60), rank=2, **SMALL)),
     "engine": lambda: sm.LearnedSearch(window_size=40),
 }
+# Those that format 1 did not have.
+MODELS_SINCE_2 = {
+    "classifier-terms": lambda: knn(ITML(), 300),
+    "regressor-vector": lambda: sm.KNNRegressor(
+        DRIFT(noise={"size": 0.1}, output_prefix="z", **SMALL), window_size=40
+    ),
+    "detector": lambda: sm.KNNAnomalyDetector(window_size=40),
+    "pairs-records": sm.PairClassifier,
+    "index-terms": lambda: sm.Index(ITML(absent="zero")),
+}
 # What only a pickle can hold.
 WRAPPED = {
     "pipeline": lambda: preprocessing.StatImputer() | knn(ITML()),
@@ -65,6 +75,15 @@ def row(i):
     return {"size": i * 37 % 101 / 10, 7: i * 59 % 89, "colour": colour, **late}
 
 
+def row_for(name, i):
+    kinds = {
+        "terms": {f"w{i * j % 211}": 1 for j in (1, 2, 3)},
+        "vector": {"vector": [i % 3, i % 5, i % 7]},
+        "records": {"title": f"{'big' if row(i)['size'] > 3 + i % 5 else 'small'} box B-{i % 9}"},
+    }
+    return row(i) | kinds.get(name.rpartition("-")[2], {})
+
+
 def target(name, i):
     size = row(i)["size"]
     if name.startswith("regressor"):
@@ -74,8 +93,7 @@ def target(name, i):
 
 def step(name, model, i):
     """Teach a model one row, in each way that suits it."""
-    x, y = row(i), target(name, i)
-    other, third = row(i + 1), row(i + 5)
+    (x, other, third), y = (row_for(name, i + j) for j in (0, 1, 5)), target(name, i)
     if name == "itml-distances":
         return model.learn_pair(x, other, distance=30 * abs(x["size"] - other["size"]))
     if hasattr(model, "add"):
@@ -85,10 +103,10 @@ def step(name, model, i):
     elif hasattr(model, "append"):
         model.append((x, y))
     elif hasattr(model, "learn_one"):
-        model.learn_one(x, y)
-    if name in MODELS and not name.startswith(("classifier", "regressor")):
+        model.learn_one(x, None if name == "detector" and i % 4 == 0 else y)
+    if name in MODELS | MODELS_SINCE_2 and not name.startswith(("classifier", "regressor")):
         model.learn_pair(x, other, similar=y == target(name, i + 1))
-        if i % 3 == 0 and name != "pairs":
+        if i % 3 == 0 and not name.startswith("pairs"):
             near, far = sorted([other, third], key=lambda r: abs(r["size"] - x["size"]))
             model.learn_triplet(x, near, far, w=1 + i % 2)
 
@@ -103,7 +121,7 @@ def taught(name, rows=SAVED_AT):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # a few iterations do not converge
             return SOLVERS[name]().fit(*table())
-    model = (MODELS | WRAPPED)[name]()
+    model = (MODELS | MODELS_SINCE_2 | WRAPPED)[name]()
     for i in range(rows):
         step(name, model, i)
     return model
@@ -113,9 +131,9 @@ def numbers(values):
     return np.ravel(values).astype(float).tolist()
 
 
-def answers(model, x=None):
+def answers(model, name="", at=803):
     """What a user sees of a model: lists of numbers or text, by name."""
-    x = x or row(803) | {"size": 4.321}
+    x, has_terms = row_for(name, at) | {"size": 4.321}, name.endswith("terms")
     if hasattr(model, "fit"):
         found = {"transform": numbers(model.transform(table()[0][:5]))}
         if hasattr(model, "covariance"):
@@ -125,11 +143,13 @@ def answers(model, x=None):
         return {"prediction": [model.predict_one(x)]}
     found = {
         "features": list(map(repr, learner.features)),
-        "matrix": numbers(learner.matrix),
+        "matrix": [learner.distance(x, row_for(name, 4))] if has_terms else numbers(learner.matrix),
         "transform": numbers(list(learner.transform_one(x).values())),
         "importances": numbers(list(learner.feature_importances().values())),
     }
-    if isinstance(learner, ITML):
+    if has_terms:
+        found["constraints"] = [learner.status().constraints]
+    elif isinstance(learner, ITML):
         report = learner.regret(learner.matrix)
         found["regret"] = [report.rounds, report.loss, report.certificate, report.best_loss or 0]
     else:
@@ -144,7 +164,9 @@ def answers(model, x=None):
         found["distances"] = [n.distance for n in near]
         found["weights"] = [n.weight for n in near]
     elif isinstance(model, sm.PairClassifier):
-        found["chance"] = [model.predict_proba_pair(x, row(4))[True], model.threshold]
+        found["chance"] = [model.predict_proba_pair(x, row_for(name, 4))[True], model.threshold]
+    elif name == "detector":
+        found["score"] = [model.score_one(x)]
     elif isinstance(model, sm.Index):
         hits = model.search(x, 100)
         found["items"] = [repr(list(model))] + [repr((hit.id, hit.payload)) for hit in hits]
@@ -158,11 +180,11 @@ def answers(model, x=None):
 if __name__ == "__main__":
     folder, expected = Path(sys.argv[1]), {}
     folder.mkdir(parents=True)
-    for name in MODELS | WRAPPED | SOLVERS:
+    for name in MODELS | MODELS_SINCE_2 | WRAPPED | SOLVERS:
         model = taught(name)
-        expected[name] = answers(model)
+        expected[name] = answers(model, name)
         (folder / f"{name}.pickle.gz").write_bytes(gzip.compress(pickle.dumps(model), mtime=0))
-        if name in MODELS:
+        if name in MODELS | MODELS_SINCE_2:
             sm.save(model, file := folder / f"{name}.sml")
             file.with_suffix(".sml.gz").write_bytes(gzip.compress(file.read_bytes(), mtime=0))
             file.unlink()

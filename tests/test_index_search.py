@@ -141,3 +141,50 @@ def test_float32_items_stay_small_and_a_copy_keeps_its_own(tmp_path):
     twin = copy.copy(index)
     index.add(0, X[1]), index.add("exact", np.full(32, 0.1))
     assert twin.get(0)[0] == X[0, 0] and index.get("exact")[0] == 0.1
+
+
+def test_items_keep_their_values_when_a_feature_changes_its_kind():
+    rng, words, codes = np.random.default_rng(0), sm.Index(), sm.Index()
+    for i in range(300):
+        words.add(i, {f"w{j}": 1 for j in rng.integers(500, size=8)})
+    for name, price in zip("abcd", (10.0, 10.5, 10.0, 99.5), strict=True):
+        words.add(name, {"w1": 1, "price": price})
+    assert [hit.id for hit in words.search("a", radius=0)] == ["a", "c"]
+    with pytest.warns(UserWarning, match="whole numbers"):
+        for i, code in enumerate([*map(str, range(1000, 1100)), "AB1"]):
+            codes.add(i, {"code": code})
+    assert codes.get(90) == {"code": "1090"}
+    assert [hit.id for hit in codes.search({"code": "1090"}, radius=0)] == [90]
+
+
+def test_a_few_items_do_not_set_the_scales_of_a_shared_learner():
+    X, learner = np.random.default_rng(0).normal(size=(500, 2)) * [1, 1000], sm.OnlineITML()
+    sm.Index(learner).add_many(range(500), X)
+    before = learner.matrix
+    sm.Index(learner).add_many(["a", "b"], [[1.0, 1.0], [1.001, 2000.0]])
+    assert np.array_equal(learner.matrix, before)
+    model = sm.KNNClassifier()
+    sm.Index(model.learner).add_many(["a", "b"], [[0.0, 0.0], [1.0, 1.0]])
+    model.learn_many(X, X[:, 0] > 0)
+    assert np.mean(model.predict_many(-X) == (X[:, 0] < 0)) > 0.95
+
+
+def test_what_is_no_list_of_ids_is_no_filter():
+    index = sm.Index()
+    index.add_many(range(2), np.eye(2))
+    with pytest.raises(TypeError, match="not a mask"):
+        index.search(0, where=[True, False])
+    for wrong in {"where": {"kind": "a"}}, {"exclude": bool}, {"where": pd.DataFrame({"id": [0]})}:
+        with pytest.raises(TypeError, match="list of ids"):
+            index.search(0, **wrong)
+
+
+def test_a_single_query_in_feedback_is_any_row_that_a_search_takes():
+    frame = pd.DataFrame({"size": [1.0, 2.0, 4.0], "kind": list("aba")})
+    for X, query in (frame, frame.iloc[0]), (np.eye(3), [1, 2.5, 0]):
+        index = sm.Index()
+        index.add_many(range(3), X)
+        index.learn_pairs(query, [1, 2], [True, False])
+        assert index.status().constraints == 2 and index.search(query)[0] in index
+    with pytest.raises(ValueError, match="may be a row or ids"):
+        index.learn_pairs(np.array([0.0, 1.0, 2.0]), [2, 0, 1])

@@ -73,3 +73,22 @@ def test_the_engine_takes_items_without_a_target():
         model.learn_one({"a": a, "b": 1000 * b})
     assert model.score_one({"a": 9, "b": 500}) > 3 > model.score_one({"a": 0.5, "b": 500})
     assert model._nn.refresh_targets() == set()
+
+
+def test_a_bad_batch_changes_nothing():
+    detector, X = sm.KNNAnomalyDetector(), stream(200)[0]
+    before = state_of(detector)
+    with pytest.raises(TypeError, match="row 199 of y"):
+        detector.learn_many(X, [*X[:199, 0], "cat"])
+    with pytest.raises(ValueError, match="pass the limit"):
+        detector.learn_many([{(i, j): j + 0.5 for j in range(600)} for i in range(2)])
+    assert state_of(detector) == before
+
+
+def test_rows_without_a_target_make_no_class():
+    (X, y), detector = stream(200), sm.KNNAnomalyDetector()
+    detector.learn_many(X, [label if i % 2 else None for i, label in enumerate(y)])
+    model = sm.KNNClassifier(detector.learner)
+    chances = model.predict_proba_one(X[1])
+    assert sorted(chances) == sorted(model.classes) == [0, 1, 2, 3]
+    assert sum(chances.values()) == pytest.approx(1) and model.predict_one(X[1]) == y[1]

@@ -109,3 +109,39 @@ def test_triplets_of_records_teach_the_learner():
         *([X[i] for i in rows] for X, rows in ((A, same), (B, same), (B, same - 1)))
     )
     assert model.status().constraints == len(same) and model.status().agreement > 0.9
+
+
+def test_a_pairs_chance_does_not_depend_on_its_batch():
+    model = sm.PairClassifier(sm.OnlineITML(nominal=["c"]))
+    for i in range(200):
+        model.learn_pair({"x": i % 7, "c": "u"}, {"x": i % 7 + i % 2, "c": "uv"[i % 2]}, i % 2 == 0)
+    A = [{"x": 1.0, "c": None}, {"x": 1.0, "c": "u"}, {"x": None, "c": None}]
+    expected = [model.predict_proba_pair(a, a)[True] for a in A]
+    assert model.predict_proba_pairs(A, A)[:, 1] == pytest.approx(expected)
+    assert expected[0] > 0.5 >= expected[2]
+
+
+def test_a_slip_is_refused_and_a_title_may_be_a_number():
+    (A, B, match), model = products(50), sm.PairClassifier()
+    model.learn_pairs(A, B, match)
+    before = state_of(model)
+    for slip in "#DIV/0!", "$3", "call us":
+        with pytest.raises(ValueError, match="'price'"):
+            model.learn_pair(A[0] | {"price": slip}, B[0], True)
+    assert state_of(model) == before
+    model = sm.PairClassifier()
+    model.learn_pair({"title": "1984"}, {"title": "1984"}, True)
+    A, B, match = products(200)
+    A, B = ([{"title": x["name"]} for x in side] for side in (A, B))
+    for a, b, same in zip(A[:100], B[:100], match, strict=False):
+        model.learn_pair(a, b, same)
+    assert f1_score(match[100:], model.predict_pairs(A[100:], B[100:])) > 0.95
+    assert set(compare_texts("Ann-Lee,Jr", "ann lee jr").values()) == {0}
+
+
+def test_bags_of_words_without_a_shared_word_are_no_empty_records():
+    rng, model = np.random.default_rng(0), sm.PairClassifier()
+    bags = [{f"w{j}": 1 for j in rng.integers(900, size=5)} for _ in range(301)]
+    model.learn_pairs(bags[1:], bags[:-1], np.arange(300) % 5 > 0)
+    single = model.predict_proba_pair({"w1": 1}, {"w2": 1})[True]
+    assert 0.6 < single == pytest.approx(model.predict_proba_pairs([{"w1": 1}], [{"w2": 1}])[0, 1])

@@ -216,3 +216,39 @@ def test_a_batch_that_passes_the_limit_halfway_changes_nothing():
     with pytest.raises(ValueError, match="limit of 100"):
         learner.learn_many(rows, range(4))
     assert state_of(learner) == before
+
+
+def test_a_measurement_that_a_frame_of_words_lacks_is_missing():
+    rng, model, plain = np.random.default_rng(0), sm.KNNRegressor(), sm.OnlineITML()
+    for i, heat in enumerate(rng.normal(size=200) + 20):
+        words = {f"w{j}": 1.0 for j in rng.integers(500, size=8)}
+        model.learn_one(words | {"heat": heat}, heat), plain.learn_one({"heat": heat}, i % 2)
+    for x in {"w1": 1.0}, {"w1": 1.0, "heat": 0.0}:
+        for frame in pd.DataFrame([x]), pd.DataFrame([x]).astype(pd.SparseDtype(float, 0)):
+            assert model.predict_many(frame).tolist() == [model.predict_one(x)]
+    plain.learn_many(pd.DataFrame({"a": [1, 0, 0], "b": [0, 1, 0]}), [0, 1, 0])
+    assert plain.distance({"heat": 20.0}, {}) < plain.distance({"heat": 20.0}, {"heat": 21.0})
+
+
+@pytest.mark.parametrize("kind", ["hashed", "a gap", "a common word"])
+def test_tf_idf_is_known_when_hashed_or_beside_a_measurement(kind):
+    rng, words, model = np.random.default_rng(0), feature_extraction.TFIDF(), sm.KNNClassifier()
+    for i in range(150):
+        text = " ".join([f"topic{i % 2}", *(f"w{j}" for j in rng.integers(9000, size=10))])
+        text += " the" * (kind == "a common word")
+        words.learn_one(text)
+        x = words.transform_one(text)
+        if kind == "hashed":
+            x = dict(preprocessing.FeatureHasher(seed=0).transform_one(x))
+        else:
+            x["price"] = None if i == 5 and kind == "a gap" else rng.uniform(2, 9)
+        model.learn_one(x, i % 2)
+    assert len(model.learner.features) > 1024 and model.status().accuracy > 0.75
+
+
+def test_a_category_that_is_noise_is_unimportant_beside_words():
+    rng, model = np.random.default_rng(0), sm.KNNClassifier()
+    for i in range(1000):
+        x = {f"w{j}": 1 for j in rng.integers(900, size=8)} | {f"topic{i % 2}": 1}
+        model.learn_one(x | {"colour": "rgb"[rng.integers(3)]}, i % 2)
+    assert model.learner.feature_importances()["colour"] < 0.2

@@ -10,48 +10,59 @@ import pytest
 from saved_models import FOLDER
 
 import streamml as sm
+from streamml._persistence.upgrade import VERSION
 
-PINNED = FOLDER / "v1" / "pinned"
-EXPECTED = json.loads((PINNED / "answers.json").read_text())
-FILES = [f"{name}.sml" for name in pinned.MODELS]
-FILES += [f"{name}.pickle" for name in pinned.MODELS | pinned.WRAPPED | pinned.SOLVERS]
+FOLDERS = {int(folder.name[1:]): folder / "pinned" for folder in sorted(FOLDER.iterdir())}
+FILES = [
+    (version, file.stem)
+    for version, folder in FOLDERS.items()
+    for file in sorted(folder.glob("*.gz"))
+    if not file.name.startswith("results")
+]
 # scikit-learn warns of any pickle from another of its versions.
 pytestmark = pytest.mark.filterwarnings("ignore:Trying to unpickle estimator")
 
 
-def opened(file, folder):
-    content = gzip.decompress((PINNED / f"{file}.gz").read_bytes())
+def opened(version, file, folder):
+    """Return what a file holds, and the answers that it gave when it was saved."""
+    content = gzip.decompress((FOLDERS[version] / f"{file}.gz").read_bytes())
+    expected = json.loads((FOLDERS[version] / "answers.json").read_text())[file.split(".")[0]]
     if file.endswith(".pickle"):
-        return pickle.loads(content)
+        return pickle.loads(content), expected
     (folder / file).write_bytes(content)
-    return sm.load(folder / file)
+    return sm.load(folder / file), expected
 
 
-@pytest.mark.parametrize("file", FILES)
-def test_a_version_1_file_opens_whole_and_goes_on_learning(file, tmp_path):
-    name, model = file.split(".")[0], opened(file, tmp_path)
-    found = pinned.answers(model)
-    assert found.keys() == EXPECTED[name].keys()
-    for what, expected in EXPECTED[name].items():
-        if (name, what) == ("drift-plain", "gaussians"):
-            continue  # format 1's release showed them before their alpha-step
+@pytest.mark.parametrize(("version", "file"), FILES)
+def test_a_file_opens_whole_and_goes_on_learning(version, file, tmp_path):
+    name, (model, answers) = file.split(".")[0], opened(version, file, tmp_path)
+    found = pinned.answers(model, name)
+    assert found.keys() == answers.keys()
+    for what, expected in answers.items():
+        # That release overstated a nominal feature's share, and showed stale Gaussians.
+        if version == 1 and (what == "importances" or (name, what) == ("drift-plain", "gaussians")):
+            continue
         is_text = any(isinstance(value, str) for value in expected)
         assert found[what] == (expected if is_text else pytest.approx(expected, 1e-6, 1e-9)), what
-    if name in pinned.MODELS:
-        for i in range(pinned.SAVED_AT, pinned.SAVED_AT + 200):
-            pinned.step(name, model, i)
-        matrix = pinned.answers(model)["matrix"]
-        assert np.isfinite(matrix).all() and matrix != found["matrix"]
-    elif name in pinned.WRAPPED:
+    if name in pinned.WRAPPED:
         for i in range(pinned.SAVED_AT, pinned.SAVED_AT + 40):
             model.learn_one(pinned.row(i), "new")
-        assert model.predict_one(pinned.row(0)) == "new"
+        assert model.predict_one(pinned.row(i)) == "new"
+    elif name not in pinned.SOLVERS:
+        for i in range(pinned.SAVED_AT, pinned.SAVED_AT + 200):
+            pinned.step(name, model, i)
+        matrix = pinned.answers(model, name)["matrix"]
+        assert np.isfinite(matrix).all() and matrix != found["matrix"]
 
 
-def test_version_1_results_unpickle(tmp_path):
-    results = opened("results.pickle", tmp_path)
+@pytest.mark.parametrize("version", FOLDERS)
+def test_results_unpickle(version, tmp_path):
+    results, (matrix, loss) = opened(version, "results.pickle", tmp_path)
     assert isinstance(results["projection"], sm.Projection)
     assert isinstance(results["regret"], sm.Regret)
-    matrix, loss = EXPECTED["results"]
     assert pinned.numbers(results["projection"].matrix) == pytest.approx(matrix)
     assert results["regret"].loss == loss
+
+
+def test_the_current_format_has_files():
+    assert list(FOLDERS) == list(range(1, VERSION + 1))

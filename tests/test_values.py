@@ -185,3 +185,11 @@ def test_a_space_that_does_not_break_is_a_space():
         learner.learn_one({"city": city}, city[0])
     assert learner.features == ["city=São Paulo", "city=Oslo"]
     assert learner.distance({"city": "São Paulo"}, {"city": "São\xa0Paulo"}) == 0
+
+
+def test_codes_that_pandas_wrote_as_floats_and_intervals_are_categories():
+    model = sm.KNNClassifier(sm.OnlineITML(nominal=["code"]))
+    for i in range(30):
+        model.learn_one({"code": f"{i % 3}.0", "band": ["(0, 3]", "[3.0, 9.5)"][i % 2]}, i % 3)
+    assert [model.predict_one({"code": code}) for code in (0.0, 1, "2")] == [0, 1, 2]
+    assert "band=(0, 3]" in model.learner.features

@@ -17,11 +17,11 @@ def trace(name):
             digest.update(repr(model.predict_one(pinned.row(i))).encode())
         pinned.step(name, model, i)
         if i % 37 == 0:
-            digest.update(repr(pinned.answers(model, pinned.row(i + 2))).encode())
-    digest.update(repr(pinned.answers(model)).encode())
+            digest.update(repr(pinned.answers(model, name, i + 2)).encode())
+    digest.update(repr(pinned.answers(model, name)).encode())
     return digest.hexdigest()[:16]
 
 
 if __name__ == "__main__":
-    for name in pinned.MODELS | pinned.WRAPPED | pinned.SOLVERS:
+    for name in pinned.MODELS | pinned.MODELS_SINCE_2 | pinned.WRAPPED | pinned.SOLVERS:
         print(name, trace(name), flush=True)

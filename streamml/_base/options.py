@@ -113,7 +113,7 @@ class Options:
     @property
     def limit(self) -> tuple[int, str]:
         """The most features allowed, and what to tell a user who has more."""
-        sparse = ". If a key that is left out means zero, set absent='zero'"
+        sparse = ". For text, or if a key that is left out means zero, set absent='zero' instead"
         if self.geometry == FULL:
             advice = " for a full matrix; set rank=512 for embeddings, or else rank='diagonal'"
             return MOST_FULL, advice + sparse

@@ -45,10 +45,16 @@ def judge(
     if parts.scaler.rows_seen < tuning.JUDGED_AFTER:
         return [], lacking.difference(counts)
     # Counts may stand beside steady features, and one-hot codes beside sensors with gaps too.
-    steady = {name for name in schema.numbers if all(name in row for row in rows)}
-    visiting = {*schema.unjudged, *born} - steady
-    if look_like_counts([row[name] for name in row if name in visiting] for row in rows):
-        return [name for name in (*schema.numbers, *born) if name in visiting], lacking
+    steady = {
+        name
+        for name in schema.numbers.keys() - lacking
+        if 2 * sum(name in row for row in rows) > len(rows)
+    }
+    # A word that most texts have is a share of their length, unlike most steady features.
+    common = {name for name in steady if all(0 < row.get(name, 0.5) < 1 for row in rows)}
+    for visiting in ({*schema.unjudged, *born} - others for others in (steady, steady - common)):
+        if look_like_counts([row[name] for name in row if name in visiting] for row in rows):
+            return [name for name in (*schema.numbers, *born) if name in visiting], lacking
     return [name for name in counts if name in lacking and set(values[name]) == {1}], lacking
 
 

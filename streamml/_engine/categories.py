@@ -13,17 +13,12 @@ from .._kernels.state import Floats
 from .components import Components
 
 
-def _stored(parts: Components, name: Hashable) -> Floats:
+def stored_values(parts: Components, name: Hashable) -> Floats:
     """Return the values of a numeric feature that are still at hand."""
     place, memory, scaler = parts.schema.numbers[name], parts.memory, parts.scaler
     first = scaler.centre[place : place + int(scaler.is_constant[place])]
     found = np.concatenate([first, scaler.sample[:, place], memory.rows[: len(memory), place]])
     return np.asarray(found[found == found])
-
-
-def may_be_codes(parts: Components, name: Hashable) -> bool:
-    """Tell whether a numeric feature has held whole numbers only, as far as is known."""
-    return not (_stored(parts, name) % 1).any()
 
 
 def settle(
@@ -40,7 +35,7 @@ def settle(
                 f"has held whole numbers and is now {shown(category[0])}, so all its values count "
                 "as categories. If that is a slip, correct it; else list the feature in nominal=.",
             )
-            numbers, counts = np.unique(_stored(parts, name), return_counts=True)
+            numbers, counts = np.unique(stored_values(parts, name), return_counts=True)
             commonest = numbers[np.argsort(-counts, kind="stable")[: MOST_CATEGORIES - 1]]
             codes = [(name, schema.code(name, number)) for number in commonest.tolist()]
             new += [column for column in codes if column not in new]

@@ -61,7 +61,7 @@ class Components(Component):
     SAVED = {
         "has_items": Field("has_items", bool),
         "has_text_outputs": Field("has_text_outputs", bool),
-        "rows_before_items": Field("rows_before_items", int),
+        "items_in_scales": Field("items_in_scales", int),
         "work_owed": Field("owed", int, "1", high=2 * state.WATCH - 1),
         "random_state": Field("random", np.uint64, "1", high=2**64 - 1),
     }
@@ -72,7 +72,7 @@ class Components(Component):
         self.options = options
         self.spec = NeighborSpec(options.targets, int(options.window_size))
         # An Index's items need every column for good, and set the scales.
-        self.has_items, self.rows_before_items = False, 0
+        self.has_items, self.items_in_scales = False, 0
         self.has_text_outputs = False
         self.random = random.seeded(options.seed or 0)
         self.owed = np.zeros(1, np.int64)

@@ -74,8 +74,10 @@ class Engine(Feed, MetricQueries):
             stored = parts.predict(
                 parts.state, quick.row if quick.read(x) else queries.ask(parts, x)
             )
-            if stored != stored:
-                return {label: 1 / len(labels) for label in labels}
+            if stored != stored or None in parts.targets.codes:
+                return dict(
+                    zip(self.classes(), self.chances_many([x], spec)[0].tolist(), strict=True)
+                )
             return dict(zip(labels, parts.chances))  # noqa: B905 - the chances have room to spare
 
     def chances_many(self, X: Any, spec: NeighborSpec) -> Any:
@@ -84,6 +86,9 @@ class Engine(Feed, MetricQueries):
             parts = self._serving(spec)
             found, chances = queries.predict_each(parts, X, len(labels := parts.targets.labels))
             chances[np.isnan(found)] = 1 / max(len(labels), 1)
+            if None in labels:  # which a detector stores for a row without a target
+                chances = np.delete(chances, labels.index(None), axis=1) + 1e-300
+                chances, labels = chances / chances.sum(axis=1, keepdims=True), self.classes()
             return frames.table_like(X, chances, labels)
 
     def interval(self, x: Any, spec: NeighborSpec, confidence: float) -> tuple[float, float]:
@@ -124,7 +129,7 @@ class Engine(Feed, MetricQueries):
     def classes(self) -> list[Hashable]:
         """Return the known classes."""
         with self.lock:
-            return list(self._bound().targets.labels)
+            return [label for label in self._bound().targets.labels if label is not None]
 
     def stored_targets(self) -> set[Any]:
         """Return the targets that are in the window."""

@@ -1,8 +1,9 @@
 """Feeding checked rows to the compiled loops, one at a time or in blocks."""
 
+import contextlib
 import functools
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -38,8 +39,8 @@ class Feed(Owner):
     def reader(self) -> Reader:
         """Return a reader for the rows of one learn call. Hold the lock until they are learned."""
         parts = self._bound()
-        may_be_codes = functools.partial(categories.may_be_codes, parts)
-        return Reader(parts.schema, *parts.options.limit, may_be_codes)
+        stored_values = functools.partial(categories.stored_values, parts)
+        return Reader(parts.schema, *parts.options.limit, stored_values)
 
     def _settled(self) -> Components:
         """Return the components, after any work that an exception left undone."""
@@ -91,14 +92,8 @@ class Feed(Owner):
     def learn_samples(self, X: Any, y: Any, w: Any, spec: NeighborSpec | None = None) -> None:
         """Learn from labelled rows."""
         with self.lock:
-            targets, spec = self._settled().targets, spec or self._parts.spec
-            table, kind = self.reader().table(X), self._kind(spec)
-            labels = arguments.sequence(y, len(table), "y")
-            labels = arguments.each(lambda value: targets.read(value, kind), labels, "y")
-            fractions = (isinstance(v, (float, np.floating)) and v % 1 for v in labels)
-            if kind == "auto" and any(fractions):
-                # These may prove continuous halfway, and then every one must be a number.
-                arguments.each(lambda value: targets.read(value, "continuous"), labels, "y")
+            spec, table = spec or self._settled().spec, self.reader().table(X)
+            labels = self.read_targets(arguments.sequence(y, len(table), "y"), spec)
             feedback = np.zeros((len(table), 3))
             feedback[:, 2] = arguments.per_row(values.weight, w, len(table), "w")
             self.learn_tables([table], feedback, labels, spec)
@@ -118,9 +113,18 @@ class Feed(Owner):
                 self._change(maintenance.renew_terms)
             self._parts.terms.put([schema.terms(cells) for cells in members], is_learned=True)
 
-    def read_target(self, y: Any) -> Any:
-        """Check a target, as one of the kind that the window holds."""
-        return self._bound().targets.read(y)
+    def read_targets(self, y: Sequence[Any], spec: NeighborSpec, gaps: bool = False) -> list[Any]:
+        """Check the targets of a mini-batch. With `gaps`, a missing one becomes None."""
+        targets, kind = self._settled().targets, self._kind(spec)
+
+        def read(kind: str, value: Any) -> Any:
+            return None if gaps and values.is_gap(value) else targets.read(value, kind)
+
+        labels = arguments.each(functools.partial(read, kind), y, "y")
+        if kind == "auto" and any(isinstance(v, (float, np.floating)) and v % 1 for v in labels):
+            # These may prove continuous halfway, and then every one must be a number.
+            arguments.each(functools.partial(read, "continuous"), labels, "y")
+        return labels
 
     def _kind(self, spec: NeighborSpec) -> str:
         return self._parts.targets.kind if spec.targets == "auto" else spec.targets
@@ -165,13 +169,15 @@ class Feed(Owner):
         """Refuse first rows that the options cannot be matched with."""
         columns.check_first_rows(self._parts, tables)
 
-    def observe_items(self, table: Table) -> tuple[Floats, list[Any]]:
+    def observe_items(self, table: Table, store: ItemStore) -> tuple[Floats, list[Any]]:
         """Give an index's items their columns, for good, and return their rows and leftovers."""
         with self.lock:
             self.check_first_rows([table])
             if not self._settled().has_items:
                 self._change(items.take_first_items)
+            rows_seen = self._parts.scaler.rows_seen
             self.learn_tables([table], np.tile([float(OBSERVED), 0.0, 1.0], (len(table), 1)))
+            store.note_start(rows_seen)
             return table.encode(self._parts.schema), table.leftovers(self._parts.schema)
 
     def scale_by_items(self, store: ItemStore) -> None:
@@ -199,23 +205,29 @@ class Feed(Owner):
         if len(feedback) == 0:
             return feedback
         self.check_first_rows(tables)
+        with self.within_limit(tables if len(feedback) > 1 or spec else []):
+            self._learn_blocks(tables, feedback, labels, spec)
+        return feedback
+
+    @contextlib.contextmanager
+    def within_limit(self, tables: Sequence[Table]) -> Iterator[None]:
+        """Undo the learning of some rows, should it pass the limit on features.
+
+        Whether it does depends on what becomes a term or falls dormant on the way.
+        """
         parts = self._settled()
         widths = {name: width for table in tables for name, width in table.widths().items()}
         added = sum(width for name, width in widths.items() if name not in parts.schema)
-        if not added or parts.schema.n_features + added <= parts.options.limit[0]:
-            self._learn_blocks(tables, feedback, labels, spec)
-            return feedback
-        # Whether the limit holds depends on what becomes a term or falls dormant on the way.
-        before = parts.saved() if len(feedback) > 1 or spec else None
+        is_tight = added and parts.schema.n_features + added > parts.options.limit[0]
+        before = parts.saved() if is_tight else None
         try:
-            self._learn_blocks(tables, feedback, labels, spec)
+            yield
         except TooManyFeaturesError:
             if before:
                 restored = Components(type(parts.rule), parts.options)
                 restored.restore(before, {})
                 self._parts = restored
             raise
-        return feedback
 
     def _learn_blocks(
         self,

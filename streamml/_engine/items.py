@@ -8,13 +8,18 @@ from .components import Components
 
 
 def take_first_items(parts: Components) -> None:
-    """Keep every column from now on, and let no row that passes change a scale."""
-    parts.has_items, parts.rows_before_items = True, parts.scaler.rows_seen
+    """Keep every column from now on."""
+    parts.has_items = True
+
+
+def own_scales(parts: Components) -> bool:
+    """Tell whether the scales are the items', so that no row that passes may change them."""
+    return parts.has_items and len(parts.memory) <= parts.items_in_scales
 
 
 def are_scales_due(parts: Components, store: ItemStore) -> bool:
     """Tell whether to estimate anew. A trained learner's scales stand while its rows were more."""
-    if not store.count or store.count < parts.rows_before_items or not parts.metric.width:
+    if store.count < max(store.rows_before, len(parts.memory), 1) or not parts.metric.width:
         return False
     is_dear = parts.metric.seeks_components(parts.options)
     share = tuning.COMPONENTS_ITEM_SHARE if is_dear else tuning.ITEM_SHARE
@@ -34,4 +39,4 @@ def estimate_scales(parts: Components, store: ItemStore) -> None:
     if metric.follow_items(z, moved, options) or rescaled:
         parts.rule.restart()
     parts.memory.embed(scaler, metric)
-    parts.is_bound = False
+    parts.is_bound, parts.items_in_scales = False, store.count

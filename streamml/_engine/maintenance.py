@@ -11,7 +11,7 @@ from .._kernels import state
 from .._kernels.state import DIAGONAL, TICK_EVERY, Floats
 from .._metric import statistics
 from .._prediction.votes import NeighborSpec, vote_class
-from . import categories, changes
+from . import categories, changes, items
 from .components import Components
 
 
@@ -60,9 +60,10 @@ def estimate_scales(parts: Components, incoming: Floats) -> bool:
     """Renew the scales and what depends on them. Tell if distances changed."""
     if parts.metric.rows_sketched and parts.rule.n_constraints > tuning.COMPONENTS_CONSTRAINTS:
         parts.metric.settle_prior()
-    seeks = parts.metric.seeks_components(parts.options) and not parts.has_items
-    z, moved, rescaled = parts.scaler.estimate(incoming, seeks, only_new=parts.has_items)
-    changed = parts.metric.follow_scales(z, moved, parts.scaler, parts.options, parts.has_items)
+    by_items = items.own_scales(parts)
+    seeks = parts.metric.seeks_components(parts.options) and not by_items
+    z, moved, rescaled = parts.scaler.estimate(incoming, seeks, only_new=by_items)
+    changed = parts.metric.follow_scales(z, moved, parts.scaler, parts.options, by_items)
     return changed or rescaled
 
 

@@ -14,11 +14,25 @@ from .._kernels.state import DIAGONAL, LOW_RANK, Floats
 from .._metric import geometry
 from .._metric import prior as priors
 from .._metric.projection import Projection
-from . import columns, maintenance, queries
+from . import categories, columns, maintenance, queries
 from .components import Components
 from .owner import Owner
 
 _STAND_IN_ROWS = 256  # from which a throwaway takes its columns
+
+
+def _spreads(parts: Components) -> Floats:
+    """Return the mean squared distance from the centre that each column makes."""
+    metric, scaler = parts.metric, parts.scaler
+    shares = (metric.factor**2).sum(axis=0) * scaler.variances()
+    for places in (list(places.values()) for places in parts.schema.categories.values()):
+        # Its columns add up to one, and the matrix may be any size along that direction.
+        rows = scaler.sample[:, places]
+        rows = rows[~np.isnan(rows).any(axis=1)]
+        if metric.geometry != DIAGONAL and len(rows) > 1:
+            z = (rows - rows.mean(axis=0)) * scaler.inverse_scale[places]
+            shares[places] = ((z @ metric.factor[:, places].T) ** 2).sum() / z.size
+    return np.asarray(shares)
 
 
 class MetricQueries(Owner):
@@ -69,6 +83,18 @@ class MetricQueries(Owner):
         """Return whether each feature is nominal, and the categories that have a column."""
         with self.lock:
             return self._bound().schema.nominal, self._bound().schema.categories
+
+    def may_be_text(self, name: Hashable) -> bool:
+        """Tell whether a numeric feature has held nothing but whole numbers in text."""
+        with self.lock:
+            parts = self._bound()
+            is_spelled = name in parts.schema.text_widths
+            return is_spelled and not (categories.stored_values(parts, name) % 1).any()
+
+    def is_sparse(self) -> bool:
+        """Tell whether the absence of some feature means zero."""
+        with self.lock:
+            return self._bound().schema.is_sparse
 
     def transform_one(self, x: Any) -> dict[Hashable, float]:
         """Map a row to where Euclidean distances are the learned ones."""
@@ -165,7 +191,7 @@ class MetricQueries(Owner):
             parts = self._bound()
             shares = np.zeros(parts.metric.width)
             if parts.metric.width:
-                shares = (parts.metric.factor**2).sum(axis=0) * parts.scaler.variances()
+                shares = _spreads(parts)
             terms = parts.terms.shares()
             found = parts.schema.by_feature(shares if shares.any() or terms else shares + 1) | terms
             total = sum(found.values())

@@ -30,8 +30,7 @@ class Sample(NamedTuple):
 
 def query_reader(parts: Components) -> Reader:
     """Return a reader for rows that are not learned from, whose unknown features cost nothing."""
-    may_be_codes = functools.partial(categories.may_be_codes, parts)
-    return Reader(parts.schema, sys.maxsize, "", may_be_codes)
+    return Reader(parts.schema, sys.maxsize, "", functools.partial(categories.stored_values, parts))
 
 
 def read_row(parts: Components, x: Any, argument: str = "x") -> tuple[Floats, Document]:

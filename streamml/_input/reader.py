@@ -3,7 +3,7 @@
 import collections
 import math
 import warnings
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -16,7 +16,7 @@ from . import values as _values
 from .arguments import each
 from .columns import Cells, is_number
 from .schema import Schema
-from .sparse import MOST_TERMS, SparseRow
+from .sparse import MOST_TERMS, SparseRow, is_count
 from .tables import NumericTable, Table
 
 
@@ -27,7 +27,7 @@ class Reader:
         schema: The model's columns.
         most_features: The most that a row may have, unless they are terms.
         advice: What to tell a user who has more.
-        may_be_codes: Tells whether a numeric feature has held nothing but whole numbers.
+        stored_values: Returns the values that a numeric feature is known to have held.
     """
 
     def __init__(
@@ -35,10 +35,10 @@ class Reader:
         schema: Schema,
         most_features: int,
         advice: str = "",
-        may_be_codes: Callable[[Hashable], bool] = lambda name: True,
+        stored_values: Callable[[Hashable], Floats] = lambda name: np.zeros(0),
     ) -> None:
         self._schema, self._most, self._advice = schema, most_features, advice
-        self._may_be_codes = may_be_codes
+        self._stored_values = stored_values
         # What this call has found features to be: nominal or not, and a vector's length.
         self._nominal: dict[Hashable, bool] = {}
         self._lengths: dict[Hashable, int] = {}
@@ -158,7 +158,7 @@ class Reader:
             return False
         if not _values.is_word(text) or not isinstance(word := _values.cell(name, text, None), str):
             return False
-        if not (is_new or self._may_be_codes(name)):
+        if not is_new and (self._stored_values(name) % 1).any():
             return False
         for cells in rows:
             cells[name] = cells[name].text
@@ -169,7 +169,9 @@ class Reader:
         """Read a data frame, a two-dimensional or sparse array, or a list of rows."""
         self._is_batch = True
         frame = nw.from_native(X, eager_only=True, pass_through=True)
-        if isinstance(frame, nw.DataFrame) and not sparse.is_sparse_frame(X):
+        if isinstance(frame, nw.DataFrame):
+            if sparse.is_sparse_frame(X):
+                return self._sparse_table(sparse.frame_rows(X), frame.columns, argument)
             if (table := self._numeric_frame(frame, argument)) is not None:
                 return table
         elif sparse.is_matrix(X) and X.ndim == 2:
@@ -193,9 +195,19 @@ class Reader:
             values = np.asarray(frame.to_numpy(), float)
         if self._holds_terms(names, values):
             rows = ({names[j]: row[j] for j in np.flatnonzero(row)} for row in values)
-            return Table(each(self.row, map(SparseRow, rows), argument))
+            return self._sparse_table(rows, names, argument)
         self._check_size(len(names))
         return self._numbers(names, values, argument) if self._are_numeric(names) else None
+
+    def _sparse_table(self, rows: Iterable[Cells], names: Iterable[Any], argument: str) -> Table:
+        """Read the non-zeros of a frame. A measurement that it has no column for is missing."""
+        schema, gaps = self._schema, {}
+        if schema.absent != "zero":
+            for name in schema.numbers.keys() - schema.zero_set - set(names):
+                held = self._stored_values(name)
+                if len(held) and (np.median(held) > 1 or not all(map(is_count, held[held != 0]))):
+                    gaps[name] = math.nan
+        return Table(each(self.row, (SparseRow(gaps | row) for row in rows), argument))
 
     def _holds_terms(self, names: list[Hashable], values: Floats) -> bool:
         """Tell whether a dense frame is a batch of text, with a column for each of its words."""

@@ -156,11 +156,12 @@ class Schema(Component):
 
     def leftovers(self, cells: Cells) -> Cells:
         """Return what a row's columns cannot hold: its terms, and categories that have none."""
-        others = {
-            name: value
-            for name, places in self.categories.items()
-            if isinstance(value := cells.get(name), str) and value not in places and value != OTHER
-        }
+        others: Cells = {}
+        for name, places in self.categories.items():
+            value = cells.get(name)
+            value = self.code(name, value) if isinstance(value, float) and value == value else value
+            if isinstance(value, str) and value not in places and value != OTHER:
+                others[name] = value
         return self.terms(cells) | others if self.has_terms else others
 
     def _is_term(self, cells: Cells, value: float) -> bool:

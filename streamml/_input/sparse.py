@@ -15,8 +15,11 @@ class SparseRow(dict[Hashable, Any]):
 
 
 def is_count(value: float) -> bool:
-    """Tell whether a number could be a term's count, or its share of a row's length."""
-    return 0 < value <= 1 or (value != 0 and value % 1 == 0)
+    """Tell whether a number could be a term's count, or its share of a row's length.
+
+    A hasher may have changed its sign.
+    """
+    return value != 0 and (abs(value) <= 1 or value % 1 == 0)
 
 
 def look_like_counts(rows: Iterable[Collection[float]]) -> bool:

@@ -29,7 +29,11 @@ _NEARLY_A_NUMBER = re.compile(
 )
 _SPREADSHEET_ERROR = re.compile(r"#(DIV/0|NULL|NUM|REF|SPILL|VALUE)!|#NAME\?")
 _UNSPLIT_ROW = re.compile(r".*\d[;\t|].*[;\t|][-+]?\d.*")
-_WRITTEN_VECTOR = re.compile(r"[\[({]\s*[-+]?[\d.]+(e[-+]?\d+)?[\s,;]+[-+\d.][-+\d.e\s,;]*[\])}]")
+# Two numbers in brackets may be an interval, which is a category.
+_WRITTEN_VECTOR = re.compile(
+    r"[\[({]\s*([-+]?[\d.]+(e[-+]?\d+)?[\s,;]+){2}[-+\d.][-+\d.e\s,;]*[\])}]"
+)
+_WHOLE_FLOAT = re.compile(r"(0|-?[1-9]\d*)\.0")  # as pandas writes codes in a column with gaps
 _TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
 
 
@@ -120,14 +124,15 @@ def label(value: object) -> Hashable:
 def category(value: object) -> str:
     """Spell a category. Text keeps its spelling, so "007" is not "7".
 
-    The numbers 2 and 2.0 agree with "2", as do True and "true", and both forms of é.
+    The numbers 2 and 2.0 agree with "2" and "2.0", as do True and "true", and both forms of é.
     """
     if isinstance(value, (bool, np.bool_)):
         return str(bool(value))
     parsed = None if isinstance(value, str) else _as_float(value)
     if parsed is None or not abs(parsed) < 2**53:
         spelled = unicodedata.normalize("NFC", str(value))
-        return _BOOLEANS.get(spelled.lower(), spelled)
+        is_whole = _WHOLE_FLOAT.fullmatch(spelled)
+        return spelled[:-2] if is_whole else _BOOLEANS.get(spelled.lower(), spelled)
     return str(int(parsed)) if parsed.is_integer() else repr(parsed)
 
 

@@ -37,6 +37,7 @@ class ItemStore(Component):
         "rows": Field("rows", float, "items width", -LARGEST, LARGEST, True, np.float32),
         "stamps": Field("stamps", int, "items", -MOST_COUNTED, 0),  # they fall with each addition
         "changes": Field("changes", int),
+        "rows_before": Field("rows_before", int),
     }
     OTHER_KEYS = ("leftovers",)
 
@@ -46,6 +47,7 @@ class ItemStore(Component):
         self.leftovers: dict[int, Cells] = {}  # by slot
         self.count = self._last_stamp = 0
         self.changes = 0  # since the scales were last estimated
+        self.rows_before = 0  # that the learner had seen when the first item came
         self.search = ItemSearch()
         self._columns: list[Column] = []
         self._zeros: frozenset[Hashable] = frozenset()
@@ -58,6 +60,7 @@ class ItemStore(Component):
             "rows": self.rows[: self.count],
             "stamps": self.stamps[: self.count].copy(),
             "changes": self.changes,
+            "rows_before": self.rows_before,
             "leftovers": [dict(self.leftovers.get(slot, {})) for slot in slots],
         }
 
@@ -81,11 +84,13 @@ class ItemStore(Component):
             self._columns = new
             return
         leftovers = self.leftovers
-        if new[: len(old)] == old:
+        added = {column[0] for column in new[len(old) :] if len(column) == 1}
+        were_terms = added and not all(map(added.isdisjoint, leftovers.values()))
+        if new[: len(old)] == old and not were_terms:
             zeroed = schema.zero_set - self._zeros
             layout = Layout.between(old, np.arange(len(old)), new[len(old) :], zeroed)
             rows = layout.rows(self.rows[: self.count])
-        else:  # some became terms or categories
+        else:  # some became terms or categories, or a term got a column
             cells = [self.cells(slot) for slot in range(self.count)]
             rows = np.array([schema.vector(c) for c in cells], float).reshape(len(cells), len(new))
             leftovers = {slot: schema.leftovers(SparseRow(c)) for slot, c in enumerate(cells)}
@@ -103,6 +108,11 @@ class ItemStore(Component):
         """Return an item's features."""
         dense = decoded(self._columns, self._zeros, self.rows[slot])
         return dense | dict(self.leftovers.get(slot, {}))
+
+    def note_start(self, rows_seen: int) -> None:
+        """Note how many rows the learner had seen, if the first items are about to come."""
+        if not self._last_stamp:
+            self.rows_before = rows_seen
 
     def note_scales(self) -> None:
         """Note that the scales were just estimated from the items."""

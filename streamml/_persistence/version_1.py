@@ -66,6 +66,7 @@ def upgrade(kind: str, state: dict[str, Any], options: Container[str]) -> dict[s
         learned["items"] = _take(state.pop("shelf"), "rows stamps") | {
             "leftovers": [],
             "changes": 0,
+            "rows_before": 0,
         }
     elif kind == "LearnedSearch":
         learned = {"items": state.pop("items"), "stamps": None}
@@ -102,7 +103,7 @@ def _engine(kind: str, parts: dict[str, Any], options: dict[str, Any]) -> dict[s
     require(head == count or count == size, "the window's next slot and its count disagree")
     return {
         "has_items": parts["keeps_columns"],
-        "rows_before_items": 0,
+        "items_in_scales": 0,
         "has_text_outputs": False,
         "work_owed": np.array([owed if width else 0]),
         "random_state": parts["random"],

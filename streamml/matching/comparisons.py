@@ -5,7 +5,7 @@ import functools
 import math
 import re
 import unicodedata
-from collections.abc import Collection, Hashable, Mapping, Set
+from collections.abc import Callable, Collection, Hashable, Mapping, Set
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -18,6 +18,7 @@ Comparisons = dict[tuple[Hashable, str], float]  # by field and measure
 TEXT_MEASURES = ("trigrams", "tokens", "containment", "jaro_winkler", "codes", "longest_code")
 _LONGEST_CODE = 8  # characters; a shorter code that both have is weaker evidence
 _LONGEST_NAME = 200  # characters that Jaro-Winkler looks at
+_JOINED_WORDS = re.compile(r"(?<=[^\W\d]{2})[-,/&;:](?=[^\W\d]{2})")  # unlike the parts of a code
 _NO_WORD = re.compile(r"[^\w\s]|_")
 
 
@@ -32,7 +33,9 @@ class _Profile(NamedTuple):
 @functools.lru_cache(maxsize=2048)
 def _profile(value: str) -> _Profile:
     """Break text up, without its case, accents and punctuation."""
-    plain = _NO_WORD.sub("", unicodedata.normalize("NFKD", value).casefold())
+    plain = _NO_WORD.sub(
+        "", _JOINED_WORDS.sub(" ", unicodedata.normalize("NFKD", value)).casefold()
+    )
     words = plain.split() or value.split()
     text = " ".join(words)
     padded = f" {text} "
@@ -86,20 +89,22 @@ def text_fields(
     records: Collection[Mapping[Hashable, Any]],
     known: Set[Hashable],
     kinds: Mapping[Hashable, bool],
+    may_be_text: Callable[[Hashable], bool],
 ) -> set[Hashable]:
     """Return the fields of some records that hold text, given those `known` to from before.
 
-    `kinds` tells which features the learner has, and if they are nominal. Until there is a field
-    of words, text in a numeric one is a slip, which the learner refuses.
+    `kinds` tells which features the learner has, and if they are nominal. Text in a numeric one is
+    a slip, which the learner refuses, unless its numbers may have been text too, like "1984".
     """
-    cells = [(name, value) for record in records for name, value in record.items()]
     cells = [
         (name, value)
-        for name, value in cells
-        if _is_text(value) and not kinds.get(name) and values.is_word(value)
+        for record in records
+        for name, value in record.items()
+        if _is_text(value) and name not in known and not kinds.get(name) and values.is_word(value)
         if value.strip().lower() not in ("true", "false")
+        if name not in kinds or (values.is_prose(value) and may_be_text(name))
     ]
-    has_words = known or any(name not in kinds and values.is_prose(value) for name, value in cells)
+    has_words = known or any(values.is_prose(value) for _, value in cells)
     return {name for name, _ in cells} if has_words else set()
 
 

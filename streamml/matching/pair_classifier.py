@@ -65,7 +65,7 @@ class PairClassifier(LearnerModel, saved_as="PairClassifier"):
         self._calibration.restore(learned["calibration"], {})
 
     def _reader(self, will_learn: bool = True) -> records.RecordReader:
-        return records.RecordReader(*self._engine.kinds(), will_learn)
+        return records.RecordReader(*self._engine.kinds(), will_learn, self._engine.may_be_text)
 
     def _pair(self, a: Any, b: Any, will_learn: bool = True) -> _Pairs:
         (a, b), compared = self._reader(will_learn).read(a, b)
@@ -117,14 +117,21 @@ class PairClassifier(LearnerModel, saved_as="PairClassifier"):
             members = self._reader().read_many({"A": A, "P": P, "N": N})[0]
             super().learn_triplets(*members, w=w)
 
+    def _is_baseless(self, score: float, compared: Comparisons, a: Any, b: Any) -> bool:
+        """Tell whether a pair would match although no field has a value on both sides."""
+        if score <= 0 or compared or (self._engine.is_sparse() and not self._reader().texts):
+            return False
+        return records.have_nothing_in_common(a, b)
+
     def _scores(self, A: Any, B: Any) -> Floats:
         """Return log odds. Rows that have no field in common are at most as likely as not."""
         with self._engine.lock:
-            A, B, compared = self._pairs(A, B, will_learn=False)
-            distances, are_blank = self._engine.distances(A, B)
+            first, second, compared = self._pairs(A, B, will_learn=False)
+            distances, are_blank = self._engine.distances(first, second)
             scores = self._calibration.scores(distances, compared)
-            if self._reader().texts or any(compared):
-                are_blank = np.array([not pair for pair in compared] or True)
+            if compared:  # they were read one by one
+                pairs = zip(scores, compared, frames.rows_of(A), frames.rows_of(B), strict=True)
+                are_blank = np.array([self._is_baseless(*pair) for pair in pairs])
             return np.where(are_blank, np.minimum(scores, 0), scores)
 
     def predict_proba_pair(self, a: Any, b: Any) -> dict[bool, float]:
@@ -133,7 +140,7 @@ class PairClassifier(LearnerModel, saved_as="PairClassifier"):
             first, second, compared = self._pair(a, b, will_learn=False)
             distance = self.learner.distance(first, second)
             score = self._calibration.scores(np.array([distance]), compared)[0]
-            if score > 0 and not compared[0] and records.have_nothing_in_common(a, b):
+            if self._is_baseless(score, compared[0], a, b):
                 score = 0.0
         return {False: 1 - (match := float(sigmoid(score))), True: match}
 

@@ -1,6 +1,6 @@
 """Turning records into rows that a learner can take."""
 
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -40,6 +40,7 @@ class RecordReader:
         kinds: The learner's features, and whether each is nominal.
         categories: Those of each nominal feature that have a column.
         will_learn: Whether the rows are learned from, and not only asked about.
+        may_be_text: Tells whether the numbers that a feature has held may have been text.
     """
 
     def __init__(
@@ -47,9 +48,11 @@ class RecordReader:
         kinds: Mapping[Hashable, bool],
         categories: Mapping[Hashable, Collection[str]],
         will_learn: bool,
+        may_be_text: Callable[[Hashable], bool] = lambda name: True,
     ) -> None:
+        self._may_be_text = may_be_text
         self._kinds, self._categories, self._will_learn = kinds, categories, will_learn
-        self.texts = {field_of(name) for name in kinds if type(name) is tuple} - kinds.keys()
+        self.texts = {name[0] for name in kinds if type(name) is tuple and field_of(name) != name}
 
     @property
     def _is_plain(self) -> bool:
@@ -62,7 +65,9 @@ class RecordReader:
             return list(members), {}
         if self._is_plain and all(set(map(type, r.values())) <= {float} for r in records):
             return list(members), {}
-        texts = self.texts | comparisons.text_fields(records, self.texts, self._kinds)
+        texts = self.texts | comparisons.text_fields(
+            records, self.texts, self._kinds, self._may_be_text
+        )
         found = [comparisons.compare(records[0], r, texts, self._kinds) for r in records[1:]]
         if not self._will_learn:
             records = self._with_known_categories(records[0], records[1], found[0])
@@ -73,8 +78,9 @@ class RecordReader:
         rows = [{name: v for name, v in r.items() if name not in texts} for r in records]
         rows[0].update(dict.fromkeys(names, 0.0))
         for row, compared in zip(rows[1:], found, strict=True):
-            # An empty field is taken to differ as much as the others do.
-            usual = sum(compared.values()) / len(compared) if compared else 1.0
+            # An empty field differs as much as the others do. A vector speaks for itself.
+            usual = float(not any(map(values.is_vector, row.values())))
+            usual = sum(compared.values()) / len(compared) if compared else usual
             row.update({name: compared.get(name, usual) for name in names})
         return rows, found[0]
 

@@ -60,21 +60,27 @@ class KNNAnomalyDetector(LearnerModel, base.AnomalyDetector, saved_as="KNNAnomal
     def learn_one(self, x: Any, y: Any = None) -> None:
         """Store a row as an ordinary one. If it has a target, also learn the distance from it."""
         with self._engine.lock:
-            distance = self._engine.remoteness(x, self._spec)[0]
-            if values.is_gap(y):
-                self._engine.store_row(x, self._spec)
-            else:
-                self._engine.learn_sample(x, y, 1.0, self._spec)
-            self._scale.note(distance)
+            self._scale.note(self._learn(x, y))
+
+    def _learn(self, x: Any, y: Any) -> float:
+        """Learn a row, and return the distance that it had before."""
+        distance = self._engine.remoteness(x, self._spec)[0]
+        if values.is_gap(y):
+            self._engine.store_row(x, self._spec)
+        else:
+            self._engine.learn_sample(x, y, 1.0, self._spec)
+        return distance
 
     def learn_many(self, X: Any, y: Any = None) -> None:
         """Learn from rows, with the same result as one at a time. A target may be None."""
         with self._engine.lock:
-            count = len(self._engine.reader().table(X))
-            targets = [None] * count if y is None else arguments.sequence(y, count, "y")
-            arguments.each(lambda v: values.is_gap(v) or self._engine.read_target(v), targets, "y")
-            for x, target in zip(frames.rows_of(X), targets, strict=True):
-                self.learn_one(x, target)
+            table = self._engine.reader().table(X)
+            targets = [None] * len(table) if y is None else arguments.sequence(y, len(table), "y")
+            targets = self._engine.read_targets(targets, self._spec, gaps=True)
+            with self._engine.within_limit([table]):
+                distances = list(map(self._learn, frames.rows_of(X), targets))
+            for distance in distances:
+                self._scale.note(distance)
 
     def score_one(self, x: Any) -> float:
         """Return how novel a row is, from 0 to 1. It is 0 until two rows have been learned."""

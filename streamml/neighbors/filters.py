@@ -46,13 +46,16 @@ def checked_id(item_id: Any) -> Hashable:
 
 def listed(ids: Any, known: Container[Hashable] = ()) -> list[Hashable]:
     """Return the ids in any collection, or one id or hit as a list."""
+    if callable(ids) or isinstance(ids, Mapping) or hasattr(ids, "columns"):
+        raise TypeError(f"a filter takes a list of ids, not a {type(ids).__name__}")
     is_one = isinstance(ids, (str, bytes, Hit)) or not isinstance(ids, Iterable)
     if is_one or (isinstance(ids, tuple) and all(map(np.isscalar, ids)) and ids in known):
         return [checked_id(ids)]
-    if getattr(ids, "dtype", None) == np.bool_ or str(getattr(ids, "dtype", "")) == "Boolean":
-        raise TypeError("a filter takes ids, not a mask; select the ids with it first")
     found = ids.tolist() if isinstance(ids, np.ndarray) else list(ids)
-    return found if set(map(type, found)) <= {int, str} else list(map(checked_id, found))
+    kinds = set(map(type, found))
+    if kinds and kinds <= {bool, np.bool_}:
+        raise TypeError("a filter takes ids, not a mask; select the ids with it first")
+    return found if kinds <= {int, str} else list(map(checked_id, found))
 
 
 class Filter:

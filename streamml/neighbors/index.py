@@ -77,7 +77,7 @@ class Index(LearnerModel, saved_as="Index"):
         return True
 
     def __contains__(self, id: Hashable) -> bool:
-        return id in self._items().slots
+        return (id.id if isinstance(id, Hit) else id) in self._items().slots
 
     def __iter__(self) -> Iterator[Hashable]:
         return iter(self._items().ids[:])
@@ -98,7 +98,7 @@ class Index(LearnerModel, saved_as="Index"):
     def _put(self, ids: list[Hashable], table: Table, payloads: Sequence[Any]) -> None:
         if ids:
             payloads = [None if payload is None else _detached(payload) for payload in payloads]
-            rows, documents = self._engine.observe_items(table)
+            rows, documents = self._engine.observe_items(table, self._catalog.store)
             self._items().put(ids, rows, documents, payloads)
             self._engine.scale_by_items(self._catalog.store)
 
@@ -155,8 +155,18 @@ class Index(LearnerModel, saved_as="Index"):
             return False
         if isinstance(X, tuple) and all(map(np.isscalar, X)) and X in self:
             return True
-        is_numeric = all(isinstance(value, (float, np.floating)) for value in X)
-        return is_numeric and not all(value in self for value in X)
+        features = set(self._engine.kinds()[0])
+        if nw.dependencies.is_pandas_series(X) and any(
+            isinstance(name, str) and name in features for name in X.index
+        ):
+            return True
+        if not any(isinstance(value, (float, np.floating)) for value in X):
+            return False
+        if not all(value in self for value in X):
+            return all(isinstance(value, (int, float, np.number)) for value in X)
+        if features == set(range(len(X))) and not isinstance(next(iter(self)), float):
+            raise ValueError(f"{shown(X)} may be a row or ids; give ids as integers, or a 2-D row")
+        return False
 
     def _crossed(self, query: Any, *others: Any) -> list[Any]:
         """Return a query beside every combination of the others' rows, as one list a member."""
