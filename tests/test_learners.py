@@ -102,6 +102,18 @@ def test_a_change_of_basis_changes_no_prediction():
     assert second.regret().loss == pytest.approx(first.regret().loss, rel=1e-8)
 
 
+def test_an_export_warns_if_a_gap_in_the_first_row_moved_a_column():
+    X, learner = np.random.default_rng(0).normal(size=(50, 4)), sm.OnlineITML()
+    X[0, 1] = np.nan
+    learner.learn_many(X, X[:, 0] > 0)
+    with pytest.warns(UserWarning, match=r"X\[:, learner.features\]"):
+        exported = learner.export()
+    with pytest.warns(UserWarning, match="order of `features`"):
+        np.testing.assert_allclose(learner.matrix, exported.matrix)
+    mapped = exported.transform(X[:, learner.features])
+    np.testing.assert_allclose(mapped, learner.transform_many(X), atol=1e-9)
+
+
 @pytest.mark.parametrize("form", ["matrix", "frame", "learner", "export"])
 def test_a_given_prior_is_the_starting_metric(learner_class, form):
     source, rows = trained(sm.OnlineITML()), dicts(stream(50)[0])

@@ -16,6 +16,17 @@ from .._persistence.saved_model import SavedModel
 from .._rules.base import UpdateRule
 
 
+def _warn_of_moved_columns(features: list[Hashable]) -> None:
+    """Warn if the features are an array's columns, but not in the array's order."""
+    positions = list(range(len(features)))
+    if features != positions and set(features) == set(positions):
+        warnings.warn(
+            "the columns are in the order of `features`, where one that the first row lacked "
+            "comes late; use X[:, learner.features] in place of an array X",
+            stacklevel=3,
+        )
+
+
 def _verdict(similar: Any) -> int:
     return SIMILAR if values.similar(similar) else DISSIMILAR
 
@@ -156,7 +167,9 @@ class Learner(
     @property
     def matrix(self) -> Floats:
         """A copy of the matrix, in the features' own units: `distance**2 == z @ matrix @ z`."""
-        return self._engine.matrix()
+        matrix = self._engine.matrix()
+        _warn_of_moved_columns(self.features)
+        return matrix
 
     def feature_importances(self) -> dict[Hashable, float]:
         """Return each feature's share of the metric, largest first. The shares sum to one.
@@ -172,7 +185,9 @@ class Learner(
 
     def export(self) -> Projection:
         """Return the metric as a matrix and an offset, for a vector database or as a `prior=`."""
-        return self._engine.export()
+        projection = self._engine.export()
+        _warn_of_moved_columns(projection.features)
+        return projection
 
     def _as_prior(self) -> Projection:
         return self._engine.export(compact=True)
