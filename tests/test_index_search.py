@@ -38,6 +38,26 @@ def test_pruning_is_exact_while_the_metric_moves(kind, dtype, rank):
         index.add(99, X[99])
 
 
+@pytest.mark.parametrize("rank", [None, "diagonal"])
+@pytest.mark.parametrize("kind", ["plain", "far from zero", "gaps"])
+def test_pruning_is_exact_after_the_metric_has_moved_far(kind, rank):
+    rng, index = np.random.default_rng(0), sm.Index(sm.OnlineITML(rank=rank))
+    X = (rng.normal(size=(20_000, 32)) + 1e3 * (kind == "far from zero")).astype(np.float32)
+    if kind == "gaps":
+        X[1:][rng.random(X[1:].shape) < 0.1] = np.nan
+    index.add_many(range(len(X)), X)
+    for every in 1, 2, 1:
+        index.search(0)
+        index.learn_triplets(*rng.integers(len(X), size=(3, 150)))
+        metric, allowed = index.learner.export(), range(0, len(X), every)
+        rows = np.where(np.isnan(X), metric.center, X)
+        for query, hits in enumerate(index.search_many(range(6), 40, where=allowed)):
+            distances = np.linalg.norm((rows[::every] - rows[query]) @ metric.components.T, axis=1)
+            assert ids_of(hits) == (every * np.argsort(distances)[:40]).tolist()
+            radius = hits[-1].distance  # which makes the limit tight from the start
+            assert hits == index.search(query, 40, where=allowed, radius=radius)
+
+
 def test_scales_come_from_the_items_held_whatever_their_order():
     rng, found = np.random.default_rng(0), []
     X, queries = rng.uniform(size=(1500, 4)), rng.uniform(size=(30, 4))

@@ -3,8 +3,9 @@
 With z a standardised row and M = L'L, a squared distance is |Lq|^2 - 2 (Mq) . z + |Lz|^2. The
 middle term is one product with the rows as they are stored. Only the last, an item's *norm*, goes
 stale, and it has shrunk by no more than the least eigenvalue of M relative to the matrix that it
-was measured under. That gives each item a lower bound, and only those whose bound is low enough are
-measured in full. Once that has cost as much as new norms would, the norms are renewed.
+was measured under. That gives each item a lower bound. Those whose bound is low enough get a fresh
+norm, and the few that still pass are measured in full. Once that has cost as much as new norms for
+all would, the norms are renewed.
 """
 
 from collections.abc import Iterator, Mapping
@@ -24,7 +25,8 @@ from .terms import TermStore
 
 _GROUP = 256  # items, of which the one with the least bound is measured first
 _PRODUCTS = 2**24  # that queries which are searched together may make
-_MEASURED_SHARE = 0.1  # of the items; measuring them costs about as much as renewing all norms
+_MEASURED_SHARE = 0.7  # of the items; picking them out costs about as much as renewing all norms
+_SECOND_LOOK = 32  # of so many items that pass a first limit, one is measured for a tighter limit
 _WILD = 4  # times the size of nearly all items
 _WIDEST = 1e15  # a standardised value whose square is safe in float32
 
@@ -70,13 +72,20 @@ class _Norms:
 
     def renew(self, rows: Any, slots: Any) -> None:
         """Measure the rows in some slots, or all if those are None."""
-        kind, spare = rows.dtype, len(rows) - len(self.floors)
+        spare = len(rows) - len(self.floors)
         if spare > 0:
             spare += len(rows) // 8 * (slots is not None)
             self.floors = np.pad(self.floors, (0, spare))
             if self.filled is not None:
                 self.filled = np.pad(self.filled, [(0, spare), (0, 0)])
-        centre, scale, factor = (a.astype(kind) for a in (self.centre, self.scale, self.factor))
+        for which, floors in self.under(self.factor, rows, slots):
+            self.floors[which] = floors
+        self.wild = np.flatnonzero(~np.isfinite(self.floors[: len(rows)]))
+
+    def under(self, factor: Floats, rows: Any, slots: Any) -> Iterator[tuple[Any, Any]]:
+        """Yield slots in chunks, with their floors under any factor. It also fills their gaps."""
+        kind = rows.dtype
+        centre, scale, factor = (a.astype(kind) for a in (self.centre, self.scale, factor))
         norm = (
             np.abs(factor).max(initial=0) if self.geometry == DIAGONAL else np.linalg.norm(factor)
         )
@@ -95,8 +104,7 @@ class _Norms:
                 self.filled[which] = np.where(np.isnan(rows[which]), centre, rows[which])
             lengths = np.sqrt(geometry.squared_lengths(self.geometry, factor, z))
             floors = np.maximum(lengths - slack * (np.sqrt(sizes) + (self.size - self._largest)), 0)
-            self.floors[which] = np.where(sizes <= self._largest**2, floors**2, np.inf)
-        self.wild = np.flatnonzero(~np.isfinite(self.floors[: len(rows)]))
+            yield which, np.where(sizes <= self._largest**2, floors**2, np.inf)
 
     def searched(self, rows: Any) -> Any:
         """Return the rows, without gaps."""
@@ -186,18 +194,25 @@ class ItemSearch:
             bounds += extra
         if wanted.allowed is not None:
             bounds[~wanted.allowed] = np.inf
-        limit = _limit(_measure(items, query, extra, _likeliest(bounds, wanted)), wanted)
-        limit += 1e-6 * (limit + abs(product.constant)) + product.error - product.constant
-        slots = np.flatnonzero(~(bounds > limit))
-        if len(norms.wild):
-            slots = np.union1d(slots, norms.wild[norms.wild < count])
-        if wanted.allowed is not None:
-            slots = slots[wanted.allowed[slots]]
-        if shrinkage < 1:
+
+        def limit_from(measured: Ints) -> float:
+            limit = _limit(_measure(items, query, extra, measured), wanted)
+            return limit + 1e-6 * (limit + abs(product.constant)) + product.error - product.constant
+
+        limit = limit_from(_likeliest(bounds, wanted))
+        slots = _allowed(np.flatnonzero(~(bounds > limit)), wanted)
+        if shrinkage < 1 and (some := len(slots) // _SECOND_LOOK) > wanted.k:
+            limit = min(limit, limit_from(slots[np.argpartition(bounds[slots], some)[:some]]))
+            slots = slots[~(bounds[slots] > limit)]
             norms.measured += len(slots)
             if norms.measured > _MEASURED_SHARE * count:
                 self._current(items, renew=True)
                 return self._prune(items, query, extra, product, wanted)
+            for which, fresh in norms.under(items.metric.factor, items.rows, slots):
+                bounds[which] += fresh * (1 - 2 * norms.rounding) - shrinkage * floors[which]
+            slots = slots[~(bounds[slots] > limit)]
+        if len(norms.wild):
+            slots = np.union1d(slots, _allowed(norms.wild[norms.wild < count], wanted))
         return _best(items, query, extra, slots, wanted)
 
 
@@ -235,6 +250,10 @@ def _likeliest(bounds: Any, wanted: Wanted) -> Ints:
         table = bounds[: groups * _GROUP].reshape(_GROUP, groups)
         best = np.argpartition(table.min(axis=0), count - 1)[:count]
         slots = table[:, best].argmin(axis=0) * groups + best
+    return _allowed(slots, wanted)
+
+
+def _allowed(slots: Ints, wanted: Wanted) -> Ints:
     return slots if wanted.allowed is None else slots[wanted.allowed[slots]]
 
 
