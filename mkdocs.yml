@@ -38,6 +38,7 @@ nav:
   - algorithms.md
   - regret.md
   - benchmarks.md
+  - speed.md
   - papers.md
   - architecture.md
   - api.md
