@@ -25,12 +25,12 @@ class Fault(BaseException):
     """Like Ctrl-C, it passes `except Exception`."""
 
 
-def traced(call, at_line):
-    """Run a call, and `at_line(file and line)` before each line of the package that it runs."""
+def traced(call, at_line, folders=PACKAGE):
+    """Run a call, and `at_line(file and line)` before each line in `folders` that it runs."""
 
     def trace(frame, event, _):
         file = frame.f_code.co_filename
-        if not file.startswith(PACKAGE) or file.endswith(PURE):
+        if not file.startswith(folders) or file.endswith(PURE):
             return None
         if event == "line":
             at_line((file, frame.f_lineno))
@@ -44,11 +44,11 @@ def traced(call, at_line):
         sys.settrace(before)
 
 
-def faults(model, call):
+def faults(model, call, fault=Fault, folders=PACKAGE):
     """Yield copies of a model, each struck at another line, the last time that it runs."""
     lines, twin = [], copy.deepcopy(model)
     call(copy.deepcopy(model))  # so that nothing is compiled under the trace
-    traced(lambda: call(twin), lines.append)
+    traced(lambda: call(twin), lines.append, folders)
     last = {line: step for step, line in enumerate(lines)}
     pickled = pickle.dumps(model)
     for step in last.values():
@@ -56,10 +56,10 @@ def faults(model, call):
 
         def strike(_, step=step, steps=steps):
             if next(steps) == step:
-                raise Fault
+                raise fault
 
-        with pytest.raises(Fault):
-            traced(lambda twin=twin: call(twin), strike)
+        with pytest.raises(fault):
+            traced(lambda twin=twin: call(twin), strike, folders)
         yield twin
 
 
@@ -185,24 +185,46 @@ def test_a_detector_that_raises_does_not_stop_the_learning():
     assert [n.distance for n in model.neighbors_one(X[0] + 1)[:5]] == pytest.approx(expected)
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda model, X, y: model.learn_many(X, y),
+        lambda model, X, y: model.learn_one(X[0], y[0]),
+        lambda model, X, y: model.predict_proba_many(X),
+    ],
+    ids=["learn_many", "learn_one", "predict_proba_many"],
+)
+def test_a_timeout_reaches_the_caller_from_any_line_of_ours_or_numpys(call):
+    (X, y), model = stream(70, 3), sm.KNNClassifier()
+    model.learn_many(X[:60], y[:60])
+    folders = PACKAGE, str(Path(np.__file__).parent)
+    struck = faults(model, lambda twin: call(twin, X[60:], y[60:]), TimeoutError, folders)
+    assert min(twin._engine.samples_seen() for twin in struck) == 60
+
+
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="no interval timers")
 def test_real_signals_save_and_time_out(tmp_path):
     (X, y), model = stream(3000), sm.KNNClassifier(window_size=100)
     model.learn_many(X[:100], y[:100]), sm.save(model, tmp_path / "warm")
+    signals, timeouts = [], 0
 
-    def handler(*_):
+    def handler(number, _):
+        signals.append(number)
         sm.save(model, tmp_path / "model")
         raise TimeoutError
 
     inherited = signal.signal(signal.SIGPROF, handler)
     try:
-        for _ in range(30):
-            with pytest.raises(TimeoutError):
+        for sent in range(30):
+            try:
                 signal.setitimer(signal.ITIMER_PROF, 0.002)
-                while True:
+                while len(signals) == sent:
                     model.learn_many(X, y)
+            except TimeoutError:
+                timeouts += 1
             for twin in model, sm.load(tmp_path / "model"):
                 newest = min(twin._engine.nearest(X[0], 100), key=lambda sample: sample.age)
                 assert twin.neighbors_one(newest.cells)[0].distance == 0
     finally:
         signal.signal(signal.SIGPROF, inherited)
+    assert timeouts >= 25  # Python drops one that strikes in a callback of the garbage collector

@@ -8,12 +8,14 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from river import base
 
+from .arrays import are_equal
+
 
 def _is_same(a: Any, b: Any) -> bool:
     """Tell whether two values of an option are equal. A repr shows only part of a prior."""
     if dataclasses.is_dataclass(a) and type(a) is type(b):
         return all(_is_same(value, getattr(b, name)) for name, value in vars(a).items())
-    return np.array_equal(a, b) if isinstance(a, np.ndarray) else repr(a) == repr(b)
+    return are_equal(a, b) if isinstance(a, np.ndarray) else repr(a) == repr(b)
 
 
 class Model(base.Estimator):

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .._base.arrays import are_equal
 from .._kernels.state import Floats
 from .columns import Cells
 from .schema import Schema
@@ -81,7 +82,7 @@ class NumericTable(Table):
     def encode(self, schema: Schema, start: int = 0, stop: int | None = None) -> Floats:
         values = self._values[start:stop]
         places = np.array([schema.numbers.get(name, -1) for name in self._names], int)
-        if np.array_equal(places, np.arange(len(schema.columns))):
+        if are_equal(places, np.arange(len(schema.columns))):
             return values
         rows = np.tile(np.array(schema.vector({}), float), (len(values), 1))
         rows[:, places[places >= 0]] = values[:, places >= 0]

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._base.arrays import are_equal
 from .._input.columns import Cells
 from .._kernels.items import add_products
 from .._kernels.state import DIAGONAL, Floats, Ints
@@ -114,8 +115,8 @@ class _Norms:
         """Return the least ratio of a norm now to what it was."""
         scaler, metric = items.scaler, items.metric
         if self.shrinkage[0] != metric.version:
-            is_same = np.array_equal(self.centre, scaler.centre)
-            is_same = is_same and np.array_equal(self.scale, scaler.inverse_scale)
+            is_same = are_equal(self.centre, scaler.centre)
+            is_same = is_same and are_equal(self.scale, scaler.inverse_scale)
             ratio = (
                 geometry.least_ratio(self.geometry, metric.factor, self.factor) if is_same else 0
             )

@@ -17,7 +17,7 @@ from .item_search import ItemSearch
 def _narrowest(rows: Any) -> Any:
     """Return the smaller type of float that holds rows exactly."""
     pieces = (rows[i : i + 1024] for i in range(0, len(rows) * (rows.dtype != np.float32), 1024))
-    is_exact = all(np.array_equal(p, p.astype(np.float32), equal_nan=True) for p in pieces)
+    is_exact = all(((p == p.astype(np.float32)) | np.isnan(p)).all() for p in pieces)
     return np.float32 if is_exact else np.float64
 
 

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _tuning as tuning
+from .._base.arrays import are_equal
 from .._kernels.state import DIAGONAL, FULL, LOW_RANK, Floats
 
 _WIDEST_RANGE = 1e8  # between a factor's largest and smallest singular values
@@ -156,7 +157,7 @@ def repaired(geometry: int, factor: Floats, prior: Floats) -> Floats | None:
 
 def least_ratio(geometry: int, factor: Floats, old: Floats) -> float:
     """Return a number that no squared length's ratio to its `old` one is below. It may be 0."""
-    if np.array_equal(factor, old):
+    if are_equal(factor, old):
         return 1.0
     if geometry == DIAGONAL:
         return min(float(np.min((factor / old) ** 2)), 1 - 1e-9)

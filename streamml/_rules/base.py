@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from .. import _tuning as tuning
+from .._base.arrays import are_equal
 from .._base.component import Component
 from .._base.options import Options
 from .._input.columns import Column, Layout
@@ -94,7 +95,7 @@ class UpdateRule(Component, abc.ABC):
             boost = math.sqrt(prior.shape[1] / tuning.LOW_RANK_WIDTH)
             rates["mined_rate"] *= min(max(boost, tuning.LOW_RANK_LEAST), tuning.LOW_RANK_MOST)
             rates["diagonal_rate"] = 0.0
-        is_identity = geometry == FULL and np.array_equal(prior, np.eye(len(prior)))
+        is_identity = geometry == FULL and are_equal(prior, np.eye(len(prior)))
         return state.scalars(
             state.SETTINGS,
             adaptive=options.adaptive,

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from ..._base.arrays import are_equal
 from ..._kernels.ledger import certificate
 from ..._kernels.state import DIAGONAL, Floats
 from ..._metric import geometry as _geometry
@@ -167,7 +168,7 @@ def _prove(
     divergence = _geometry.divergence(matrix, origin)
     penalty = _penalty(sums, matrix, origin, _geometry.dense(metric.geometry, metric.start))
     fields.update(comparator=matrix, comparator_loss=loss, divergence=divergence, penalty=penalty)
-    comparable = not diagonal or np.array_equal(matrix, np.diag(matrix.diagonal()))
+    comparable = not diagonal or are_equal(matrix, np.diag(matrix.diagonal()))
     if loss is not None and comparable and np.isfinite(divergence + penalty):
         fields["bound"] = (
             fields["uncovered_loss"] + fields["r1"] * loss + sums["r2"] * (divergence + penalty)
