@@ -16,7 +16,8 @@ def agreement(step, seed):
     clusterer = cluster.KMeans(n_clusters=7, halflife=0.05, sigma=0.1, seed=seed)
     score = metrics.AdjustedRand()
     for i, (x, y) in enumerate(samples[700:]):
-        point = step.transform_one(x)
+        # Numbered keys make the seed repeatable: KMeans draws its centres over a set of the keys.
+        point = dict(enumerate(step.transform_one(x).values()))
         clusterer.learn_one(point)
         if i >= 600:
             score.update(y, clusterer.predict_one(point))

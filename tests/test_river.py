@@ -81,7 +81,7 @@ def test_transformed_rows_stay_valid_for_a_later_step(learner_class):
     assert list(learner.transform_one(x)) == learner.features
 
 
-def test_in_front_of_a_linear_model_and_a_clusterer():
+def test_in_front_of_a_linear_model():
     regression = (
         sm.OnlineITML()
         | preprocessing.StandardScaler()
@@ -91,11 +91,20 @@ def test_in_front_of_a_linear_model_and_a_clusterer():
         evaluate.progressive_val_score(datasets.TrumpApproval(), regression, metrics.MAE()).get()
         < 1.5
     )
-    (X, y), scores = stream(1500), []
-    for first in sm.OnlineITML(), sm.OnlineITML(learning_rate=1e-12):
-        made = predictions(first | cluster.KMeans(4, halflife=0.05, sigma=0.1, seed=0), dicts(X), y)
-        scores.append(adjusted_rand_score(y[1000:], made[1000:]))
-    assert scores[0] > scores[1] + 0.15
+
+
+def test_in_front_of_a_clusterer():
+    X, y = stream(1500)
+    # KMeans draws its centres over a set of the keys, and only numbers come in a fixed order.
+    rows = [dict(enumerate(row)) for row in X.tolist()]
+
+    def agreement(seed, **options):
+        clusterer = cluster.KMeans(4, halflife=0.05, sigma=0.1, seed=seed)
+        made = predictions(sm.OnlineITML(**options) | clusterer, rows, y)
+        return adjusted_rand_score(y[1000:], made[1000:])
+
+    gains = [agreement(seed) - agreement(seed, learning_rate=1e-12) for seed in range(5)]
+    assert sum(gains) / len(gains) > 0.15
 
 
 def test_weights_pass_through_a_pipeline():
