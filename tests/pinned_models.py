@@ -1,6 +1,6 @@
 """Models in every setting that changes what is stored, built through the public API alone.
 
-`python tests/pinned_models.py FOLDER` saves them, with their answers. A format's files are
+`python tests/pinned_models.py FOLDER [NAME..]` saves them, with their answers. A format's files are
 written once, by the commit that releases it, and never again.
 """
 
@@ -56,6 +56,14 @@ MODELS_SINCE_2 = {
     "detector": lambda: sm.KNNAnomalyDetector(window_size=40),
     "pairs-records": sm.PairClassifier,
     "index-terms": lambda: sm.Index(ITML(absent="zero")),
+    "index-vector": lambda: sm.Index(DRIFT(rank="diagonal", **SMALL)),
+    "itml-hindsight": lambda: ITML(window_size=40, hindsight=True),
+    "drift-terms": lambda: DRIFT(window_size=40, absent="zero", **SMALL),
+    "detector-terms": lambda: sm.KNNAnomalyDetector(n_neighbors=5, window_size=40),
+    "regressor-terms": lambda: sm.KNNRegressor(window_size=200),
+    "classifier-codes": lambda: knn(ITML(nominal=[7]), 100),
+    "classifier-noisy": sm.KNNClassifier,
+    "regressor-noisy": sm.KNNRegressor,
 }
 # What only a pickle can hold.
 WRAPPED = {
@@ -75,10 +83,16 @@ def row(i):
     return {"size": i * 37 % 101 / 10, 7: i * 59 % 89, "colour": colour, **late}
 
 
+def noise(i):
+    return np.random.default_rng(i).normal(size=4).tolist()
+
+
 def row_for(name, i):
     kinds = {
         "terms": {f"w{i * j % 211}": 1 for j in (1, 2, 3)},
         "vector": {"vector": [i % 3, i % 5, i % 7]},
+        "codes": {"zip": f"{i % 4:03}" if i < 50 else "AB"[i % 2], f"tag{i % 3}": 1},
+        "noisy": {f"n{j}": round(value, 2) for j, value in enumerate(noise(i)[1:])},
         "records": {"title": f"{'big' if row(i)['size'] > 3 + i % 5 else 'small'} box B-{i % 9}"},
     }
     return row(i) | kinds.get(name.rpartition("-")[2], {})
@@ -86,6 +100,9 @@ def row_for(name, i):
 
 def target(name, i):
     size = row(i)["size"]
+    if name.endswith("noisy"):
+        value = np.sin(size) + noise(i)[1] * (row(i)["colour"] != "r") + noise(i)[0] / 2
+        return float(value) if name.startswith("regressor") else int(np.digitize(value, [0, 1]))
     if name.startswith("regressor"):
         return size + row(i)[7] / 50 if i < CHANGE else -size
     return "ab"[(size > 5) == (i < CHANGE)]
@@ -103,7 +120,7 @@ def step(name, model, i):
     elif hasattr(model, "append"):
         model.append((x, y))
     elif hasattr(model, "learn_one"):
-        model.learn_one(x, None if name == "detector" and i % 4 == 0 else y)
+        model.learn_one(x, None if name.startswith("detector") and i % 4 == 0 else y)
     if name in MODELS | MODELS_SINCE_2 and not name.startswith(("classifier", "regressor")):
         model.learn_pair(x, other, similar=y == target(name, i + 1))
         if i % 3 == 0 and not name.startswith("pairs"):
@@ -129,6 +146,13 @@ def taught(name, rows=SAVED_AT):
 
 def numbers(values):
     return np.ravel(values).astype(float).tolist()
+
+
+def error(name, model):
+    """The error rate, or the mean absolute error, on rows that the model has not seen."""
+    rows = range(10_000, 11_000)
+    misses = model.predict_many([row_for(name, i) for i in rows]) - [target(name, i) for i in rows]
+    return float(np.mean(np.abs(misses) if name.startswith("regressor") else misses != 0))
 
 
 def answers(model, name="", at=803):
@@ -157,7 +181,9 @@ def answers(model, name="", at=803):
         found["constraints"] = [learner.n_constraints]
         found["instances"] = [repr(instance.x) for instance in instances]
         found["gaussians"] = numbers([[i.dual_sum, i.covariance.trace()] for i in instances])
-    if hasattr(model, "neighbors_one"):
+    if name.endswith("noisy"):
+        found["error"] = [error(name, model)]
+    if hasattr(model, "predict_one"):
         near = model.neighbors_one(x)
         found["prediction"] = [model.predict_one(x)]
         found["neighbors"] = [repr((n.x, n.y, n.age)) for n in near]
@@ -165,7 +191,7 @@ def answers(model, name="", at=803):
         found["weights"] = [n.weight for n in near]
     elif isinstance(model, sm.PairClassifier):
         found["chance"] = [model.predict_proba_pair(x, row_for(name, 4))[True], model.threshold]
-    elif name == "detector":
+    elif name.startswith("detector"):
         found["score"] = [model.score_one(x)]
     elif isinstance(model, sm.Index):
         hits = model.search(x, 100)
@@ -180,7 +206,7 @@ def answers(model, name="", at=803):
 if __name__ == "__main__":
     folder, expected = Path(sys.argv[1]), {}
     folder.mkdir(parents=True)
-    for name in MODELS | MODELS_SINCE_2 | WRAPPED | SOLVERS:
+    for name in sys.argv[2:] or MODELS | MODELS_SINCE_2 | WRAPPED | SOLVERS:
         model = taught(name)
         expected[name] = answers(model, name)
         (folder / f"{name}.pickle.gz").write_bytes(gzip.compress(pickle.dumps(model), mtime=0))
@@ -190,6 +216,10 @@ if __name__ == "__main__":
             file.unlink()
     learner = taught("itml-distances", 50)
     results = {"projection": learner.export(), "regret": learner.regret()}
+    results["status"] = learner.status()
+    results["hit"] = taught("index", 5).search(row(0))[0]
+    results["neighbor"] = taught("regressor", 5).neighbors_one(row(0))[0]
+    results["instance"] = taught("drift", 5).instances()[0]
     (folder / "results.pickle.gz").write_bytes(gzip.compress(pickle.dumps(results), mtime=0))
     expected["results"] = [numbers(results["projection"].matrix), results["regret"].loss]
     (folder / "answers.json").write_text(json.dumps(expected) + "\n")

@@ -12,30 +12,27 @@ from saved_models import FOLDER
 import streamml as sm
 from streamml._persistence.upgrade import VERSION
 
-FOLDERS = {int(folder.name[1:]): folder / "pinned" for folder in sorted(FOLDER.iterdir())}
-FILES = [
-    (version, file.stem)
-    for version, folder in FOLDERS.items()
-    for file in sorted(folder.glob("*.gz"))
-    if not file.name.startswith("results")
-]
+PATHS = [path.relative_to(FOLDER).as_posix() for path in sorted(FOLDER.glob("*/*/*.gz"))]
+RESULTS = [path for path in PATHS if "results" in path]
+FILES = [path for path in PATHS if path not in RESULTS]
 # scikit-learn warns of any pickle from another of its versions.
 pytestmark = pytest.mark.filterwarnings("ignore:Trying to unpickle estimator")
 
 
-def opened(version, file, folder):
-    """Return what a file holds, and the answers that it gave when it was saved."""
-    content = gzip.decompress((FOLDERS[version] / f"{file}.gz").read_bytes())
-    expected = json.loads((FOLDERS[version] / "answers.json").read_text())[file.split(".")[0]]
-    if file.endswith(".pickle"):
-        return pickle.loads(content), expected
-    (folder / file).write_bytes(content)
-    return sm.load(folder / file), expected
+def opened(path, folder):
+    """Return a file's name, what it holds, and the answers that it gave when it was saved."""
+    file = FOLDER / path
+    name, content = file.name.split(".")[0], gzip.decompress(file.read_bytes())
+    expected = json.loads(file.with_name("answers.json").read_text())[name]
+    if ".pickle" in file.suffixes:
+        return name, pickle.loads(content), expected
+    (folder / name).write_bytes(content)
+    return name, sm.load(folder / name), expected
 
 
-@pytest.mark.parametrize(("version", "file"), FILES)
-def test_a_file_opens_whole_and_goes_on_learning(version, file, tmp_path):
-    name, (model, answers) = file.split(".")[0], opened(version, file, tmp_path)
+@pytest.mark.parametrize("path", FILES)
+def test_a_file_opens_whole_and_goes_on_learning(path, tmp_path):
+    version, (name, model, answers) = int(path[1]), opened(path, tmp_path)
     found = pinned.answers(model, name)
     assert found.keys() == answers.keys()
     for what, expected in answers.items():
@@ -55,9 +52,10 @@ def test_a_file_opens_whole_and_goes_on_learning(version, file, tmp_path):
         assert np.isfinite(matrix).all() and matrix != found["matrix"]
 
 
-@pytest.mark.parametrize("version", FOLDERS)
-def test_results_unpickle(version, tmp_path):
-    results, (matrix, loss) = opened(version, "results.pickle", tmp_path)
+@pytest.mark.parametrize("path", RESULTS)
+def test_results_unpickle(path, tmp_path):
+    _, results, (matrix, loss) = opened(path, tmp_path)
+    assert all(type(found).__name__.lower() == name for name, found in results.items())
     assert isinstance(results["projection"], sm.Projection)
     assert isinstance(results["regret"], sm.Regret)
     assert pinned.numbers(results["projection"].matrix) == pytest.approx(matrix)
@@ -65,4 +63,4 @@ def test_results_unpickle(version, tmp_path):
 
 
 def test_the_current_format_has_files():
-    assert list(FOLDERS) == list(range(1, VERSION + 1))
+    assert {int(path[1]) for path in FILES} == set(range(1, VERSION + 1))
