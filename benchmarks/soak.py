@@ -68,7 +68,7 @@ def knn(make, rows):
         model.predict_one(X[0])  # leaves the squared distances to the window in the scratch
         parts, row = engine._parts, engine.encode_many(X[:1])[0]
         stored = parts.memory.rows[: len(parts.memory)]
-        embedded = parts.state.arrays.scratch.distances[: len(stored)]
+        embedded = parts.scratch.distances[: len(stored)]
         fresh = parts.metric.lengths(parts.scaler.offsets(row, stored))
         worst = max(worst, np.abs(np.sqrt(embedded) / fresh - 1).max())
     assert worst < 1e-6

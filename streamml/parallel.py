@@ -17,7 +17,7 @@ import numpy as np
 
 from ._base import checks
 from ._base.extras import require
-from ._memory.items import ItemStore
+from ._index.items import ItemStore
 from ._persistence import archive
 from .learners.base import Learner, engine_of, is_learner
 from .learners.merge import merge

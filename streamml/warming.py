@@ -8,8 +8,8 @@ import numpy as np
 from river import base
 
 from ._base.checks import shown
+from ._index.search import warm_up as warm_up_search
 from ._input.sparse import SparseRow
-from ._memory.item_search import warm_up as warm_up_search
 from .learners.base import Learner, engine_of
 from .learners.model import LearnerModel
 from .matching.pair_classifier import PairClassifier

@@ -14,11 +14,13 @@ from hypothesis import strategies as st
 from scipy import optimize, stats
 
 import streamml as sm
-from streamml._kernels import logdet, metric, mining, random, search
+from streamml._kernels import linalg, logdet, random, search
 from streamml._kernels.numba_ext import simd
 from streamml._kernels.state import DIAGONAL, FULL, LOW_RANK
+from streamml._memory import scan
 from streamml._memory.blocks import empty_blocks, whole_blocks
 from streamml._rules.drift.gaussians import Gaussians
+from streamml._rules.mining import pulls
 
 seeds = st.integers(0, 10**6)
 
@@ -39,10 +41,10 @@ def stepped(geometry, factor, differences, rho_p, rho_q):
     """Return the new factor, and the probes and shifts that made it."""
     size, width = factor.shape
     probes, shifts, new = np.zeros((2, width)), np.zeros((3, size)), factor.copy()
-    compiled(metric.plan)(
+    compiled(linalg.plan)(
         geometry, differences, differences @ factor.T, rho_p, rho_q, probes, shifts
     )
-    compiled(metric.move_factor)(geometry, new, probes, shifts)
+    compiled(linalg.move_factor)(geometry, new, probes, shifts)
     return new, probes, shifts
 
 
@@ -72,7 +74,7 @@ def test_bounds_checking_reaches_inline_functions_and_vector_loads():
     with pytest.raises(IndexError):
         numba.njit(lambda a: simd.total(simd.load(a, 1)))(np.zeros(32))
     with pytest.raises(IndexError):
-        numba.njit(lambda a, b: metric.copy(a, b))(np.zeros(3), np.zeros(2))
+        numba.njit(lambda a, b: linalg.copy(a, b))(np.zeros(3), np.zeros(2))
 
 
 @pytest.mark.parametrize("width", [1, 4, 20, 39, 71])
@@ -82,9 +84,9 @@ def test_vectorised_step_and_product_agree_with_numpy(geometry, width):
     factor, probes, shifts = (rng.normal(size=s) for s in [(size, width), (2, width), (3, size)])
     probed = probes @ factor if geometry == FULL else probes
     expected = shifts[2][:, None] * (factor + shifts[:2].T @ probed)
-    compiled(metric.move_factor)(geometry, factor, probes, shifts)
+    compiled(linalg.move_factor)(geometry, factor, probes, shifts)
     np.testing.assert_allclose(factor, expected, atol=1e-12)
-    assert compiled(metric.dot)(*probes) == pytest.approx(probes[0] @ probes[1])
+    assert compiled(linalg.dot)(*probes) == pytest.approx(probes[0] @ probes[1])
 
 
 def test_pair_root_is_accurate_over_many_magnitudes():
@@ -132,7 +134,7 @@ def test_hinge_step_solves_its_problem(eta, case, diagonal):
         move = compiled(logdet.diagonal_step)(images, margin, eta, 0.0, scale)
         new = factor * scale
     else:
-        lengths, gram = (images**2).sum(axis=1), compiled(metric.gram)(*images)
+        lengths, gram = (images**2).sum(axis=1), compiled(linalg.gram)(*images)
         rho_p, rho_q, move, _ = compiled(logdet.hinge_step)(*lengths, gram, margin, eta)
         new = stepped(FULL, factor, np.array([p, q]), rho_p, rho_q)[0]
     best, minimum = generic_minimum(
@@ -168,12 +170,11 @@ def test_low_rank_step_is_the_smallest_change_with_that_effect():
 
 
 def scanned(blocks, rows, point, geometry=FULL, behind=0, scales=None, **journal):
-    arrays, out = sm.OnlineITML()._engine._bound().state.arrays, np.zeros(whole_blocks(len(rows)))
-    arrays.metric.meta["geometry"], arrays.metric.meta["version"] = geometry, behind
-    changed = arrays.metric._replace(
-        **journal, scaler=arrays.metric.scaler._replace(**scales or {})
-    )
-    compiled(search.scan)(changed, arrays.scratch.lanes, blocks, rows, behind, point, out)
+    parts, out = sm.OnlineITML()._engine._bound(), np.zeros(whole_blocks(len(rows)))
+    parts.metric.geometry, parts.metric.version = geometry, behind
+    vars(parts.metric).update(journal), vars(parts.scaler).update(scales or {})
+    handles = parts.metric.handle(), parts.scaler.handle()
+    compiled(scan.scan)(*handles, parts.scratch.lanes, blocks, rows, behind, point, out)
     return out
 
 
@@ -213,7 +214,7 @@ def test_scan_and_select_find_the_nearest(seed, count, k, ties):
     np.testing.assert_allclose(distances[:count], expected)
     found = compiled(search.select)(distances, count, stamps, np.zeros((2, 32)), out)
     assert out[:found].tolist() == np.lexsort((-stamps, expected))[:k].tolist()
-    scratch, many = sm.OnlineITML()._engine._bound().state.arrays.scratch, np.zeros(k, np.int64)
+    scratch, many = sm.OnlineITML()._engine._bound().scratch.handle(), np.zeros(k, np.int64)
     assert compiled(search.select_many)(distances, count, stamps, scratch, many) == found
     assert many.tolist() == out.tolist()
 
@@ -221,7 +222,7 @@ def test_scan_and_select_find_the_nearest(seed, count, k, ties):
 @given(seeds, st.integers(0, 100))
 def test_dot(seed, size):
     a, b = np.random.default_rng(seed).normal(size=(2, size))
-    assert compiled(metric.dot)(a, b) == pytest.approx(a @ b, abs=1e-12)
+    assert compiled(linalg.dot)(a, b) == pytest.approx(a @ b, abs=1e-12)
 
 
 def test_random_numbers_have_the_right_distributions():
@@ -238,11 +239,11 @@ def test_mining_follows_the_gradient_of_the_soft_neighbour_loss(continuous):
     model.learn_many(X, X[:, 0] if continuous else y)
     parts, anchor = model.learner._engine._bound(), 17
     parts.predict(parts.state, parts.memory.rows[anchor])
-    window, scratch = parts.state.arrays.memory, parts.state.arrays.scratch
+    window, scratch = parts.memory, parts.scratch
     scratch.distances[anchor] = np.inf
-    mine = compiled(mining.mine_continuous if continuous else mining.mine_classes)
-    found, target, impostor, _ = mine(window, scratch, parts.random, anchor, 0.0)
-    compiled(mining.feature_growth)(window.blocks, scratch, found, 1e-3)
+    mine = compiled(pulls.mine_continuous if continuous else pulls.mine_classes)
+    found, target, impostor, _ = mine(window.handle(), scratch.handle(), parts.random, anchor, 0.0)
+    compiled(pulls.feature_growth)(window.blocks, scratch.handle(), found, 1e-3)
 
     offsets = parts.scaler.offsets(window.rows[anchor], window.rows[:200]) @ parts.metric.factor.T
     distances, gaps = (offsets**2).sum(axis=1), window.targets[:200] - window.targets[anchor]

@@ -16,6 +16,7 @@ from saved_models import FOLDER
 
 import streamml as sm
 from streamml._persistence import archive
+from streamml._persistence.upgrade import VERSION
 
 EDITS = int(os.environ.get("FUZZ_EDITS", 100))
 NAMES = ["itml", "drift", "classifier-low-rank", "regressor", "pairs", "index", "engine"]
@@ -44,8 +45,8 @@ def pack(path, header, tree, arrays, members=(), compression=zipfile.ZIP_STORED)
 
 
 def checkpoint(name, version, folder):
-    if version == 1:
-        return gzip.decompress((FOLDER / "v1" / "pinned" / f"{name}.sml.gz").read_bytes())
+    if version < VERSION:
+        return gzip.decompress((FOLDER / f"v{version}" / "pinned" / f"{name}.sml.gz").read_bytes())
     sm.save(pinned.taught(name, 200), folder / "good")
     return (folder / "good").read_bytes()
 
@@ -87,7 +88,7 @@ def edit_array(array, rng):
     return array
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
 @pytest.mark.parametrize("name", NAMES)
 def test_an_edited_file_is_refused_or_works(name, version, tmp_path):
     good, refused = checkpoint(name, version, tmp_path), 0
@@ -128,7 +129,7 @@ def test_counters_that_disagree_are_refused(field, value, tmp_path):
 
 @pytest.mark.parametrize("how", ["shape", "compression", "detector"])
 def test_a_small_file_cannot_ask_for_much_memory(how, tmp_path):
-    header, tree, arrays = unpacked(checkpoint("regressor", 2, tmp_path))
+    header, tree, arrays = unpacked(checkpoint("regressor", VERSION, tmp_path))
     if how == "shape":
         claim = {"descr": "<f8", "fortran_order": False, "shape": (10**8,)}
         np.lib.format.write_array_header_1_0(out := io.BytesIO(), claim)
@@ -159,7 +160,7 @@ class Trap:
 def test_loading_never_unpickles(tmp_path):
     np.save(out := io.BytesIO(), np.array([Trap(tmp_path / "sprung")]))
     file = pack(
-        tmp_path / "edited", *unpacked(checkpoint("itml", 2, tmp_path)), {0: out.getvalue()}
+        tmp_path / "edited", *unpacked(checkpoint("itml", VERSION, tmp_path)), {0: out.getvalue()}
     )
     with pytest.raises(sm.CheckpointError):
         sm.load(file)
@@ -176,5 +177,5 @@ def test_a_pickle_is_checked_too():
         object.__new__(sm.OnlineITML).__setstate__(state)
     with pytest.raises(sm.CheckpointError, match="version 99"):
         pickle.loads(
-            pickle.dumps(model).replace(b"format_version\x94K\x02", b"format_version\x94Kc")
+            pickle.dumps(model).replace(b"format_version\x94K\x03", b"format_version\x94Kc")
         )

@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
 
 import streamml as sm
-from streamml._prediction import calibration
+from streamml.matching import calibration
 from streamml.matching.comparisons import compare_numbers, compare_texts
 
 

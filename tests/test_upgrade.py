@@ -7,6 +7,7 @@ import pickle
 import numpy as np
 import pinned_models as pinned
 import pytest
+from helpers import run_python
 from saved_models import FOLDER
 
 import streamml as sm
@@ -62,5 +63,17 @@ def test_results_unpickle(path, tmp_path):
     assert results["regret"].loss == loss
 
 
-def test_the_current_format_has_files():
-    assert {int(path[1]) for path in FILES} == set(range(1, VERSION + 1))
+@pytest.mark.parametrize("factor", [0.5, 2])
+def test_no_tuned_constant_decides_whether_a_file_is_valid(factor, tmp_path):
+    script = (
+        "import pathlib, test_upgrade as t; from streamml import _tuning\n"
+        "for name, value in list(vars(_tuning).items()):\n"
+        "    if type(value) in (int, float):\n"
+        f"        setattr(_tuning, name, type(value)(value * {factor}) or 1)\n"
+        f"print(len([t.opened(path, pathlib.Path({str(tmp_path)!r})) for path in t.FILES]))"
+    )
+    assert run_python("-c", script).split() == [str(len(FILES))]
+
+
+def test_every_released_format_has_files():
+    assert {int(path[1]) for path in FILES} >= set(range(1, VERSION))

@@ -8,7 +8,7 @@ from river import active, datasets
 from scipy import optimize, special
 
 import streamml as sm
-from streamml._kernels import class_vote, local_fit, newton
+from streamml._vote import class_vote, newton, number_vote
 
 
 def clusters(count, each, seed=0):
@@ -36,7 +36,7 @@ def test_the_gradient_is_that_of_the_log_loss():
     weights, wrong = parts.vote.weights.copy(), (y[0] + 1) % 4
 
     def loss(changed):
-        parts.vote.weights[:], parts.state.arrays.scratch.meta["version"] = changed, -1
+        parts.vote.weights[:], parts.scratch.version = changed, -1
         return -np.log(model.predict_proba_one(x)[wrong])
 
     expected = optimize.approx_fprime(weights, loss, 1e-7)
@@ -97,8 +97,8 @@ def test_the_linear_ballot_is_a_weighted_ridge_fit():
     X = np.random.default_rng(0).normal(size=(100, 3))
     model = sm.KNNRegressor(n_neighbors=20)
     model.learn_many(X, X @ [1, 2, 3] + X[:, 0] ** 2)
-    found, tuning = model.neighbors_one([0.3, 0.2, 0.1]), local_fit.tuning
-    ballot = model._engine._parts.state.arrays.scratch.ballots[local_fit._LINEAR]
+    found, tuning = model.neighbors_one([0.3, 0.2, 0.1]), number_vote.tuning
+    ballot = model._engine._parts.scratch.ballots[number_vote._LINEAR]
     rows = np.array([[*n.x.values()] for n in found]) - [0.3, 0.2, 0.1]
     offsets, ages = rows @ model.learner.export().components.T, np.array([n.age for n in found])
     offsets /= np.sqrt(np.mean([n.distance**2 for n in found]))

@@ -1,18 +1,29 @@
-"""The base of the parts of a model, and the table through which each is saved and checked."""
+"""The base of the parts of a model, and the declaration of their state.
 
+A field is declared once, as a class attribute. Its first value, its check, its place in a file, its
+copy for a rollback and its name in compiled code all follow from that.
+"""
+
+import copy
 import dataclasses
-from collections.abc import Hashable
-from typing import Any, ClassVar, Self
+import math
+from collections.abc import Callable, Hashable
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
+from .._kernels.numba_ext.handle import Handle
 from .._kernels.state import usable
 from .checks import shown
 
 MOST_MEASURED = 1e140  # the product of two such floats is finite
 MOST_COUNTED = 2**61  # counters can be added to one another without overflow
+# For floats that may have overflowed, and that no address or count depends on.
+UNCHECKED: dict[str, Any] = {"low": -math.inf, "high": math.inf, "gaps": True}
 
 Sizes = dict[str, int]
+_T = TypeVar("_T")
 
 
 class InconsistentError(ValueError):
@@ -32,58 +43,56 @@ def require_keys(saved: Any, keys: Any, what: str) -> None:
         raise InconsistentError(f"{what} lacks or should not have {shown(differ)}")
 
 
-def require_distinct(values: Any, what: str) -> None:
-    """Refuse all but a list of hashable values, no two of them equal."""
+def are_distinct(values: Any) -> bool:
+    """Tell whether a value is a list of hashable values, no two of them equal."""
     is_list = type(values) is list and all(isinstance(value, Hashable) for value in values)
-    require(is_list and len(set(values)) == len(values), f"{what} are no list of distinct values")
+    return is_list and len(set(values)) == len(values)
 
 
-@dataclasses.dataclass(frozen=True)
-class Field:
-    """One saved value: where it lives, and what it may be.
+def is_flag(value: Any) -> bool:
+    """Tell whether a value is True or False."""
+    return type(value) is bool
+
+
+@dataclasses.dataclass
+class Numeric:
+    """What a number, or an array of them, may be.
 
     Attributes:
-        path: An attribute, or "attribute.field" for a field of a record array.
-        kind: `int`, `float` or `bool`.
+        kind: `int`, `float`, `bool` or `np.uint64`.
         shape: Empty for a scalar. Else an array's extents, as numbers or names. A name that is not
-            known yet takes its size from this array.
+            known yet takes its size from this array, so a file holds its own sizes.
         low: The least value. By default, 0 for integers, and `-MOST_MEASURED` for floats.
         high: The largest value.
         gaps: Whether NaN is allowed.
         narrow: Another type that an array may have.
+        saved: Whether it goes into a file. Else it is made again from what does.
+        edited: Whether Python writes into the array, so that a rollback needs its own copy.
+        scratch: Whether the array is working memory, which `allocate` makes anew.
     """
 
-    path: str
     kind: type
     shape: str = ""
     low: float | None = None
     high: float | None = None
     gaps: bool = False
     narrow: type | None = None
+    saved: bool = True
+    edited: bool = False
+    scratch: bool = False
 
-    def read(self, component: Any) -> Any:
-        """Return a copy of the value."""
-        name, _, field = self.path.partition(".")
-        value = getattr(component, name)[field] if field else getattr(component, name)
-        return np.array(value, order="C") if self.shape else self.kind(np.ravel(value)[0])
-
-    def write(self, component: Any, value: Any) -> None:
-        """Set a value that was checked."""
-        name, _, field = self.path.partition(".")
-        if field:
-            getattr(component, name)[field] = value
-        else:
-            setattr(component, name, usable(value) if self.shape else value)
+    def zeros(self, sizes: Sizes) -> Any:
+        """Return a new array. An extent that `sizes` does not name is zero."""
+        extents = [int(e) if e.isdigit() else sizes.get(e, 0) for e in self.shape.split()]
+        return np.zeros(extents, self.kind)
 
     def check(self, key: str, value: Any, sizes: Sizes) -> None:
         """Refuse a value of another type or shape, or out of range."""
         if not self.shape and type(value) is not self.kind:
             raise InconsistentError(f"{key} is {shown(value)}, no {self.kind.__name__}")
         if self.shape:
-            if type(value) is not np.ndarray or value.dtype not in (
-                self.kind,
-                self.narrow or self.kind,
-            ):
+            kinds = self.kind, self.narrow or self.kind
+            if type(value) is not np.ndarray or value.dtype not in kinds:
                 raise InconsistentError(f"{key} is no array of {np.dtype(self.kind)}")
             extents = zip(self.shape.split(), [*value.shape, 0, 0, 0], strict=False)
             shape = [int(e) if e.isdigit() else sizes.setdefault(e, n) for e, n in extents]
@@ -97,40 +106,143 @@ class Field:
             raise InconsistentError(f"{key} is not within {low:g} to {high:g}")
 
 
-def unchecked(path: str, shape: str = "") -> Field:
-    """Describe floats that may have overflowed, and that no address or count depends on."""
-    return Field(path, float, shape, -np.inf, np.inf, gaps=True)
+@dataclasses.dataclass
+class _Scalar(Numeric):
+    """Lives in a word of its component's buffer, where compiled code can change it."""
+
+    first: Any = 0
+    place: int = 0
+
+    def __get__(self, component: Any, owner: type) -> Any:
+        if component is None:
+            return self
+        if self.kind is float:
+            return component.floats[self.place]
+        return self.kind(component.integers[self.place])
+
+    def __set__(self, component: Any, value: Any) -> None:
+        words = component.floats if self.kind is float else component.integers
+        words[self.place] = self.kind(value)
+
+
+@dataclasses.dataclass
+class _Plain:
+    first: Any
+    is_sound: Callable[[Any], Any]
+    saved = True
+
+
+@dataclasses.dataclass
+class _Part:
+    saved: bool
+
+
+def scalar(first: _T, **limits: Any) -> _T:
+    """Declare a number or a flag by its first value. See `Numeric` for the limits."""
+    return cast(_T, _Scalar(type(first), first=first, **limits))
+
+
+def array(kind: type, shape: str, **limits: Any) -> NDArray[Any]:
+    """Declare an array, which starts as zeros."""
+    return cast(Any, Numeric(kind, shape, **limits))
+
+
+def scratch(kind: type, shape: str) -> NDArray[Any]:
+    """Declare working memory, which affects no later result."""
+    return array(kind, shape, saved=False, scratch=True)
+
+
+def plain(first: _T, is_sound: Callable[[Any], Any]) -> _T:
+    """Declare text or a container, which only Python sees. Replace it; never edit it."""
+    return cast(_T, _Plain(first, is_sound))
+
+
+def part(saved: bool = True) -> Any:
+    """Declare a nested component. Parts are restored in order, and share their sizes."""
+    return _Part(saved)
 
 
 class Component:
-    """A part of a model, which alone writes its own state."""
+    """A part of a model, which alone writes its own state.
 
-    # The keys are those of the file format, and never follow a change of names in the code.
-    SAVED: ClassVar[dict[str, Field]] = {}
-    # Keys whose values `saved` and `restore` of the subclass deal with.
-    OTHER_KEYS: ClassVar[tuple[str, ...]] = ()
-    # The arrays and components that Python changes in place. It must replace any other.
-    EDITED: ClassVar[tuple[str, ...]] = ()
+    Compiled code reads and writes its scalars, arrays and parts under the same names as Python.
+    Those names are also the keys of the file format, so a new name needs an upgrade.
+    """
+
+    _fields: ClassVar[dict[str, Any]] = {}
+    _scalars: ClassVar[dict[str, _Scalar]] = {}
+    _arrays: ClassVar[dict[str, Numeric]] = {}
+    _parts: ClassVar[tuple[str, ...]] = ()
+    _copied: ClassVar[tuple[str, ...]] = ()
+
+    def __init_subclass__(cls) -> None:
+        own = {n: f for n, f in vars(cls).items() if isinstance(f, (Numeric, _Plain, _Part))}
+        fields = cls._fields = cls._fields | own
+        cls._scalars = {name: f for name, f in fields.items() if type(f) is _Scalar}
+        cls._arrays = {name: f for name, f in fields.items() if type(f) is Numeric}
+        cls._parts = tuple(name for name, f in fields.items() if type(f) is _Part)
+        cls._copied = (*cls._parts, *(name for name, f in cls._arrays.items() if f.edited))
+        for place, field in enumerate(cls._scalars.values()):
+            field.place = place
+
+    def __init__(self, **sizes: int) -> None:
+        self._take_words(bytes(8 * len(self._scalars)))
+        for name, field in self._fields.items():
+            if name in self._arrays:
+                setattr(self, name, field.zeros(sizes))
+            elif name not in self._parts:
+                setattr(self, name, copy.copy(field.first))
+
+    def _take_words(self, words: Any) -> None:
+        view = memoryview(bytearray(words))
+        self.integers, self.floats = view.cast("q"), view.cast("d")
 
     def copy(self) -> Self:
         """Return a twin that upkeep on this component cannot change. It shares the large arrays."""
         twin = object.__new__(type(self))
         twin.__dict__ = state = self.__dict__.copy()
-        for name in self.EDITED:
-            value = state[name]
-            if type(value) is np.ndarray and value.dtype.names:  # NumPy would go field by field
-                state[name] = np.frombuffer(bytearray(value.tobytes()), value.dtype)
-            else:
-                state[name] = value.copy()
+        twin._take_words(self.integers)  # noqa: SLF001
+        for name in self._copied:
+            state[name] = state[name].copy()
         return twin
+
+    def allocate(self, sizes: Sizes) -> None:
+        """Make the working memory anew, that of the parts too."""
+        for name, field in self._arrays.items():
+            if field.scratch:
+                setattr(self, name, field.zeros(sizes))
+        for name in self._parts:
+            getattr(self, name).allocate(sizes)
+
+    def handle(self, *left_out: str) -> Handle:
+        """Return what compiled code takes for this component, but for some of its parts."""
+        return Handle(
+            self.integers,
+            {name: field.kind for name, field in self._scalars.items()},
+            {name: getattr(self, name) for name in self._arrays},
+            {name: getattr(self, name).handle() for name in self._parts if name not in left_out},
+        )
 
     def saved(self) -> dict[str, Any]:
         """Return a copy of the state, as plain data."""
-        return {key: field.read(self) for key, field in self.SAVED.items()}
+        found = {name: getattr(self, name) for name, field in self._fields.items() if field.saved}
+        return {n: v.saved() if n in self._parts else copy.copy(v) for n, v in found.items()}
 
     def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
         """Check saved state, and take it. The component must be new."""
-        require_keys(saved, [*self.SAVED, *self.OTHER_KEYS], type(self).__name__)
-        for key, field in self.SAVED.items():
-            field.check(key, saved[key], sizes)
-            field.write(self, saved[key])
+        fields = {name: field for name, field in self._fields.items() if field.saved}
+        require_keys(saved, fields, type(self).__name__)
+        for name, field in fields.items():
+            value = saved[name]
+            if name in self._parts:
+                self._restore_part(name, value, sizes)
+            elif isinstance(field, Numeric):
+                field.check(name, value, sizes)
+                setattr(self, name, usable(value) if field.shape else value)
+            elif field.is_sound(value):
+                setattr(self, name, copy.copy(value))
+            else:
+                raise InconsistentError(f"{name} cannot be {shown(value)}")
+
+    def _restore_part(self, name: str, saved: dict[str, Any], sizes: Sizes) -> None:
+        getattr(self, name).restore(saved, sizes)

@@ -7,10 +7,11 @@ import math
 import numpy as np
 
 from .. import _tuning as tuning
+from .._change.concepts import Concept
+from .._change.monitor import is_severe
 from .._kernels.state import TICK_EVERY
-from .._memory.concepts import Concept, Samples
+from .._memory.samples import Samples
 from .._metric import geometry
-from .._prediction.change_monitor import is_severe
 from .components import Components
 
 _LOG = logging.getLogger("streamml")
@@ -19,10 +20,13 @@ _LOG = logging.getLogger("streamml")
 def follow(parts: Components, is_tick: bool) -> bool:
     """Look at the latest errors, and change the concept if they call for it. Tell if they did."""
     options, memory, monitor = parts.options, parts.memory, parts.monitor
-    since = monitor.update(memory.samples, options.drift_detector, options.seed or 0)
+    since = monitor.update(memory.samples_seen, options.drift_detector, options.seed or 0)
     is_young = parts.metric.age < tuning.YOUTH
     is_due = (
-        since or not is_tick or is_young or memory.samples // TICK_EVERY % tuning.RECALL_EVERY == 0
+        since
+        or not is_tick
+        or is_young
+        or memory.samples_seen // TICK_EVERY % tuning.RECALL_EVERY == 0
     )
     if parts.concepts.aside and is_due:
         count = since or (tuning.MOST_RECALL if is_tick else monitor.surprised_for)
@@ -38,14 +42,14 @@ def follow(parts: Components, is_tick: bool) -> bool:
 def _returning(parts: Components, count: int) -> Concept | None:
     """Return the concept that would have predicted the latest samples best, if clearly better."""
     memory = parts.memory
-    slots = np.flatnonzero(memory.stamps[: len(memory)] >= memory.samples - count)
+    slots = np.flatnonzero(memory.stamps[: len(memory)] >= memory.samples_seen - count)
     if len(slots) < tuning.FEWEST_RECALL:
         return None
     own = parts.monitor.log[-count:].mean()
     margin = tuning.RECALL_MARGIN / math.sqrt(len(slots))
     if own <= margin:
         return None
-    latest = Samples(memory.rows, memory.targets, memory.weights, memory.stamps).take(slots)
+    latest = memory.samples.take(slots)
     errors = [_error(parts, concept, latest) for concept in parts.concepts.aside]
     concept = parts.concepts.aside[int(np.argmin(errors))]
     is_back = min(errors) < own - margin and not is_severe(min(errors), concept.usual_error)
@@ -74,7 +78,7 @@ def _error(parts: Components, concept: Concept, latest: Samples) -> float:
 def _change(parts: Components, since: int, recalled: Concept | None) -> None:
     """Go on with the latest samples, and with those of a recalled concept."""
     memory, metric, concepts = parts.memory, parts.metric, parts.concepts
-    start = memory.samples - since
+    start = memory.samples_seen - since
     if parts.spec.managed:
         stored = memory.stored()
         earlier, kept = stored.take(stored.stamps < start), stored.take(stored.stamps >= start)

@@ -4,47 +4,34 @@ import functools
 import warnings
 import weakref
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
 from .. import _tuning as tuning
-from .._base.component import Component, Field, Sizes, require
+from .._base.component import Component, Sizes, array, part, plain, require, scalar
 from .._base.options import Options
+from .._change.concepts import Concepts
+from .._change.monitor import ChangeMonitor
 from .._input.schema import Schema
-from .._kernels import loops, random, state, terms, votes
-from .._kernels.numba_ext.handle import Handle
+from .._kernels import random
 from .._kernels.numba_ext.jit import entry
-from .._kernels.numba_ext.simd import LANES
-from .._memory.concepts import Concepts
+from .._kernels.state import RESCALE, WATCH, Ints
 from .._memory.samples import SampleMemory
+from .._memory.scratch import Scratch
 from .._memory.targets import Targets
-from .._memory.terms import TermStore
 from .._metric.mahalanobis import MahalanobisMetric
 from .._metric.scaler import Scaler
-from .._prediction.change_monitor import ChangeMonitor
-from .._prediction.votes import NeighborSpec, vote_class
 from .._rules.base import Context, UpdateRule
-from .._rules.mining import MINERS
-from .._rules.pace import Pace
-
-_SHORTLIST = 6 * LANES
-# In the order of restoring: each may check its shapes against those before it.
-_PARTS = (
-    "schema",
-    "scaler",
-    "metric",
-    "memory",
-    "concepts",
-    "terms",
-    "targets",
-    "vote",
-    "monitor",
-    "miner",
-    "pace",
-    "rule",
-)
-
+from .._rules.feedback.pace import Pace
+from .._rules.mining.base import MINERS, Miner
+from .._rules.steps import Settings
+from .._terms import learning
+from .._terms.store import TermStore
+from .._vote import voters
+from .._vote.base import NeighborSpec, Vote
+from .._vote.choice import vote_class
+from . import loops
 
 # River counts a model's memory through machine code, into all of Numba and beyond, but it stops at
 # a plain function. One with named arguments is the quickest to call.
@@ -56,26 +43,35 @@ _HIDDEN: dict[int, Callable[[Any], Callable[..., Any]]] = {
 
 
 class Components(Component):
-    """The parts, and `state` and `rule_state`, the views of them that kernels take."""
+    """The parts, and `state` and `rule_state`, the handles of them that kernels take."""
 
-    SAVED = {
-        "has_items": Field("has_items", bool),
-        "has_text_outputs": Field("has_text_outputs", bool),
-        "items_in_scales": Field("items_in_scales", int),
-        "work_owed": Field("owed", int, "1", high=2 * state.WATCH - 1),
-        "random_state": Field("random", np.uint64, "1", high=2**64 - 1),
-    }
-    OTHER_KEYS = ("window_settings", *_PARTS)
-    EDITED = ("random", "owed", *(name for name in _PARTS if name != "miner"))
+    has_items = scalar(False)  # an index's items need every column for good, and set the scales
+    items_in_scales = scalar(0)
+    has_text_outputs = scalar(False)
+    owed = scalar(0, high=2 * WATCH - 1)  # the flags of the work that Python has yet to do
+    random = array(np.uint64, "1", high=2**64 - 1, edited=True)
+    # Each may check its shapes against those before it.
+    schema: Schema = part()
+    scaler: Scaler = part()
+    metric: MahalanobisMetric = part()
+    spec: NeighborSpec = plain(NeighborSpec("auto", 1), NeighborSpec.is_sound)
+    memory: SampleMemory = part()
+    concepts: Concepts = part()
+    terms: TermStore = part()
+    targets: Targets = part()
+    vote: Vote = part()
+    monitor: ChangeMonitor = part()
+    miner: Miner = part()
+    pace: Pace = part()
+    rule: UpdateRule = part()
+    settings: Settings = part(saved=False)
+    scratch: Scratch = part(saved=False)
 
     def __init__(self, rule: type[UpdateRule], options: Options) -> None:
+        super().__init__()
         self.options = options
         self.spec = NeighborSpec(options.targets, int(options.window_size))
-        # An Index's items need every column for good, and set the scales.
-        self.has_items, self.items_in_scales = False, 0
-        self.has_text_outputs = False
         self.random = random.seeded(options.seed or 0)
-        self.owed = np.zeros(1, np.int64)
         self.schema = Schema(options.nominal or (), options.absent)
         self.scaler = Scaler()
         self.metric = MahalanobisMetric(options)
@@ -86,8 +82,9 @@ class Components(Component):
         self.vote = vote_class(options.targets)()
         self.monitor = ChangeMonitor()
         self.miner = MINERS[options.mining]()
-        self.pace = Pace(self.metric.size)
+        self.pace = Pace(r=self.metric.size)
         self.rule = rule(options)
+        self.settings, self.scratch = Settings(), Scratch()
         self.notices: list[Callable[[], None]] = []  # warnings and logs, once a change is complete
         self.is_bound = self.is_ready = False
 
@@ -103,9 +100,9 @@ class Components(Component):
     @property
     def span(self) -> int:
         """The number of latest samples that have lately predicted best."""
-        return min(self.vote.span or len(self.memory), len(self.memory))
+        return min(self.vote.span * self.vote.spans or len(self.memory), len(self.memory))
 
-    def stamps(self) -> state.Ints:
+    def stamps(self) -> Ints:
         """Return the stamps of the samples that are stored, and then of those set aside."""
         stored = self.memory.stamps[: len(self.memory)]
         return np.concatenate([stored, *(concept.stamps for concept in self.concepts.aside)])
@@ -129,24 +126,25 @@ class Components(Component):
 
     def saved(self) -> dict[str, Any]:
         """Bring the window up to date first, so that a prediction never shows in what is saved."""
-        if self.memory.is_behind or self.memory.is_stale:
+        if self.memory.behind or self.memory.is_stale:
             twin = self.copy()  # a signal's handler may save while these are in use
             twin.memory.detach()
             twin.bind()
             twin._predict_columns(twin.state, twin.scaler.centre)  # noqa: SLF001
             return twin.saved()
-        parts = {name: getattr(self, name).saved() for name in _PARTS}
-        return super().saved() | {"window_settings": self.spec.saved()} | parts
+        return super().saved() | {"spec": self.spec._asdict()}
+
+    def _restore_part(self, name: str, saved: dict[str, Any], sizes: Sizes) -> None:
+        if name == "memory":
+            self.spec = NeighborSpec(**cast(Any, self.spec))
+            self.memory = SampleMemory(self.spec.window_size)
+        elif name == "vote":
+            self.vote = vote_class(self.targets.kind)()
+        super()._restore_part(name, saved, sizes)
 
     def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
         super().restore(saved, sizes)
-        require(not self.owed[0] & state.RESCALE, "the work that is owed is unknown")
-        self.spec = NeighborSpec.restored(saved["window_settings"])
-        self.memory = SampleMemory(self.spec.window_size)
-        for name in _PARTS:
-            if name == "vote":
-                self.vote = vote_class(self.targets.kind)()
-            getattr(self, name).restore(saved[name], sizes)
+        require(not self.owed & RESCALE, "the work that is owed is unknown")
         require(self.spec.targets in (self.targets.kind, "auto"), "the kinds of target disagree")
         memory, aside = self.memory, self.concepts.aside
         self.targets.check_codes(
@@ -154,12 +152,12 @@ class Components(Component):
         )
         stamps, documents = self.stamps(), self.terms.stamps[: len(self.terms)]
         require(self.schema.has_terms == bool(self.terms.vocabulary), "terms have no vocabulary")
-        has_documents = np.isin(stamps, documents).all() and (documents < memory.samples).all()
+        has_documents = np.isin(stamps, documents).all() and (documents < memory.samples_seen).all()
         require(has_documents or not self.schema.has_terms, "a sample has no document")
-        is_dated = len(np.unique(stamps)) == len(stamps) and (stamps < memory.samples).all()
+        is_dated = len(np.unique(stamps)) == len(stamps) and (stamps < memory.samples_seen).all()
         require(is_dated, "the samples' stamps repeat, or lie in the future")
         require(len(stamps) <= memory.size, "there are more samples than the window's size")
-        require(self.monitor.samples_fed <= memory.samples, "errors lie in the future")
+        require(self.monitor.samples_fed <= memory.samples_seen, "errors lie in the future")
 
     def bind(self) -> None:
         """Make the kernels' views, and choose the compiled code, which is loaded on first use."""
@@ -168,72 +166,49 @@ class Components(Component):
             memory.embed(self.scaler, self.metric)
         self.class_room = vote.make_room(len(self.targets.labels))
         memory.leave_room(len(self.concepts))
-        stamps = memory.stamps[: len(memory)]
-        views = state.State(
-            settings=self.rule.settings(options, self.metric.prior),
-            random=self.random,
-            owed=self.owed,
-            pace=self.pace.view(),
-            metric=self.metric.view(self.scaler),
-            memory=memory.view(self.spec.managed, self.class_room),
-            targets=self.targets.meta,
-            vote=vote.view(self.spec, len(memory.rows)),
-            monitor=self.monitor.view(),
-            miner=self.miner.meta,
-            terms=self.terms.view(stamps, len(memory.rows), options.learning_rate),
-            scratch=self._scratch(),
-        )
-        self.state, self.rule_state = Handle(views), Handle(self.rule.view(options))
-        predict = votes.predictor(vote.decide)
+        vote.serve(self.spec, len(memory.rows))
+        memory.managed, self.terms.rate = self.spec.managed, options.learning_rate
+        self.settings = self.rule.settings(options, self.metric.prior)
+        self.allocate(self._sizes())
+        self.terms.find_documents(memory.stamps[: len(memory)])
+        # Loops take the rule apart, so that learners share the code that predicts.
+        self.state = self.handle("schema", "rule")
+        self.rule_state = self.rule.compiled_state(options).handle()
+        predict = voters.predictor(vote.decide)
         mine = self.miner.compiled(self.rule, options, self.targets.kind == "continuous")
-        samples = loops.samples_loop(predict, vote.grade, memory.policy.place, mine)
+        samples = loops.samples_loop(predict, vote.grade, mine)
         constraints = loops.constraints_loop(self.rule.given_round)
         self._predict_columns = self._on_demand("_predict_columns", predict)
         if self.schema.has_terms:
-            predict, samples = terms.predictor(predict), terms.samples_loop(samples)
-            constraints = terms.constraints_loop(constraints)
+            predict, samples = learning.predictor(predict), learning.samples_loop(samples)
+            constraints = learning.constraints_loop(constraints)
         self.predict = self._on_demand("predict", predict)
         self.predict_many = self._on_demand("predict_many", loops.predictions_loop(predict))
         self.samples_loop = self._on_demand("samples_loop", samples)
         self.constraints_loop = self._on_demand("constraints_loop", constraints)
-        # These are far quicker to read than their arrays.
-        self.owed_flags, self.chances = self.owed.data, views.scratch.chances.data
+        self.chances = self.scratch.chances.data  # which is far quicker to read than its array
         self.has_room = len(memory.rows) > 0 and not memory.is_cramped()
         self.is_bound = True
 
-    def _scratch(self) -> state.Scratch:
-        width, size, capacity = self.metric.width, self.metric.size, len(self.memory.rows)
-        voters, scores = self.vote.voters, len(self.vote.weights)
-        fitted = 0 if self.class_room else tuning.MOST_FITTED
-        unknowns = max(fitted, scores)
-        return state.Scratch(
-            meta=state.scalars(state.ASKED, version=-1),
-            asked=np.zeros(width),
-            point=np.zeros(size),
-            distances=np.zeros(capacity),
-            term_distances=np.zeros(capacity * self.schema.has_terms),
-            masked=np.zeros((2, capacity)),
-            nearest=np.zeros(voters, np.int64),
-            shortlist=np.zeros(_SHORTLIST),
-            shortlist_slots=np.zeros(_SHORTLIST, np.int64),
-            latest=np.zeros(tuning.LONG_SPAN),
-            newest_first=-np.arange(tuning.LONG_SPAN),
-            closeness=np.zeros(voters),
-            ballots=np.zeros((state.BALLOTS, voters)),
-            shares=np.zeros(voters),
-            scores=np.zeros((self.class_room or 1, scores)),
-            chances=np.zeros(self.class_room),
-            offsets=np.zeros((fitted, size)),
-            square=np.zeros((2, unknowns, unknowns)),
-            column=np.zeros(unknowns),
-            mined=np.zeros(tuning.MOST_MINED, np.int64),
-            pulls=np.zeros(tuning.MOST_MINED),
-            growth=np.zeros(size),
-            differences=np.zeros((2, width)),
-            images=np.zeros((2, size)),
-            wide=np.zeros(max(width, size)),
-            lanes=np.zeros((2, LANES)),
-        )
+    def _sizes(self) -> Sizes:
+        """Return the extents of the working memory."""
+        width, size, slots = self.metric.width, self.metric.size, len(self.memory.rows)
+        fitted, scores = 0 if self.class_room else tuning.MOST_FITTED, len(self.vote.weights)
+        return {
+            "d": width,
+            "r": size,
+            "wide": max(width, size),
+            "slots": slots,
+            "term_slots": slots * self.schema.has_terms,
+            "voters": self.vote.voters,
+            "span": tuning.LONG_SPAN,
+            "classes": self.class_room,
+            "scored": self.class_room or 1,
+            "scores": scores,
+            "fitted": fitted,
+            "unknowns": max(fitted, scores),
+            "mined": tuning.MOST_MINED,
+        }
 
     def _on_demand(self, name: str, kernel: Callable[..., Any]) -> Callable[..., Any]:
         owner = weakref.ref(self)  # no cycle, so that a dropped model is freed at once

@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from .._index.items import ItemStore
+from .._index.search import Items, Wanted
 from .._input import frames
 from .._input.columns import Cells
 from .._input.tables import Table
 from .._kernels.state import UNLABELLED, Floats, Ints
-from .._memory.item_search import Items, Wanted
-from .._memory.items import ItemStore
-from .._prediction.votes import NeighborSpec, NumberVote
 from .._rules.base import Context
+from .._vote.base import NeighborSpec
+from .._vote.number_vote import NumberVote
 from . import maintenance, merging, novelty, queries, status
 from .components import Components
 from .feed import Feed
@@ -35,7 +36,7 @@ class Engine(Feed, MetricQueries):
         parts = self._bound()
         if parts.spec == spec or not len(parts.memory):
             return parts
-        key = spec, parts.metric.version, parts.memory.samples
+        key = spec, parts.metric.version, parts.memory.samples_seen
         if self._twin is None or self._twin[0] != key:
             twin = parts.copy()
             twin.schema = parts.schema  # which remembers the last row that it read
@@ -98,7 +99,7 @@ class Engine(Feed, MetricQueries):
             prediction = parts.predict(parts.state, queries.ask(parts, x))
             if prediction != prediction or not isinstance(parts.vote, NumberVote):
                 return -math.inf, math.inf
-            spread = max(float(parts.state.arrays.scratch.meta["spread"][0]), 1e-100)
+            spread = max(float(parts.scratch.spread), 1e-100)
             low, high = parts.vote.interval(prediction, confidence)
             return prediction + low * spread, prediction + high * spread
 
@@ -146,7 +147,7 @@ class Engine(Feed, MetricQueries):
     def samples_seen(self) -> int:
         """Return the number of labelled samples learned."""
         with self.lock:
-            return self._bound().memory.samples
+            return self._bound().memory.samples_seen
 
     # What it has learned
 

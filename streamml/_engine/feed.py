@@ -10,14 +10,14 @@ import numpy as np
 
 from .._base.checks import LARGEST
 from .._base.options import Options
+from .._index.items import ItemStore
 from .._input import arguments, values
 from .._input.columns import Cells
 from .._input.reader import Reader, TooManyFeaturesError
 from .._input.tables import Table
 from .._kernels.state import OBSERVED, UNLABELLED, Floats
-from .._memory.items import ItemStore
-from .._prediction.votes import NeighborSpec
 from .._rules.base import UpdateRule
+from .._vote.base import NeighborSpec
 from . import categories, columns, items, maintenance
 from .components import Components
 from .owner import Owner
@@ -44,7 +44,7 @@ class Feed(Owner):
 
     def _settled(self) -> Components:
         """Return the components, after any work that an exception left undone."""
-        if due := self._bound().owed_flags[0]:
+        if due := self._bound().owed:
             self._upkeep(due, _NO_ROWS)
         return self._parts
 
@@ -52,7 +52,7 @@ class Feed(Owner):
         """Learn from one labelled row. Without a `spec`, the window stays as it is set."""
         with self.lock:
             parts = self._parts
-            if not parts.is_ready or parts.owed_flags[0]:
+            if not parts.is_ready or parts.owed:
                 parts = self._settled()
             schema, targets = parts.schema, parts.targets
             ready = (spec is parts.spec or spec is None) and parts.has_room

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .. import _tuning as tuning
-from .._memory.items import ItemStore
+from .._index.items import ItemStore
 from .components import Components
 
 

@@ -10,7 +10,8 @@ from .._base.options import Options
 from .._kernels import state
 from .._kernels.state import DIAGONAL, TICK_EVERY, Floats
 from .._metric import statistics
-from .._prediction.votes import NeighborSpec, vote_class
+from .._vote.base import NeighborSpec
+from .._vote.choice import vote_class
 from . import categories, changes, items
 from .components import Components
 
@@ -22,7 +23,7 @@ def upkeep(parts: Components, due: int, incoming: Floats) -> None:
         _rescale(parts, incoming[0])
     if due & state.PULL:
         _pull(parts)
-    if due & state.WARN and parts.pace.agreement()[0] is not None:
+    if due & state.WARN and parts.pace.agreements()[0] is not None:
         parts.warn(parts.pace.take_warning())
     if due & ~(state.TICK | state.WATCH):
         parts.rule.upkeep(due, parts.context)
@@ -33,7 +34,7 @@ def upkeep(parts: Components, due: int, incoming: Floats) -> None:
         changes.share_room(parts)
     if moved or metric.version != version:
         parts.memory.embed(parts.scaler, metric)
-    parts.owed[0] = 0
+    parts.owed = 0
 
 
 def _pull(parts: Components) -> None:
@@ -70,13 +71,13 @@ def estimate_scales(parts: Components, incoming: Floats) -> bool:
 def _tick(parts: Components, has_changed: bool) -> bool:
     """Tidy up, and make room in the window. Tell if its samples were moved."""
     memory, concepts = parts.memory, parts.concepts
-    if parts.targets.look_continuous(memory.samples):
+    if parts.targets.look_continuous(memory.samples_seen):
         _set_target_kind(parts, "continuous")
     elif parts.targets.has_surplus(len(memory) + len(concepts)):
         _prune_classes(parts)
     if parts.options.adaptive and parts.schema.columns and not has_changed and _tidy(parts):
         parts.rule.restart()
-    parts.monitor.note_span(memory.samples, parts.span, len(memory), len(concepts))
+    parts.monitor.note_span(memory.samples_seen, parts.span, len(memory), len(concepts))
     if not memory.is_cramped():
         return False
     memory.rearrange(memory.size)
@@ -97,7 +98,7 @@ def _prune_classes(parts: Components) -> None:
 
 def _tidy(parts: Components) -> bool:
     """Forget a little, or restore the metric's scale, if that is due; tell if it changed."""
-    options, metric, ticks = parts.options, parts.metric, parts.memory.samples // TICK_EVERY
+    options, metric, ticks = parts.options, parts.metric, parts.memory.samples_seen // TICK_EVERY
     mines_triplets, young = options.mining == "neighbors", metric.age < tuning.YOUTH
     # Work that is cubic in the embedding's size waits until it is cheap per sample.
     cubic = 0 if metric.geometry == DIAGONAL else metric.size // 32

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from .._change.monitor import ChangeMonitor
 from .._input.columns import Alignment, Layout
 from .._kernels.state import DIAGONAL, FULL, LOW_RANK, Floats
 from .._metric import geometry as _geometry
-from .._prediction.change_monitor import ChangeMonitor
-from .._prediction.votes import vote_class
+from .._vote.choice import vote_class
 from . import columns, maintenance
 from .components import Components
 
@@ -28,7 +28,7 @@ def combine(merged: Components, sources: Sequence[Components], shares: Floats) -
     merged.metric.age = sum(source.metric.age for source in sources)
     _combine_windows(merged, sources, shares, aligned)
     merged.monitor, merged.miner = ChangeMonitor(), type(merged.miner)()
-    merged.rule, merged.owed[0] = type(merged.rule)(merged.options), 0
+    merged.rule, merged.owed = type(merged.rule)(merged.options), 0
     all_new = Layout.between([], np.zeros(0, np.int64), merged.schema.columns)
     merged.rule.reshape(all_new, merged.metric)
     maintenance.rebuild(merged)

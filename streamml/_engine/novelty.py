@@ -20,8 +20,8 @@ def remoteness(parts: Components, x: Any) -> tuple[float, bool]:
     row = queries.ask(parts, x)
     if math.isnan(parts.predict(parts.state, row)):
         return math.nan, False
-    scratch = parts.state.arrays.scratch
-    squares = scratch.distances.take(scratch.nearest[: scratch.meta["near"][0]]).tolist()
+    scratch = parts.scratch
+    squares = scratch.distances.take(scratch.nearest[: scratch.near]).tolist()
     distance = (sum(square**0.25 for square in squares) / len(squares)) ** 2
     rank = int(tuning.BULK_QUANTILE * len(parts.memory))
     bulk = math.sqrt(np.partition(scratch.distances[: len(parts.memory)], rank)[rank])
@@ -32,10 +32,10 @@ def remoteness(parts: Components, x: Any) -> tuple[float, bool]:
 def _to_other_class(parts: Components) -> float:
     """Return the distance to the second nearest class, or 0 unless most samples have a class."""
     memory, count = parts.memory, len(parts.memory)
-    if not parts.class_room or 2 * memory.meta["unlabelled"][0] > count:
+    if not parts.class_room or 2 * memory.unlabelled > count:
         return 0.0
     is_labelled, targets = memory.weights[:count] > UNLABELLED, memory.targets[:count]
-    squares = np.where(is_labelled, parts.state.arrays.scratch.distances[:count], np.inf)
+    squares = np.where(is_labelled, parts.scratch.distances[:count], np.inf)
     other = squares[targets != targets[squares.argmin()]].min(initial=np.inf)
     return math.sqrt(other) if other < np.inf else 0.0
 

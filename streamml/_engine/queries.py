@@ -9,8 +9,8 @@ import numpy as np
 from .._input.columns import Cells
 from .._input.reader import Reader
 from .._kernels.state import BALLOTS, UNLABELLED, Floats, Ints, usable
-from .._kernels.votes import SOME
-from .._memory.terms import Document
+from .._terms.store import Document
+from .._vote.voters import SOME
 from . import categories
 from .components import Components
 
@@ -79,8 +79,8 @@ def votes(parts: Components, row: Floats) -> tuple[Ints, Floats]:
     A class's chance is split among its voters, by the weight that the ballots give each.
     """
     parts.predict(parts.state, row)
-    scratch = parts.state.arrays.scratch
-    found = scratch.meta["found"][0]
+    scratch = parts.scratch
+    found = scratch.found
     slots, first, places = np.unique(
         scratch.nearest[:found], return_index=True, return_inverse=True
     )
@@ -100,8 +100,8 @@ def votes(parts: Components, row: Floats) -> tuple[Ints, Floats]:
 def nearest(parts: Components, row: Floats, count: int) -> Ints:
     """Return any number of the nearest slots."""
     parts.predict(parts.state, row)
-    scratch, stored = parts.state.arrays.scratch, len(parts.memory)
-    if min(count, stored) <= (near := scratch.meta["near"][0]):
+    scratch, stored = parts.scratch, len(parts.memory)
+    if min(count, stored) <= (near := scratch.near):
         return np.array(scratch.nearest[: min(count, near)])
     return np.lexsort((-parts.memory.stamps[:stored], scratch.distances[:stored]))[:count]
 
@@ -113,7 +113,7 @@ def samples(parts: Components, row: Floats, slots: Ints, shares: Floats) -> list
     memory = parts.memory
     distances = parts.metric.lengths(parts.scaler.offsets(row, memory.rows[slots]))
     if parts.schema.has_terms:
-        distances = np.sqrt(distances**2 + parts.state.arrays.scratch.term_distances[slots])
+        distances = np.sqrt(distances**2 + parts.scratch.term_distances[slots])
     documents = parts.terms.documents(memory.stamps[slots])
     found = zip(slots.tolist(), distances.tolist(), shares.tolist(), documents, strict=True)
     return [
@@ -125,7 +125,7 @@ def samples(parts: Components, row: Floats, slots: Ints, shares: Floats) -> list
             distance,
             share,
             int(memory.stamps[slot]),
-            memory.samples - int(memory.stamps[slot]),
+            memory.samples_seen - int(memory.stamps[slot]),
         )
         for slot, distance, share, document in sorted(found, key=lambda each: each[1])
     ]

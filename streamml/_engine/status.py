@@ -44,18 +44,19 @@ def report(parts: Components) -> Status:
     """Read the status off the components."""
     is_continuous, (agreement, prior_agreement) = (
         parts.targets.kind == "continuous",
-        parts.pace.agreement(),
+        parts.pace.agreements(),
     )
+    score = parts.vote.score if parts.vote.graded else None
     return Status(
         rows_seen=parts.scaler.rows_seen,
         constraints=parts.rule.n_constraints,
         agreement=agreement,
         prior_agreement=prior_agreement,
-        samples_seen=parts.memory.samples,
+        samples_seen=parts.memory.samples_seen,
         samples_stored=len(parts.memory),
         samples_aside=len(parts.concepts),
         span=parts.span,
-        accuracy=None if is_continuous else parts.vote.score,
-        error=parts.vote.score if is_continuous else None,
+        accuracy=None if is_continuous else score,
+        error=score if is_continuous else None,
         changes=tuple(parts.monitor.changes.tolist()),
     )

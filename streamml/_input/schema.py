@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._base.checks import shown
-from .._base.component import Component, Field, Sizes, require, require_distinct
+from .._base.component import Component, Sizes, are_distinct, is_flag, plain, require
 from .._kernels.state import Floats
 from . import values as _values
 from .columns import Cells, Column, Layout, is_given, is_number
@@ -18,12 +17,21 @@ from .sparse import SparseRow, is_count
 MOST_CATEGORIES = 64
 OTHER = _values.Category("(other)")  # stands for any category that has no column
 _WAITING_ROOM = 256
-_LISTS = ("columns", "waiting", "warned", "zeros", "unjudged")
 
 
 def _is_column(column: Any) -> bool:
     kinds = list(map(type, column[1:])) if type(column) is tuple and column else None
     return kinds in ([], [str], [int, int])
+
+
+def _are_columns(saved: Any) -> bool:
+    return are_distinct(saved) and all(map(_is_column, saved))
+
+
+def _are_widths(saved: Any) -> bool:
+    return type(saved) is dict and all(
+        type(width) is int and 0 <= width <= _values.LONGEST_TEXT for width in saved.values()
+    )
 
 
 def decoded(columns: Sequence[Column], zeros: Collection[Hashable], row: Floats) -> Cells:
@@ -48,36 +56,23 @@ def decoded(columns: Sequence[Column], zeros: Collection[Hashable], row: Floats)
 class Schema(Component):
     """The columns of a model, and the conversion of rows to them."""
 
-    SAVED = {"has_terms": Field("has_terms", bool), "merges_codes": Field("merges_codes", bool)}
-    OTHER_KEYS = (*_LISTS, "text_widths")
+    columns: list[Column] = plain([], _are_columns)
+    waiting: list[Column] = plain([], _are_columns)  # categories without room, that were seen once
+    warned: list[Hashable] = plain([], are_distinct)
+    zeros: list[Hashable] = plain([], are_distinct)  # numeric features whose absence means zero
+    unjudged: list[Hashable] = plain([], are_distinct)  # those that no row has left out yet
+    # Features that began as whole numbers in text, and the width to which zeros padded them.
+    text_widths: dict[Hashable, int] = plain({}, _are_widths)
+    has_terms = plain(False, is_flag)  # whether numeric features without a column are terms
+    merges_codes = plain(False, is_flag)  # whether "007" and "7" are one category, as in format 1
 
     def __init__(self, nominal: Iterable[Hashable] = (), absent: str = "missing") -> None:
+        super().__init__()
         self.forced, self.absent = list(nominal), absent
-        self.columns: list[Column] = []
-        self.waiting: list[Column] = []  # categories that found no room, and were seen once
-        self.warned: list[Hashable] = []
-        self.zeros: list[Hashable] = []  # numeric features whose absence means zero
-        self.unjudged: list[Hashable] = []  # those that no row has left out yet
-        # Features that began as whole numbers in text, and the width to which zeros padded them.
-        self.text_widths: dict[Hashable, int] = {}
-        self.has_terms = False  # whether numeric features without a column are terms
-        self.merges_codes = False  # whether the categories "007" and "7" are one, as in format 1
         self._index()
-
-    def saved(self) -> dict[str, Any]:
-        lists = {key: getattr(self, key)[:] for key in _LISTS}
-        return super().saved() | lists | {"text_widths": dict(self.text_widths)}
 
     def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
         super().restore(saved, sizes)
-        for key in _LISTS:
-            require_distinct(saved[key], key)
-            setattr(self, key, list(saved[key]))
-        for column in *self.columns, *self.waiting:
-            require(_is_column(column), f"{shown(column)} is no column")
-        self.text_widths = dict(saved["text_widths"])
-        for width in self.text_widths.values():
-            Field("", int, high=_values.LONGEST_TEXT).check("a text's width", width, {})
         self._index()
         kinds = len(self.numbers) + len(self.categories) + len(self.vectors)
         is_nominal = [self.nominal[name] for name in self.numbers]

@@ -1,1 +1,1 @@
-"""Compiled loops over arrays. They know nothing of dicts or River, and they never allocate."""
+"""Compiled code that all concepts share. Like any kernel, it never allocates."""

@@ -1,120 +1,24 @@
 """Exact search over embedded points, stored as blocks of shape (r, LANES)."""
 
 import math
+from typing import Any
 
 from .numba_ext.jit import inline
 from .numba_ext.simd import (
-    HALF,
     LANES,
-    PAIRED,
     at_most,
     count_bits,
     first_bit,
     load,
-    loader,
     maximum,
     minimum,
-    multiply,
-    multiply_add,
     splat,
-    splatter,
     store,
-    subtract,
-    total,
     where_equal,
 )
-from .state import FULL, JOURNAL, LOW_RANK, Floats, Ints, Metric, Scratch, State
+from .state import Floats, Ints
 
 _LARGEST = 1.7e308
-_load_paired, _splat_paired = loader(PAIRED), splatter(PAIRED)
-_load_half, _splat_half = loader(HALF), splatter(HALF)  # a sum's order is the same everywhere
-
-
-@inline
-def scan(
-    metric: Metric,
-    lanes: Floats,
-    blocks: Floats,
-    rows: Floats,
-    behind: int,
-    point: Floats,
-    out: Floats,
-) -> None:
-    """Apply the metric's last `behind` steps to the embeddings of `rows`, and measure them.
-
-    `out` gets each squared distance from `point`, and infinity to the end of the block. Doing both
-    jobs block by block reads the points from memory once.
-    """
-    meta, size = metric.meta[0], blocks.shape[1]
-    used = (len(rows) + LANES - 1) // LANES
-    for block in range(used):
-        for version in range(meta.version - behind, meta.version):
-            _follow(metric, lanes, blocks, rows, block, version % JOURNAL)
-        for lane in range(0, LANES, PAIRED):
-            first, sums = block * size * LANES + lane, _splat_paired(0.0)
-            for k in range(size):
-                gap = subtract(_load_paired(blocks, first + k * LANES), _splat_paired(point[k]))
-                sums = multiply_add(gap, gap, sums)
-            store(out, block * LANES + lane, sums)
-    for slot in range(len(rows), used * LANES):
-        out[slot] = math.inf
-
-
-@inline
-def _follow(
-    metric: Metric, lanes: Floats, blocks: Floats, rows: Floats, block: int, step: int
-) -> None:
-    """Apply a step of the journal (see metric.plan) to one block."""
-    geometry, size = metric.meta[0].geometry, blocks.shape[1]
-    probes, shifts = metric.probes[step], metric.shifts[step]
-    if geometry == LOW_RANK:
-        store(lanes, 0, splat(0.0))
-        store(lanes, LANES, splat(0.0))
-        for lane in range(min(LANES, len(rows) - block * LANES)):
-            lanes[0, lane], lanes[1, lane] = _probe(metric, probes, rows[block * LANES + lane])
-    for lane in range(0, LANES, PAIRED):
-        first = block * size * LANES + lane
-        t0 = t1 = _splat_paired(0.0)
-        if geometry == FULL:
-            for k in range(size):
-                values = _load_paired(blocks, first + k * LANES)
-                t0 = multiply_add(values, _splat_paired(probes[0, k]), t0)
-                t1 = multiply_add(values, _splat_paired(probes[1, k]), t1)
-        elif geometry == LOW_RANK:
-            t0, t1 = _load_paired(lanes, lane), _load_paired(lanes, LANES + lane)
-        for k in range(size):
-            values = _load_paired(blocks, first + k * LANES)
-            values = multiply_add(t0, _splat_paired(shifts[0, k]), values)
-            values = multiply_add(t1, _splat_paired(shifts[1, k]), values)
-            store(blocks, first + k * LANES, multiply(values, _splat_paired(shifts[2, k])))
-
-
-@inline
-def _probe(metric: Metric, probes: Floats, row: Floats) -> tuple[float, float]:
-    """Return probes @ z for a raw row. It never stores z: at low rank, this is the hot loop."""
-    width, centre, inverse_scale = len(row), metric.scaler.centre, metric.scaler.inverse_scale
-    whole = width - width % HALF
-    t0 = t1 = zero = _splat_half(0.0)
-    for k in range(0, whole, HALF):
-        gap = subtract(_load_half(row, k), _load_half(centre, k))
-        z = multiply(where_equal(gap, gap, gap, zero), _load_half(inverse_scale, k))
-        t0 = multiply_add(z, _load_half(probes, k), t0)
-        t1 = multiply_add(z, _load_half(probes, width + k), t1)
-    first, second = total(t0), total(t1)
-    for k in range(whole, width):
-        value = (row[k] - centre[k]) * inverse_scale[k] if row[k] == row[k] else 0.0
-        first += value * probes[0, k]
-        second += value * probes[1, k]
-    return first, second
-
-
-@inline
-def scan_memory(state: State) -> None:
-    """Bring the window up to date, and measure it from the scratch's point."""
-    memory, scratch, meta = state.memory, state.scratch, state.memory.meta[0]
-    rows, out = memory.rows[: meta.count], scratch.distances
-    scan(state.metric, scratch.lanes, memory.blocks, rows, meta.behind, scratch.point, out)
-    meta.behind = 0
 
 
 @inline
@@ -175,7 +79,7 @@ def _bound_of_nearest(distances: Floats, end: int, wanted: int, lanes: Floats) -
 
 
 @inline
-def select_many(distances: Floats, count: int, stamps: Ints, scratch: Scratch, out: Ints) -> int:
+def select_many(distances: Floats, count: int, stamps: Ints, scratch: Any, out: Ints) -> int:
     """Do as `select`, but faster for dozens: rank a shortlist by counting, which never branches."""
     values, slots, listed = scratch.shortlist, scratch.shortlist_slots, 0
     end = (count + LANES - 1) // LANES * LANES

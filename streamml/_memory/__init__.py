@@ -1,1 +1,1 @@
-"""Stored rows and their embeddings."""
+"""The window of labelled samples, and its search."""

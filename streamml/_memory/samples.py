@@ -1,48 +1,79 @@
 """The window of labelled samples."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import _tuning as tuning
-from .._base.component import Component, Field, Sizes, require, unchecked
+from .._base.checks import LARGEST
+from .._base.component import UNCHECKED, Component, Sizes, array, require, scalar, scratch
 from .._input.columns import Layout
-from .._kernels import state
 from .._kernels.numba_ext.simd import LANES
-from .._kernels.state import LATEST, TICK_EVERY, Floats
+from .._kernels.state import LATEST, TICK_EVERY, UNLABELLED, Floats, Ints
 from .._metric.mahalanobis import MahalanobisMetric
-from .._metric.scaler import Scaler
+from .._metric.scaler import Scaler, rows_field
 from .blocks import embed_blocks, empty_blocks, whole_blocks
-from .concepts import Samples, sample_fields
-from .policies import OldestFirst
 
 
-class SampleMemory(Component):
-    """Holds the arrays of `state.Memory`. They grow by doubling, up to the window's size."""
+class Samples(NamedTuple):
+    """Labelled samples, oldest first."""
 
-    SAVED = {
-        "count": Field("meta.count", int),
-        "next_slot": Field("meta.head", int),
-        "samples_seen": Field("meta.samples", int),
-        "blank_run": Field("meta.blanks", int),
-        **sample_fields("slots"),
-        "embeddings": unchecked("blocks", f"blocks embedded {LANES}"),
-    }
-    EDITED = ("meta", "targets")
+    rows: Floats
+    targets: Floats
+    weights: Floats
+    stamps: Ints
+
+    def take(self, which: Any) -> "Samples":
+        """Return some of them."""
+        return Samples(*(array[which] for array in self))
+
+    def joined(self, later: "Samples") -> "Samples":
+        """Return these, and then the `later` ones."""
+        pairs: Any = zip(self, later, strict=True)
+        return Samples(*(np.concatenate(pair) for pair in pairs))
+
+
+class SampleArrays(Component):
+    """The base of what holds labelled samples."""
+
+    rows = rows_field("slots d")
+    targets = array(float, "slots", low=-LARGEST, high=LARGEST, edited=True)  # codes, or values
+    weights = array(float, "slots", low=0, high=1e12)
+    stamps = array(int, "slots")  # arrival numbers
+
+    @property
+    def samples(self) -> Samples:
+        """The arrays, with any room that they have to spare."""
+        return Samples(self.rows, self.targets, self.weights, self.stamps)
+
+
+class SampleMemory(SampleArrays):
+    """A ring of samples, and their embeddings. It grows by doubling, up to the window's size."""
+
+    count = scalar(0)
+    next_slot = scalar(0)
+    samples_seen = scalar(0)
+    blank_run = scalar(0)  # rows in a row without any value
+    blocks = array(float, f"blocks embedded {LANES}", **UNCHECKED)
+    size = scalar(0, saved=False)  # the most samples that the window holds
+    room = scalar(0, saved=False)  # the same, less those that are set aside
+    behind = scalar(0, saved=False)  # steps of the journal that the embeddings have yet to follow
+    managed = scalar(False, saved=False)  # else the window just slides
+    unlabelled = scalar(0, saved=False)
+    classes = scalar(0, saved=False)  # the highest code, and one
+    classes_stored = scalar(0, saved=False)
+    class_counts = scratch(int, "classes")  # empty for continuous targets
+    latest = scratch(int, f"{LATEST}")  # the slot of stamp s at s % LATEST, if it is still there
 
     def __init__(self, size: int) -> None:
-        self.rows, self.blocks = np.zeros((0, 0)), np.zeros((0, 0, LANES))
-        self.stamps = np.zeros(0, np.int64)
-        self.meta = state.scalars(state.MEMORY, size=size, room=size)
-        self.targets, self.weights = np.zeros((2, 0))
-        self.latest = self.class_counts = np.zeros(0, np.int64)  # `view` makes them
-        self.policy = OldestFirst()
+        super().__init__()
+        self.size = self.room = size
         # Twins share the blocks, and with them this note of which embedding they hold.
         self._embedding, self._in_blocks = 0, [0]
 
     def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
         super().restore(saved, sizes)
-        count, head, slots = len(self), self.meta["head"][0], len(self.rows)
+        count, head, slots = len(self), self.next_slot, len(self.rows)
         is_embedded = slots == LANES * sizes["blocks"] and (
             sizes["embedded"] == sizes["r"] or not slots
         )
@@ -59,41 +90,23 @@ class SampleMemory(Component):
         blocks[:] = self.blocks
         self.blocks, self._in_blocks = blocks, self._in_blocks.copy()
 
-    def view(self, managed: bool, classes: int) -> state.Memory:
-        """Return the kernels' view, with room to count so many classes."""
-        count, meta = len(self), self.meta
-        self.latest = np.zeros(LATEST, np.int64)
-        slots = np.flatnonzero(self.stamps[:count] >= self.samples - LATEST)
+    def allocate(self, sizes: Sizes) -> None:
+        """Also look up the latest samples, and count the classes."""
+        super().allocate(sizes)
+        slots = np.flatnonzero(self.stamps[: self.count] >= self.samples_seen - LATEST)
         self.latest[self.stamps[slots] % LATEST] = slots
-        codes = self.targets[: count if classes else 0].astype(np.int64)
-        self.class_counts = np.bincount(codes, minlength=classes).astype(np.int64)
-        meta["managed"], meta["classes"] = managed, codes.max(initial=-1) + 1
-        meta["unlabelled"] = np.count_nonzero(self.weights[:count] <= state.UNLABELLED)
-        meta["classes_stored"] = np.count_nonzero(self.class_counts)
-        return state.Memory(*(getattr(self, name) for name in state.Memory._fields))
+        codes = self.targets[: self.count if sizes["classes"] else 0].astype(np.int64)
+        self.class_counts += np.bincount(codes, minlength=sizes["classes"])
+        self.classes, self.classes_stored = codes.max(initial=-1) + 1, len(np.unique(codes))
+        self.unlabelled = int((self.weights[: self.count] <= UNLABELLED).sum())
 
     def __len__(self) -> int:
-        return int(self.meta["count"][0])
-
-    @property
-    def size(self) -> int:
-        """The most samples that the window holds."""
-        return int(self.meta["size"][0])
-
-    @property
-    def samples(self) -> int:
-        """The number of samples ever stored."""
-        return int(self.meta["samples"][0])
+        return self.count
 
     @property
     def until_tick(self) -> int:
         """The number of samples up to the next tick."""
-        return TICK_EVERY - self.samples % TICK_EVERY
-
-    @property
-    def is_behind(self) -> bool:
-        """Whether the embeddings have yet to follow some steps of the journal."""
-        return bool(self.meta["behind"][0])
+        return TICK_EVERY - self.samples_seen % TICK_EVERY
 
     @property
     def is_stale(self) -> bool:
@@ -102,17 +115,15 @@ class SampleMemory(Component):
 
     def is_cramped(self) -> bool:
         """Tell whether the arrays might overflow before the next tick."""
-        size, _, count, _, samples, *_ = self.meta.item()
-        return len(self.rows) < min(count + TICK_EVERY - samples % TICK_EVERY, size)
+        return len(self.rows) < min(self.count + self.until_tick, self.size)
 
     def stored(self) -> Samples:
         """Return a copy of the samples."""
-        everything = Samples(self.rows, self.targets, self.weights, self.stamps)
-        return everything.take(np.argsort(self.stamps[: len(self)]))
+        return self.samples.take(np.argsort(self.stamps[: len(self)]))
 
     def leave_room(self, others: int) -> None:
         """Grow no further than leaves room for so many samples that are set aside."""
-        self.meta["room"] = max(self.size - others, 1)
+        self.room = max(self.size - others, 1)
 
     def set_targets(self, targets: Any) -> None:
         """Replace the stored samples' targets, after their coding changed."""
@@ -124,8 +135,8 @@ class SampleMemory(Component):
 
     def rearrange(self, size: int) -> None:
         """Take a size, and new arrays with room to grow. `embed` must follow."""
-        stored, self.meta["size"] = self.stored(), size
-        self.hold(stored.take(self.policy.survivors(stored.stamps, size)))
+        stored, self.size = self.stored(), size
+        self.hold(stored.take(slice(-size, None)))
 
     def hold(self, samples: Samples) -> None:
         """Hold just these samples, in new arrays with room to grow. `embed` must follow."""
@@ -135,12 +146,12 @@ class SampleMemory(Component):
             new = np.zeros((capacity, *old.shape[1:]), old.dtype)
             new[:count] = old
             setattr(self, name, new)
-        self.meta["count"], self.meta["head"] = count, 0
+        self.count, self.next_slot = count, 0
 
     def fill(self, rows: Floats, targets: Floats, weights: Floats) -> None:
         """Hold these samples, oldest first, as if there had been no others. `embed` must follow."""
         self.clear()
-        self.meta["samples"] = len(rows)
+        self.samples_seen = len(rows)
         if len(rows):
             self.hold(Samples(rows, targets, weights, np.arange(len(rows))))
 
@@ -148,7 +159,7 @@ class SampleMemory(Component):
         """Drop all samples, and their arrays. `embed` must follow."""
         for name in Samples._fields:
             setattr(self, name, getattr(self, name)[:0].copy())
-        self.meta["count"] = self.meta["head"] = 0
+        self.count = self.next_slot = 0
 
     def embed(self, scaler: Scaler, metric: MahalanobisMetric) -> None:
         """Embed the samples afresh."""
@@ -156,5 +167,5 @@ class SampleMemory(Component):
             self.blocks, self._in_blocks = empty_blocks(len(self.rows), metric.size), [-1]
         self._in_blocks[0] = -1
         embed_blocks(self.rows[: whole_blocks(len(self))], scaler, metric, self.blocks)
-        self.meta["behind"], self._embedding = 0, self._embedding + 1
+        self.behind, self._embedding = 0, self._embedding + 1
         self._in_blocks[0] = self._embedding

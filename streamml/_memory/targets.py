@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from .. import _tuning as tuning
-from .._base.checks import LARGEST, shown
-from .._base.component import Component, Field, Sizes, require, require_distinct
+from .._base.checks import LARGEST
+from .._base.component import Component, Sizes, are_distinct, plain, require, scalar
 from .._input import values as _values
-from .._kernels import state
 from .._kernels.state import Floats
 from .samples import SampleMemory
 
@@ -17,35 +16,30 @@ from .samples import SampleMemory
 class Targets(Component):
     """The table of class labels, or the mean and spread of continuous targets."""
 
-    SAVED = {"mean": Field("meta.mean", float), "spread": Field("meta.spread", float, low=0)}
-    OTHER_KEYS = ("kind", "labels")
-    EDITED = ("meta",)
+    kind = plain("auto", lambda kind: kind in ("auto", "classes", "continuous"))
+    labels: list[Hashable] = plain([], are_distinct)
+    mean = scalar(0.0)
+    spread = scalar(0.0, low=0)  # the mean absolute deviation
+    continuous = scalar(False, saved=False)
 
     def __init__(self, kind: str) -> None:
-        self.meta = state.scalars(state.TARGETS)
+        super().__init__()
         self.reset(kind)
-
-    @property
-    def spread(self) -> float:
-        """The mean absolute deviation of continuous targets."""
-        return float(self.meta["spread"][0])
 
     def reset(self, kind: str) -> None:
         """Forget the labels. "auto" counts as classes until `look_continuous` says otherwise."""
-        self.kind, self.meta["continuous"] = kind, kind == "continuous"
+        self.kind, self.continuous = kind, kind == "continuous"
         self._list([])
 
     def saved(self) -> dict[str, Any]:
-        return super().saved() | {"kind": self.kind, "labels": list(self.codes)}
+        return super().saved() | {"labels": list(self.codes)}
 
     def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
         super().restore(saved, sizes)
-        kind, labels = saved["kind"], saved["labels"]
-        require(kind in ("auto", "classes", "continuous"), f"{shown(kind)} is no kind of target")
-        require_distinct(labels, "the labels")
+        kind, labels = self.kind, self.labels
         require(not labels or kind != "continuous", "continuous targets have labels")
         self.reset(kind)
-        self._list(list(labels))
+        self._list(labels)
 
     def check_codes(self, stored: Floats) -> None:
         """Refuse saved targets whose labels are not in the table."""
@@ -65,7 +59,7 @@ class Targets(Component):
     def encode(self, y: Any) -> float:
         """Return what the window stores for a checked target, or for None if there is none."""
         if self.kind == "continuous":
-            return float(self.meta["mean"][0]) if y is None else _values.number(y, "y")
+            return self.mean if y is None else _values.number(y, "y")
         if y not in self.codes:
             self.labels[len(self.codes) :] = [y]  # over any that an exception left without a code
             self.codes[y] = float(len(self.codes))
@@ -84,8 +78,8 @@ class Targets(Component):
         self.kind = kind
         memory.set_targets([self.encode(target) for target in targets])
         if kind == "continuous" and (targets := [y for y in targets if y is not None]):
-            self.meta["mean"] = median = np.median(targets)
-            self.meta["spread"] = np.median(np.abs(np.array(targets) - median))
+            self.mean = median = np.median(targets)
+            self.spread = np.median(np.abs(np.array(targets) - median))
 
     def has_surplus(self, stored: int) -> bool:
         """Tell whether far more classes are known than so many samples could have."""

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from .. import _tuning as tuning
-from .._base.component import Component, Field, Sizes, require
+from .._base.component import Component, Sizes, array, require, scalar
 from .._base.options import Options
 from .._input.columns import Layout
-from .._kernels import state
 from .._kernels.state import DIAGONAL, FULL, JOURNAL, LOW_RANK, Floats, Ints
 from . import geometry, statistics
 from . import prior as priors
@@ -19,32 +18,29 @@ _SCATTER = 7919  # a prime, to pair rows that lie far apart in the sample
 
 
 class MahalanobisMetric(Component):
-    """Holds the arrays of `state.Metric`, and does the work on them that needs LAPACK."""
+    """The distance |L z|^2, and the work on the factor L that needs LAPACK."""
 
-    SAVED = {
-        "version": Field("meta.version", int),
-        "age": Field("meta.age", int),
-        "level": Field("meta.level", float, low=1e-300),
-        "near": Field("meta.near", float, low=0),
-        "typical": Field("meta.typical", float, low=0),
-        "far": Field("meta.far", float, low=0),
-        "factor": Field("factor", float, "factor_rows d"),
-        "prior": Field("prior", float, "factor_rows d"),
-        "differences": Field("differences", float, "differences d"),
-        "sketch": Field("sketch", float, "sketched d"),
-        "rows_sketched": Field("rows_sketched", int),
-    }
-    EDITED = ("meta", "factor", "prior")
+    geometry = scalar(FULL, saved=False)
+    version = scalar(0)  # it rises by one with each step, and by more with any other change
+    age = scalar(0)  # labelled samples since the start, or since the concept changed
+    level = scalar(1.0, low=1e-300)  # the factor on all distances that exact ones have set
+    near = scalar(0.0, low=0)  # percentiles of the distances under the prior
+    typical = scalar(0.0, low=0)
+    far = scalar(0.0, low=0)
+    factor = array(float, "factor_rows d", edited=True)  # one row, if it is diagonal
+    prior = array(float, "factor_rows d", edited=True)
+    differences = array(float, "differences d")  # typical ones, standardised, free of outliers
+    sketch = array(float, "sketched d")  # of the first rows, in their own units, at low rank
+    rows_sketched = scalar(0)
+    # The journal holds step number v at v % JOURNAL; see linalg.plan.
+    probes = array(float, "steps 2 d", saved=False)
+    shifts = array(float, "steps 3 r", saved=False)
     _root: tuple[int, Floats] = (-1, np.zeros(0))
 
     def __init__(self, options: Options) -> None:
+        rows = options.rank if options.geometry == LOW_RANK else options.geometry == DIAGONAL
+        super().__init__(factor_rows=int(rows or 0))
         self.geometry = options.geometry
-        self.meta = state.scalars(state.METRIC, geometry=self.geometry, level=1.0)
-        rows = options.rank if self.geometry == LOW_RANK else self.geometry == DIAGONAL
-        self.factor, self.prior = np.zeros((2, int(rows or 0), 0))
-        self.differences = np.zeros((0, 0))  # typical ones, standardised, free of outliers
-        self.sketch = np.zeros((0, 0))  # of the first rows, in their own units, at low rank
-        self.rows_sketched = 0
         self._new_journal()
 
     def _new_journal(self) -> None:
@@ -62,25 +58,6 @@ class MahalanobisMetric(Component):
         self._new_journal()
         sizes["r"] = self.size
 
-    def view(self, scaler: Scaler) -> state.Metric:
-        """Return the kernels' view."""
-        arrays = self.meta, self.factor, self.prior, self.probes, self.shifts
-        return state.Metric(*arrays, scaler.view())
-
-    @property
-    def version(self) -> int:
-        """A number that rises by one with each step, and by more with any other change."""
-        return int(self.meta["version"][0])
-
-    @property
-    def age(self) -> int:
-        """The number of labelled samples since the start, or since the concept changed."""
-        return int(self.meta["age"][0])
-
-    @age.setter
-    def age(self, samples: int) -> None:
-        self.meta["age"] = samples
-
     @property
     def width(self) -> int:
         """The number of columns."""
@@ -94,7 +71,7 @@ class MahalanobisMetric(Component):
     @property
     def start(self) -> Floats:
         """The prior's factor, at the level that exact distances have set."""
-        return self.prior * np.sqrt(self.meta["level"][0])
+        return self.prior * np.sqrt(self.level)
 
     def embed(self, z: Floats) -> Floats:
         """Return the embeddings of standardised rows."""
@@ -120,7 +97,7 @@ class MahalanobisMetric(Component):
     def set_factor(self, factor: Floats) -> None:
         """Change the factor other than by a step; embeddings must then be made afresh."""
         self.factor[:] = factor
-        self.meta["version"] += JOURNAL + 1
+        self.version += JOURNAL + 1
 
     def reshape(self, layout: Layout, seed: list[int]) -> None:
         """Follow a change of columns. New ones start at the prior."""
@@ -138,7 +115,7 @@ class MahalanobisMetric(Component):
             layout.values(a, 0) for a in (self.differences, self.sketch)
         )
         self._new_journal()
-        if not self.meta["typical"][0]:
+        if not self.typical:
             self._set_bounds(self.width, 2 * self.width, 4 * self.width)
         self.set_factor(self.factor)
 
@@ -157,7 +134,7 @@ class MahalanobisMetric(Component):
         return factor
 
     def _set_bounds(self, near: float, typical: float, far: float) -> None:
-        self.meta["near"], self.meta["typical"], self.meta["far"] = near, typical, far
+        self.near, self.typical, self.far = near, typical, far
 
     def adopt_prior(self, columns: Ints, block: Floats) -> None:
         """Start some columns from the matching columns of a given prior's factor."""
@@ -221,7 +198,7 @@ class MahalanobisMetric(Component):
         """Make the prior project on some axes; return the factor with the same steps on top."""
         old = self.prior.copy()
         self.prior[:] = geometry.principal_factor(axes, old)
-        return self.factor + (self.prior - old) * np.sqrt(self.meta["level"][0])
+        return self.factor + (self.prior - old) * np.sqrt(self.level)
 
     def settle_prior(self) -> None:
         """Keep the prior as it is from now on."""
@@ -256,7 +233,7 @@ class MahalanobisMetric(Component):
         """Return the scale, and the factor, that give typical differences their prior length."""
         differences = self.differences * is_present
         now, usual = self.embed(differences), geometry.apply(self.geometry, self.prior, differences)
-        found, wanted = np.vdot(now, now), np.vdot(usual, usual) * self.meta["level"][0]
+        found, wanted = np.vdot(now, now), np.vdot(usual, usual) * self.level
         scale = math.sqrt(wanted / found) if min(found, wanted) > 1e-200 else 1.0
         varied = np.asarray(differences.any(axis=0))
         return scale, geometry.rescaled(self.geometry, self.factor, varied, scale)

@@ -8,83 +8,61 @@ from numpy.typing import NDArray
 
 from .. import _tuning as tuning
 from .._base.checks import LARGEST
-from .._base.component import MOST_COUNTED, MOST_MEASURED, Component, Field, Sizes, require
+from .._base.component import MOST_COUNTED, MOST_MEASURED, Component, Sizes, array, require, scalar
 from .._input.columns import Alignment, Layout
-from .._kernels import metric as kernels
-from .._kernels import state
-from .._kernels.numba_ext.jit import entry
-from .._kernels.state import Floats, Ints
+from .._kernels import linalg
+from .._kernels.linalg import copy
+from .._kernels.numba_ext.jit import entry, inline
+from .._kernels.state import Floats, Ints, usable
 from . import statistics
 
 
-def rows_field(path: str, shape: str) -> Field:
-    """Describe saved rows, in the user's units."""
-    return Field(path, float, shape, -LARGEST, LARGEST, gaps=True)
+def rows_field(shape: str, **limits: Any) -> Floats:
+    """Declare rows, in the user's units."""
+    return array(float, shape, low=-LARGEST, high=LARGEST, gaps=True, **limits)
 
 
 class Scaler(Component):
-    """Holds the arrays of `state.Scaler`."""
+    """The centre and the scale of each column, and the rows that they are estimated from."""
 
-    SAVED = {
-        "rows_seen": Field("meta.rows", int),
-        "rows_sampled": Field("meta.kept", int),
-        "stride": Field("meta.stride", int, low=1),
-        "next_estimate": Field("meta.next_estimate", int),
-        "centre": Field("centre", float, "d", -2 * LARGEST, 2 * LARGEST),
-        "inverse_scale": Field("inverse_scale", float, "d", 1 / MOST_MEASURED),
-        "is_constant": Field("is_constant", bool, "d"),
-        "is_fixed": Field("is_fixed", bool, "d"),
-        "is_shared": Field("is_shared", bool, "d"),
-        "groups": Field("groups", int, "d"),
-        "blank": Field("blank", float, "d", 0, 0, gaps=True),
-        "first_varied": Field("first_varied", int, "d", -MOST_COUNTED),
-        "last_seen": Field("last_seen", int, "d"),
-        "sample": rows_field("sample", "sampled d"),
-    }
-    EDITED = (
-        "meta",
-        "centre",
-        "inverse_scale",
-        "is_constant",
-        "is_fixed",
-        "is_shared",
-        "first_varied",
-    )
+    rows_seen = scalar(0)
+    rows_sampled = scalar(0)
+    stride = scalar(1, low=1)
+    next_estimate = scalar(0)
+    centre = array(float, "d", low=-2 * LARGEST, high=2 * LARGEST, edited=True)  # also for a gap
+    inverse_scale = array(float, "d", low=1 / MOST_MEASURED, edited=True)
+    is_constant = array(bool, "d", edited=True)  # it has shown one value only
+    is_fixed = array(bool, "d", edited=True)  # its scale is never estimated
+    is_shared = array(bool, "d", edited=True)  # the coordinates of an embedding have one scale
+    groups = array(int, "d")  # so have those of a vector, which has a number from 1
+    blank = array(float, "d", low=0, high=0, gaps=True)  # no sighting: 0 for a category, else NaN
+    first_varied = array(int, "d", low=-MOST_COUNTED, edited=True)  # a row's number
+    last_seen = array(int, "d")
+    recent = rows_field("sampled d")  # a ring
 
     def __init__(self) -> None:
-        self.meta = state.scalars(state.SCALER, stride=1)
-        self.centre, self.inverse_scale, self.blank = np.zeros((3, 0))
-        self.is_constant = np.zeros(0, bool)
-        self.is_fixed = np.zeros(0, bool)  # columns whose scale is never estimated
-        self.is_shared = np.zeros(0, bool)  # the coordinates of an embedding, which have one scale
-        self.groups = np.zeros(0, np.int64)  # so have those of a vector, which has a number from 1
-        self.first_varied = np.zeros(0, np.int64)  # a row's number, as in `last_seen`
-        self.last_seen = np.zeros(0, np.int64)
-        self.recent = np.zeros((tuning.SCALE_SAMPLE, 0))
+        super().__init__(sampled=tuning.SCALE_SAMPLE)
+
+    def saved(self) -> dict[str, Any]:
+        return super().saved() | {"recent": self.sample.copy()}
 
     def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
         super().restore(saved, sizes)
-        require(len(self.sample) == sizes["sampled"], "the sample and its counter disagree")
+        count = len(self.recent)
+        require(min(self.rows_sampled, 1) <= count <= self.rows_sampled, "the sample is miscounted")
+        if count == self.rows_sampled:  # the ring has not gone round yet
+            self.sample = self.recent
         latest = max(self.first_varied.max(initial=0), self.last_seen.max(initial=0))
         require(latest <= self.rows_seen, "a column was seen after the last row")
-
-    def view(self) -> state.Scaler:
-        """Return the kernels' view."""
-        return state.Scaler(*(getattr(self, name) for name in state.Scaler._fields))
-
-    @property
-    def rows_seen(self) -> int:
-        """The number of rows observed."""
-        return int(self.meta["rows"][0])
 
     @property
     def sample(self) -> Floats:
         """The rows that the estimates come from."""
-        return self.recent[: self.meta["kept"][0]]
+        return self.recent[: self.rows_sampled]
 
     @sample.setter
     def sample(self, rows: Floats) -> None:
-        self.recent = np.zeros((tuning.SCALE_SAMPLE, rows.shape[1]))
+        self.recent = np.zeros((max(tuning.SCALE_SAMPLE, len(rows)), rows.shape[1]))
         self.recent[: len(rows)] = rows
 
     def absence(self) -> Ints:
@@ -97,8 +75,8 @@ class Scaler(Component):
 
     def standardise(self, rows: Floats) -> Floats:
         """Return each row's standardised difference from the centre."""
-        arguments = state.usable(rows, float), self.centre, self.inverse_scale, np.empty(rows.shape)
-        entry(kernels.standardise, *arguments)(*arguments)
+        arguments = usable(rows, float), self.centre, self.inverse_scale, np.empty(rows.shape)
+        entry(linalg.standardise, *arguments)(*arguments)
         return arguments[-1]
 
     def offsets(self, row: Floats, others: Floats) -> Floats:
@@ -131,7 +109,7 @@ class Scaler(Component):
         self.first_varied = layout.values(self.first_varied, self.rows_seen)
         self.last_seen = layout.values(self.last_seen, self.rows_seen)
         self.recent = layout.rows(self.recent)
-        self.meta["next_estimate"] = 0
+        self.next_estimate = 0
 
     def fix(self, columns: Ints, inverse_scale: Floats) -> None:
         """Give some columns a scale for good."""
@@ -155,7 +133,7 @@ class Scaler(Component):
     def estimate_from(self, items: Floats) -> tuple[Floats, bool, bool]:
         """Do as `estimate`, from these rows alone, which also become the sample."""
         self.sample = items[: tuning.SCALE_SAMPLE]
-        self.meta["kept"] = min(len(items), tuning.SCALE_SAMPLE)
+        self.rows_sampled = min(len(items), tuning.SCALE_SAMPLE)
         return self._adopt(items, only_new=False, are_items=True)
 
     def _adopt(self, whole: Floats, only_new: bool, are_items: bool) -> tuple[Floats, bool, bool]:
@@ -202,21 +180,21 @@ class Scaler(Component):
         wait = min(wait, 2 * youngest) if youngest >= tuning.SETTLED_AFTER else youngest // 2
         self.wait(members + (min(wait, tuning.SCALE_SAMPLE) if sample_all else wait))
         is_full = youngest >= tuning.SCALE_SAMPLE and not sample_all
-        self.meta["stride"] = tuning.SCALE_STRIDE if is_full else 1
+        self.stride = tuning.SCALE_STRIDE if is_full else 1
 
     def wait(self, rows: int) -> None:
         """Let so many rows pass before the next estimate."""
-        self.meta["next_estimate"] = self.rows_seen + rows
+        self.next_estimate = self.rows_seen + rows
 
     def drop_sample(self) -> None:
         """Forget the sampled rows and keep the estimates, which the next rows will renew."""
-        self.meta["kept"], self.meta["stride"] = 0, 1
+        self.rows_sampled, self.stride = 0, 1
         self.wait(min(self.rows_seen // 2, tuning.SCALE_SAMPLE))
 
     def recount(self, rows: int) -> None:
         """Set the number of rows seen, and keep the age of each column."""
         self.first_varied[:] = np.maximum(self.first_varied - (self.rows_seen - rows), 0)
-        self.meta["rows"], self.last_seen = rows, np.full_like(self.last_seen, rows)
+        self.rows_seen, self.last_seen = rows, np.full_like(self.last_seen, rows)
 
     def pool(
         self, sources: Sequence["Scaler"], layouts: Sequence[Alignment], shares: Floats
@@ -242,7 +220,34 @@ class Scaler(Component):
         self.is_constant[:] = ~varied.any(axis=0)
         seen = np.array([source.rows_seen for source in sources])
         ages = seen[:, None] - gathered("first_varied", MOST_COUNTED)
-        self.meta["rows"], self.last_seen = seen.sum(), np.full_like(self.last_seen, seen.sum())
+        self.rows_seen, self.last_seen = seen.sum(), np.full_like(self.last_seen, seen.sum())
         self.first_varied[:] = seen.sum() - np.maximum(ages, 0).sum(axis=0)
-        self.meta["next_estimate"] = 0
+        self.next_estimate = 0
         return np.asarray(counts)
+
+
+@inline
+def is_absent(scaler: Scaler, column: int) -> bool:
+    """Tell whether a column's feature has stopped appearing."""
+    return scaler.rows_seen - scaler.last_seen[column] >= tuning.ABSENT_AFTER
+
+
+@inline
+def observe(scaler: Scaler, rows: Floats) -> bool:
+    """Record rows for the scale estimates, or return False if those must be renewed first."""
+    stale = scaler.rows_seen + len(rows) > scaler.next_estimate
+    for i in range(len(rows)):
+        for k in range(rows.shape[1]):
+            stale |= scaler.is_constant[k] & (abs(rows[i, k] - scaler.centre[k]) > 0)
+    if stale:
+        return False
+    for i in range(len(rows)):
+        scaler.rows_seen += 1
+        now = scaler.rows_seen
+        for k in range(rows.shape[1]):
+            if (rows[i, k] == rows[i, k]) & (rows[i, k] != scaler.blank[k]):
+                scaler.last_seen[k] = now
+        if now % scaler.stride == 0:
+            copy(rows[i], scaler.recent[scaler.rows_sampled % len(scaler.recent)])
+            scaler.rows_sampled += 1
+    return True

@@ -4,11 +4,11 @@ from collections.abc import Callable, Container
 from typing import Any
 
 from .._base.component import require
-from . import version_1
+from . import version_1, version_2
 
-VERSION = 2
+VERSION = 3
 # Step n takes a model's kind, its state in format n and its options' names, and gives format n + 1.
-_STEPS: dict[int, Callable[..., dict[str, Any]]] = {1: version_1.upgrade}
+_STEPS: dict[int, Callable[..., dict[str, Any]]] = {1: version_1.upgrade, 2: version_2.upgrade}
 
 
 class CheckpointError(ValueError):

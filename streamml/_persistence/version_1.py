@@ -1,6 +1,6 @@
 """Format 1 to format 2. Format 1 held the attributes of private classes, as they were named then.
 
-Nothing here is trusted: the result is checked like any other state.
+It works on plain data alone. Nothing is trusted: the result is checked like any other state.
 """
 
 from collections.abc import Container
@@ -8,15 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import _tuning as tuning
 from .._base.component import require
-from .._kernels.state import REFRESH, TICK_EVERY
-from .._memory.terms import TermStore
-from .._prediction.change_monitor import ChangeMonitor
-from .._prediction.votes import vote_class
-from .._rules.pace import Pace
 
-_TICK_EVERY = 64  # in format 1
+# These are part of the two formats, whatever the code has now.
+_TICK_EVERY, _NEXT_TICK_EVERY = 64, 128
+_REFRESH = 4  # the flag for an alpha-step that is owed
+_PAIRS_LOGGED, _RESIDUALS_KEPT, _ROWS_SKETCHED = 4000, 800, 4096
+_CLASS_WEIGHTS = (1.0, 0.5, 0.0, 1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.2, 0.0, 0.0, 0.3, 0.5, 0.0)
+_FIT_WEIGHTS = (0.0, 0.3, 0.4, 0.0, 0.0)
 
 
 class Part:
@@ -60,7 +59,7 @@ def upgrade(kind: str, state: dict[str, Any], options: Container[str]) -> dict[s
         names = "pairs_seen=count pairs=log unit curve"
         saved = _take(state.pop("_calibration"), names)
         saved |= {"pairs_fitted": saved["pairs_seen"], "comparisons": [], "usual": np.zeros(0)}
-        learned = {"calibration": saved | {"compared": np.zeros((0, tuning.PAIRS_LOGGED))}}
+        learned = {"calibration": saved | {"compared": np.zeros((0, _PAIRS_LOGGED))}}
     elif kind == "Index":
         learned = {name: state.pop(name) for name in ("ids", "payloads")}
         learned["items"] = _take(state.pop("shelf"), "rows stamps") | {
@@ -97,7 +96,7 @@ def _engine(kind: str, parts: dict[str, Any], options: dict[str, Any]) -> dict[s
     require(is_current, "the window is of another size, or behind the metric")
     is_itml = kind == "OnlineITML"
     # The adaptive DRIFT must measure its distances before its next alpha-step.
-    owed = REFRESH if not is_itml and options["solver"] == "adaptive" else 0
+    owed = _REFRESH if not is_itml and options["solver"] == "adaptive" else 0
     width = len(metric.state["gain"])
     count, head, samples = _scalars(window, "count head samples").values()
     require(head == count or count == size, "the window's next slot and its count disagree")
@@ -132,7 +131,7 @@ def _engine(kind: str, parts: dict[str, Any], options: dict[str, Any]) -> dict[s
         | _take(metric, "factor prior differences")
         | {
             "sketch": np.zeros((0, width)),
-            "rows_sketched": tuning.COMPONENTS_UNTIL if width else 0,
+            "rows_sketched": _ROWS_SKETCHED if width else 0,
         },
         "memory": _scalars(window, "count samples_seen=samples")
         | {"next_slot": head if count == size else 0, "blank_run": 0}
@@ -140,26 +139,57 @@ def _engine(kind: str, parts: dict[str, Any], options: dict[str, Any]) -> dict[s
         "targets": _take(targets, "kind labels")
         | _scalars(window, "mean=target_mean spread=target_spread"),
         "concepts": {"concepts": []},
-        "terms": TermStore().saved(),
+        "terms": _no_terms(),
         "vote": _vote(targets.state["kind"], window.state["scores"]),
-        "monitor": ChangeMonitor().saved()
-        | _take(parts["watch"], "errors_fed=log")
+        "monitor": _take(parts["watch"], "errors_fed=log")
         | {
-            "latest_errors": np.tile(window.state["errors"], TICK_EVERY // _TICK_EVERY),
+            "latest_errors": np.tile(window.state["errors"], _NEXT_TICK_EVERY // _TICK_EVERY),
+            "surprise": 0.0,
+            "surprise_length": 0,
+            "alarm_left": 0,
+            "changes": np.zeros(0, np.int64),
+            "spans": np.zeros((0, 4), np.int64),
             "samples_fed": samples - samples % _TICK_EVERY,
             "usual_error": float(np.mean(window.state["errors"])),
         },
         "miner": _scalars(window, "replays_owed=replays"),
-        "pace": Pace(len(metric.state["factor"]) if geometry == 1 else width).saved()
+        "pace": _new_pace(len(metric.state["factor"]) if geometry == 1 else width)
         | _take(parts["units"][[0, 1, 3]], "unit_counts=count unit_log_means=log_mean units=value"),
         "rule": _ledger(parts["accounts"]) if is_itml else _buffer(parts["buffer"], width),
     }
 
 
+def _no_terms() -> dict[str, Any]:
+    return (
+        {"vocabulary": [], "indexed": 0, "work": 0, "gain": 1.0, "starts": np.zeros(1, np.int64)}
+        | {"similar_pairs": 0.0, "dissimilar_pairs": 0.0, "learned": np.zeros((0, 3))}
+        | {name: np.zeros(0) for name in ("weights", "values")}
+        | {name: np.zeros(0, np.int64) for name in ("stamps", "words")}
+    )
+
+
+def _new_pace(size: int) -> dict[str, Any]:
+    counts = "differences_measured similar_seen dissimilar_seen comparisons weights_seen"
+    sums = (
+        "clock overlap similar_log_distance dissimilar_log_distance log_volume pull_owed scarcity"
+    )
+    sums += " last_goal last_distance last_prior_distance agreement prior_agreement"
+    sums += " surprise surprise_lead surprise_length"
+    first = {"error": 0.3, "last_kind": -1, "usual_weight": 1.0, "has_warned": False}
+    zeros = dict.fromkeys(counts.split(), 0) | dict.fromkeys(sums.split(), 0.0)
+    return zeros | first | {"direction": np.zeros(size)}
+
+
 def _vote(targets: str, scores: Any) -> dict[str, Any]:
     """Start a learned vote. Until its first sample, it predicts by the fixed one that led."""
-    inherited = {} if targets == "continuous" else {"inherited_vote": int(np.argmax(scores)) + 1}
-    return vote_class(targets)().saved() | inherited
+    weights = np.array(_FIT_WEIGHTS if targets == "continuous" else _CLASS_WEIGHTS)
+    losses = "score", "short_span_loss", "long_span_loss", "whole_window_loss"
+    vote = dict.fromkeys(losses, 0.0) | {"graded": 0, "span": 0, "weights": weights}
+    vote |= {"gradient": 0 * weights, "hessian": np.zeros((len(weights),) * 2)}
+    if targets == "continuous":
+        return vote | {"usual_miss": 0.0, "residuals": np.zeros((_RESIDUALS_KEPT, 2))}
+    vote |= {"inherited_vote": int(np.argmax(scores)) + 1, "log_density": 0.0}
+    return vote | {"class_terms": np.zeros((0, 4)), "reliability": np.zeros((10, 3))}
 
 
 def _ledger(accounts: Part) -> dict[str, Any]:

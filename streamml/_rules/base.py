@@ -12,11 +12,11 @@ from .._base.arrays import are_equal
 from .._base.component import Component
 from .._base.options import Options
 from .._input.columns import Column, Layout
-from .._kernels import state
 from .._kernels.random import Random
-from .._kernels.state import FULL, LOW_RANK, Floats, Records
+from .._kernels.state import FULL, LOW_RANK, Floats
 from .._metric.mahalanobis import MahalanobisMetric
 from .._metric.scaler import Scaler
+from .steps import Settings
 
 
 class Context(NamedTuple):
@@ -42,17 +42,17 @@ class UpdateRule(Component, abc.ABC):
     # Compiled: (state, view, constraint, positive, whether a unit was renewed) -> work owed.
     given_round: Callable[..., int]
 
-    @abc.abstractmethod
     def __init__(self, options: Any) -> None:
         """Start with no constraint seen."""
+        super().__init__()
 
     @abc.abstractmethod
     def mined_round(self, options: Options) -> Callable[..., int]:
         """Return the compiled function (state, view, constraint, positive) -> work owed."""
 
     @abc.abstractmethod
-    def view(self, options: Any) -> tuple[Any, ...]:
-        """Return the arrays that the compiled half works on."""
+    def compiled_state(self, options: Any) -> Component:
+        """Return what the compiled half works on."""
 
     @abc.abstractmethod
     def reshape(self, layout: Layout, metric: MahalanobisMetric) -> None:
@@ -80,7 +80,7 @@ class UpdateRule(Component, abc.ABC):
     def n_constraints(self) -> int:
         """The number of constraints so far, those that could teach nothing included."""
 
-    def settings(self, options: Options, prior: Floats) -> Records:
+    def settings(self, options: Options, prior: Floats) -> Settings:
         """Return the step sizes and bounds, for a metric whose prior has this factor."""
         geometry = options.geometry
         rates = {
@@ -96,15 +96,20 @@ class UpdateRule(Component, abc.ABC):
             rates["mined_rate"] *= min(max(boost, tuning.LOW_RANK_LEAST), tuning.LOW_RANK_MOST)
             rates["diagonal_rate"] = 0.0
         is_identity = geometry == FULL and are_equal(prior, np.eye(len(prior)))
-        return state.scalars(
-            state.SETTINGS,
-            adaptive=options.adaptive,
-            identity_prior=is_identity and not options.whitens,
-            mined_ratio=tuning.MINED_RATIO[geometry] if options.adaptive else 1.0,
-            near=(options.similar_within or 0) ** 2,
-            far=(options.dissimilar_beyond or 0) ** 2,
-            **{
-                name: options.learning_rate * (rate if options.adaptive else 1.0)
-                for name, rate in rates.items()
-            },
+        settings, values = (
+            Settings(),
+            dict(
+                adaptive=options.adaptive,
+                identity_prior=is_identity and not options.whitens,
+                mined_ratio=tuning.MINED_RATIO[geometry] if options.adaptive else 1.0,
+                near=(options.similar_within or 0) ** 2,
+                far=(options.dissimilar_beyond or 0) ** 2,
+                **{
+                    name: options.learning_rate * (rate if options.adaptive else 1.0)
+                    for name, rate in rates.items()
+                },
+            ),
         )
+        for name, value in values.items():
+            setattr(settings, name, value)
+        return settings

@@ -9,11 +9,11 @@ import numpy as np
 from .._base import checks
 from .._input import arguments
 from .._input import values as _values
-from .._kernels import sweeps
-from .._kernels.constraints import pair_bounds
 from .._kernels.state import FULL, Floats, Ints
 from .._metric import geometry, statistics
 from .._metric import prior as priors
+from .._rules.feedback.constraints import pair_bounds
+from . import _sweeps as sweeps
 from ._base import LinearSolver, Solver, all_or_nothing
 from ._constraints import random_pairs
 

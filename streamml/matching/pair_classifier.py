@@ -9,10 +9,10 @@ from .._base import checks
 from .._base.component import require_keys
 from .._input import arguments, frames, values
 from .._kernels.state import DISSIMILAR, SIMILAR, Floats
-from .._prediction.calibration import MatchCalibration, sigmoid
 from ..learners.base import Learner
 from ..learners.model import LearnerModel
 from . import records
+from .calibration import MatchCalibration, sigmoid
 from .comparisons import Comparisons
 
 

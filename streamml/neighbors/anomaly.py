@@ -7,10 +7,10 @@ from river import base
 from .._base import checks
 from .._base.component import require_keys
 from .._input import arguments, frames, values
-from .._prediction.novelty import NoveltyScale
-from .._prediction.votes import NeighborSpec
+from .._vote.base import NeighborSpec
 from ..learners.base import Learner
 from ..learners.model import LearnerModel
+from .novelty import NoveltyScale
 
 
 class KNNAnomalyDetector(LearnerModel, base.AnomalyDetector, saved_as="KNNAnomalyDetector"):

@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import _tuning as tuning
 from .._base import checks
-from .._prediction.votes import NeighborSpec
+from .._vote.base import NeighborSpec
 from ..learners.model import LearnerModel
 
 _MOST_SHOWN = 6  # voters in `debug_one`, when the vote chooses their number

@@ -6,8 +6,8 @@ from typing import Any
 from river.neighbors.base import BaseNN
 
 from .._base import checks
-from .._base.component import require, require_distinct, require_keys
-from .._prediction.votes import NeighborSpec
+from .._base.component import are_distinct, require, require_keys
+from .._vote.base import NeighborSpec
 from ..learners.base import Learner
 from ..learners.model import LearnerModel
 
@@ -50,7 +50,7 @@ class LearnedSearch(LearnerModel, BaseNN, saved_as="LearnedSearch"):
         stamps, items, seen = learned["stamps"], learned["items"], self._engine.samples_seen()
         if stamps is None:  # format 1 knew only that they were the latest
             stamps = list(range(seen - len(items), seen))
-        require_distinct(stamps, "the items' stamps")
+        require(are_distinct(stamps), "the items' stamps repeat, or are no list")
         require(all(type(s) is int and s < seen for s in stamps), "an item is from the future")
         require(all(type(i) is tuple and len(i) in (1, 2) for i in items), "an item is no pair")
         self._items = dict(zip(stamps, items, strict=True))

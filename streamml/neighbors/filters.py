@@ -7,9 +7,9 @@ import numpy as np
 
 from .._base import checks
 from .._base.checks import shown
+from .._index.search import Wanted
 from .._input import values
 from .._kernels.state import Floats, Ints
-from .._memory.item_search import Wanted
 
 Found = list[tuple[Ints, Floats]]
 _FIRST_TRY = 16  # times as many hits as are wanted, before every payload is tested

@@ -9,10 +9,10 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from .._base.checks import shown
+from .._index.catalog import Catalog
+from .._index.leftovers import category_distance
 from .._input import arguments, frames, sparse
 from .._input.tables import Table
-from .._memory.catalog import Catalog
-from .._memory.leftovers import category_distance
 from ..learners.base import Learner
 from ..learners.model import LearnerModel
 from .filters import Filter, checked_id
@@ -60,7 +60,7 @@ class Index(LearnerModel, saved_as="Index"):
 
     def _items(self) -> Catalog:
         with self._engine.lock:
-            self._engine.align(self._catalog.finished().store)
+            self._engine.align(self._catalog.finished().items)
             return self._catalog
 
     def _learned(self) -> dict[str, Any]:
@@ -68,7 +68,7 @@ class Index(LearnerModel, saved_as="Index"):
 
     def _restore(self, learned: dict[str, Any]) -> None:
         self._catalog.restore(learned, {"d": len(self._engine.columns())})
-        self._engine.align(self._catalog.store, is_restored=True)
+        self._engine.align(self._catalog.items, is_restored=True)
 
     def __len__(self) -> int:
         return len(self._items().ids)
@@ -98,9 +98,9 @@ class Index(LearnerModel, saved_as="Index"):
     def _put(self, ids: list[Hashable], table: Table, payloads: Sequence[Any]) -> None:
         if ids:
             payloads = [None if payload is None else _detached(payload) for payload in payloads]
-            rows, documents = self._engine.observe_items(table, self._catalog.store)
+            rows, documents = self._engine.observe_items(table, self._catalog.items)
             self._items().put(ids, rows, documents, payloads)
-            self._engine.scale_by_items(self._catalog.store)
+            self._engine.scale_by_items(self._catalog.items)
 
     def _slot(self, item_id: Hashable) -> int:
         slot = self._items().slots.get(checked_id(item_id))
@@ -112,12 +112,12 @@ class Index(LearnerModel, saved_as="Index"):
         """Remove an item. An unknown id raises `KeyError`."""
         with self._engine.lock:
             self._items().remove(self._slot(id))
-            self._engine.scale_by_items(self._catalog.store)
+            self._engine.scale_by_items(self._catalog.items)
 
     def get(self, id: Hashable) -> dict[Hashable, Any]:
         """Return an item's features as they were read. An unknown id raises `KeyError`."""
         with self._engine.lock:
-            return self._items().store.cells(self._slot(id))
+            return self._items().items.cells(self._slot(id))
 
     def payload(self, id: Hashable) -> Any:
         """Return what was stored with an item. An unknown id raises `KeyError`."""
@@ -229,11 +229,11 @@ class Index(LearnerModel, saved_as="Index"):
             return self._search(self._engine.read_queries(self._rows(X)), wanted)
 
     def _search(self, queries: tuple[Any, Any], wanted: Filter) -> list[list[Hit]]:
-        items = self._items()
-        ids, payloads = items.ids, items.payloads
+        catalog = self._items()
+        ids, payloads = catalog.ids, catalog.payloads
         found = wanted.apply(
-            lambda what: self._engine.search(items.store, *queries, what),
-            items.slots,
+            lambda what: self._engine.search(catalog.items, *queries, what),
+            catalog.slots,
             lambda slot: payloads.get(ids[slot]),
         )
         return [

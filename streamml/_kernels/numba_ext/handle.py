@@ -1,11 +1,13 @@
-"""Passing a nested named tuple of arrays to kernels by reference.
+"""Passing a component to kernels by reference.
 
 Numba would unpack every array on every call and copy them all into every callee, which costs a
-microsecond a call and a third of the time to compile. A handle is the address of a table of the
-arrays' addresses and shapes, and a kernel reads the tuple's fields from it as usual.
+microsecond a call and a third of the time to compile. A handle is the address of a table: that of
+the component's scalars, the address and shape of each array, and the handle of each part. A kernel
+reads them all as attributes, and can assign to the scalars.
 """
 
-from collections.abc import Iterator
+import hashlib
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numba
@@ -17,59 +19,65 @@ from numba.core.typing.templates import AttributeTemplate
 from numba.np.arrayobj import populate_array
 
 _WORD = ir.IntType(64)
-
-
-def _words(member: Any) -> Iterator[int]:
-    if isinstance(member, tuple):
-        for inner in member:
-            yield from _words(inner)
-    elif member.flags.carray:
-        yield from (member.ctypes.data, *member.shape)
-    else:
-        raise TypeError("a handle takes contiguous, aligned and writable arrays only")
+_SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 
 
 class Handle(int):
-    """A reference to `arrays`, which it keeps alive."""
+    """A reference to a component's state, which it keeps alive. Its `layout` decides its type."""
 
-    arrays: Any
-    _table: Any
+    layout: tuple[Any, ...]
+    _held: Any
 
-    def __new__(cls, arrays: tuple[Any, ...]) -> Self:
-        table = np.fromiter(_words(arrays), np.uint64)
+    def __new__(
+        cls,
+        words: memoryview,
+        scalars: Mapping[str, type],
+        arrays: Mapping[str, Any],
+        parts: Mapping[str, "Handle"],
+    ) -> Self:
+        entries = [np.asarray(words).ctypes.data]
+        for array in arrays.values():
+            if not array.flags.carray:
+                raise TypeError("a handle takes contiguous, aligned and writable arrays only")
+            entries += array.ctypes.data, *array.shape
+        table = np.array([*entries, *parts.values()], np.uint64)
         handle = super().__new__(cls, table.ctypes.data)
-        handle.arrays, handle._table = arrays, table
+        handle._held = table, words, tuple(arrays.values()), tuple(parts.values())
+        handle.layout = _shared(
+            tuple(scalars.items()),
+            tuple((name, array.dtype.str, array.ndim) for name, array in arrays.items()),
+            tuple((name, part.layout) for name, part in parts.items()),
+        )
         return handle
 
     def __reduce__(self) -> tuple[Any, ...]:
         raise TypeError("a handle is an address, which means nothing in a copy")
 
 
+_LAYOUTS: dict[tuple[Any, ...], tuple[Any, ...]] = {}
+
+
+def _shared(*layout: Any) -> tuple[Any, ...]:
+    """Return the one copy of a layout that all models hold."""
+    return _LAYOUTS.setdefault(layout, layout)
+
+
 class _HandleType(types.Type):
-    def __init__(self, members: Any) -> None:
-        self.members = members
-        layout = tuple(map(str, members))
-        super().__init__(name=f"{members.instance_class.__name__}Handle{layout}")
-
-    @property
-    def mangling_args(self) -> tuple[str, tuple[Any, ...]]:
-        return f"{self.members.instance_class.__name__}Handle", ()
-
-    def field(self, name: str) -> Any:
-        member = self.members[self.members.fields.index(name)]
-        return member if isinstance(member, types.Array) else _HandleType(member)
-
-    def offset(self, name: str) -> int:
-        return sum(map(_length, self.members.types[: self.members.fields.index(name)]))
-
-
-def _length(member: Any) -> int:
-    return 1 + member.ndim if isinstance(member, types.Array) else sum(map(_length, member))
+    def __init__(self, layout: tuple[Any, ...]) -> None:
+        scalars, arrays, parts = layout
+        # Each field's type and place: among the scalars if it is one, else in the table.
+        self.fields = {name: (_SCALARS[kind], at) for at, (name, kind) in enumerate(scalars)}
+        at = 1
+        for name, kind, ndim in arrays:
+            self.fields[name] = types.Array(numba.from_dtype(np.dtype(kind)), ndim, "C"), at
+            at += 1 + ndim
+        self.fields |= {name: (_HandleType(part), at + i) for i, (name, part) in enumerate(parts)}
+        super().__init__(name=f"Handle{hashlib.sha256(repr(layout).encode()).hexdigest()[:16]}")
 
 
 @extending.typeof_impl.register(Handle)
 def _typeof(handle: Handle, context: Any) -> _HandleType:
-    return _HandleType(numba.typeof(handle.arrays))
+    return _HandleType(handle.layout)
 
 
 @extending.register_model(_HandleType)
@@ -89,21 +97,43 @@ class _Fields(AttributeTemplate):
     key = _HandleType
 
     def generic_resolve(self, numba_type: _HandleType, name: str) -> Any:
-        return numba_type.field(name) if name in numba_type.members.fields else None
+        return numba_type.fields[name][0] if name in numba_type.fields else None
+
+
+def _entry(builder: Any, table: Any, place: int) -> Any:
+    """Read a word of the table. It is constant, so loops need not read it again after a store."""
+    word = builder.load(builder.gep(table, [_WORD(place)]))
+    word.set_metadata("invariant.load", builder.module.add_metadata([]))
+    return word
+
+
+def _scalar_address(builder: Any, table: Any, field: Any, place: int) -> Any:
+    stored = ir.DoubleType() if field == types.float64 else _WORD
+    words = builder.inttoptr(_entry(builder, table, 0), stored.as_pointer())
+    return builder.gep(words, [_WORD(place)])
 
 
 @extending.lower_getattr_generic(_HandleType)
 def _read_field(context: Any, builder: Any, numba_type: _HandleType, table: Any, name: str) -> Any:
-    field, start = numba_type.field(name), numba_type.offset(name)
+    field, place = numba_type.fields[name]
     if isinstance(field, _HandleType):
-        return builder.gep(table, [_WORD(start)])
-    words = [builder.load(builder.gep(table, [_WORD(start + i)])) for i in range(_length(field))]
-    for word in words:  # the table is constant, so loops need not read it again after a store
-        word.set_metadata("invariant.load", builder.module.add_metadata([]))
+        return builder.inttoptr(_entry(builder, table, place), _WORD.as_pointer())
+    if not isinstance(field, types.Array):
+        word = builder.load(_scalar_address(builder, table, field, place))
+        return builder.trunc(word, ir.IntType(1)) if field == types.boolean else word
+    address, *shape = (_entry(builder, table, place + i) for i in range(1 + field.ndim))
     strides = [_WORD(context.get_abi_sizeof(context.get_data_type(field.dtype)))]
-    for extent in words[:1:-1]:
+    for extent in shape[:0:-1]:
         strides.insert(0, builder.mul(strides[0], extent))
     array = context.make_array(field)(context, builder)
-    data = builder.inttoptr(words[0], array.data.type)
-    populate_array(array, data, words[1:], strides, itemsize=strides[-1], meminfo=None)
+    data = builder.inttoptr(address, array.data.type)
+    populate_array(array, data, shape, strides, itemsize=strides[-1], meminfo=None)
     return array._getvalue()
+
+
+@extending.lower_setattr_generic(_HandleType)
+def _write_scalar(context: Any, builder: Any, signature: Any, arguments: Any, name: str) -> None:
+    field, place = signature.args[0].fields[name]
+    value = context.cast(builder, arguments[1], signature.args[1], field)
+    value = builder.zext(value, _WORD) if field == types.boolean else value
+    builder.store(value, _scalar_address(builder, arguments[0], field, place))

@@ -44,9 +44,10 @@ def _build_tag() -> str:
     """Digest all that the code depends on, so that machines which differ never share a file."""
     machine = cpu_target.target_context.codegen().magic_tuple()
     digest = hashlib.sha256(repr((machine, numba.__version__, numba.config.BOUNDSCHECK)).encode())
-    kernels = Path(__file__).parent.parent
-    for source in [*sorted(kernels.rglob("*.py")), kernels.parent / "_tuning.py"]:
-        digest.update(source.read_bytes())
+    for path in sorted(Path(__file__).parents[2].rglob("*.py")):
+        source = path.read_bytes()
+        if b"numba_ext" in source or "_kernels" in path.parts or path.name == "_tuning.py":
+            digest.update(source)
     return digest.hexdigest()
 
 
@@ -144,6 +145,4 @@ def _layout(argument: Any) -> Any:
     """Return a cheap stand-in for an argument's Numba type."""
     if isinstance(argument, np.ndarray):
         return argument.dtype, argument.ndim, argument.flags.carray
-    if isinstance(argument, tuple):
-        return type(argument), *map(_layout, argument)
-    return _layout(argument.arrays) if isinstance(argument, Handle) else type(argument)
+    return id(argument.layout) if isinstance(argument, Handle) else type(argument)

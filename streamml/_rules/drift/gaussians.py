@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ..._kernels import disturbance as kernels
 from ..._kernels.random import Random
 from ..._kernels.state import Floats, Ints
 from ..._metric import geometry as _geometry
+from . import disturbance as kernels
 
 
 @dataclasses.dataclass(frozen=True)

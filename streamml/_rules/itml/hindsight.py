@@ -7,9 +7,9 @@ from typing import Protocol
 
 import numpy as np
 
-from ..._kernels.state import EXACT, TRIPLET, Floats, Records
+from ..._kernels.state import EXACT, TRIPLET, Floats
 from ..._metric import geometry as _geometry
-from .ledger import triangle
+from .ledger import Rounds, triangle
 
 
 class Losses(Protocol):
@@ -45,16 +45,16 @@ class FromMoments:
 class FromLog:
     """Logged rounds of any kind."""
 
-    def __init__(self, rounds: Records, differences: Floats, inverse_scale: Floats) -> None:
+    def __init__(self, rounds: Rounds, inverse_scale: Floats) -> None:
         self._rounds = rounds
         self._p, self._q = (
-            np.ascontiguousarray(differences[:, side] * inverse_scale) for side in (0, 1)
+            np.ascontiguousarray(rounds.differences[:, side] * inverse_scale) for side in (0, 1)
         )
         self.spread = self._p.T @ self._p + self._q.T @ self._q
 
     def __call__(self, matrix: Floats) -> tuple[float, Floats]:
-        p, q, kinds, weights = self._p, self._q, self._rounds["kind"], self._rounds["weight"]
-        excess = ((p @ matrix) * p - (q @ matrix) * q).sum(axis=1) + self._rounds["margin"]
+        p, q, kinds, weights = self._p, self._q, self._rounds.kinds, self._rounds.weights
+        excess = ((p @ matrix) * p - (q @ matrix) * q).sum(axis=1) + self._rounds.margins
         excess = np.where(kinds == EXACT, excess, np.maximum(excess, 0))
         losses = np.where(kinds >= TRIPLET, excess, 0.5 * excess**2)
         slopes = (weights * np.where(kinds >= TRIPLET, excess > 0, excess))[:, None]

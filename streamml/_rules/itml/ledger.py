@@ -1,16 +1,17 @@
 """The records that online ITML keeps for its regret report."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._base.component import Component, Field, Sizes, require, unchecked
+from ..._base.component import UNCHECKED, Component, Sizes, array, require, scalar
 from ..._input.columns import Layout
-from ..._kernels import state
-from ..._kernels.ledger import restart
-from ..._kernels.state import Floats, Ints, Records
+from ..._kernels.linalg import copy
+from ..._kernels.numba_ext.jit import inline
+from ..._kernels.state import DIAGONAL, EXACT, FOLD_EVERY, LOW_RANK, MINED, Floats, Ints
+from ..steps import Constraint
 
-LOGGED_ROUNDS = 5000
+_LOGGED_ROUNDS = 5000
 _HISTORY = 512
 
 
@@ -20,103 +21,186 @@ def triangle(width: int) -> tuple[Ints, Ints, Floats]:
     return rows, columns, np.where(rows == columns, 1.0, np.sqrt(2))
 
 
+class Rounds(NamedTuple):
+    """Some of the logged rounds."""
+
+    kinds: Ints
+    margins: Floats
+    weights: Floats
+    losses: Floats
+    differences: Floats
+
+
 class RegretLedger(Component):
-    """Holds the arrays of `state.Ledger`, and the moments of exact distances."""
+    """The sums that docs/regret.md bounds, and what hindsight needs."""
 
-    SAVED = {
-        "rounds": Field("meta.rounds", int),
-        "first_covered": Field("meta.start", int),
-        "has_triplets": Field("meta.has_triplets", bool),
-        "all_exact": Field("meta.all_exact", bool),
-        "rounds_folded": Field("meta.folded", int),
-        "loss": unchecked("meta.loss"),
-        "capped_loss": unchecked("meta.capped_loss"),
-        "covered_capped_loss": unchecked("meta.covered_capped_loss"),
-        "prior_loss": unchecked("meta.prior_loss"),
-        "step_minima": unchecked("meta.moves"),
-        "eta": unchecked("meta.eta"),
-        "r2": unchecked("meta.r2"),
-        "pulled": Field("meta.pulled", float, low=0),
-        "grown": Field("meta.grown", float, low=0),
-        "log_volume": unchecked("meta.volume"),
-        "peak_log_volume": unchecked("meta.peak_volume"),
-        "origin": Field("origin", float, "origin_rows d"),
-        "history": unchecked("history", f"{_HISTORY} 4"),
-        "history_count": Field("meta.history_count", int, high=_HISTORY - 1),
-        "history_stride": Field("meta.history_stride", int, low=1),
-        "logged_kinds": Field("rounds.kind", int, "logged", high=state.MINED),
-        "logged_margins": unchecked("rounds.margin", "logged"),
-        "logged_weights": unchecked("rounds.weight", "logged"),
-        "logged_losses": unchecked("rounds.loss", "logged"),
-        "logged_differences": Field("differences", float, "logged 2 d"),
-        "moments": unchecked("moments", "moments moments"),
-    }
-    EDITED = ("meta",)
+    rounds = scalar(0)
+    first_covered = scalar(0)
+    has_triplets = scalar(False)
+    all_exact = scalar(True)
+    rounds_folded = scalar(0)
+    loss = scalar(0.0, **UNCHECKED)
+    capped_loss = scalar(0.0, **UNCHECKED)
+    covered_capped_loss = scalar(0.0, **UNCHECKED)
+    prior_loss = scalar(0.0, **UNCHECKED)
+    step_minima = scalar(0.0, **UNCHECKED)
+    eta = scalar(0.0, **UNCHECKED)
+    r2 = scalar(0.0, **UNCHECKED)
+    pulled = scalar(0.0, low=0)
+    grown = scalar(0.0, low=0)
+    log_volume = scalar(0.0, **UNCHECKED)
+    peak_log_volume = scalar(0.0, **UNCHECKED)
+    origin = array(float, "factor_rows d")  # the factor before the first covered round
+    history = array(float, "history 4", **UNCHECKED)  # round, loss, capped loss, certificate
+    history_count = scalar(0)
+    history_stride = scalar(1, low=1)
+    # A ring of the latest rounds, which is empty without hindsight.
+    logged_kinds = array(int, "logged", high=MINED)
+    logged_margins = array(float, "logged", **UNCHECKED)
+    logged_weights = array(float, "logged", **UNCHECKED)
+    logged_losses = array(float, "logged", **UNCHECKED)
+    logged_differences = array(float, "logged 2 d")  # in the user's units
+    # The sum of w v v', where v is the target followed by the packed z z'.
+    moments = array(float, "moments moments", **UNCHECKED)
 
-    def __init__(self, hindsight: bool) -> None:
-        self.meta = state.scalars(state.LEDGER, all_exact=1, history_stride=1)
-        self.origin: Floats = np.zeros((0, 0))
-        self.history = np.zeros((_HISTORY, 4))
-        self.rounds = np.zeros(LOGGED_ROUNDS if hindsight else 0, state.ROUND)
-        self.differences = np.zeros((len(self.rounds), 2, 0))
-        # The sum of w v v', where v is the target followed by the packed z z'.
-        self.moments: Floats = np.zeros((1, 1))
+    def __init__(self, options: Any) -> None:
+        rows = options.rank if options.geometry == LOW_RANK else options.geometry == DIAGONAL
+        logged = _LOGGED_ROUNDS * options.hindsight
+        super().__init__(factor_rows=int(rows or 0), history=_HISTORY, logged=logged, moments=1)
 
     def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
-        width, sums = sizes["d"], self.meta[0]
-        sizes.update(logged=len(self.rounds), origin_rows=sizes["factor_rows"] if width else 0)
+        width, has_hindsight = sizes["d"], len(self.logged_kinds) > 0
         super().restore(saved, sizes)
-        require(max(sums["start"], sums["folded"]) <= sums["rounds"], "the rounds do not add up")
-        is_logged = not len(self.rounds) or sums["rounds"] - sums["folded"] <= LOGGED_ROUNDS
-        require(is_logged, "the log of rounds has a gap")
+        logged, latest = sizes["logged"], max(self.first_covered, self.rounds_folded)
+        require(latest <= self.rounds, "the rounds do not add up")
+        require(self.history_count < len(self.history), "the history has no room")
+        is_logged = max(self.rounds - self.rounds_folded, FOLD_EVERY) <= logged
+        require(is_logged if has_hindsight else not logged, "the log of rounds has a gap")
         is_packed = len(self.moments) in (1, 1 + width * (width + 1) // 2)
         require(is_packed, "the moments are for other columns")
 
-    def view(self) -> state.Ledger:
-        """Return the kernels' view."""
-        origin = self.origin if len(self.origin) else np.zeros((1, 0))  # a diagonal has one row
-        return state.Ledger(self.meta, origin, self.history, self.rounds, self.differences)
-
-    def restart(self) -> None:
-        """Begin the proof again from the next round."""
-        restart(self.meta, self.meta[0]["rounds"])
-
     def enter_pull(self, share: float, log_volume: float) -> None:
         """Enter a pull toward the prior, unless it comes before the first covered round."""
-        sums = self.meta[0]
-        if sums["start"] < sums["rounds"]:
-            sums["pulled"] += share
-            sums["volume"] += log_volume
+        if self.first_covered < self.rounds:
+            self.pulled += share
+            self.log_volume += log_volume
 
     def reshape(self, layout: Layout, factor: Floats) -> None:
         """Follow a change of columns. Earlier differences are zero in the new ones."""
-        rows, columns, _ = triangle(self.differences.shape[2] if len(self.moments) > 1 else 0)
+        rows, columns, _ = triangle(
+            self.logged_differences.shape[2] if len(self.moments) > 1 else 0
+        )
         kept = np.r_[True, np.isin(rows, layout.kept) & np.isin(columns, layout.kept)]
         self.moments = self.moments[np.ix_(kept, kept)]
-        self.differences = layout.values(self.differences, 0)
+        self.logged_differences = layout.values(self.logged_differences, 0)
         self.origin = np.zeros(factor.shape)
         if len(self.moments) > 1:
             self.moments = self._widened(self.moments)
 
     def _widened(self, moments: Floats) -> Floats:
-        width = self.differences.shape[2]
+        width = self.logged_differences.shape[2]
         return np.pad(moments, (0, 1 + width * (width + 1) // 2 - len(moments)))
 
-    def logged(self, start: int) -> tuple[Records, Floats]:
-        """Return the rounds from `start` on, and their differences."""
-        slots = np.arange(start, self.meta["rounds"][0]) % LOGGED_ROUNDS
-        return self.rounds[slots], self.differences[slots]
+    def logged(self, start: int) -> "Rounds":
+        """Return the rounds from `start` on."""
+        slots = np.arange(start, self.rounds) % len(self.logged_kinds)
+        return Rounds(*(getattr(self, f"logged_{name}")[slots] for name in Rounds._fields))
 
     def current_moments(self) -> Floats:
         """Return the moments of all the rounds, which must all be exact distances."""
-        rounds, differences = self.logged(self.meta["folded"][0])
-        z = differences.sum(axis=1)
+        rounds = self.logged(self.rounds_folded)
+        z = rounds.differences.sum(axis=1)
         rows, columns, weights = triangle(z.shape[1])
-        vectors = np.c_[np.abs(rounds["margin"]), z[:, rows] * z[:, columns] * weights]
-        vectors *= np.sqrt(rounds["weight"])[:, None]
+        vectors = np.c_[np.abs(rounds.margins), z[:, rows] * z[:, columns] * weights]
+        vectors *= np.sqrt(rounds.weights)[:, None]
         return self._widened(self.moments) + vectors.T @ vectors
 
     def fold(self) -> None:
         """Add the latest rounds to the moments, before the log overwrites them."""
-        self.moments = self.current_moments() if self.meta["all_exact"][0] else np.zeros((1, 1))
-        self.meta["folded"] = self.meta["rounds"]
+        self.moments = self.current_moments() if self.all_exact else np.zeros((1, 1))
+        self.rounds_folded = self.rounds
+
+
+@inline
+def restart(ledger: RegretLedger, start: int) -> None:
+    """Begin the proof again at round `start`, after a change that was not a LogDet step."""
+    ledger.first_covered, ledger.has_triplets = start, False
+    ledger.covered_capped_loss = ledger.prior_loss = 0.0
+    ledger.step_minima = ledger.eta = ledger.r2 = 0.0
+    ledger.pulled = ledger.grown = ledger.log_volume = ledger.peak_log_volume = 0.0
+
+
+@inline
+def certificate(loss: float, moves: float, eta: float) -> float:
+    """Bound the regret against the best regularised matrix."""
+    return loss - moves / eta if eta > 0 else loss
+
+
+@inline
+def cover(
+    ledger: RegretLedger,
+    factor: Floats,
+    capped_loss: float,
+    prior_loss: float,
+    move: float,
+    eta: float,
+    r2: float,
+) -> None:
+    """Enter the coming round in the proof. Call it before the factor moves."""
+    if ledger.first_covered == ledger.rounds:
+        for k in range(len(factor)):
+            copy(factor[k], ledger.origin[k])
+    ledger.covered_capped_loss += capped_loss
+    ledger.prior_loss += prior_loss
+    ledger.step_minima += move
+    ledger.eta, ledger.r2 = max(ledger.eta, eta), max(ledger.r2, r2)
+
+
+@inline
+def enter_volume(ledger: RegretLedger, change: float, growth: float) -> None:
+    """Enter what a covered step, and the growth that followed it, add to the log determinant."""
+    ledger.log_volume += change + growth
+    if growth > 0:
+        ledger.peak_log_volume = (
+            max(ledger.peak_log_volume, ledger.log_volume) if ledger.grown else ledger.log_volume
+        )
+        ledger.grown += growth
+
+
+@inline
+def log_round(
+    ledger: RegretLedger,
+    differences: Floats,
+    inverse_scale: Floats,
+    c: Constraint,
+    weight: float,
+    loss: float,
+) -> None:
+    """Keep the coming round's constraint, for hindsight."""
+    slot = ledger.rounds % len(ledger.logged_kinds)
+    ledger.logged_kinds[slot], ledger.logged_margins[slot] = c.kind, c.margin
+    ledger.logged_weights[slot], ledger.logged_losses[slot] = weight, loss
+    for k in range(len(inverse_scale)):
+        ledger.logged_differences[slot, 0, k] = differences[0, k] / inverse_scale[k]
+        ledger.logged_differences[slot, 1, k] = differences[1, k] / inverse_scale[k]
+
+
+@inline
+def count_round(ledger: RegretLedger, kind: int, loss: float, capped_loss: float) -> None:
+    """Count a round. When the history is full, every other point of it is dropped."""
+    ledger.rounds += 1
+    ledger.loss += loss
+    ledger.capped_loss += capped_loss
+    ledger.all_exact &= kind == EXACT
+    if ledger.rounds % ledger.history_stride:
+        return
+    history = ledger.history
+    point = history[ledger.history_count]
+    point[0], point[1], point[2] = ledger.rounds, ledger.loss, ledger.capped_loss
+    point[3] = certificate(ledger.loss, ledger.step_minima, ledger.eta)
+    ledger.history_count += 1
+    if ledger.history_count == len(history):
+        ledger.history_count //= 2
+        ledger.history_stride *= 2
+        for i in range(ledger.history_count):
+            copy(history[2 * i + 1], history[i])

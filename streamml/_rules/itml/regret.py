@@ -6,13 +6,12 @@ from typing import Any, Literal
 import numpy as np
 
 from ..._base.arrays import are_equal
-from ..._kernels.ledger import certificate
 from ..._kernels.state import DIAGONAL, Floats
 from ..._metric import geometry as _geometry
 from ..._metric import prior as priors
 from ..base import Context
 from . import hindsight
-from .ledger import LOGGED_ROUNDS, RegretLedger
+from .ledger import RegretLedger, certificate
 
 
 def _hidden() -> Any:
@@ -84,8 +83,6 @@ Regret.__module__ = "streamml"  # the path that pickles hold
 
 def report(ledger: RegretLedger, context: Context, comparator: Any) -> Regret:
     """Make the report."""
-    meta = ledger.meta
-    sums = dict(zip(meta.dtype.names or (), meta[0].item(), strict=True))
     width, given = len(context.scaler.inverse_scale), None
     if comparator is not None:
         given = priors.checked_matrix(comparator, "comparator", definite=False)
@@ -93,19 +90,19 @@ def report(ledger: RegretLedger, context: Context, comparator: Any) -> Regret:
             raise ValueError(f"comparator must be {width} x {width}, in the order of `features`")
         given = given / context.scaler.inverse_scale / context.scaler.inverse_scale[:, None]
     fields: dict[str, Any] = {
-        "rounds": sums["rounds"],
-        "loss": sums["loss"],
-        "capped_loss": sums["capped_loss"],
-        "covers": range(sums["start"], sums["rounds"]),
-        "uncovered_loss": max(sums["capped_loss"] - sums["covered_capped_loss"], 0.0),
-        "certificate": certificate(sums["loss"], sums["moves"], sums["eta"]),
-        "history": ledger.history[: sums["history_count"]].copy(),
+        "rounds": ledger.rounds,
+        "loss": ledger.loss,
+        "capped_loss": ledger.capped_loss,
+        "covers": range(ledger.first_covered, ledger.rounds),
+        "uncovered_loss": max(ledger.capped_loss - ledger.covered_capped_loss, 0.0),
+        "certificate": certificate(ledger.loss, ledger.step_minima, ledger.eta),
+        "history": ledger.history[: ledger.history_count].copy(),
     }
     losses = None
-    if context.options.hindsight and sums["rounds"] and width:
+    if context.options.hindsight and ledger.rounds and width:
         losses = _compare(ledger, context, given, fields)
     if fields["covers"] and width:
-        _prove(ledger, context, sums, given, losses, fields)
+        _prove(ledger, context, given, losses, fields)
     for name in "comparator", "origin", "best_matrix":
         if name in fields:
             fields[name] = (
@@ -120,15 +117,15 @@ def _compare(
     """Fill in the hindsight fields. Return the losses if they span every round."""
     metric, rounds = context.metric, fields["rounds"]
     losses: hindsight.Losses
-    if ledger.meta["all_exact"][0]:
+    if ledger.all_exact:
         losses = hindsight.FromMoments(ledger.current_moments(), context.scaler.inverse_scale)
         start, basis, own_loss = 0, "exact", fields["loss"]
     else:
-        start = max(rounds - LOGGED_ROUNDS, 0)
-        log, differences = ledger.logged(start)
-        losses = hindsight.FromLog(log, differences, context.scaler.inverse_scale)
+        start = max(rounds - len(ledger.logged_kinds), 0)
+        log = ledger.logged(start)
+        losses = hindsight.FromLog(log, context.scaler.inverse_scale)
         basis, own_loss = (
-            ("window", float(log["loss"].sum())) if start else ("replay", fields["loss"])
+            ("window", float(log.losses.sum())) if start else ("replay", fields["loss"])
         )
     best = given
     if best is None:
@@ -143,19 +140,18 @@ def _compare(
 def _prove(
     ledger: RegretLedger,
     context: Context,
-    sums: dict[str, Any],
     given: Floats | None,
     losses: hindsight.Losses | None,
     fields: dict[str, Any],
 ) -> None:
     """Fill in the terms of the bound, as far as they apply."""
-    metric, eta = context.metric, sums["eta"]
+    metric, eta = context.metric, ledger.eta
     origin = _geometry.dense(metric.geometry, ledger.origin)
     diagonal = metric.geometry == DIAGONAL
     fields.update(origin=origin.T @ origin, eta=eta)
-    if sums["has_triplets"]:
+    if ledger.has_triplets:
         return
-    fields.update(r1=eta * sums["r2"], r2=sums["r2"])
+    fields.update(r1=eta * ledger.r2, r2=ledger.r2)
     if given is not None:
         matrix, loss = given, losses(given)[0] if losses else None
     elif losses:
@@ -164,20 +160,20 @@ def _prove(
         loss = losses(matrix)[0]
     else:
         prior = _geometry.dense(metric.geometry, metric.start)
-        matrix, loss = prior.T @ prior, sums["prior_loss"]
+        matrix, loss = prior.T @ prior, ledger.prior_loss
     divergence = _geometry.divergence(matrix, origin)
-    penalty = _penalty(sums, matrix, origin, _geometry.dense(metric.geometry, metric.start))
+    penalty = _penalty(ledger, matrix, origin, _geometry.dense(metric.geometry, metric.start))
     fields.update(comparator=matrix, comparator_loss=loss, divergence=divergence, penalty=penalty)
     comparable = not diagonal or are_equal(matrix, np.diag(matrix.diagonal()))
     if loss is not None and comparable and np.isfinite(divergence + penalty):
         fields["bound"] = (
-            fields["uncovered_loss"] + fields["r1"] * loss + sums["r2"] * (divergence + penalty)
+            fields["uncovered_loss"] + fields["r1"] * loss + ledger.r2 * (divergence + penalty)
         )
 
 
-def _penalty(sums: dict[str, Any], matrix: Floats, origin: Floats, prior: Floats) -> float:
+def _penalty(ledger: RegretLedger, matrix: Floats, origin: Floats, prior: Floats) -> float:
     """Bound what pulls and growth have added to the divergence of a matrix from the learner's."""
-    penalty = sums["pulled"] * _geometry.divergence(matrix, prior) if sums["pulled"] else 0.0
-    peak = 2 * np.linalg.slogdet(origin)[1] + sums["peak_volume"]
+    penalty = ledger.pulled * _geometry.divergence(matrix, prior) if ledger.pulled else 0.0
+    peak = 2 * np.linalg.slogdet(origin)[1] + ledger.peak_log_volume
     shortfall = min(np.linalg.slogdet(matrix)[1] - peak, 0.0) / len(matrix)
-    return float(max(penalty, 0.0) - sums["grown"] * np.expm1(shortfall))
+    return float(max(penalty, 0.0) - ledger.grown * np.expm1(shortfall))

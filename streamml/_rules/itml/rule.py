@@ -2,18 +2,17 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any
 
 from ... import _tuning as tuning
 from ..._base import checks
-from ..._base.component import Sizes
+from ..._base.component import part
 from ..._base.options import Options
 from ..._input.columns import Layout
-from ..._kernels import itml as kernels
 from ..._kernels import state
 from ..._metric.mahalanobis import MahalanobisMetric
 from ..base import Context, UpdateRule
-from .ledger import RegretLedger
+from . import rounds
+from .ledger import RegretLedger, restart
 
 _MOST_HINDSIGHT = 100
 
@@ -43,24 +42,18 @@ class ITMLRule(UpdateRule):
     """Keeps the regret ledger."""
 
     OPTIONS, GOAL_RATES, MERGES_INVERSES = ITMLOptions, tuning.ITML_GOAL_RATES, True
-    OTHER_KEYS = EDITED = ("ledger",)
-    given_round = staticmethod(kernels.given_round)
+    ledger: RegretLedger = part()
+    given_round = staticmethod(rounds.given_round)
 
     def __init__(self, options: ITMLOptions) -> None:
-        self.ledger = RegretLedger(options.hindsight)
-
-    def saved(self) -> dict[str, Any]:
-        return super().saved() | {"ledger": self.ledger.saved()}
-
-    def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
-        super().restore(saved, sizes)
-        self.ledger.restore(saved["ledger"], sizes)
+        super().__init__(options)
+        self.ledger = RegretLedger(options)
 
     def mined_round(self, options: Options) -> Callable[..., int]:
-        return kernels.reweighing_round if options.adaptive else kernels.triplet_round
+        return rounds.reweighing_round if options.adaptive else rounds.triplet_round
 
-    def view(self, options: Options) -> state.Ledger:
-        return self.ledger.view()
+    def compiled_state(self, options: Options) -> RegretLedger:
+        return self.ledger
 
     def reshape(self, layout: Layout, metric: MahalanobisMetric) -> None:
         self.ledger.reshape(layout, metric.factor)
@@ -69,14 +62,14 @@ class ITMLRule(UpdateRule):
         self.restart()
 
     def restart(self) -> None:
-        self.ledger.restart()
+        restart(self.ledger, self.ledger.rounds)
 
     def follow_pull(self, share: float, log_volume: float) -> None:
         self.ledger.enter_pull(share, log_volume)
 
     @property
     def n_constraints(self) -> int:
-        return int(self.ledger.meta["rounds"][0])
+        return self.ledger.rounds
 
     def upkeep(self, due: int, context: Context) -> None:
         if due & state.FOLD:

@@ -1,0 +1,1 @@
+"""Noticing a change of concept, and keeping earlier concepts."""

@@ -1,0 +1,1 @@
+"""An index's items, and their exact search."""

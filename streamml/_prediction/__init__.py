@@ -1,1 +1,0 @@
-"""Turning neighbours and distances into predictions, and watching their errors."""

@@ -1,0 +1,1 @@
+"""Learning from the pairs, triplets and pages that a user gives."""

@@ -1,0 +1,1 @@
+"""Making constraints from labelled samples."""

@@ -1,0 +1,135 @@
+"""Choosing a triplet from the neighbours of a stored sample.
+
+A mining pass gives each of a few neighbours a pull: negative if the anchor would be predicted
+better with that neighbour nearer, positive if with it farther. One neighbour of each sign makes
+the triplet, and all of them together make the step on the feature weights.
+"""
+
+import math
+
+from ... import _tuning as tuning
+from ..._kernels.numba_ext.jit import inline
+from ..._kernels.random import Random, uniform
+from ..._kernels.search import offset_from, select, split
+from ..._kernels.state import Floats, Ints
+from ..._memory.samples import SampleMemory
+from ..._memory.scratch import Scratch
+
+
+@inline
+def _attend(distances: Floats, slots: Ints, floor: float, out: Floats) -> float:
+    """Weigh neighbours by 1/d^4 and return the softening, or 0 if all coincide with the anchor."""
+    mean = 0.0
+    for i in range(len(slots)):
+        mean += distances[slots[i]] / len(slots)
+    if mean <= floor:
+        return 0.0
+    mass = 0.0
+    for i in range(len(slots)):
+        closeness = 1 / (distances[slots[i]] / mean + tuning.SOFTENING)
+        out[i] = closeness * closeness
+        mass += out[i]
+    for i in range(len(slots)):
+        out[i] /= mass
+    return tuning.SOFTENING * mean
+
+
+@inline
+def _from_voters(memory: SampleMemory, scratch: Scratch, anchor: int, side: int, out: Ints) -> bool:
+    """Fill `out` from the prediction's search, if it can: with friends, or with others."""
+    taken = 0
+    for i in range(scratch.near):
+        slot = scratch.nearest[i]
+        if slot != anchor and (memory.targets[slot] != memory.targets[anchor]) == side:
+            out[taken], taken = slot, taken + 1
+            if taken == len(out):
+                return True
+    return False
+
+
+@inline
+def mine_classes(
+    memory: SampleMemory, scratch: Scratch, random: Random, anchor: int, floor: float
+) -> tuple[int, int, int, float]:
+    """Pull on the nearest of the anchor's class and of the others.
+
+    Return the number of pulls, the positive's and the impostor's slots, and the triplet's weight.
+    """
+    count, mined, pulls = memory.count, scratch.mined, scratch.pulls
+    friends = found = 0
+    is_split = False
+    for side in range(2):
+        friends, out = found, mined[found : found + tuning.MINED_PER_SIDE]
+        if _from_voters(memory, scratch, anchor, side, out):
+            found += len(out)
+            continue
+        if not is_split:
+            split(scratch.distances, count, memory.targets, memory.targets[anchor], scratch.masked)
+        found += select(scratch.masked[side], count, memory.stamps, scratch.lanes, out)
+        is_split = True
+    if friends == 0 or found == friends:
+        return 0, 0, 0, 0.0
+    softening = _attend(scratch.distances, mined[:found], floor, pulls)
+    if softening == 0:
+        return 0, 0, 0, 0.0
+    right = wrong = 0.0
+    for i in range(found):
+        right += pulls[i] * (i < friends)
+        wrong += pulls[i] * (i >= friends)
+    # The log loss would give `wrong`. The other factor discounts hopeless, likely mislabelled rows.
+    urgency = wrong * math.sqrt(math.sqrt(right))
+    for i in range(found):
+        share = -pulls[i] / right if i < friends else pulls[i] / wrong
+        pulls[i] = urgency * share / (scratch.distances[mined[i]] + softening)
+    return found, mined[int(uniform(random) * min(friends, 2))], mined[friends], 1.0
+
+
+@inline
+def mine_continuous(
+    memory: SampleMemory, scratch: Scratch, random: Random, anchor: int, floor: float
+) -> tuple[int, int, int, float]:
+    """Pull on the nearest points by the gradient of their weighted mean's absolute error.
+
+    Return the same as `mine_classes`.
+    """
+    count, mined, pulls = memory.count, scratch.mined, scratch.pulls
+    found = select(
+        scratch.distances, count, memory.stamps, scratch.lanes, mined[: tuning.MOST_MINED]
+    )
+    softening = _attend(scratch.distances, mined[:found], floor, pulls)
+    bias = miss = spread = 0.0
+    for i in range(found):
+        gap = memory.targets[mined[i]] - memory.targets[anchor]
+        bias += pulls[i] * gap
+        miss += pulls[i] * abs(gap)
+        spread += abs(gap) / found
+    if softening == 0 or spread == 0 or found < 2:
+        return 0, 0, 0, 0.0
+    positive = impostor = 0
+    lowest = highest = weight = 0.0
+    for i in range(found):
+        gap = memory.targets[mined[i]] - memory.targets[anchor]
+        alone = pulls[i] * (abs(gap) - miss) / spread
+        jointly = pulls[i] * (gap - bias) * (1 if bias > 0 else -1) / spread
+        if alone < lowest:
+            lowest, positive = alone, i
+        if alone > highest:
+            highest, impostor = alone, i
+        weight += abs(alone)
+        pulls[i] = (0.5 * alone + jointly) / (scratch.distances[mined[i]] + softening)
+    return found, mined[positive], mined[impostor], 0.5 * min(weight, 1.0)
+
+
+@inline
+def feature_growth(blocks: Floats, scratch: Scratch, found: int, rate: float) -> None:
+    """Turn the pulls into a change of the logarithm of each embedded coordinate's scale."""
+    growth, gap = scratch.growth, scratch.wide
+    for k in range(len(growth)):
+        growth[k] = 0.0
+    for i in range(found):
+        offset_from(blocks, scratch.mined[i], scratch.point, gap)
+        pull = 0.5 * rate * scratch.pulls[i]
+        for k in range(len(growth)):
+            growth[k] += pull * gap[k] * gap[k]
+    for k in range(len(growth)):
+        growth[k] = max(-tuning.LARGEST_GROWTH, min(growth[k], tuning.LARGEST_GROWTH))

@@ -1,0 +1,1 @@
+"""Sparse features that have a weight, and no column."""

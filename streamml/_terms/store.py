@@ -1,0 +1,278 @@
+"""The sparse part of rows: the vocabulary, its learned weights, and the samples' documents."""
+
+import itertools
+import math
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import _tuning as tuning
+from .._base.checks import LARGEST
+from .._base.component import Component, Sizes, are_distinct, array, plain, require, scalar, scratch
+from .._input.sparse import MOST_TERMS
+from .._kernels.numba_ext.jit import inline
+from .._kernels.state import Floats, Ints
+from .relevance import classes_of, relevance
+
+Document = Mapping[Hashable, float]
+
+# A document without terms holds this one, so that it lies no nearer to others than they do.
+NO_TERMS = "(no terms)"
+_UNKNOWN = "(unknown term)"  # which stands for all of a query's, and is never stored
+# Work is done by MOST_TERMS entries; one call can pass that by three rows, and the next has three.
+_SPARE = 7 * MOST_TERMS
+
+
+_UNLEARNED = (1.0, 0.0, 0.0)
+
+
+def unit_vector(document: Document, weights: Iterable[float], gain: float) -> dict[Hashable, float]:
+    """Return a document's place, where Euclidean distances are the learned ones."""
+    values = [value * weight for value, weight in zip(document.values(), weights, strict=True)]
+    length = math.hypot(*values) / math.sqrt(gain)
+    return {name: value / length for name, value in zip(document, values, strict=True)}
+
+
+@inline
+def term_distance(gain: float, cosine: float) -> float:
+    """Return the squared distance of two documents. What rounding could make counts as none."""
+    return gain * (2 - 2 * cosine) * (cosine < 1 - 1e-13)
+
+
+@inline
+def term_weight(relevance: Any, similar: Any, dissimilar: Any, rate: float) -> Any:
+    """Return a word's weight, from what samples and pairs have shown of it."""
+    odds = (similar + tuning.VERDICT_PRIOR) / (dissimilar + tuning.VERDICT_PRIOR)
+    boost = (1 + tuning.VERDICT_RANGE * odds) / (tuning.VERDICT_RANGE + odds)
+    return (relevance * boost**0.5) ** min(rate, 2.0)
+
+
+class TermStore(Component):
+    """A *document* is one row's terms. The arrays are empty until the first `hold`.
+
+    Documents are appended, and found by their samples' stamps. From time to time `renew` drops
+    those of samples that are gone, and indexes the rest.
+    """
+
+    vocabulary: dict[Hashable, int] = plain({}, are_distinct)  # a file has just the names
+    indexed = scalar(0)  # documents
+    work = scalar(0, high=4 * MOST_TERMS)  # entries since then
+    gain = scalar(1.0, low=1e-6, high=1e6)  # the weight of all the terms against the columns
+    similar_pairs = scalar(0.0, low=0)
+    dissimilar_pairs = scalar(0.0, low=0)
+    weights = array(float, "words", low=1e-6, high=1e6)  # which distances use
+    # Each word's relevance, and the similar and the dissimilar pairs that shared it.
+    learned = array(float, "words 3", low=0, high=1e6)
+    stamps = array(int, "documents")  # rising
+    starts = array(int, "starts")  # where each document's entries begin in the next two
+    words = array(int, "entries")
+    values = array(float, "entries", low=-LARGEST, high=LARGEST)
+    count = scalar(0, saved=False)  # documents
+    rate = scalar(1.0, saved=False)
+    # The indexed entries by word.
+    posting_starts = array(int, "starts", saved=False)
+    posting_documents = array(int, "entries", saved=False)
+    posting_values = array(float, "entries", saved=False)
+    inverse_lengths = array(float, "documents", saved=False)  # under the weights,
+    is_stale = scalar(False, saved=False)  # unless those have changed
+    products = array(float, "documents", saved=False)
+    spread = array(float, "words", saved=False)  # all zeros between calls
+    by_slot = scratch(int, "term_slots")  # the document of each stored sample
+
+    def __init__(self) -> None:
+        super().__init__(starts=1)
+
+    def saved(self) -> dict[str, Any]:
+        twin, words = self.copy(), len(self.vocabulary)
+        twin.weights, twin.learned = self.weights[:words], self.learned[:words]
+        twin.stamps, twin.starts, twin.words, twin.values = self._used()
+        return Component.saved(twin) | {"vocabulary": list(self.vocabulary)}
+
+    def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
+        super().restore(saved, sizes)
+        names, lengths = saved["vocabulary"], np.diff(self.starts)
+        require(len(names) == sizes["words"], "the terms and their weights differ in number")
+        require(names[:2] in ([], [NO_TERMS, _UNKNOWN]), "the vocabulary's first terms are wrong")
+        is_whole = len(lengths) == len(self.stamps) >= self.indexed
+        is_whole = is_whole and self.starts[0] == 0 and self.starts[-1] == len(self.words)
+        require(is_whole and (lengths > 0).all(), "the documents and their entries disagree")
+        require((np.diff(self.stamps) > 0).all(), "the documents are out of order")
+        require((self.words < len(names)).all(), "a document has an unknown term")
+        self.vocabulary = {name: word for word, name in enumerate(names)}
+        self.count = len(self.stamps)
+        if names:
+            self._take(*self._used(), indexed=self.indexed)
+
+    def _used(self) -> tuple[Ints, Ints, Ints, Floats]:
+        count = len(self)
+        end = self.starts[count]
+        return self.stamps[:count], self.starts[: count + 1], self.words[:end], self.values[:end]
+
+    def __len__(self) -> int:
+        return self.count
+
+    def find_documents(self, stamps: Ints) -> None:
+        """Look up the documents of a window whose samples have these stamps."""
+        if self.vocabulary:
+            self.by_slot[: len(stamps)] = self.stamps[: len(self)].searchsorted(stamps)
+
+    def _take(self, stamps: Ints, starts: Ints, words: Ints, values: Floats, indexed: int) -> None:
+        """Take documents into new arrays with room to spare, and index the first ones."""
+        from scipy import sparse  # which would slow `import streamml`
+
+        def roomy(array: Any, spare: int) -> Any:
+            result = np.zeros((len(array) + spare, *array.shape[1:]), array.dtype)
+            result[: len(array)] = array
+            return result
+
+        size, end, spare = len(self.vocabulary), starts[indexed], tuning.REINDEX_EVERY + 4
+        by_word = sparse.csr_array(
+            (values[:end], words[:end], starts[: indexed + 1]), shape=(indexed, size)
+        ).tocsc()
+        self.posting_starts = by_word.indptr.astype(np.int64)
+        self.posting_documents = by_word.indices.astype(np.int64)
+        self.posting_values = by_word.data
+        self.stamps, self.starts = roomy(stamps, spare), roomy(starts, spare)
+        self.words, self.values = roomy(words, _SPARE), roomy(values, _SPARE)
+        self.weights, self.learned = (roomy(w[:size], _SPARE) for w in (self.weights, self.learned))
+        self.inverse_lengths, self.products = np.zeros((2, len(self.stamps)))
+        self.spread = np.zeros(len(self.weights))
+        self.count, self.indexed, self.is_stale = len(stamps), indexed, True
+
+    @property
+    def is_due(self) -> bool:
+        """Whether `renew` must come before more is learned."""
+        is_full = len(self.vocabulary) + 6 * MOST_TERMS > len(self.weights)  # after interrupts
+        period = min(max(self.indexed // 4, tuning.FIRST_REINDEX), tuning.REINDEX_EVERY)
+        return self.work >= MOST_TERMS or self.count - self.indexed >= period or is_full
+
+    def renew(self, live: Ints, stored: Ints, targets: Floats, are_continuous: bool) -> None:
+        """Keep the documents with the stamps `live`, and weigh terms by the `stored` samples."""
+        stamps, starts, words, values = self._used()
+        kept, lengths, size = np.isin(stamps, live), np.diff(starts), len(self.vocabulary)
+        entries = np.repeat(kept, lengths)
+        words, values = words[entries], values[entries]
+        learned, classes = self.learned[:size].copy(), np.full(len(stamps), -1)
+        if len(stored):
+            classes[stamps.searchsorted(stored)] = classes_of(targets, are_continuous)
+            classes = np.repeat(classes, lengths)[entries]
+            learned[:, 0] = relevance(words[classes >= 0], classes[classes >= 0], size, len(stored))
+        is_used = np.bincount(words, minlength=size) > 0
+        is_used[:2] = True
+        if size - is_used.sum() > 2 * tuning.SPARE_TERMS:
+            unused, verdicts = np.flatnonzero(~is_used), learned[:, 1] + learned[:, 2]
+            spared = unused[np.argsort(verdicts[unused], kind="stable")[-tuning.SPARE_TERMS :]]
+            is_used[spared] = verdicts[spared] > 0
+            names = itertools.compress(self.vocabulary, is_used.tolist())
+            self.vocabulary = {name: word for word, name in enumerate(names)}
+            words, learned = (np.cumsum(is_used) - 1)[words], learned[is_used]
+        learned[:2], self.learned, self.work = _UNLEARNED, learned, 0
+        self._reweigh()
+        self._take(stamps[kept], np.r_[0, np.cumsum(lengths[kept])], words, values, kept.sum())
+
+    def _reweigh(self) -> None:
+        relevant, similar, dissimilar = self.learned.T
+        self.weights = term_weight(relevant, similar, dissimilar, self.rate)
+
+    def hold(
+        self,
+        documents: Mapping[int, Document],
+        learned: Mapping[Hashable, Any],
+        gain: float | None = None,
+    ) -> None:
+        """Hold just these documents, by stamp, and what was learned about terms."""
+        stamps = sorted(documents)
+        ordered = [documents[stamp] or {NO_TERMS: 1.0} for stamp in stamps]
+        names = [name for document in ordered for name in document]
+        known = dict.fromkeys([NO_TERMS, _UNKNOWN, *learned, *names])
+        self.vocabulary = {name: word for word, name in enumerate(known)}
+        self.learned = np.array([learned.get(name, _UNLEARNED) for name in known])
+        self.work, self.gain = 0, gain or self.gain
+        self._reweigh()
+        self._take(
+            np.array(stamps, np.int64),
+            np.cumsum([0, *map(len, ordered)]),
+            np.array([self.vocabulary[name] for name in names], np.int64),
+            np.array([value for document in ordered for value in document.values()], float),
+            len(stamps),
+        )
+
+    def lessons(self) -> dict[Hashable, Floats]:
+        """Return what was learned about each term, as `hold` takes it."""
+        return dict(zip(list(self.vocabulary)[2:], self.learned[2:], strict=False))
+
+    def put(self, documents: Sequence[Document], is_learned: bool) -> None:
+        """Write the documents of the call at hand. A query's unknown terms get no place."""
+        vocabulary, first = self.vocabulary, len(self)
+        for number, document in enumerate(documents, first):
+            document = document or {NO_TERMS: 1.0}
+            if is_learned:
+                new = slice(len(vocabulary), len(vocabulary) + len(document))
+                self.weights[new], self.learned[new] = 1.0, _UNLEARNED
+                words = [vocabulary.setdefault(name, len(vocabulary)) for name in document]
+            else:
+                words = [vocabulary.get(name, 1) for name in document]
+            start = self.starts[number]
+            self.starts[number + 1] = stop = start + len(words)
+            self.words[start:stop], self.values[start:stop] = words, list(document.values())
+
+    def documents(self, stamps: Iterable[int]) -> list[dict[Hashable, float]]:
+        """Return the terms of the samples with these stamps."""
+        if not self.vocabulary:
+            return [{} for _ in stamps]
+        names, found = list(self.vocabulary), []
+        for number in self.stamps[: len(self)].searchsorted(list(stamps)).tolist():
+            span = slice(self.starts[number], self.starts[number + 1])
+            entries = zip(self.words[span].tolist(), self.values[span].tolist(), strict=True)
+            found.append({names[word]: value for word, value in entries if word})
+        return found
+
+    def weights_of(self, names: Iterable[Hashable]) -> list[float]:
+        """Return some terms' weights. An unknown one has the weight that all start with."""
+        return self.weights[[self.vocabulary.get(name, 1) for name in names]].tolist()
+
+    def by_name(self) -> dict[Hashable, float]:
+        """Return the weight of each known term."""
+        names = list(self.vocabulary)
+        return dict(zip(names[2:], self.weights[2 : len(names)].tolist(), strict=True))
+
+    def shares(self) -> dict[Hashable, float]:
+        """Split the gain among the terms, by their squared weights and the log of their uses."""
+        names = list(self.vocabulary)
+        uses = np.bincount(self._used()[2], minlength=len(names))
+        shares = (self.weights[: len(names)] ** 2 * np.log(2 + uses))[2:]
+        return dict(zip(names[2:], (self.gain * shares / shares.sum()).tolist(), strict=True))
+
+    def embed(self, document: Document) -> dict[Hashable, float]:
+        """Return a document's place, or nothing if the model has no terms."""
+        if not self.vocabulary:
+            return {}
+        document = document or {NO_TERMS: 1.0}
+        return unit_vector(document, self.weights_of(document), self.gain)
+
+    def contributions(self, a: Document, b: Document) -> dict[Hashable, float]:
+        """Return each term's part in the squared distance between two documents."""
+        a, b = self.embed(a), self.embed(b)
+        return {name: (a.get(name, 0.0) - b.get(name, 0.0)) ** 2 for name in {**a, **b}}
+
+    def distances(self, asked: Ints, stored: Ints) -> Any:
+        """Return the squared distances between two lists of samples, by their stamps."""
+        from scipy import sparse
+
+        stamps, starts, words, values = self._used()
+        rows = sparse.csr_array((values * self.weights[words], words, starts))
+        a, b = (rows[stamps.searchsorted(some)] for some in (asked, stored))
+        lengths = np.sqrt(np.outer((a * a).sum(axis=1), (b * b).sum(axis=1)))
+        return self._distances((a @ b.T).toarray() / np.maximum(lengths, 1e-280))
+
+    def distances_to(self, query: Document, names: Sequence[Hashable], matrix: Any) -> Floats:
+        """Return the squared distances to the rows of a sparse matrix whose columns have names."""
+        weights, place = np.array(self.weights_of(names)), self.embed(query)
+        products = matrix @ (weights * [place.get(name, 0.0) for name in names])
+        lengths = np.sqrt(self.gain * (matrix.power(2) @ weights**2))
+        return self._distances(products / np.maximum(lengths, 1e-280))
+
+    def _distances(self, cosines: Floats) -> Floats:
+        formula: Any = term_distance
+        return np.asarray(formula(self.gain, cosines))

@@ -1,0 +1,1 @@
+"""Turning the nearest samples into a prediction."""
