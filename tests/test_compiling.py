@@ -8,6 +8,8 @@ from helpers import run_python, state_of, trained
 from river import ensemble, preprocessing
 
 import streamml as sm
+from streamml._kernels import linalg
+from streamml._kernels.numba_ext import cache
 
 # The smallest kernel that there is. It prints the log, and then its result.
 SMALL = """
@@ -28,8 +30,8 @@ sm.warm_up(knn, regressor, index, matcher, detector, text)
 
 from streamml._kernels.numba_ext import cache
 def late(self, signature, context):
-    raise AssertionError(f"{self._py_func} was not warmed up")
-cache._DiskCache.load_overload = late
+    raise AssertionError(f"{self._function} was not warmed up")
+cache.Cache.load_overload = late
 
 X = np.random.default_rng(0).normal(size=(1500, 5))
 y = (X[:, 0] > 0) == (np.arange(1500) < 900)
@@ -59,13 +61,56 @@ def small(cache, setup="", **environment):
 def test_a_damaged_cache_costs_one_compile(tmp_path):
     log, result = small(tmp_path)
     assert "compiling random." in log
-    for suffix in "nbc", "nbi":
-        assert (files := list(tmp_path.rglob(f"*.{suffix}")))
-        for file in files:
-            file.write_bytes(file.read_bytes()[: file.stat().st_size // 2])
-        log, found = small(tmp_path)
-        assert "damaged" in log and "compiling" in log and found == result
+    assert (files := list(tmp_path.rglob("*.nbc")))
+    for file in files:
+        file.write_bytes(file.read_bytes()[: file.stat().st_size // 2])
+    log, found = small(tmp_path)
+    assert "damaged" in log and "compiling" in log and found == result
     assert small(tmp_path) == ("", result)
+
+
+def test_a_warm_cache_serves_a_zip_in_a_folder_that_is_read_only(tmp_path):
+    """A zip has other paths, and times in whole seconds."""
+    result = small(tmp_path / "cache")[1]
+    shutil.make_archive(tmp_path / "package", "zip", Path(sm.__file__).parents[1], "streamml")
+    setup = (
+        f"sys.path.insert(0, {str(tmp_path / 'package.zip')!r}); import streamml, os\n"
+        "assert '.zip' in streamml.__file__\n"
+        "def refuse(event, arguments):\n"
+        "    if event == 'os.mkdir' or (event == 'open' and arguments[2] & os.O_CREAT):\n"
+        "        raise PermissionError\n"
+        "sys.addaudithook(refuse)"
+    )
+    assert small(tmp_path / "cache", setup) == ("", result)
+
+
+def test_a_changed_constant_or_callee_is_compiled_anew(monkeypatch):
+    def file():
+        return cache.Cache(linalg.standardise.py_func)._files("any signature")[0]
+
+    before = file()
+    monkeypatch.setattr(linalg, "difference", linalg.gram)
+    other = file()
+    monkeypatch.setattr(linalg, "TINY", 1.0)
+    assert len({before, other, file()}) == 3
+
+
+def test_a_renamed_private_name_costs_the_cache_alone(tmp_path):
+    setup = "import numba; del numba.core.compiler.CompileResult._reduce"
+    log, result = small(tmp_path, setup)
+    assert "could not be cached" in log and result == small(tmp_path)[1]
+
+
+def test_a_terminal_is_told_of_a_compile_once(tmp_path):
+    setup = "sys.stderr = type('Tty', (), dict(isatty=lambda _: True, write=sys.stdout.write))()"
+    setup += "; sys.stderr.flush = sys.stdout.flush"
+    assert small(tmp_path, setup)[0].count("streamml is compiling") == 1
+    assert small(tmp_path, setup)[0] == ""
+
+
+def test_turning_the_compiler_off_is_refused_by_name():
+    script = "try: import streamml\nexcept ImportError as error: print(error)"
+    assert "NUMBA_DISABLE_JIT" in run_python("-c", script, NUMBA_DISABLE_JIT="1")
 
 
 def test_a_full_disk_is_logged(tmp_path):
@@ -117,8 +162,7 @@ def test_a_second_process_compiles_nothing(learner_class):
         "model.learn_one([0], 0), model.predict_one([1]), model.learn_pair([0], [1])"
     )
     exec(script, {})
-    printed = run_python("-c", script, NUMBA_DEBUG_CACHE="1")
-    assert "data loaded" in printed and "data saved" not in printed
+    assert "compiling" not in run_python("-c", SMALL.format(script).partition("from streamml")[0])
 
 
 def test_it_runs_where_no_cache_can_be_written(tmp_path):
@@ -126,7 +170,7 @@ def test_it_runs_where_no_cache_can_be_written(tmp_path):
     shutil.copytree(
         Path(sm.__file__).parent, tmp_path / "streamml", ignore=lambda *_: ["__pycache__"]
     )
-    blocker = tmp_path / "streamml" / "_kernels" / "__pycache__"
+    blocker = tmp_path / "streamml" / "_kernels" / "numba_ext" / "__pycache__"
     blocker.touch()
     script = (
         "import streamml as sm; learner = sm.OnlineITML(standardize=False)\n"

@@ -1,63 +1,107 @@
-"""The cache of compiled code. A fault in it costs a compile, and is never an error."""
+"""The cache of compiled code. A fault in it costs a compile, and is never an error.
 
+A file is named after a digest of all that its code depends on. So file times do not matter, a
+folder may be read-only, and machines that differ can share one.
+"""
+
+import contextlib
+import functools
 import hashlib
+import importlib.resources
 import logging
+import os
+import pickle
+import secrets
+import sys
+import types
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
-from numba.core import caching
+import numba
+
+from .simd import PROCESSOR
 
 _LOG = logging.getLogger("streamml")
 
 
-def _log_compile(function: Any) -> None:
-    name = f"{function.__module__.rpartition('.')[2]}.{function.__name__}"
-    _LOG.info("compiling %s, which can take some seconds; see streamml.warm_up", name)
+def _folders() -> list[Path]:
+    """Return the folders to look in. The first that is writable takes new code."""
+    if numba.config.CACHE_DIR:
+        return [Path(numba.config.CACHE_DIR, "streamml")]
+    users = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return [Path(__file__).parent / "__pycache__", Path(users, "streamml")]
 
 
-class _NoCache(caching.NullCache):
+@functools.cache
+def _build() -> bytes:
+    """Digest what all kernels depend on: the machine, the compiler, and our extensions of it."""
+    tools = PROCESSOR, sys.version, numba.__version__, numba.config.BOUNDSCHECK
+    files = sorted(importlib.resources.files(__package__).iterdir(), key=lambda file: file.name)
+    sources = [file.read_bytes() for file in files if file.name.endswith(".py")]
+    return hashlib.sha256(repr(tools).encode() + b"".join(sources)).digest()
+
+
+def _ingredients(value: Any, seen: set[Any]) -> Iterator[Any]:
+    """Yield the bytecode and the constants of a function, and of all of ours that it calls."""
+    value = getattr(value, "py_func", value)
+    if not isinstance(value, types.FunctionType) or not value.__module__.startswith("streamml"):
+        is_constant = isinstance(value, (int, float, tuple))
+        yield value if is_constant else getattr(value, "_fields", getattr(value, "__name__", None))
+    elif value not in seen:
+        seen.add(value)
+        code, known = value.__code__, value.__globals__
+        yield code.co_code, code.co_consts, code.co_names
+        modules = [known[n] for n in code.co_names if isinstance(known.get(n), types.ModuleType)]
+        scopes = [known, *(vars(m) for m in modules if m.__name__.startswith("streamml"))]
+        used = [scope[name] for scope in scopes for name in code.co_names if name in scope]
+        for inner in *used, *(cell.cell_contents for cell in value.__closure__ or ()):
+            yield from _ingredients(inner, seen)
+
+
+@functools.cache
+def _announce() -> None:
+    """Tell someone at a terminal, once, why nothing seems to happen."""
+    if sys.stderr and sys.stderr.isatty():
+        print("streamml is compiling; later runs start from a cache", file=sys.stderr)
+
+
+class Cache:
+    """What Numba's dispatcher asks for the code of one kernel, and hands new code to."""
+
     def __init__(self, function: Any) -> None:
         self._function = function
+        self._name = f"{function.__module__.rpartition('.')[2]}.{function.__name__}"
 
-    def load_overload(self, signature: Any, context: Any) -> None:
-        _log_compile(self._function)
-
-
-class _DiskCache(caching.FunctionCache):
-    def _index_key(self, signature: Any, target: Any) -> tuple[Any, ...]:
-        """Numba's own key pickles what a function closes over, which differs in every process."""
-        return signature, target.magic_tuple()
-
-    def _choose_file(self, signature: Any) -> None:
-        """Give each signature its own file: processes that add to one can swap their code."""
-        name = (
-            f"{self._impl.filename_base}.{hashlib.sha256(str(signature).encode()).hexdigest()[:8]}"
-        )
-        stamp = self._impl.locator.get_source_stamp()
-        self._cache_file = caching.IndexDataCacheFile(self.cache_path, name, stamp)
+    def _files(self, signature: Any) -> list[Path]:
+        recipe = repr([str(signature), *_ingredients(self._function, set())]).encode()
+        digest = hashlib.sha256(_build() + recipe).hexdigest()[:32]
+        return [folder / f"{self._name}.{digest}.nbc" for folder in _folders()]
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        try:
-            self._choose_file(signature)
-            compiled = super().load_overload(signature, context)
-        except Exception as error:  # a damaged file can make unpickling raise anything
-            _LOG.warning("a file in the cache %s is damaged (%r)", self.cache_path, error)
-            compiled = None
-        if compiled is None:
-            _log_compile(self._py_func)
-        return compiled
+        """Return the compiled code, or None."""
+        for file in filter(os.path.isfile, self._files(signature)):
+            try:
+                context.refresh()
+                parts = pickle.loads(file.read_bytes())
+                return numba.core.compiler.CompileResult._rebuild(context, *parts)  # noqa: SLF001
+            except Exception as error:  # a damaged file can make unpickling raise anything
+                _LOG.warning("%s in the cache is damaged (%r)", file, error)
+        _LOG.info("compiling %s, which can take some seconds; see streamml.warm_up", self._name)
+        _announce()
+        return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        try:
-            self._choose_file(signature)
-            self.flush()  # which replaces a damaged index
-            super().save_overload(signature, compiled)
-        except OSError as error:
-            _LOG.warning("compiled code could not be cached in %s (%r)", self.cache_path, error)
-
-
-def cache_for(function: Any) -> Any:
-    """Return the cache for a kernel."""
-    try:
-        return _DiskCache(function)
-    except RuntimeError:  # no folder is writable
-        return _NoCache(function)
+        """Write the code, whole or not at all."""
+        for file in self._files(signature):
+            draft = file.with_suffix(f".{secrets.token_hex(4)}.tmp")
+            try:
+                file.parent.mkdir(parents=True, exist_ok=True)
+                draft.write_bytes(numba.core.serialize.dumps(compiled._reduce()))  # noqa: SLF001
+                os.replace(draft, file)
+                return
+            except (OSError, AttributeError) as error:  # the latter, if Numba has renamed something
+                failure = error
+                with contextlib.suppress(OSError):
+                    draft.unlink()
+        _LOG.warning("compiled code could not be cached in %s (%r)", file.parent, failure)

@@ -7,18 +7,25 @@ vectoriser keep their sums in memory, and take twice as long over a window.
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
-from numba import types
+from llvmlite import binding, ir
+from numba import config, types
 from numba.core import cgutils
-from numba.core.registry import cpu_target
 from numba.extending import intrinsic as _intrinsic
 from numba.extending import models, register_model
 
 LANES = 32
 FEW = 4  # in a short vector, for rows that the automatic vectoriser finds too short
 HALF = LANES // 2
+# What Numba compiles for: a kind of processor, and its features.
+PROCESSOR = (
+    config.CPU_NAME or binding.get_host_cpu_name(),
+    binding.get_host_cpu_features().flatten()
+    if config.CPU_FEATURES is None
+    else config.CPU_FEATURES,
+    config.ENABLE_AVX,
+)
 # Lanes for a hot loop that holds two vectors. Only AVX-512 has registers for two whole ones.
-PAIRED = LANES if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else HALF
+PAIRED = LANES if "+avx512f" in PROCESSOR[1] else HALF
 
 intrinsic: Callable[..., Any] = _intrinsic
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
@@ -66,6 +73,7 @@ def loader(count: int) -> Any:
     def load(_: Any, array: Any, offset: Any) -> Any:
         return (kind(array, types.int64), build) if _is_dense(array) else None
 
+    load.__name__ += str(count)  # for the cache
     return intrinsic(load)
 
 
@@ -77,7 +85,11 @@ def splatter(count: int) -> Any:
         first = builder.insert_element(kind.vector(None), arguments[0], _INT32(0))
         return builder.shuffle_vector(first, first, ir.VectorType(_INT32, count)(None))
 
-    return intrinsic(lambda _, value: (kind(types.float64), build))
+    def splat(_: Any, value: Any) -> Any:
+        return kind(types.float64), build
+
+    splat.__name__ += str(count)
+    return intrinsic(splat)
 
 
 load, splat = loader(LANES), splatter(LANES)
