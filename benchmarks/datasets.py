@@ -49,3 +49,34 @@ def halves(X, labels, rng):
         len(order) // 2,
     )
     return X[:, np.ptp(X[:half], axis=0) > 0], y, half
+
+
+@functools.cache
+def raw(folder, name, rows=10_000):
+    """Return them as dicts, with text for categories and None for gaps, and the targets."""
+    import pandas as pd
+
+    frame = pd.read_csv(Path(folder) / f"{name}.csv.gz", nrows=rows)
+    y = frame.pop("label").tolist()
+    return frame.astype(object).where(frame.notna(), None).to_dict("records"), y
+
+
+def random_constraints(y, kind, flipped, count, rng):
+    """Draw constraints from class labels, and get a share of them wrong."""
+    order, sizes = np.argsort(y, kind="stable"), np.bincount(y)
+    anchors = rng.integers(len(y), size=count)
+    start, size = (np.cumsum(sizes) - sizes)[y[anchors]], sizes[y[anchors]]
+    near = order[start + rng.integers(size)]
+    far = order[(start + size + rng.integers(len(y) - size)) % len(y)]
+    similar, wrong = rng.random(count) < 0.5, rng.random(count) < flipped
+    if kind == "pairs":
+        return np.c_[anchors, np.where(similar, near, far), similar ^ wrong]
+    return np.c_[anchors, np.where(wrong, far, near), np.where(wrong, near, far)]
+
+
+def teach(model, X, kind, constraints):
+    first, second, third = constraints.T
+    if kind == "pairs":
+        model.learn_pairs(X[first], X[second], third == 1)
+    else:
+        model.learn_triplets(X[first], X[second], X[third])

@@ -43,7 +43,6 @@ REINDEX_EVERY, FIRST_REINDEX = 256, 16  # samples, or a quarter of those stored 
 SPARE_TERMS = 50_000  # that have had feedback, and that no stored sample has
 
 # Weights
-WEIGHT_MEMORY = 1000  # rows over which the usual weight is taken
 MOST_MINED_WEIGHT = 1.0  # in usual weights; a heavy sample counts in the vote instead
 
 # The metric
@@ -57,46 +56,26 @@ EVENING = 0.3  # mined steps favour a low-rank factor's strongest direction, unt
 FORGET_EVERY_YOUNG, FORGET_EVERY = 2, 4  # ticks
 FORGOTTEN_AFTER_CHANGE = 0.9
 
-# Given pairs and triplets. A rate is roughly the share by which one step may change a distance.
-# These hold at the start, in USUAL_DIMENSION effective dimensions, and at USUAL_ERROR.
-TRIPLET_RATE, SIMILAR_RATE, DISSIMILAR_RATE = 0.15, 0.10, 0.27
-DRIFT_GIVEN_FACTOR, DRIFT_REPLAY_SHARE = 0.9, 0.25  # it also steps on a buffered constraint
-USUAL_DIMENSION, FEWEST_DIMENSIONS = 5, 4
-USUAL_ERROR, LEAST_ERROR, FIRST_ERROR, ERROR_POWER = 0.2, 0.02, 0.3, 0.6
-TRIPLET_POWER, PAIR_POWER = 0.86, 1.05  # of the effective dimension, which rates follow
-TRIPLET_SHARPENING, PAIR_SHARPENING = 0.3, 0.5  # the same: among many, log distances vary less
-# Rates fall as the root of 1 + constraints / this, down to a floor.
-TRIPLET_DECAY, PAIR_DECAY, SLOWEST = 1000, 300, 0.1
-PACE_MEMORY, OVERLAP_LAG = 200, 8  # constraints
-# A triplet's step is a sigmoid of its log ratio, which fades for one that is wrong beyond belief.
-TRIPLET_SHARPNESS, TRIPLET_DOUBT = 2.3, 1.5
-POSITIVE_SHARE, POSITIVE_PULL = 0.6, 0.11  # the positive's share of it, and a part for all
-LARGEST_STEP = 1.0
-# A pair's goal is this far, in log distance, from halfway between the verdicts' typical distances.
-SIMILAR_GOAL, DISSIMILAR_GOAL, GOAL_MEMORY = -2.05, 1.8, 100
-PAIR_CAP, PAIR_DOUBT, MOST_DOUBT = 3.0, 0.33, 50  # beyond the cap, a similar pair's step fades
-MOST_BALANCE, VERDICT_MEMORY = 5.0, 2000  # the boost for rare matches, and the pairs counted
-SOFT_FLOOR = 0.01  # share of a typical distance that is added before taking a logarithm
-# Each step owes a pull toward the prior, in proportion to its size. It is paid in instalments.
-TRIPLET_PULL, PAIR_PULL, PULL_INSTALMENT = 0.004, 0.009, 0.1
-# The pull grows with the cube of the features for each distinct row, in this unit and to a limit.
-SCARCITY_UNIT, MOST_SCARCITY = 0.3, 10.0
-# Taste has changed once the errors exceed their usual rate and a margin by so many in all.
-TASTE_MARGIN, TASTE_ALARM, TASTE_PULL = 0.15, 25, 2.5
-CLEAR_LEAD = 0.1  # in agreement; a metric that keeps it over the prior is not pulled back
-AGREEMENT_MEMORY, WARN_AFTER, WARN_GAP = 1000, 1000, 0.05  # comparisons, and agreement
-TRIPLET_MARGIN = 0.6  # of the loss that is reported, in typical distances
-
-# Pairs with a goal that the user set: given bounds, and exact distances
-ITML_GOAL_RATES = {"within_rate": 0.35, "beyond_rate": 1, "exact_rate": 0.2}
-DRIFT_GOAL_RATES = {"within_rate": 0.4, "beyond_rate": 0.2, "exact_rate": 0.06}
-GOAL_FACTOR = (1.0, 3.0, 1.0)  # a low-rank metric has fewer ways to change a distance
-UNIT_MEMORY = 500
-BOUND_RATIO = 12.0  # between the two bounds, if only one is given
-DISTANCE_CAP = 2  # in units of the goal: a step on a longer pair is damped
-# Exact distances rescale the metric once so many of them have been off by this factor.
-LEVEL_EVIDENCE, LEVEL_TOLERANCE = 8, 4.0
-LEVEL_SETTLES, EARLY_LEVEL_TOLERANCE = 32, 1.15  # among the first ones, a smaller factor will do
+# Given pairs, triplets and pages
+STEP_SIZE = 0.3  # about the share by which a first step may change a distance
+STEP_DECAY = 500  # it falls as the root of 1 + rounds / this,
+SETTLED_STEP = 50_000  # for so many rounds
+SHARPNESS = 2.5  # of the softmax over log distances
+SOFTENING = 0.1  # share of the candidates' mean distance that is added to each
+COHESION = 0.1  # how much harder good candidates are drawn in than others are pushed away
+PULL = 0.08  # toward the prior, for each step, over the number of outputs
+PULL_INSTALMENT = 0.2  # it is paid once so much is owed
+CHANGE_PULL = 2.3  # after a change
+PAIRS_KEPT = 512  # of each verdict
+BOUND_RATIO = 12.0  # between the two bounds for pairs, if only one is given
+LEVEL_EVIDENCE = 8  # exact distances that must be off by a factor of 2, to rescale the metric
+QUERY_PRIOR = 10  # queries that are taken to have lain among the items
+APART = 0.15  # share of the items' variance by which the queries' mean lies apart from theirs
+FEWEST_COMPARISONS = 100  # for `status` to report an agreement
+HARM = 0.05  # the prior's lead in agreement that gets a warning
+MEMORY = 1000  # of every running mean
+ALARM = 16.0
+LEVEL_TOLERANCE = 4.0
 
 # Mining
 MINED_RATE = (0.085, 0.4, 0.04)
@@ -107,7 +86,7 @@ LOW_RANK_WIDTH, LOW_RANK_LEAST, LOW_RANK_MOST = 64, 0.5, 2.5
 MINED_PER_SIDE = 4  # neighbours of the anchor's class, and of the others
 FEW_OTHERS = 0.35  # an anchor counts for less if the other classes have a smaller share
 MOST_MINED = 16  # neighbours that one mining pass looks at
-SOFTENING = 0.02  # share of the mean distance added to each, so that no one neighbour is all
+MINED_SOFTENING = 0.02  # share of the mean distance added to each, so that no one neighbour is all
 NEGLIGIBLE_GROWTH, LARGEST_GROWTH = 1e-3, 0.3  # of the logarithm of a feature's weight
 SIMILAR_TARGETS = 0.25  # share of their spread within which continuous targets are similar
 # A young metric takes larger steps, and mines up to REPLAYS more anchors a sample
@@ -147,7 +126,7 @@ CENTRE_NEIGHBORS = 6  # of a class, whose mean is its local centre
 FIRST_CLASS_WEIGHTS = (1.0, 0.5, 0.0, 1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.2, 0.0, 0.0, 0.3, 0.5, 0.0)
 FIRST_FIT_WEIGHTS = (0.0, 0.3, 0.4, 0.0, 0.0)
 NEWTON_EVERY, VOTE_MEMORY, VOTE_RIDGE, LONGEST_NEWTON_STEP = 8, 1000, 2.0, 1.0
-SLOWEST_VOTE = 0.1
+SLOWEST_VOTE, USUAL_ERROR = 0.1, 0.2
 CLASS_RATE, CLASS_MEMORY, CLASS_FIRST_MASS = 0.1, 2000, 1.0  # AdaGrad on a class's own terms
 DENSITY_MEMORY, DENSITY_CLIP = 500, 3.0
 FIT_RIDGE, TREND_WEIGHT = 0.05, 0.1  # of the linear fit, and of age as one of its coordinates
@@ -178,10 +157,10 @@ CONTRAST_POWER, BULK_QUANTILE = 0.5, 0.3
 STEADY_AFTER = 20  # rows for which a feature must be constant, for a change in it to be novel
 
 # Chances of a match
-PAIRS_LOGGED, REFIT_EVERY, REFIT_ALWAYS_UNTIL = 4000, 16, 100
+PAIRS_LOGGED, REFIT_EVERY, REFIT_ALWAYS_UNTIL = 2000, 16, 100
 SHORTEST_PAIR_MEMORY, MATCHES_REMEMBERED = 200, 25
 CURVE_PRIOR, CURVE_RIDGE = (0.0, -2.0), (0.0025, 0.001)  # intercept and slope
 FARTHEST_PAIR = 10.0  # in units of the median distance; beyond it, all pairs look alike
 # A field's comparisons run from 0 to 1. Each starts with this weight, and is held to it so firmly.
-COMPARISON_PRIOR, COMPARISON_RIDGE, RECORD_MEMORY = -0.5, 0.05, 4000
+COMPARISON_PRIOR, COMPARISON_RIDGE = -0.5, 0.05
 NEAREST_PAIR = 0.1  # added in the same units, so that a distance of zero has a logarithm

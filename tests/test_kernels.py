@@ -130,8 +130,8 @@ def test_hinge_step_solves_its_problem(eta, case, diagonal):
     margin, start = -margin if case == "negative margin" else margin, factor.T @ factor
     images = np.array([p, q]) @ factor.T
     if diagonal:
-        scale = np.zeros(3)
-        move = compiled(logdet.diagonal_step)(images, margin, eta, 0.0, scale)
+        scale = images[0] ** 2 - images[1] ** 2
+        move = compiled(logdet.diagonal_step)(margin, eta, 0.0, scale)
         new = factor * scale
     else:
         lengths, gram = (images**2).sum(axis=1), compiled(linalg.gram)(*images)
@@ -147,12 +147,10 @@ def test_hinge_step_solves_its_problem(eta, case, diagonal):
 
 @pytest.mark.parametrize("target", [0.0, 0.5, 40.0])
 def test_diagonal_pair_step_solves_its_problem(target):
-    z, eta, scale = np.array([1.0, -2.0, 0.3]), 0.8, np.zeros(3)
+    z, eta = np.array([1.0, -2.0, 0.3]), 0.8
     sign = 1 if z @ z > target else -1
-    images = np.array([z, 0 * z])[::sign].copy()
-    move = compiled(logdet.diagonal_step)(
-        images, -sign * target, eta * abs(z @ z - target), 1 / eta, scale
-    )
+    scale = sign * z**2
+    move = compiled(logdet.diagonal_step)(-sign * target, eta * abs(z @ z - target), 1 / eta, scale)
     best, minimum = generic_minimum(
         lambda A, _: eta / 2 * (z @ A @ z - target) ** 2, np.eye(3), None, True
     )

@@ -103,6 +103,11 @@ class Options:
         return isinstance(self.prior, str) and self.prior == "inverse_covariance"
 
     @property
+    def rate(self) -> float:
+        """The factor on every step size."""
+        return self.learning_rate
+
+    @property
     def follows_first_row(self) -> bool:
         """Whether an option has a value for each numeric feature, in the first row's order."""
         return False

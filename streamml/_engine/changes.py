@@ -94,6 +94,7 @@ def _change(parts: Components, since: int, recalled: Concept | None) -> None:
     metric.age = recalled.age if recalled else 0
     parts.monitor.note_change(since, recalled.usual_error if recalled else None)
     parts.rule.drop_constraints()
+    parts.feedback.reservoir.clear()
     parts.rule.restart()
     parts.is_bound = False
     what = "an earlier concept returned" if recalled else "the concept changed"

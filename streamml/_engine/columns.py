@@ -110,7 +110,7 @@ def _reshape(
         metric.adopt_prior(columns, factor[:, given])
     parts.memory.reshape(layout)
     parts.concepts.convert(rows=layout.rows, factor=lambda old: metric.reshaped(old, layout))
-    parts.pace.reshape(metric.size)
+    parts.feedback.reshape(layout)
     parts.rule.reshape(layout, metric)
     maintenance.rebuild(parts)
 

@@ -15,23 +15,25 @@ from .._change.concepts import Concepts
 from .._change.monitor import ChangeMonitor
 from .._input.schema import Schema
 from .._kernels import random
-from .._kernels.numba_ext.jit import entry
+from .._kernels.numba_ext.jit import address, entry
 from .._kernels.state import RESCALE, WATCH, Ints
 from .._memory.samples import SampleMemory
+from .._memory.scan import scan_memory
 from .._memory.scratch import Scratch
 from .._memory.targets import Targets
 from .._metric.mahalanobis import MahalanobisMetric
 from .._metric.scaler import Scaler
 from .._rules.base import Context, UpdateRule
-from .._rules.feedback.pace import Pace
+from .._rules.feedback.choice import Feedback
 from .._rules.mining.base import MINERS, Miner
-from .._rules.steps import Settings
+from .._rules.steps import Constraint, Steps
 from .._terms import learning
 from .._terms.store import TermStore
 from .._vote import voters
 from .._vote.base import NeighborSpec, Vote
 from .._vote.choice import vote_class
 from . import loops
+from .loops import Code
 
 # River counts a model's memory through machine code, into all of Numba and beyond, but it stops at
 # a plain function. One with named arguments is the quickest to call.
@@ -62,10 +64,16 @@ class Components(Component):
     vote: Vote = part()
     monitor: ChangeMonitor = part()
     miner: Miner = part()
-    pace: Pace = part()
+    steps: Steps = part()
+    feedback: Feedback = part()
     rule: UpdateRule = part()
-    settings: Settings = part(saved=False)
+    code: Code = part(saved=False)
     scratch: Scratch = part(saved=False)
+    # The compiled code, which `bind` chooses.
+    predict: Callable[..., float]
+    predict_many: Callable[..., None]
+    samples_loop: loops.Loop
+    constraints_loop: loops.Loop
 
     def __init__(self, rule: type[UpdateRule], options: Options) -> None:
         super().__init__()
@@ -82,9 +90,10 @@ class Components(Component):
         self.vote = vote_class(options.targets)()
         self.monitor = ChangeMonitor()
         self.miner = MINERS[options.mining]()
-        self.pace = Pace(r=self.metric.size)
+        self.steps, self.feedback = Steps(), Feedback()
         self.rule = rule(options)
-        self.settings, self.scratch = Settings(), Scratch()
+        self.code, self.scratch = Code(), Scratch()
+        self.candidates = 2  # the most that a constraint has had, rounded up to an even number
         self.notices: list[Callable[[], None]] = []  # warnings and logs, once a change is complete
         self.is_bound = self.is_ready = False
 
@@ -130,7 +139,7 @@ class Components(Component):
             twin = self.copy()  # a signal's handler may save while these are in use
             twin.memory.detach()
             twin.bind()
-            twin._predict_columns(twin.state, twin.scaler.centre)  # noqa: SLF001
+            scan_memory(*twin._scanned())  # noqa: SLF001
             return twin.saved()
         return super().saved() | {"spec": self.spec._asdict()}
 
@@ -168,24 +177,22 @@ class Components(Component):
         memory.leave_room(len(self.concepts))
         vote.serve(self.spec, len(memory.rows))
         memory.managed, self.terms.rate = self.spec.managed, options.learning_rate
-        self.settings = self.rule.settings(options, self.metric.prior)
+        self.steps.adaptive, self.steps.rate = options.adaptive, options.rate
+        goals, bounds = self.feedback.goals, (options.similar_within, options.dissimilar_beyond)
+        goals.near, goals.far = ((bound or 0) ** 2 for bound in bounds)
+        self.miner.set_rates(options, self.rule.MINED_FACTOR, self.metric.width)
+        self.metric.inspect_prior(options)
         self.allocate(self._sizes())
         self.terms.find_documents(memory.stamps[: len(memory)])
-        # Loops take the rule apart, so that learners share the code that predicts.
+        # Each loop gets no more than it needs, so that models of many kinds share its code.
         self.state = self.handle("schema", "rule")
+        self.feedback_state = self.handle("schema", "rule", "vote")
         self.rule_state = self.rule.compiled_state(options).handle()
-        predict = voters.predictor(vote.decide)
         mine = self.miner.compiled(self.rule, options, self.targets.kind == "continuous")
-        samples = loops.samples_loop(predict, vote.grade, mine)
-        constraints = loops.constraints_loop(self.rule.given_round)
-        self._predict_columns = self._on_demand("_predict_columns", predict)
-        if self.schema.has_terms:
-            predict, samples = learning.predictor(predict), learning.samples_loop(samples)
-            constraints = learning.constraints_loop(constraints)
-        self.predict = self._on_demand("predict", predict)
-        self.predict_many = self._on_demand("predict_many", loops.predictions_loop(predict))
-        self.samples_loop = self._on_demand("samples_loop", samples)
-        self.constraints_loop = self._on_demand("constraints_loop", constraints)
+        self._on_demand("predict", voters.predictor(vote.decide))
+        self._on_demand("predict_many", loops.predictions_loop)
+        self._on_demand("samples_loop", loops.samples_loop(vote.grade, mine))
+        self._on_demand("constraints_loop", loops.constraints_loop(self.rule.given_round))
         self.chances = self.scratch.chances.data  # which is far quicker to read than its array
         self.has_room = len(memory.rows) > 0 and not memory.is_cramped()
         self.is_bound = True
@@ -207,15 +214,35 @@ class Components(Component):
             "scores": scores,
             "fitted": fitted,
             "unknowns": max(fitted, scores),
+            "candidates": self.candidates,
             "mined": tuning.MOST_MINED,
         }
 
-    def _on_demand(self, name: str, kernel: Callable[..., Any]) -> Callable[..., Any]:
+    def _scanned(self) -> tuple[Any, ...]:
+        return tuple(self.state.parts[name] for name in ("metric", "scaler", "memory", "scratch"))
+
+    def _link(self, name: str) -> None:
+        """Load the kernels that a loop calls by address."""
+        code, state, has_terms = self.code, self.state, self.schema.has_terms
+        if name != "constraints_loop" or len(self.memory.rows):
+            code.scan = address(scan_memory, *self._scanned())
+        if name != "constraints_loop":
+            code.predict = address(voters.predictor(self.vote.decide), state, self.scaler.centre)
+            code.measure_terms = has_terms and address(learning.measure_terms, state)
+        if name == "samples_loop":
+            code.keep_terms = has_terms and address(learning.keep_terms, state, 0)
+        if name == "constraints_loop" and has_terms:
+            state, c = self.feedback_state, Constraint(0, 0.0, 0.0, 0.0, 0.0, 0.0)
+            code.measure_candidates = address(learning.measure_candidates, state, 0)
+            code.learn_candidates = address(learning.learn_candidates, state, 0, c, 0.0)
+
+    def _on_demand(self, name: str, kernel: Callable[..., Any]) -> None:
         owner = weakref.ref(self)  # no cycle, so that a dropped model is freed at once
 
         def load(*arguments: Any) -> Any:
+            cast(Components, owner())._link(name)  # noqa: SLF001
             compiled = entry(kernel, *arguments)
             setattr(owner(), name, _HIDDEN[len(arguments)](compiled))
             return compiled(*arguments)
 
-        return load
+        setattr(self, name, load)

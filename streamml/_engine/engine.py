@@ -17,13 +17,13 @@ from .._vote.base import NeighborSpec
 from .._vote.number_vote import NumberVote
 from . import maintenance, merging, novelty, queries, status
 from .components import Components
-from .feed import Feed
+from .feedback import FeedbackFeed
 from .metric_queries import MetricQueries
 from .queries import Sample
 from .status import Status
 
 
-class Engine(Feed, MetricQueries):
+class Engine(FeedbackFeed, MetricQueries):
     """Learns, and answers questions about the metric and the window. Each method takes the lock."""
 
     # The window

@@ -15,17 +15,32 @@ from .._input import arguments, values
 from .._input.columns import Cells
 from .._input.reader import Reader, TooManyFeaturesError
 from .._input.tables import Table
-from .._kernels.state import OBSERVED, UNLABELLED, Floats
+from .._kernels.state import ITEM, OBSERVED, UNLABELLED, Floats
 from .._rules.base import UpdateRule
 from .._vote.base import NeighborSpec
 from . import categories, columns, items, maintenance
 from .components import Components
+from .loops import FEEDBACK, GOAL, KIND, ROLE, WEIGHT
 from .owner import Owner
 
-_write_feedback = struct.Struct("3d").pack_into
+write_feedback = struct.Struct("4d").pack_into
 _BLOCK = 1 << 21  # entries of the factor that one block of constraints may update in all
-_SAMPLES, _CONSTRAINTS = "samples_loop", "constraints_loop"
+SAMPLES, CONSTRAINTS = "samples_loop", "constraints_loop"
 _NO_ROWS = np.zeros((0, 0, 0))
+
+
+def new_feedback(
+    count: int, kind: Any = 0, goal: Any = 0, weight: Any = 1, role: Any = ITEM
+) -> Floats:
+    """Return what the loops take beside so many rows. Each value is given once, or for each row."""
+    feedback = np.empty((count, len(FEEDBACK)))
+    feedback[:, KIND], feedback[:, GOAL], feedback[:, WEIGHT], feedback[:, ROLE] = (
+        kind,
+        goal,
+        weight,
+        role,
+    )
+    return feedback
 
 
 class Feed(Owner):
@@ -33,7 +48,7 @@ class Feed(Owner):
 
     def __init__(self, rule: type[UpdateRule], options: Options) -> None:
         super().__init__(rule, options)
-        self._feedback = np.zeros((1, 3))  # that of a single call
+        self._feedback = new_feedback(1)  # that of a single call
         self._feedback_bytes = self._feedback.data
 
     def reader(self) -> Reader:
@@ -62,21 +77,21 @@ class Feed(Owner):
                 else:
                     code = targets.codes.get(y) if y.__hash__ else None
                 if code is not None and schema.quick.read(x):
-                    _write_feedback(self._feedback_bytes, 0, 0.0, code, w)
+                    write_feedback(self._feedback_bytes, 0, 0.0, code, w, ITEM)
                     rows, feedback = schema.quick.sample, self._feedback
                     done, due = parts.samples_loop(parts.state, parts.rule_state, rows, feedback, 0)
                     if due:
                         self._upkeep(due, rows[done:])
-                        self._run(_SAMPLES, rows, feedback, done)
+                        self._run(SAMPLES, rows, feedback, done)
                     return
             cells, spec = self.reader().row(x), spec or parts.spec
             y, weight = targets.read(y, self._kind(spec)), values.weight(w)
             if ready and weight and schema.fits(cells):
-                _write_feedback(self._feedback_bytes, 0, 0.0, *self._encoded([y]), weight)
+                write_feedback(self._feedback_bytes, 0, 0.0, *self._encoded([y]), weight, ITEM)
                 self._put_terms([cells])
-                self._run(_SAMPLES, np.array([[schema.vector(cells)]], float), self._feedback)
+                self._run(SAMPLES, np.array([[schema.vector(cells)]], float), self._feedback)
             else:
-                self.learn_tables([Table([cells])], np.array([[0.0, 0.0, weight]]), [y], spec)
+                self.learn_tables([Table([cells])], new_feedback(1, weight=weight), [y], spec)
 
     def store_row(self, x: Any, spec: NeighborSpec) -> None:
         """Store a row that has no target. It informs the scales, and is never mined."""
@@ -84,9 +99,11 @@ class Feed(Owner):
             parts = self._settled()
             schema, is_ready = parts.schema, spec is parts.spec and parts.has_room
             if is_ready and schema.quick.read(x):
-                _write_feedback(self._feedback_bytes, 0, 0.0, *self._encoded([None]), UNLABELLED)
-                return self._run(_SAMPLES, schema.quick.sample, self._feedback)
-            feedback = np.array([[0.0, 0.0, UNLABELLED]])
+                write_feedback(
+                    self._feedback_bytes, 0, 0.0, *self._encoded([None]), UNLABELLED, ITEM
+                )
+                return self._run(SAMPLES, schema.quick.sample, self._feedback)
+            feedback = new_feedback(1, weight=UNLABELLED)
             self.learn_tables([Table([self.reader().row(x)])], feedback, [None], spec)
 
     def learn_samples(self, X: Any, y: Any, w: Any, spec: NeighborSpec | None = None) -> None:
@@ -94,9 +111,8 @@ class Feed(Owner):
         with self.lock:
             spec, table = spec or self._settled().spec, self.reader().table(X)
             labels = self.read_targets(arguments.sequence(y, len(table), "y"), spec)
-            feedback = np.zeros((len(table), 3))
-            feedback[:, 2] = arguments.per_row(values.weight, w, len(table), "w")
-            self.learn_tables([table], feedback, labels, spec)
+            weights = arguments.per_row(values.weight, w, len(table), "w")
+            self.learn_tables([table], new_feedback(len(table), weight=weights), labels, spec)
 
     def _encoded(self, labels: Sequence[Any]) -> list[float]:
         """Return what the window stores for at most a tick's worth of targets."""
@@ -111,7 +127,11 @@ class Feed(Owner):
         if schema.has_terms:
             if self._parts.terms.is_due:
                 self._change(maintenance.renew_terms)
-            self._parts.terms.put([schema.terms(cells) for cells in members], is_learned=True)
+            documents = [schema.terms(cells) for cells in members]
+            entries = sum(map(len, documents)) + len(documents)
+            if not self._parts.terms.has_room(len(documents), entries):
+                self._change(maintenance.make_room_for_terms, entries)
+            self._parts.terms.put(documents, is_learned=True)
 
     def read_targets(self, y: Sequence[Any], spec: NeighborSpec, gaps: bool = False) -> list[Any]:
         """Check the targets of a mini-batch. With `gaps`, a missing one becomes None."""
@@ -129,42 +149,6 @@ class Feed(Owner):
     def _kind(self, spec: NeighborSpec) -> str:
         return self._parts.targets.kind if spec.targets == "auto" else spec.targets
 
-    def learn_constraint(self, members: dict[str, Any], kind: int, goal: float, w: Any) -> Floats:
-        """Learn from one pair or triplet, whose members are keyed by their arguments' names.
-
-        Return what `learn_tables` does. The next call overwrites it.
-        """
-        with self.lock:
-            schema, weight = self._settled().schema, values.weight(w)
-            rows = np.empty((1, len(members), len(schema.columns)))
-            for member, x in enumerate(members.values()):
-                if not schema.quick.read(x):
-                    slow = self.reader()
-                    read = [slow.row(x, name) for name, x in members.items()]
-                    if schema.has_terms or not all(map(schema.fits, read)):
-                        tables = [Table([cells]) for cells in read]
-                        return self.learn_tables(tables, np.array([[kind, goal, weight]], float))
-                    rows[0] = [schema.vector(cells) for cells in read]
-                    break
-                rows[0, member] = schema.quick.row
-            if weight:
-                _write_feedback(self._feedback_bytes, 0, kind, goal, weight)
-                self._run(_CONSTRAINTS, rows, self._feedback)
-            return self._feedback[: weight > 0]
-
-    def read_constraints(
-        self, members: dict[str, Any], kind: int, w: Any
-    ) -> tuple[list[Table], Floats]:
-        """Check the members of pairs or triplets, and make the feedback for `learn_tables`."""
-        slow = self.reader()
-        tables = {name: slow.table(X, name) for name, X in members.items()}
-        feedback = np.zeros((arguments.same_length(**tables), 3))
-        feedback[:, 0], feedback[:, 2] = (
-            kind,
-            arguments.per_row(values.weight, w, len(feedback), "w"),
-        )
-        return list(tables.values()), feedback
-
     def check_first_rows(self, tables: Sequence[Table]) -> None:
         """Refuse first rows that the options cannot be matched with."""
         columns.check_first_rows(self._parts, tables)
@@ -176,7 +160,7 @@ class Feed(Owner):
             if not self._settled().has_items:
                 self._change(items.take_first_items)
             rows_seen = self._parts.scaler.rows_seen
-            self.learn_tables([table], np.tile([float(OBSERVED), 0.0, 1.0], (len(table), 1)))
+            self.learn_tables([table], new_feedback(len(table), OBSERVED))
             store.note_start(rows_seen)
             return table.encode(self._parts.schema), table.leftovers(self._parts.schema)
 
@@ -198,10 +182,10 @@ class Feed(Owner):
 
         Return the feedback of the rows that had a weight, as the loops left it.
         """
-        if not feedback[:, 2].all():
-            live = np.flatnonzero(feedback[:, 2]).tolist()
+        if not feedback[:, WEIGHT].all():
+            live = np.flatnonzero(feedback[:, WEIGHT])
             tables, feedback = [table.take(live) for table in tables], feedback[live]
-            labels = [labels[i] for i in live] if spec else ()
+            labels = [labels[i] for i in live.tolist()] if spec else ()
         if len(feedback) == 0:
             return feedback
         self.check_first_rows(tables)
@@ -253,10 +237,10 @@ class Feed(Owner):
             for member, table in enumerate(tables):
                 rows[:, member] = table.encode(parts.schema, start, stop)
             if spec:
-                feedback[start:stop, 1] = self._encoded(labels[start:stop])
-            if parts.schema.has_terms and feedback[start, 0] != OBSERVED:
+                feedback[start:stop, GOAL] = self._encoded(labels[start:stop])
+            if parts.schema.has_terms and feedback[start, KIND] != OBSERVED:
                 self._put_terms([table.cells(start) for table in tables])
-            self._run(_SAMPLES if spec else _CONSTRAINTS, rows, feedback[start:stop])
+            self._run(SAMPLES if spec else CONSTRAINTS, rows, feedback[start:stop])
             start = stop
 
     def _run(self, name: str, rows: Floats, feedback: Floats, done: int = 0) -> None:
@@ -264,7 +248,8 @@ class Feed(Owner):
         while done < len(rows):
             parts = self._parts
             loop: Callable[..., tuple[int, int]] = getattr(parts, name)
-            done, due = loop(parts.state, parts.rule_state, rows, feedback, done)
+            state = parts.state if name == SAMPLES else parts.feedback_state
+            done, due = loop(state, parts.rule_state, rows, feedback, done)
             if due:
                 self._upkeep(due, rows[done:])
 

@@ -1,13 +1,12 @@
 """The learning loops over rows. A single call and a mini-batch run the same machine code.
 
-A loop takes the `State`, the update rule's arrays, `rows` of shape (n, members, d), `feedback` of
-shape (n, 3) that holds kind, target or goal, and weight, and the row to start from. It runs until
-Python has work to do, and returns the next row and that work. Work that follows a row is also noted
-in `State.owed`, so an exception on the way back cannot lose it. A pair with a verdict has no goal,
-so the loop writes its distance there, as it was before the step.
+A loop takes the `State`, the update rule's own, `rows` of shape (n, members, d), `feedback` of
+shape (n, 4), and the row to start from. It runs until Python has work to do, and returns the next
+row and that work. Work that follows a row is also noted in `State.owed`, so an exception on the way
+back cannot lose it.
 
-A loop is put together from one rule, miner and vote, so a sample pays for no dispatch and a
-first run compiles nothing that it does not use.
+A loop is put together from one rule, miner and vote, so a first run compiles nothing that it does
+not use.
 """
 
 import functools
@@ -15,11 +14,13 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from .._base.component import Component, scalar
 from .._change.monitor import record_error
-from .._kernels.linalg import dot, same_row
-from .._kernels.numba_ext.jit import kernel
+from .._kernels.linalg import same_row
+from .._kernels.numba_ext.jit import call, kernel
 from .._kernels.state import (
     EXACT,
+    ITEM,
     OBSERVED,
     RESCALE,
     TICK,
@@ -31,39 +32,62 @@ from .._kernels.state import (
 )
 from .._memory.storing import is_outage, oldest_slot, store_sample
 from .._metric.scaler import observe
-from .._rules.feedback.constraints import pose_pair, pose_triplet
-from .._rules.feedback.following import relative_weight, work_due
+from .._rules.feedback.posing import finish_round, pose_page, pose_pair
+from .._rules.feedback.queries import follow_query
 from .._rules.mining.miners import Miner
-from .._terms.learning import Loop
+from .._rules.steps import relative_weight
+
+Loop = Callable[[State, Any, Floats, Floats, int], tuple[int, int]]
+# The columns of `feedback`. GOAL is a sample's target, an exact distance, or the number of a page's
+# results that were clicked, which come first. A pair with a verdict has none, so the loop writes
+# its distance there, as it was before the step.
+FEEDBACK = KIND, GOAL, WEIGHT, ROLE = range(4)
+
+
+class Code(Component):
+    """The addresses of the kernels that loops call. Those for terms are zero without terms."""
+
+    scan = scalar(0, saved=False)
+    predict = scalar(0, saved=False)
+    measure_terms = scalar(0, saved=False)
+    keep_terms = scalar(0, saved=False)
+    measure_candidates = scalar(0, saved=False)
+    learn_candidates = scalar(0, saved=False)
 
 
 @functools.cache
 def constraints_loop(learn: Callable[..., int]) -> Loop:
-    """Make the loop that learns from pairs or triplets, or only observes rows."""
+    """Make the loop that learns from pairs, triplets or pages, or only observes rows."""
 
     @kernel
     def loop(
         state: State, rule: Any, rows: Floats, feedback: Floats, start: int
     ) -> tuple[int, int]:
+        code, given = state.code, state.feedback
         for i in range(start, len(rows)):
-            members, kind, weight = rows[i], int(feedback[i, 0]), feedback[i, 2]
-            inert = kind != OBSERVED and same_row(members[-2], members[-1])
-            if not inert and not observe(state.scaler, members):
+            anchor, shown, kind = rows[i, 0], rows[i, 1:], int(feedback[i, KIND])
+            goal, weight, role = feedback[i, GOAL], feedback[i, WEIGHT], int(feedback[i, ROLE])
+            is_inert = kind <= TRIPLET and same_row(rows[i, -2], rows[i, -1])
+            is_inert &= not code.measure_candidates
+            if not is_inert and not observe(state.scaler, rows[i]):
                 return i, RESCALE
             if kind == OBSERVED:
                 continue
-            if state.settings.adaptive:
-                weight = relative_weight(state.pace, weight)
-            if kind == TRIPLET:
-                c, renewed = pose_triplet(state, members, weight, inert), False
+            if role != ITEM:
+                follow_query(given.queries, state.scaler, anchor, role, given.anchor)
+                anchor = given.anchor
+            if state.steps.adaptive:
+                weight = relative_weight(state.steps, weight)
+            if code.measure_candidates:
+                call(code.measure_candidates, (state, len(shown)))
+            if kind >= TRIPLET:
+                c = pose_page(state, anchor, shown, max(int(goal), 1), weight * (not is_inert))
             else:
-                goal = feedback[i, 1]
-                c, renewed = pose_pair(state, members[0], members[1], kind, goal, weight, inert)
-                if kind != EXACT:
-                    images = state.scratch.images
-                    feedback[i, 1] = dot(images[0], images[0]) + dot(images[1], images[1])
-            due = learn(state, rule, c, members[1], renewed)
-            state.owed = due | work_due(state.pace, state.settings.adaptive)
+                c = pose_pair(state, anchor, shown[0], kind, goal, weight, is_inert)
+                feedback[i, GOAL] = goal if kind == EXACT else given.distances[0]
+            if code.learn_candidates:
+                call(code.learn_candidates, (state, len(shown), c, weight))
+            state.owed = learn(state, rule, c, shown) | finish_round(state)
             if state.owed:
                 return i + 1, state.owed
         return len(rows), 0
@@ -73,7 +97,6 @@ def constraints_loop(learn: Callable[..., int]) -> Loop:
 
 @functools.cache
 def samples_loop(
-    predict: Callable[..., float],
     grade: Callable[..., float],
     mine: Miner,
 ) -> Loop:
@@ -85,25 +108,30 @@ def samples_loop(
     ) -> tuple[int, int]:
         memory = state.memory
         for i in range(start, len(rows)):
-            row, target = rows[i, 0], feedback[i, 1]
+            row, target = rows[i, 0], feedback[i, GOAL]
+            if state.code.keep_terms and state.terms.words[state.terms.starts[state.terms.count]]:
+                memory.blank_run = 0  # a row that has terms is no outage
             if is_outage(memory, row):
                 continue
             if not observe(state.scaler, rows[i]):
                 return i, RESCALE
             prediction, error, is_labelled = (
-                predict(state, row),
+                call(state.code.predict, (state, row)),
                 math.nan,
-                feedback[i, 2] > UNLABELLED,
+                feedback[i, WEIGHT] > UNLABELLED,
             )
             if is_labelled:
-                weight = relative_weight(state.pace, feedback[i, 2])
+                weight = relative_weight(state.steps, feedback[i, WEIGHT])
                 error = grade(state, prediction, target, weight)
             due = record_error(state.monitor, memory.samples_seen, state.metric.age, error)
             slot = oldest_slot(memory, target)
-            store_sample(memory, slot, row, state.scratch.point, target, feedback[i, 2])
+            store_sample(memory, slot, row, state.scratch.point, target, feedback[i, WEIGHT])
             state.metric.age += is_labelled
             due |= TICK if memory.samples_seen % TICK_EVERY == 0 else 0
+            state.scratch.mined_count = 0
             state.owed = due | (mine(state, rule, slot) if is_labelled else 0)
+            if state.code.keep_terms:
+                call(state.code.keep_terms, (state, slot))
             if state.owed:
                 return i + 1, state.owed
         return len(rows), 0
@@ -111,15 +139,10 @@ def samples_loop(
     return loop
 
 
-@functools.cache
-def predictions_loop(predict: Callable[..., float]) -> Callable[..., None]:
-    """Make the loop that predicts rows, and writes as many of the chances as there is room for."""
-
-    @kernel
-    def loop(state: State, rows: Floats, predictions: Floats, chances: Floats) -> None:
-        for i in range(len(rows)):
-            predictions[i] = predict(state, rows[i])
-            for code in range(chances.shape[1]):
-                chances[i, code] = state.scratch.chances[code]
-
-    return loop
+@kernel
+def predictions_loop(state: State, rows: Floats, predictions: Floats, chances: Floats) -> None:
+    """Predict rows, and write as many of the chances as there is room for."""
+    for i in range(len(rows)):
+        predictions[i] = call(state.code.predict, (state, rows[i]))
+        for code in range(chances.shape[1]):
+            chances[i, code] = state.scratch.chances[code]

@@ -9,7 +9,6 @@ from .. import _tuning as tuning
 from .._base.options import Options
 from .._kernels import state
 from .._kernels.state import DIAGONAL, TICK_EVERY, Floats
-from .._metric import statistics
 from .._vote.base import NeighborSpec
 from .._vote.choice import vote_class
 from . import categories, changes, items
@@ -23,8 +22,8 @@ def upkeep(parts: Components, due: int, incoming: Floats) -> None:
         _rescale(parts, incoming[0])
     if due & state.PULL:
         _pull(parts)
-    if due & state.WARN and parts.pace.agreements()[0] is not None:
-        parts.warn(parts.pace.take_warning())
+    if due & state.REVIEW:
+        _review(parts)
     if due & ~(state.TICK | state.WATCH):
         parts.rule.upkeep(due, parts.context)
     is_tick, moved = bool(due & state.TICK), False
@@ -38,12 +37,32 @@ def upkeep(parts: Components, due: int, incoming: Floats) -> None:
 
 
 def _pull(parts: Components) -> None:
-    share = parts.pace.take_pull()
+    share = parts.feedback.take_pull()
     if not parts.metric.width:
         return
     largest, log_volume = parts.metric.pull(share)
-    parts.pace.note_volume(log_volume * (1 - share))
+    parts.feedback.log_volume = log_volume * (1 - share)
     parts.rule.follow_pull(largest, -share * log_volume)
+
+
+def _review(parts: Components) -> None:
+    """Make room for more pairs, and give the warnings that feedback calls for."""
+    feedback = parts.feedback
+    parts.is_bound &= not feedback.reservoir.make_room()
+    for warning in feedback.agreement.take_warning(), feedback.queries.take_warning(parts.scaler):
+        if warning:
+            parts.warn(warning)
+
+
+def make_room_for_page(parts: Components, candidates: int) -> None:
+    """Have the working memory made anew, for so many candidates."""
+    parts.candidates, parts.is_bound = candidates + candidates % 2, False
+
+
+def make_room_for_terms(parts: Components, entries: int) -> None:
+    """Give the documents room for so many more entries."""
+    parts.terms.make_room(entries)
+    parts.is_bound = False
 
 
 def _rescale(parts: Components, incoming: Floats) -> None:
@@ -53,8 +72,6 @@ def _rescale(parts: Components, incoming: Floats) -> None:
         return
     if estimate_scales(parts, incoming):
         parts.rule.restart()
-    if len(incoming) > 1 and len(sample := parts.scaler.sample) >= tuning.SCALE_SAMPLE:
-        parts.pace.note_rows(parts.metric.width, statistics.distinct_rows(sample))
 
 
 def estimate_scales(parts: Components, incoming: Floats) -> bool:
@@ -184,4 +201,5 @@ def drop_rows(parts: Components) -> None:
     if parts.schema.has_terms:
         parts.terms.hold({}, parts.terms.lessons())
     parts.rule.drop_constraints()
+    parts.feedback.reservoir.clear()
     rebuild(parts)

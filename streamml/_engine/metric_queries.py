@@ -51,12 +51,12 @@ class MetricQueries(Owner):
         columns.admit(parts, [rows.cells(i) for i in range(min(len(rows), _STAND_IN_ROWS))])
         return parts
 
-    def distance(self, a: Any, b: Any) -> float:
-        """Return the ordinary distance between two rows."""
+    def distance(self, a: Any, b: Any, offset: Any = 0.0) -> float:
+        """Return the ordinary distance between two rows, after taking an offset from the first."""
         with self.lock:
             parts = self._stand_in(lambda slow: Table([slow.row(a, "a"), slow.row(b, "b")]))
             first, document = queries.read_row(parts, a, "a")
-            first, (second, other) = first.copy(), queries.read_row(parts, b, "b")
+            first, (second, other) = first - offset, queries.read_row(parts, b, "b")
             dense = parts.metric.lengths(parts.scaler.offsets(first, second))
             terms = parts.terms.contributions(document, other)
             return math.sqrt(dense**2 + sum(terms.values())) if terms else float(dense)

@@ -10,10 +10,11 @@ class Status(NamedTuple):
 
     Attributes:
         rows_seen: The rows that the learner has met: samples, items, and members of constraints.
-        constraints: The pairs and triplets that it has learned from, given or mined.
+        constraints: The pairs, triplets and pages that it has learned from, given or mined.
         agreement: How often the metric put two distances in the order that the feedback did, before
-            learning from it. Those are a triplet's, or a pair's and the pair's before it. It spans
-            about the latest 1,000 such comparisons, and begins again when taste changes.
+            learning from it. Those are a triplet's, a page's, or a pair's and the one before. It
+            spans about the latest 1,000 such comparisons, and begins again when preferences change.
+            It is None until there have been 100.
         prior_agreement: The same, for the metric that the learner started from.
         samples_seen: The labelled samples that were learned.
         samples_stored: Those that a search looks at.
@@ -44,7 +45,7 @@ def report(parts: Components) -> Status:
     """Read the status off the components."""
     is_continuous, (agreement, prior_agreement) = (
         parts.targets.kind == "continuous",
-        parts.pace.agreements(),
+        parts.feedback.agreement.shares(),
     )
     score = parts.vote.score if parts.vote.graded else None
     return Status(

@@ -113,3 +113,12 @@ def is_given(value: Any) -> bool:
 def is_number(value: Any) -> bool:
     """Tell whether a cell holds one number."""
     return isinstance(value, float) and value == value
+
+
+def row_key(cells: Cells) -> frozenset[Any]:
+    """Return what rows that are equal have in common. Gaps do not count."""
+    return frozenset(
+        (name, value.tobytes() if isinstance(value, np.ndarray) else value)
+        for name, value in cells.items()
+        if is_given(value)
+    )

@@ -1,12 +1,12 @@
 """Rows that have been checked. They become columns block by block, as learning may add columns."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
 from .._base.arrays import are_equal
-from .._kernels.state import Floats
+from .._kernels.state import Floats, Ints
 from .columns import Cells
 from .schema import Schema
 
@@ -20,7 +20,7 @@ class Table:
     def __len__(self) -> int:
         return len(self._rows)
 
-    def take(self, positions: Iterable[int]) -> "Table":
+    def take(self, positions: Ints) -> "Table":
         """Return some of the rows."""
         return Table([self._rows[i] for i in positions])
 
@@ -61,8 +61,8 @@ class NumericTable(Table):
     def __len__(self) -> int:
         return len(self._values)
 
-    def take(self, positions: Iterable[int]) -> Table:
-        return NumericTable(self._names, self._values[list(positions)])
+    def take(self, positions: Ints) -> Table:
+        return NumericTable(self._names, self._values[positions])
 
     def cells(self, i: int) -> Cells:
         return dict(zip(self._names, self._values[i].tolist(), strict=True))

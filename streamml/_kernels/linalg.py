@@ -111,6 +111,14 @@ def embed(geometry: int, factor: Floats, z: Floats, out: Floats) -> None:
 
 
 @inline
+def embed_rows(geometry: int, factor: Floats, z: Floats, out: Floats) -> None:
+    """Do `embed` for some rows, and read L only once."""
+    for k in range(out.shape[1]):
+        for i in range(len(z)):
+            out[i, k] = factor[0, k] * z[i, k] if geometry == DIAGONAL else dot(factor[k], z[i])
+
+
+@inline
 def gram(p: Floats, q: Floats) -> float:
     """Return |p|^2 |q|^2 - (p . q)^2 without cancellation."""
     a = dot(p, p)
@@ -124,6 +132,41 @@ def gram(p: Floats, q: Floats) -> float:
 
 
 @inline
+def plan_first(
+    geometry: int, differences: Floats, images: Floats, rho: float, probes: Floats, shifts: Floats
+) -> None:
+    """Write the step that multiplies d(p) by `rho`, and leave L q, as it moves, in shifts[1].
+
+    A step moves an embedded point w to shifts[2] * (w + shifts[0] t0 + shifts[1] t1), where
+    t = probes @ w. That is the LogDet step, but it keeps the row space of L. So at low rank
+    t = probes @ z instead: the smallest change of L that has the same effect on p.
+    """
+    source = differences if geometry == LOW_RANK else images
+    length = dot(source[0], source[0])
+    size = (math.sqrt(rho) - 1) / length if length > TINY else 0.0
+    overlap = size * dot(source[0], source[1])
+    for k in range(images.shape[1]):
+        shifts[0, k] = size * images[0, k]
+        shifts[1, k] = images[1, k] + overlap * images[0, k]
+        shifts[2, k] = 1.0
+    for k in range(probes.shape[1]):
+        probes[0, k], probes[1, k] = source[0, k], 0.0
+
+
+@inline
+def plan_second(geometry: int, q: Floats, rho: float, probes: Floats, shifts: Floats) -> None:
+    """Go on to multiply d(q) by `rho`, in the same pass over L."""
+    moved = q if geometry == LOW_RANK else shifts[1]
+    length = dot(moved, moved)
+    size = (math.sqrt(rho) - 1) / length if length > TINY else 0.0
+    back = dot(moved, probes[0])
+    for k in range(probes.shape[1]):
+        probes[1, k] = moved[k] if geometry == LOW_RANK else moved[k] + back * shifts[0, k]
+    for k in range(shifts.shape[1]):
+        shifts[1, k] *= size
+
+
+@inline
 def plan(
     geometry: int,
     differences: Floats,
@@ -133,29 +176,9 @@ def plan(
     probes: Floats,
     shifts: Floats,
 ) -> None:
-    """Write the step that multiplies d(p) by `rho_p`, and then d(q) by `rho_q`.
-
-    A step moves an embedded point w to shifts[2] * (w + shifts[0] t0 + shifts[1] t1), where
-    t = probes @ w. That is the LogDet step, but it keeps the row space of L. So at low rank
-    t = probes @ z instead: the smallest change of L that has the same effect on p, then on q.
-    """
-    source = differences if geometry == LOW_RANK else images
-    length = dot(source[0], source[0])
-    first = (math.sqrt(rho_p) - 1) / length if length > TINY else 0.0
-    overlap = first * dot(source[0], source[1])
-    for k in range(images.shape[1]):
-        shifts[0, k] = first * images[0, k]
-        shifts[1, k] = images[1, k] + overlap * images[0, k]
-        shifts[2, k] = 1.0
-    moved = source[1] if geometry == LOW_RANK else shifts[1]
-    length = dot(moved, moved)
-    second = (math.sqrt(rho_q) - 1) / length if length > TINY else 0.0
-    back = 0.0 if geometry == LOW_RANK else first * dot(moved, source[0])
-    for k in range(probes.shape[1]):
-        probes[0, k] = source[0, k]
-        probes[1, k] = moved[k] + back * source[0, k]
-    for k in range(images.shape[1]):
-        shifts[1, k] *= second
+    """Write the step that multiplies d(p) by `rho_p`, and then d(q) by `rho_q`."""
+    plan_first(geometry, differences, images, rho_p, probes, shifts)
+    plan_second(geometry, differences[1], rho_q, probes, shifts)
 
 
 @inline

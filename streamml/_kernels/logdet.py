@@ -56,17 +56,14 @@ def hinge_step(
 
 
 @inline
-def diagonal_step(
-    images: Floats, margin: float, most: float, softness: float, scale: Floats
-) -> float:
-    """Take either step above among diagonal matrices; fill `scale` and return the minimum.
+def diagonal_step(margin: float, most: float, softness: float, scale: Floats) -> float:
+    """Take either step above among diagonal matrices; return the minimum.
 
-    With e = (Lp)^2 - (Lq)^2, the multiplier g <= `most` solves
+    `scale` holds e = (Lp)^2 - (Lq)^2, and gets the factors on L. The multiplier g <= `most` solves
     sum(e / (1 + g e)) + margin = g * softness. The hinge has softness 0; the squared loss 1/eta.
     """
     low, high = 0.0, most
     for k in range(len(scale)):
-        scale[k] = images[0, k] * images[0, k] - images[1, k] * images[1, k]
         if scale[k] < 0:
             high = min(high, (1e-14 - 1) / scale[k])
     g = high

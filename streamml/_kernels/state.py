@@ -14,12 +14,15 @@ State = Any  # all the components of a learner, which only the engine knows by n
 
 # Geometries of the factor L.
 FULL, LOW_RANK, DIAGONAL = range(3)
-# Kinds of constraint. MINED is a triplet from the window; OBSERVED only informs the scaling.
-SIMILAR, DISSIMILAR, EXACT, TRIPLET, MINED, OBSERVED = range(6)
+# Kinds of constraint. MINED is a triplet from the window. CHOICE has any number of candidates, of
+# which some are good. OBSERVED only informs the scaling.
+SIMILAR, DISSIMILAR, EXACT, TRIPLET, MINED, CHOICE, OBSERVED = range(7)
+# What the first row of a constraint is to an index: an item, a query, or one that is centred.
+ITEM, QUERY, CENTRED_QUERY = range(3)
 # How neighbours' votes are weighted.
 UNIFORM, INVERSE_DISTANCE, ADAPTIVE, MEDIAN = range(4)
 # Work that a kernel hands back to Python, as bit flags.
-RESCALE, TICK, REFRESH, FOLD, PROJECT, PULL, WARN, WATCH = 1, 2, 4, 8, 16, 32, 64, 128
+RESCALE, TICK, REFRESH, FOLD, PROJECT, PULL, REVIEW, WATCH = 1, 2, 4, 8, 16, 32, 64, 128
 
 TICK_EVERY = 128  # labelled samples between two TICKs
 FOLD_EVERY = 1024  # logged rounds between two FOLDs

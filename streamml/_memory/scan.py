@@ -3,7 +3,7 @@
 import math
 
 from .._kernels.linalg import difference, embed
-from .._kernels.numba_ext.jit import inline, kernel
+from .._kernels.numba_ext.jit import call, inline, kernel
 from .._kernels.numba_ext.simd import (
     HALF,
     LANES,
@@ -21,6 +21,8 @@ from .._kernels.numba_ext.simd import (
 from .._kernels.state import FULL, JOURNAL, LOW_RANK, Floats, State
 from .._metric.mahalanobis import MahalanobisMetric
 from .._metric.scaler import Scaler
+from .samples import SampleMemory
+from .scratch import Scratch
 
 _load_paired, _splat_paired = loader(PAIRED), splatter(PAIRED)
 _load_half, _splat_half = loader(HALF), splatter(HALF)  # a sum's order is the same everywhere
@@ -111,31 +113,24 @@ def _probe(scaler: Scaler, probes: Floats, row: Floats) -> tuple[float, float]:
     return first, second
 
 
-@inline
-def scan_memory(state: State) -> None:
-    """Bring the window up to date, and measure it from the scratch's point."""
-    memory, scratch = state.memory, state.scratch
-    rows, out = memory.rows[: memory.count], scratch.distances
-    scan(
-        state.metric,
-        state.scaler,
-        scratch.lanes,
-        memory.blocks,
-        rows,
-        memory.behind,
-        scratch.point,
-        out,
-    )
-    memory.behind = 0
-
-
 @kernel
+def scan_memory(
+    metric: MahalanobisMetric, scaler: Scaler, memory: SampleMemory, scratch: Scratch
+) -> float:
+    """Bring the window up to date, and measure it from the scratch's point."""
+    rows, out = memory.rows[: memory.count], scratch.distances
+    scan(metric, scaler, scratch.lanes, memory.blocks, rows, memory.behind, scratch.point, out)
+    memory.behind = 0
+    return 0.0
+
+
+@inline
 def measure(state: State, row: Floats) -> None:
     """Embed a row, and measure its distance from every stored sample."""
     metric, scratch, centre = state.metric, state.scratch, state.scaler.centre
     scratch.version, scratch.near = -1, 0
     difference(row, centre, centre, state.scaler.inverse_scale, scratch.wide)
     embed(metric.geometry, metric.factor, scratch.wide, scratch.point)
-    scan_memory(state)
+    call(state.code.scan, (metric, state.scaler, state.memory, scratch))
     for slot in range(min(state.memory.count, len(scratch.term_distances))):
         scratch.distances[slot] += scratch.term_distances[slot]

@@ -39,9 +39,6 @@ class Scratch(Component):
     column = scratch(float, "unknowns")
     mined = scratch(int, "mined")
     pulls = scratch(float, "mined")
-    growth = scratch(float, "r")
-    differences = scratch(float, "2 d")  # p and q of the constraint at hand
-    images = scratch(float, "2 r")  # L p and L q
     wide = scratch(float, "wide")
     lanes = scratch(float, f"2 {LANES}")
 

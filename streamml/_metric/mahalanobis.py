@@ -6,9 +6,12 @@ from typing import Any
 import numpy as np
 
 from .. import _tuning as tuning
+from .._base.arrays import are_equal
 from .._base.component import Component, Sizes, array, require, scalar
 from .._base.options import Options
 from .._input.columns import Layout
+from .._kernels.linalg import dot, embed
+from .._kernels.numba_ext.jit import inline
 from .._kernels.state import DIAGONAL, FULL, JOURNAL, LOW_RANK, Floats, Ints
 from . import geometry, statistics
 from . import prior as priors
@@ -21,6 +24,7 @@ class MahalanobisMetric(Component):
     """The distance |L z|^2, and the work on the factor L that needs LAPACK."""
 
     geometry = scalar(FULL, saved=False)
+    is_prior_identity = scalar(False, saved=False)
     version = scalar(0)  # it rises by one with each step, and by more with any other change
     age = scalar(0)  # labelled samples since the start, or since the concept changed
     level = scalar(1.0, low=1e-300)  # the factor on all distances that exact ones have set
@@ -57,6 +61,11 @@ class MahalanobisMetric(Component):
             require(is_definite, "the prior is singular")
         self._new_journal()
         sizes["r"] = self.size
+
+    def inspect_prior(self, options: Options) -> None:
+        """Note whether the prior is the identity, and will stay so until the columns change."""
+        is_identity = self.geometry == FULL and are_equal(self.prior, np.eye(self.width))
+        self.is_prior_identity = is_identity and not options.whitens
 
     @property
     def width(self) -> int:
@@ -264,3 +273,12 @@ class MahalanobisMetric(Component):
         """
         factor, shares = self._with_usual_spread(is_present)[1], np.where(is_present, share, 0.0)
         self.set_factor(geometry.forget(self.geometry, factor, self.start, shares))
+
+
+@inline
+def prior_length(metric: MahalanobisMetric, z: Floats, image: Floats) -> float:
+    """Return a standardised difference's squared length under the prior. `image` is scratch."""
+    if metric.is_prior_identity:
+        return metric.level * dot(z, z)
+    embed(metric.geometry, metric.prior, z, image)
+    return metric.level * dot(image, image)

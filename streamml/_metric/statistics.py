@@ -1,7 +1,5 @@
 """Estimates of centre, scale and typical distance that one wild value does not upset."""
 
-import collections
-
 import numpy as np
 
 from .. import _tuning as tuning
@@ -51,13 +49,6 @@ def have_constant_length(rows: Floats) -> bool:
     return bool(
         is_steady and variances.sum() ** 2 > tuning.FEWEST_COORDINATES * variances @ variances
     )
-
-
-def distinct_rows(rows: Floats) -> float:
-    """Estimate the number of distinct rows in a stream, from the repeats in a sample of it."""
-    counts = np.array(list(collections.Counter(map(bytes, rows)).values()))
-    repeats = counts @ (counts - 1)
-    return float(len(rows) * (len(rows) - 1) / repeats) if repeats else np.inf
 
 
 def sketch(rows: Floats, size: int) -> Floats:

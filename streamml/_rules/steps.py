@@ -4,13 +4,49 @@ import math
 from typing import NamedTuple
 
 from .. import _tuning as tuning
-from .._base.component import Component, scalar
-from .._kernels.linalg import dot, gram, move_factor, plan, plan_scaling
+from .._base.component import Component, scalar, scratch
+from .._kernels.linalg import dot, gram, move_factor, plan, plan_first, plan_scaling, plan_second
 from .._kernels.logdet import diagonal_step, hinge_step, pair_step
-from .._kernels.numba_ext.jit import inline
+from .._kernels.numba_ext.jit import call, inline
 from .._kernels.state import DIAGONAL, JOURNAL, LOW_RANK, Floats, State
-from .._memory.scan import scan_memory
 from .._metric.mahalanobis import MahalanobisMetric
+
+
+class Constraint(NamedTuple):
+    """What some feedback asks of the differences that `Steps` holds.
+
+    A triplet asks for d(p) - d(q) + margin <= 0. For a pair, `margin` is the goal of d(p).
+    """
+
+    kind: int
+    margin: float
+    weight: float
+    rate: float  # the step size
+    ratio: float = 1.0  # q was divided by the root of this, to ask for a margin in proportion
+    cap: float = 0.0  # the step on a pair that is longer than this is damped
+
+
+class Steps(Component):
+    """What all steps share: the usual weight, and the constraint at hand."""
+
+    weights_seen = scalar(0)
+    usual_weight = scalar(1.0, low=1e-13, high=1e13)
+    adaptive = scalar(False, saved=False)
+    rate = scalar(1.0, saved=False)  # the factor that the options put on every step size
+    differences = scratch(float, "candidates d")  # from the anchor: p and q, or a page's
+    images = scratch(float, "candidates r")  # L times those
+    growth = scratch(float, "r")  # of the logarithm of each coordinate's scale
+    noise = scratch(float, "d")
+
+
+@inline
+def relative_weight(steps: Steps, weight: float) -> float:
+    """Enter a row's weight, and return it as a multiple of the usual one."""
+    steps.weights_seen += 1
+    if steps.weights_seen == 1:
+        steps.usual_weight = weight
+    steps.usual_weight += (weight - steps.usual_weight) / min(steps.weights_seen, tuning.MEMORY)
+    return weight / steps.usual_weight
 
 
 @inline
@@ -18,24 +54,6 @@ def planned(metric: MahalanobisMetric) -> tuple[Floats, Floats]:
     """Return the probes and shifts of the next step."""
     slot = metric.version % JOURNAL
     return metric.probes[slot], metric.shifts[slot]
-
-
-class Settings(Component):
-    """The step sizes and bounds that follow from a learner's options."""
-
-    adaptive = scalar(False, saved=False)
-    identity_prior = scalar(False, saved=False)
-    triplet_rate = scalar(0.0, saved=False)
-    similar_rate = scalar(0.0, saved=False)
-    dissimilar_rate = scalar(0.0, saved=False)
-    within_rate = scalar(0.0, saved=False)
-    beyond_rate = scalar(0.0, saved=False)
-    exact_rate = scalar(0.0, saved=False)
-    mined_rate = scalar(0.0, saved=False)
-    diagonal_rate = scalar(0.0, saved=False)
-    mined_ratio = scalar(0.0, saved=False)
-    near = scalar(0.0, saved=False)
-    far = scalar(0.0, saved=False)
 
 
 @inline
@@ -47,7 +65,7 @@ def commit(state: State) -> None:
     metric.version += 1
     memory.behind += memory.count > 0
     if memory.behind >= tuning.MOST_BEHIND:
-        scan_memory(state)
+        call(state.code.scan, (metric, state.scaler, memory, state.scratch))
 
 
 @inline
@@ -59,7 +77,9 @@ def plan_hinge(
     probes, shifts = planned(metric)
     if geometry == DIAGONAL:
         plan_scaling(1.0, probes, shifts)
-        return diagonal_step(images, margin, eta, 0.0, shifts[2])
+        for k in range(len(p)):
+            shifts[2, k] = p[k] * p[k] - q[k] * q[k]
+        return diagonal_step(margin, eta, 0.0, shifts[2])
     rho_p, rho_q, move, _ = hinge_step(dot(p, p), dot(q, q), gram(p, q), margin, eta)
     plan(geometry, differences, images, rho_p, rho_q, probes, shifts)
     return move
@@ -67,27 +87,32 @@ def plan_hinge(
 
 @inline
 def plan_pair(
-    metric: MahalanobisMetric,
-    differences: Floats,
-    images: Floats,
-    distance: float,
-    margin: float,
-    eta: float,
+    metric: MahalanobisMetric, z: Floats, images: Floats, side: int, goal: float, eta: float
 ) -> tuple[float, float]:
-    """Plan the step on a pair's squared loss. Return its minimum, and its log determinant."""
-    geometry, goal = metric.geometry, abs(margin)
-    probes, shifts = planned(metric)
-    if geometry == DIAGONAL:
-        plan_scaling(1.0, probes, shifts)
-        move = diagonal_step(images, margin, eta * abs(distance - goal), 1 / eta, shifts[2])
-        log_determinant = 0.0
-        for k in range(shifts.shape[1]):
-            log_determinant += 2 * math.log(shifts[2, k])
-        return move, log_determinant
-    rho, move = pair_step(distance, goal, eta)
-    rho_p, rho_q = (rho, 1.0) if distance > goal else (1.0, rho)
-    plan(geometry, differences, images, rho_p, rho_q, probes, shifts)
-    return move, math.log(rho)
+    """Plan the step on the squared loss of p, or after that of q. With no `eta`, none.
+
+    Return its minimum, and its log determinant.
+    """
+    geometry, (probes, shifts) = metric.geometry, planned(metric)
+    image = shifts[1] if side else images[0]
+    distance = dot(image, image)
+    rho, minimum = pair_step(distance, goal, eta) if eta and geometry != DIAGONAL else (1.0, 0.0)
+    if not side:
+        plan_first(geometry, z, images, rho, probes, shifts)
+    elif geometry != DIAGONAL:
+        plan_second(geometry, z[1], rho, probes, shifts)
+    log_determinant = math.log(rho)
+    if geometry == LOW_RANK and eta:  # a part of the step turns the subspace instead
+        log_determinant *= min(1.0, distance / dot(z[side], z[side]))
+    if geometry == DIAGONAL and eta:
+        sign, scale = math.copysign(1.0, distance - goal), shifts[0]  # which a diagonal ignores
+        for k in range(len(scale)):
+            scale[k] = sign * image[k] * image[k]
+        minimum = diagonal_step(-sign * goal, eta * abs(distance - goal), 1 / eta, scale)
+        for k in range(len(scale)):
+            shifts[1, k], shifts[2, k] = shifts[1, k] * scale[k], shifts[2, k] * scale[k]
+            log_determinant += 2 * math.log(scale[k])
+    return minimum, log_determinant
 
 
 @inline
@@ -121,20 +146,3 @@ def plan_growth(
         x = growth[k] - excess * is_active
         shifts[2, k] *= (2 + x) / (2 - x)  # exp(x), to second order
     return True
-
-
-class Constraint(NamedTuple):
-    """Asks for d(p) - d(q) + margin <= 0, where p and q are in the scratch.
-
-    A pair uses p if it should shrink, else q. An exact distance asks for equality.
-    """
-
-    kind: int
-    margin: float
-    weight: float
-    rate: float  # the step size, in terms of the distance `unit`
-    unit: float
-    ratio: float  # q was divided by the root of this, to ask for a margin in proportion
-    prior_distance: float  # of a pair, under the prior
-    relative: bool  # it is judged against other distances, so its step keeps the metric's volume
-    inert: bool  # nothing can be learned from it, so it is only counted

@@ -20,10 +20,6 @@ Document = Mapping[Hashable, float]
 # A document without terms holds this one, so that it lies no nearer to others than they do.
 NO_TERMS = "(no terms)"
 _UNKNOWN = "(unknown term)"  # which stands for all of a query's, and is never stored
-# Work is done by MOST_TERMS entries; one call can pass that by three rows, and the next has three.
-_SPARE = 7 * MOST_TERMS
-
-
 _UNLEARNED = (1.0, 0.0, 0.0)
 
 
@@ -57,7 +53,7 @@ class TermStore(Component):
 
     vocabulary: dict[Hashable, int] = plain({}, are_distinct)  # a file has just the names
     indexed = scalar(0)  # documents
-    work = scalar(0, high=4 * MOST_TERMS)  # entries since then
+    work = scalar(0)  # entries since then
     gain = scalar(1.0, low=1e-6, high=1e6)  # the weight of all the terms against the columns
     similar_pairs = scalar(0.0, low=0)
     dissimilar_pairs = scalar(0.0, low=0)
@@ -117,8 +113,13 @@ class TermStore(Component):
         if self.vocabulary:
             self.by_slot[: len(stamps)] = self.stamps[: len(self)].searchsorted(stamps)
 
-    def _take(self, stamps: Ints, starts: Ints, words: Ints, values: Floats, indexed: int) -> None:
-        """Take documents into new arrays with room to spare, and index the first ones."""
+    def _take(
+        self, stamps: Ints, starts: Ints, words: Ints, values: Floats, indexed: int, needed: int = 0
+    ) -> None:
+        """Take documents into new arrays with room to spare, and index the first ones.
+
+        There is room for the `needed` documents or entries twice over, and for any query.
+        """
         from scipy import sparse  # which would slow `import streamml`
 
         def roomy(array: Any, spare: int) -> Any:
@@ -126,26 +127,38 @@ class TermStore(Component):
             result[: len(array)] = array
             return result
 
-        size, end, spare = len(self.vocabulary), starts[indexed], tuning.REINDEX_EVERY + 4
+        size, end, spare = len(self.vocabulary), starts[indexed], 2 * (needed + MOST_TERMS)
         by_word = sparse.csr_array(
             (values[:end], words[:end], starts[: indexed + 1]), shape=(indexed, size)
         ).tocsc()
         self.posting_starts = by_word.indptr.astype(np.int64)
         self.posting_documents = by_word.indices.astype(np.int64)
         self.posting_values = by_word.data
-        self.stamps, self.starts = roomy(stamps, spare), roomy(starts, spare)
-        self.words, self.values = roomy(words, _SPARE), roomy(values, _SPARE)
-        self.weights, self.learned = (roomy(w[:size], _SPARE) for w in (self.weights, self.learned))
+        self.stamps, self.starts = (
+            roomy(a, tuning.REINDEX_EVERY + needed + 2) for a in (stamps, starts)
+        )
+        self.words, self.values = roomy(words, spare), roomy(values, spare)
+        self.weights, self.learned = (roomy(w[:size], spare) for w in (self.weights, self.learned))
         self.inverse_lengths, self.products = np.zeros((2, len(self.stamps)))
         self.spread = np.zeros(len(self.weights))
         self.count, self.indexed, self.is_stale = len(stamps), indexed, True
 
+    def has_room(self, documents: int, entries: int) -> bool:
+        """Tell whether so many can be learned, and leave room for any query after them."""
+        spare = min(
+            len(self.words) - self.starts[self.count], len(self.weights) - len(self.vocabulary)
+        )
+        return bool(entries + MOST_TERMS <= spare and self.count + documents + 1 < len(self.stamps))
+
+    def make_room(self, entries: int) -> None:
+        """Make that so, which changes no result."""
+        self._take(*self._used(), self.indexed, entries)
+
     @property
     def is_due(self) -> bool:
         """Whether `renew` must come before more is learned."""
-        is_full = len(self.vocabulary) + 6 * MOST_TERMS > len(self.weights)  # after interrupts
         period = min(max(self.indexed // 4, tuning.FIRST_REINDEX), tuning.REINDEX_EVERY)
-        return self.work >= MOST_TERMS or self.count - self.indexed >= period or is_full
+        return self.work >= MOST_TERMS or self.count - self.indexed >= period
 
     def renew(self, live: Ints, stored: Ints, targets: Floats, are_continuous: bool) -> None:
         """Keep the documents with the stamps `live`, and weigh terms by the `stored` samples."""

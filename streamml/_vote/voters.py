@@ -12,7 +12,7 @@ from collections.abc import Callable
 
 from .. import _tuning as tuning
 from .._kernels.linalg import add_up, clear, copy, rounding_floor, same_row
-from .._kernels.numba_ext.jit import inline, kernel
+from .._kernels.numba_ext.jit import call, inline, kernel
 from .._kernels.search import select, select_many
 from .._kernels.state import ADAPTIVE, INVERSE_DISTANCE, LATEST, Floats, Ints, State
 from .._memory.scan import measure
@@ -58,9 +58,11 @@ def predictor(decide: Callable[[State], float]) -> Callable[[State, Floats], flo
         memory, scratch, vote = state.memory, state.scratch, state.vote
         asked, meta, version = scratch, memory, state.metric.version
         is_current = asked.version == version and asked.samples_seen == meta.samples_seen
-        if is_current and same_row(row, scratch.asked):
+        if is_current and not state.code.measure_terms and same_row(row, scratch.asked):
             return asked.prediction
         copy(row, scratch.asked)
+        if state.code.measure_terms:
+            call(state.code.measure_terms, (state,))
         measure(state, row)
         nearest = scratch.nearest[: vote.neighbors]
         near = found = select_many(scratch.distances, meta.count, memory.stamps, scratch, nearest)

@@ -12,7 +12,7 @@ from .._input import values as _values
 from .._kernels.state import FULL, Floats, Ints
 from .._metric import geometry, statistics
 from .._metric import prior as priors
-from .._rules.feedback.constraints import pair_bounds
+from .._rules.feedback.goals import pair_bounds
 from . import _sweeps as sweeps
 from ._base import LinearSolver, Solver, all_or_nothing
 from ._constraints import random_pairs

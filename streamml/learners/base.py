@@ -8,8 +8,8 @@ from river import base
 
 from .._engine.engine import Engine
 from .._engine.status import Status
-from .._input import arguments, frames, values
-from .._kernels.state import DISSIMILAR, EXACT, SIMILAR, TRIPLET, Floats
+from .._input import frames
+from .._kernels.state import Floats
 from .._metric import prior as priors
 from .._metric.projection import Projection
 from .._persistence.saved_model import SavedModel
@@ -25,19 +25,6 @@ def _warn_of_moved_columns(features: list[Hashable]) -> None:
             "comes late; use X[:, learner.features] in place of an array X",
             stacklevel=3,
         )
-
-
-def _verdict(similar: Any) -> int:
-    return SIMILAR if values.similar(similar) else DISSIMILAR
-
-
-def _squared(distance: Any) -> float:
-    return values.non_negative(distance, "distance") ** 2
-
-
-def _check_one_of(similar: Any, distance: Any) -> None:
-    if distance is not None and similar is not True:
-        raise ValueError("give either similar= or distance=, not both")
 
 
 class Learner(
@@ -110,33 +97,30 @@ class Learner(
         self, a: Any, b: Any, similar: Any = True, *, distance: float | None = None, w: float = 1.0
     ) -> None:
         """Learn that two rows are similar or dissimilar, or lie at a known `distance`."""
-        _check_one_of(similar, distance)
-        kind, goal = (_verdict(similar), 0.0) if distance is None else (EXACT, _squared(distance))
-        self._engine.learn_constraint({"a": a, "b": b}, kind, goal, w)
+        self._engine.learn_pair(a, b, similar, distance, w)
 
     def learn_pairs(
         self, A: Any, B: Any, similar: Any = True, *, distance: Any = None, w: Any = 1.0
     ) -> None:
         """Learn from the pairs of corresponding rows of `A` and `B`."""
-        _check_one_of(similar, distance)
         with self._engine.lock:
-            tables, feedback = self._engine.read_constraints({"A": A, "B": B}, EXACT, w)
-            if distance is None:
-                feedback[:, 0] = arguments.per_row(_verdict, similar, len(feedback), "similar")
-            else:
-                feedback[:, 1] = arguments.per_row(_squared, distance, len(feedback), "distance")
-            self._engine.learn_tables(tables, feedback)
+            self._engine.learn_tables(*self._engine.read_pairs(A, B, similar, distance, w))
 
     def learn_triplet(self, anchor: Any, positive: Any, negative: Any, *, w: float = 1.0) -> None:
         """Learn that `anchor` is nearer to `positive` than to `negative`."""
-        members = {"anchor": anchor, "positive": positive, "negative": negative}
-        self._engine.learn_constraint(members, TRIPLET, 0.0, w)
+        self._engine.learn_triplet((anchor, positive, negative), w)
 
     def learn_triplets(self, A: Any, P: Any, N: Any, *, w: Any = 1.0) -> None:
         """Learn from the triplets of corresponding anchors, positives and negatives."""
-        with self._engine.lock:
-            read = self._engine.read_constraints({"A": A, "P": P, "N": N}, TRIPLET, w)
-            self._engine.learn_tables(*read)
+        self._engine.learn_triplets(A, P, N, w)
+
+    def learn_clicks(self, query: Any, shown: Any, clicked: Any, *, w: float = 1.0) -> None:
+        """Learn from a page of results: the rows that were `shown`, and those that were `clicked`.
+
+        Both are mini-batches, and `clicked` is a part of `shown`. If it is empty, nothing changes.
+        """
+        shown, clicked = frames.rows_of(shown, "shown"), frames.rows_of(clicked, "clicked")
+        self._engine.learn_page(query, shown, self._engine.find_clicked(shown, clicked), w)
 
     def distance(self, a: Any, b: Any) -> float:
         """Return the distance between two rows. It is never squared."""

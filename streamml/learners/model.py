@@ -6,6 +6,7 @@ from .._base.checks import shown
 from .._base.component import require
 from .._engine.engine import Engine
 from .._engine.status import Status
+from .._kernels.state import ITEM
 from .._persistence.saved_model import SavedModel
 from .base import Learner, engine_of, is_learner
 from .itml import OnlineITML
@@ -51,24 +52,27 @@ class LearnerModel(SavedModel):
     ) -> None:
         """Teach the learner that two rows are similar, dissimilar or at a known distance."""
         with self._engine.lock:
-            self.learner.learn_pair(self._row(a), self._row(b), similar, distance=distance, w=w)
+            self._engine.learn_pair(self._row(a), self._row(b), similar, distance, w, self._role(a))
 
     def learn_triplet(self, anchor: Any, positive: Any, negative: Any, *, w: float = 1.0) -> None:
         """Teach the learner that `anchor` is nearer to `positive` than to `negative`."""
         with self._engine.lock:
-            self.learner.learn_triplet(*map(self._row, (anchor, positive, negative)), w=w)
+            rows = map(self._row, (anchor, positive, negative))
+            self._engine.learn_triplet(rows, w, self._role(anchor))
 
     def learn_pairs(
         self, A: Any, B: Any, similar: Any = True, *, distance: Any = None, w: Any = 1.0
     ) -> None:
         """Learn from the pairs of corresponding rows of `A` and `B`, as one at a time."""
         with self._engine.lock:
-            self.learner.learn_pairs(self._rows(A), self._rows(B), similar, distance=distance, w=w)
+            (A, roles), B = self._rows(A), self._rows(B)[0]
+            self._engine.learn_tables(*self._engine.read_pairs(A, B, similar, distance, w, roles))
 
     def learn_triplets(self, A: Any, P: Any, N: Any, *, w: Any = 1.0) -> None:
         """Learn from the triplets of corresponding anchors, positives and negatives."""
         with self._engine.lock:
-            self.learner.learn_triplets(*map(self._rows, (A, P, N)), w=w)
+            (A, roles), (P, _), (N, _) = map(self._rows, (A, P, N))
+            self._engine.learn_triplets(A, P, N, w, roles)
 
     def status(self) -> Status:
         """Return counters, and how well learning is going."""
@@ -78,6 +82,10 @@ class LearnerModel(SavedModel):
         """Return the row that an argument stands for."""
         return item
 
-    def _rows(self, X: Any) -> Any:
-        """Return the mini-batch that an argument stands for."""
-        return X
+    def _role(self, item: Any) -> int:
+        """Tell what an argument is, if it is the first row of a constraint."""
+        return ITEM
+
+    def _rows(self, X: Any) -> tuple[Any, Any]:
+        """Return the mini-batch that an argument stands for, and the roles of its rows."""
+        return X, ITEM

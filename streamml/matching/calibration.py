@@ -1,6 +1,7 @@
 """Turning distances into probabilities of a match, while the distances keep changing."""
 
-from collections.abc import Hashable, Mapping, Sequence
+import math
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,10 +17,11 @@ from .._base.component import (
     require,
     scalar,
 )
-from .._kernels.state import Floats
+from .._kernels.state import DISSIMILAR, SIMILAR, Floats, Ints
 
 Compared = Mapping[Any, float]
 _LONGEST_WAIT = 64  # pairs between two fits
+_RENEW_EVERY = 4 * _LONGEST_WAIT
 _MOST_SCORE = 1e3
 
 
@@ -58,18 +60,22 @@ def _fit(inputs: Floats, verdicts: Floats, weights: Floats, prior: Floats, ridge
 
 
 class MatchCalibration(Component):
-    """A logistic curve on log distance, fitted to the latest pairs from before they were learned.
+    """A logistic curve on log distance, fitted to the latest pairs of each verdict.
 
-    Recent pairs count most. The memory is just long enough to span some 25 of the rarer verdict.
-    Comparisons of fields are further inputs, with a longer memory. The curve is fitted when it is
-    asked for, and depends on the log alone.
+    Each verdict has its own log, and counts by how common it has been, so their order does not
+    matter. Within a log, recent pairs count most. Comparisons of fields are further inputs, with a
+    longer memory. The curve is fitted when it is asked for, and depends on the logs alone.
     """
 
     count = scalar(0)
-    fitted = plain(0, lambda count: type(count) is int and count >= 0)
-    log = array(float, "logged 3", low=0)  # distance, verdict, weight
+    renewed = scalar(0)
+    seen = array(int, "2")  # by verdict, as the logs are: SIMILAR, then DISSIMILAR
+    tally = array(float, "2", low=0)  # the same, halved whenever both are large
+    # Each pair's distance before it was learned, its weight, and its number among all, from 1.
+    log = array(float, "2 logged 3", low=0)
     places: dict[Hashable, int] = plain({}, are_distinct)  # of each comparison; a file has a list
-    compared = array(float, "comparisons logged", low=0, high=1, gaps=True)
+    compared = array(float, "comparisons 2 logged", low=0, high=1, gaps=True)
+    fitted = plain(0, lambda count: type(count) is int and count >= 0)
     unit = plain(1.0, lambda unit: type(unit) is float and 1e-300 <= unit <= MOST_MEASURED)
     curve = array(float, "inputs")  # intercept, and slopes on the distance and on each comparison
     usual = array(float, "fitted", low=0, high=1)  # for a comparison that cannot be made
@@ -87,9 +93,13 @@ class MatchCalibration(Component):
         require(all(type(name) is tuple and len(name) == 2 for name in names), "a name is no pair")
         is_whole = len(names) == len(self.compared) >= len(self.usual) == len(self.curve) - 2
         require(is_whole and self.fitted <= self.count, "the curve and its inputs disagree")
-        require(len(self.log) > _LONGEST_WAIT, "the log of pairs is too short")
-        require(self.log[: self.count, 2].all(), "a logged pair has no weight")
+        require(sizes["logged"] > _LONGEST_WAIT, "the log of pairs is too short")
         self.places = {name: place for place, name in enumerate(names)}
+
+    def _slots(self, verdict: int) -> Ints:
+        """Return those in one verdict's log that are in use, newest first."""
+        seen, size = self.seen[verdict], self.log.shape[1]
+        return (seen - 1 - np.arange(min(seen, size))) % size
 
     def costs(self, distances: Floats, pairs: Sequence[Compared]) -> tuple[Any, list[Any], Floats]:
         """Split log odds into those of equal rows, less a cost for each input. Name the inputs."""
@@ -111,53 +121,84 @@ class MatchCalibration(Component):
         highest, _, costs = self.costs(distances, pairs)
         return np.asarray(highest - costs.sum(axis=1))
 
-    def update(self, entries: Floats, pairs: Sequence[Compared]) -> None:
-        """Take in pairs: a distance, verdict and weight for each, and any comparisons."""
-        slots = np.arange(self.count, self.count + len(entries)) % len(self.log)
-        self.log[slots[-len(self.log) :]] = entries[-len(self.log) :]
+    @property
+    def until_renewal(self) -> int:
+        """The most pairs that `update` may take before `renew` is called."""
+        return _RENEW_EVERY - self.count % _RENEW_EVERY
+
+    def update(
+        self, verdicts: Ints, distances: Floats, weights: Floats, pairs: Sequence[Compared]
+    ) -> None:
+        """Take in pairs, with any comparisons."""
+        is_other = verdicts == DISSIMILAR
+        before = np.where(is_other, np.cumsum(is_other), np.cumsum(~is_other)) - 1
+        slots = (self.seen[verdicts] + before) % self.log.shape[1]
+        numbers = self.count + 1 + np.arange(len(slots))
+        self.log[verdicts, slots] = np.column_stack([distances, weights, numbers])
         if not pairs:
-            self.compared[:, slots] = np.nan
-        for slot, pair in zip(slots.tolist(), pairs, strict=False):
+            self.compared[:, verdicts, slots] = np.nan
+        for verdict, slot, pair in zip(verdicts.tolist(), slots.tolist(), pairs, strict=False):
             if not self.places.keys() >= pair.keys():
                 self._widen(pair)
-            self.compared[:, slot] = [pair.get(name, np.nan) for name in self.places]
-        self.count += len(entries)
+            self.compared[:, verdict, slot] = [pair.get(name, np.nan) for name in self.places]
+        added = np.bincount(verdicts, minlength=2)
+        vars(self).update(seen=self.seen + added, tally=self.tally + added)
+        self.count += len(slots)
+
+    def renew(self, distances_now: Callable[[int], Floats]) -> None:
+        """Now and then, measure anew the pairs of a verdict that has not come up since."""
+        if self.count % _RENEW_EVERY or self.count == self.renewed:
+            return
+        for verdict in SIMILAR, DISSIMILAR:
+            slots = self._slots(verdict)
+            if len(slots) and self.log[verdict, slots[0], 2] <= self.count - _RENEW_EVERY:
+                now = distances_now(verdict)[: len(slots)]
+                self.log[verdict, slots[: len(now)], 0] = now
+                self.log[verdict, slots[len(now) or len(slots) :], 1] = 0  # those are stale
+        self.tally = self.tally / (2 if self.tally.min() > self.log.shape[1] else 1)
+        self.renewed = self.count
 
     def _widen(self, pair: Compared) -> None:
         """Make room for a pair's comparisons, and drop those that no logged pair has."""
-        is_used: Any = ~np.isnan(self.compared).all(axis=1)
+        is_used: Any = ~np.isnan(self.compared).all(axis=(1, 2))
         kept = [name for name, used in zip(self.places, is_used, strict=True) if used]
         names = list(dict.fromkeys([*kept, *pair]))
-        compared = np.vstack(
-            [self.compared[is_used], np.full((len(names) - len(kept), len(self.log)), np.nan)]
-        )
+        added = np.full((len(names) - len(kept), *self.log.shape[:2]), np.nan)
+        compared = np.concatenate([self.compared[is_used], added])
         places = {name: place for place, name in enumerate(names)}
         vars(self).update(
             places=places, compared=compared, fitted=0, usual=self.usual[:0], curve=self.curve[:2]
         )
 
+    def _latest(self, count: int) -> tuple[Ints, Ints, Floats]:
+        """Return the verdicts and slots of the latest among so many pairs, and their weights."""
+        slots = [self._slots(verdict) for verdict in (SIMILAR, DISSIMILAR)]
+        later = [np.count_nonzero(self.log[v, own, 2] > count) for v, own in enumerate(slots)]
+        shares = (self.tally - later).clip(1e-9) / (self.tally - later).clip(1e-9).sum()
+        memory = max(tuning.SHORTEST_PAIR_MEMORY, tuning.MATCHES_REMEMBERED / shares.min())
+        memory = 2 * tuning.PAIRS_LOGGED if self.places else min(memory, count / 4 + 10)
+        kept, weights = [], []
+        for verdict, share in enumerate(shares):
+            own = slots[verdict][later[verdict] :][: self.log.shape[1] - _LONGEST_WAIT]
+            kept.append(own[self.log[verdict, own, 1] > 0][: math.ceil(6 * memory * share)])
+            fading = np.exp(-np.arange(len(kept[-1])) / (memory * share))
+            mass = share * memory * -math.expm1(-count / memory)
+            weights.append(fading * mass / (fading.sum() or 1.0))
+        verdicts = np.repeat([SIMILAR, DISSIMILAR], list(map(len, kept)))
+        return verdicts, np.concatenate(kept), np.concatenate(weights)
+
     def _refit(self) -> None:
         wait = min(1 << (self.count // tuning.REFIT_ALWAYS_UNTIL).bit_length(), _LONGEST_WAIT)
         count = self.count - self.count % (wait if self.places else min(wait, tuning.REFIT_EVERY))
-        if count <= self.fitted:
+        if count <= self.fitted or not len((latest := self._latest(count))[0]):
             return
-        ages = np.arange(min(count, len(self.log) - _LONGEST_WAIT))
-        distances, verdicts, weights = self.log[slots := (count - 1 - ages) % len(self.log)].T
-        rate = max(min(verdicts.mean(), 1 - verdicts.mean()), 1e-3)
-        memory = max(tuning.SHORTEST_PAIR_MEMORY, tuning.MATCHES_REMEMBERED / rate)
-        memory = tuning.RECORD_MEMORY if self.places else min(memory, count / 4 + 10)
-        used = min(len(ages), int(6 * memory))
-        weights, verdicts = (
-            (weights / weights.mean() * np.exp(-ages / memory))[:used],
-            verdicts[:used],
-        )
-        latest = distances[: int(memory)]
-        unit = float(np.median(latest[latest > 0])) if latest.any() else 1.0
-        compared = self.compared[:, slots[:used]]
+        (distances, given, _), compared = self.log[latest[:2]].T, self.compared[:, *latest[:2]]
+        verdicts, weights = 1.0 * (latest[0] == SIMILAR), latest[2] * given / given.mean()
+        unit = float(np.median(distances[distances > 0])) if distances.any() else 1.0
         is_known = (compared == compared) & (verdicts == 0)
         usual = (np.where(is_known, compared, 0).sum(axis=1) + 1) / (is_known.sum(axis=1) + 1)
         filled = np.where(compared == compared, compared, usual[:, None]) - 0.5
-        inputs = np.c_[np.ones(used), _scaled(distances[:used], unit), filled.T]
+        inputs = np.c_[np.ones(len(weights)), _scaled(distances, unit), filled.T]
         prior = np.r_[tuning.CURVE_PRIOR, np.full(len(usual), tuning.COMPARISON_PRIOR)]
         ridge = np.r_[tuning.CURVE_RIDGE, np.full(len(usual), tuning.COMPARISON_RIDGE)]
         if self.places:

@@ -7,8 +7,9 @@ import numpy as np
 
 from .._base import checks
 from .._base.component import require_keys
-from .._input import arguments, frames, values
-from .._kernels.state import DISSIMILAR, SIMILAR, Floats
+from .._engine.loops import GOAL, KIND, WEIGHT
+from .._input import frames
+from .._kernels.state import Floats
 from ..learners.base import Learner
 from ..learners.model import LearnerModel
 from . import records
@@ -77,9 +78,9 @@ class PairClassifier(LearnerModel, saved_as="PairClassifier"):
 
     def _note(self, feedback: Floats, compared: Sequence[Comparisons]) -> None:
         """Enter pairs that were just learned, with the distances that they had before."""
-        kinds, squares, weights = feedback.T
-        entries = np.column_stack([np.sqrt(squares), kinds == SIMILAR, weights])
-        self._calibration.update(entries, compared)
+        verdicts, distances = feedback[:, KIND].astype(int), np.sqrt(feedback[:, GOAL])
+        self._calibration.update(verdicts, distances, feedback[:, WEIGHT], compared)
+        self._calibration.renew(self._engine.pair_distances)
 
     def learn_pair(
         self, a: Any, b: Any, similar: Any = True, *, distance: float | None = None, w: float = 1.0
@@ -87,10 +88,9 @@ class PairClassifier(LearnerModel, saved_as="PairClassifier"):
         """Learn whether two rows match. A known `distance` teaches the learner alone."""
         with self._engine.lock:
             a, b, compared = self._pair(a, b)
-            if distance is not None:
-                return super().learn_pair(a, b, similar, distance=distance, w=w)
-            kind = SIMILAR if values.similar(similar) else DISSIMILAR
-            self._note(self._engine.learn_constraint({"a": a, "b": b}, kind, 0.0, w), compared)
+            feedback = self._engine.learn_pair(a, b, similar, distance, w)
+            if distance is None:
+                self._note(feedback, compared)
 
     def learn_pairs(
         self, A: Any, B: Any, similar: Any = True, *, distance: Any = None, w: Any = 1.0
@@ -100,11 +100,15 @@ class PairClassifier(LearnerModel, saved_as="PairClassifier"):
             A, B, compared = self._pairs(A, B)
             if distance is not None:
                 return super().learn_pairs(A, B, similar, distance=distance, w=w)
-            tables, feedback = self._engine.read_constraints({"A": A, "B": B}, SIMILAR, w)
-            verdicts = arguments.per_row(values.similar, similar, len(feedback), "similar")
-            feedback[:, 0] = np.where(verdicts, SIMILAR, DISSIMILAR)
-            live = [pair for pair, weight in zip(compared, feedback[:, 2], strict=False) if weight]
-            self._note(self._engine.learn_tables(tables, feedback), live)
+            tables, feedback = self._engine.read_pairs(A, B, similar, None, w)
+            live = np.flatnonzero(feedback[:, WEIGHT])
+            self._engine.check_first_rows(tables)
+            with self._engine.within_limit(tables):
+                while len(live):  # the calibration keeps up, also should this be interrupted
+                    block, live = np.split(live, [self._calibration.until_renewal])
+                    rows = [table.take(block) for table in tables]
+                    learned = self._engine.learn_tables(rows, feedback[block])
+                    self._note(learned, [compared[i] for i in block] if compared else [])
 
     def learn_triplet(self, anchor: Any, positive: Any, negative: Any, *, w: float = 1.0) -> None:
         """Teach the learner that `anchor` is nearer to `positive` than to `negative`."""

@@ -8,11 +8,13 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from .._base import checks
 from .._base.checks import shown
 from .._index.catalog import Catalog
 from .._index.leftovers import category_distance
 from .._input import arguments, frames, sparse
 from .._input.tables import Table
+from .._kernels.state import CENTRED_QUERY, ITEM, QUERY
 from ..learners.base import Learner
 from ..learners.model import LearnerModel
 from .filters import Filter, checked_id
@@ -36,6 +38,8 @@ class Index(LearnerModel, saved_as="Index"):
 
     Args:
         learner: The learner, which is used as it is and not copied. None means `OnlineITML()`.
+        center_queries: Move the mean of the queries onto that of the items, for queries that come
+            from another encoder or population. Their mean is learned from feedback.
 
     Examples:
         >>> import streamml as sm
@@ -47,16 +51,21 @@ class Index(LearnerModel, saved_as="Index"):
         >>> [hit.id for hit in index.search(query, k=2)]
         ['loft', 'flat']
         >>> for _ in range(20):
-        ...     index.learn_triplet(query, "flat", "loft")
+        ...     index.learn_clicks(query, shown=["loft", "flat"], clicked=["flat"])
         >>> index.search(query, k=1)[0].id
         'flat'
     """
 
+    _MUTABLE = LearnerModel._MUTABLE | {"center_queries"}
     _OWN = LearnerModel._OWN | {"_catalog"}
+    center_queries: bool
 
-    def __init__(self, learner: Learner | None = None) -> None:
-        self._start(learner)
+    def __init__(self, learner: Learner | None = None, *, center_queries: bool = False) -> None:
+        self._start(learner, center_queries=center_queries)
         self._catalog = Catalog()
+
+    def _configure(self, options: dict[str, Any]) -> None:
+        checks.flag("center_queries", options["center_queries"])
 
     def _items(self) -> Catalog:
         with self._engine.lock:
@@ -128,24 +137,35 @@ class Index(LearnerModel, saved_as="Index"):
         """Return the distance between two items or rows."""
         with self._engine.lock:
             rows = self._row(a), self._row(b)
-            distance = self.learner.distance(*rows)
+            side = (self._role(a) == CENTRED_QUERY) - (self._role(b) == CENTRED_QUERY)
+            distance = self._engine.distance(*rows, side and side * self._engine.query_offset())
             first, second = (self._engine.read_queries(x, is_single=True)[1] for x in rows)
             extra = category_distance(first[0], second[0]) if first and second else 0.0
             return math.sqrt(distance**2 + extra) if extra else distance
 
+    def _is_id(self, item: Any) -> bool:
+        if isinstance(item, tuple) and not isinstance(item, Hit):
+            return all(isinstance(part, Hashable) for part in item) and item in self
+        return isinstance(item, Hashable) and not sparse.is_matrix(item)
+
     def _row(self, item: Any) -> Any:
         """Return the features of a stored item, or a row as it is."""
-        is_id = isinstance(item, Hashable) and not sparse.is_matrix(item)
-        if isinstance(item, tuple) and not isinstance(item, Hit):
-            is_id = all(isinstance(part, Hashable) for part in item) and item in self
-        return self.get(item) if is_id else item
+        return self.get(item) if self._is_id(item) else item
 
-    def _rows(self, X: Any) -> Any:
-        if isinstance(nw.from_native(X, pass_through=True), nw.DataFrame) or sparse.is_matrix(X):
-            return X
-        if getattr(X, "ndim", 1) > 1:
-            return X
-        return [self._row(item) for item in ([X] if self._is_one(X) else X)]
+    def _role(self, item: Any) -> int:
+        return ITEM if self._is_id(item) else CENTRED_QUERY if self.center_queries else QUERY
+
+    def _members(self, X: Any) -> list[Any] | None:
+        """Return the ids and the rows in an argument, or None if it is a frame or a matrix."""
+        is_frame = isinstance(nw.from_native(X, pass_through=True), nw.DataFrame)
+        if is_frame or sparse.is_matrix(X) or getattr(X, "ndim", 1) > 1:
+            return None
+        return [X] if self._is_one(X) else list(X)
+
+    def _rows(self, X: Any) -> tuple[Any, Any]:
+        if (members := self._members(X)) is None:
+            return X, self._role({})
+        return list(map(self._row, members)), list(map(self._role, members))
 
     def _is_one(self, X: Any) -> bool:
         """Tell whether an argument that could be a mini-batch is a single row, id or hit."""
@@ -170,8 +190,8 @@ class Index(LearnerModel, saved_as="Index"):
 
     def _crossed(self, query: Any, *others: Any) -> list[Any]:
         """Return a query beside every combination of the others' rows, as one list a member."""
-        lists = [frames.rows_of(self._rows(X)) for X in others]
-        combinations = list(itertools.product([self._row(query)], *lists))
+        lists = [frames.rows_of(self._rows(X)[0]) for X in others]
+        combinations = list(itertools.product([query], *lists))
         return [[members[i] for members in combinations] for i in range(1 + len(others))]
 
     def learn_pairs(
@@ -190,6 +210,26 @@ class Index(LearnerModel, saved_as="Index"):
         """
         with self._engine.lock:
             super().learn_triplets(*(self._crossed(A, P, N) if self._is_one(A) else (A, P, N)), w=w)
+
+    def learn_clicks(self, query: Any, shown: Any, clicked: Any, *, w: float = 1.0) -> None:
+        """Learn from a page of results: what was `shown` for a query, and what was `clicked`.
+
+        Both hold ids, hits or rows, and `clicked` is a part of `shown`. If it is empty, nothing
+        changes.
+        """
+        with self._engine.lock:
+            page, chosen = (self._members(X) for X in (shown, clicked))
+            page = list(frames.rows_of(shown, "shown")) if page is None else page
+            chosen = list(frames.rows_of(clicked, "clicked")) if chosen is None else chosen
+            rows = list(map(self._row, page))
+            if all(map(self._is_id, [*page, *chosen])):
+                ids, wanted = list(map(checked_id, page)), list(map(checked_id, chosen))
+                if strays := [item_id for item_id in wanted if item_id not in ids]:
+                    raise ValueError(f"{checks.shown(strays[0])} was clicked, but not shown")
+                positions = {i for i, item_id in enumerate(ids) if item_id in wanted}
+            else:
+                positions = self._engine.find_clicked(rows, list(map(self._row, chosen)))
+            self._engine.learn_page(self._row(query), rows, positions, w, self._role(query))
 
     def search(
         self,
@@ -212,7 +252,8 @@ class Index(LearnerModel, saved_as="Index"):
         """
         with self._engine.lock:
             wanted = Filter(k, where, exclude, radius, self)
-            return self._search(self._engine.read_queries(self._row(x), is_single=True), wanted)[0]
+            queries = self._engine.read_queries(self._row(x), is_single=True)
+            return self._search(*queries, self._role(x), wanted)[0]
 
     def search_many(
         self,
@@ -225,14 +266,16 @@ class Index(LearnerModel, saved_as="Index"):
     ) -> list[list[Hit]]:
         """Do `search` for each row of a mini-batch, or for each of some ids."""
         with self._engine.lock:
-            wanted = Filter(k, where, exclude, radius, self)
-            return self._search(self._engine.read_queries(self._rows(X)), wanted)
+            wanted, (rows, roles) = Filter(k, where, exclude, radius, self), self._rows(X)
+            return self._search(*self._engine.read_queries(rows), roles, wanted)
 
-    def _search(self, queries: tuple[Any, Any], wanted: Filter) -> list[list[Hit]]:
+    def _search(self, rows: Any, leftovers: Any, roles: Any, wanted: Filter) -> list[list[Hit]]:
+        if self.center_queries:
+            rows = rows - np.outer(np.equal(roles, CENTRED_QUERY), self._engine.query_offset())
         catalog = self._items()
         ids, payloads = catalog.ids, catalog.payloads
         found = wanted.apply(
-            lambda what: self._engine.search(catalog.items, *queries, what),
+            lambda what: self._engine.search(catalog.items, rows, leftovers, what),
             catalog.slots,
             lambda slot: payloads.get(ids[slot]),
         )

@@ -26,6 +26,7 @@ class Handle(int):
     """A reference to a component's state, which it keeps alive. Its `layout` decides its type."""
 
     layout: tuple[Any, ...]
+    parts: Mapping[str, "Handle"]
     _held: Any
 
     def __new__(
@@ -42,7 +43,7 @@ class Handle(int):
             entries += array.ctypes.data, *array.shape
         table = np.array([*entries, *parts.values()], np.uint64)
         handle = super().__new__(cls, table.ctypes.data)
-        handle._held = table, words, tuple(arrays.values()), tuple(parts.values())
+        handle.parts, handle._held = parts, (table, words, tuple(arrays.values()))
         handle.layout = _shared(
             tuple(scalars.items()),
             tuple((name, array.dtype.str, array.ndim) for name, array in arrays.items()),

@@ -15,17 +15,14 @@ class Buffer(Component):
     count = scalar(0)
     next_slot = scalar(0)
     constraints_seen = scalar(0)
-    inert_seen = scalar(0)
     instances_seen = scalar(0)
     since_refresh = scalar(0)
-    are_relative = array(int, "buffered", high=1)
     kinds = array(int, "buffered", high=MINED)
     instances = array(int, "buffered", low=-1)  # -1 if there is no target neighbour
     margins = array(float, "buffered")
     weights = array(float, "buffered", low=0)
     ratios = array(float, "buffered", low=0)
     rates = array(float, "buffered", low=0)
-    distance_units = array(float, "buffered", low=0)
     alphas = array(float, "buffered", low=0, edited=True)
     dual_sums = array(float, "buffered", low=0, edited=True)
     differences = array(float, "buffered 2 d")  # in the user's units
@@ -43,12 +40,12 @@ class Buffer(Component):
 
 @inline
 def remember(
-    buffer: Buffer, positive: Floats, differences: Floats, inverse_scale: Floats, c: Constraint
+    buffer: Buffer, c: Constraint, positive: Floats, p: Floats, q: Floats, inverse_scale: Floats
 ) -> int:
-    """Buffer a constraint in place of the oldest, and return its slot.
+    """Buffer d(p) - d(q) + margin <= 0 in place of the oldest constraint, and return its slot.
 
     A target equal to a buffered one is the same instance, and has its dual sum. Dissimilar pairs
-    and exact distances have no target neighbour: their instance is -1.
+    and exact distances have no target neighbour.
     """
     instance, dual_sum = -1, 0.0
     if c.kind != DISSIMILAR and c.kind != EXACT:
@@ -61,26 +58,16 @@ def remember(
             buffer.instances_seen += 1
     slot = buffer.next_slot
     buffer.next_slot = (slot + 1) % len(buffer.kinds)
-    buffer.constraints_seen += 1
     buffer.since_refresh += 1
     buffer.count = min(buffer.count + 1, len(buffer.kinds))
-    buffer.kinds[slot], buffer.instances[slot], buffer.dual_sums[slot], buffer.alphas[slot] = (
-        c.kind,
-        instance,
-        dual_sum,
-        0.0,
-    )
-    buffer.margins[slot], buffer.weights[slot], buffer.rates[slot], buffer.distance_units[slot] = (
-        c.margin,
-        c.weight,
-        c.rate,
-        c.unit,
-    )
-    buffer.ratios[slot], buffer.are_relative[slot] = c.ratio, c.relative
+    buffer.kinds[slot], buffer.instances[slot] = c.kind, instance
+    buffer.dual_sums[slot], buffer.alphas[slot] = dual_sum, 0.0
+    buffer.margins[slot], buffer.weights[slot] = c.margin, c.weight
+    buffer.rates[slot], buffer.ratios[slot] = c.rate, c.ratio
     copy(positive, buffer.positives[slot])
     for k in range(len(inverse_scale)):
-        buffer.differences[slot, 0, k] = differences[0, k] / inverse_scale[k]
-        buffer.differences[slot, 1, k] = differences[1, k] / inverse_scale[k]
+        buffer.differences[slot, 0, k] = p[k] / inverse_scale[k]
+        buffer.differences[slot, 1, k] = q[k] / inverse_scale[k]
     return slot
 
 

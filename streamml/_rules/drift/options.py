@@ -51,6 +51,10 @@ class DRIFTOptions(Options):
         return default if self.kl_weight is None else float(self.kl_weight)
 
     @property
+    def rate(self) -> float:
+        return self.learning_rate * self.loss_weight
+
+    @property
     def follows_first_row(self) -> bool:
         return isinstance(self.noise, list)
 

@@ -1,127 +1,120 @@
 """Rounds of streaming DRIFT. Like ITML's, each returns the work that Python now owes."""
 
-from collections.abc import Callable
-
-from ... import _tuning as tuning
 from ..._kernels.linalg import TINY, clear, dot, embed
 from ..._kernels.numba_ext.jit import inline
 from ..._kernels.random import uniform
-from ..._kernels.state import LOW_RANK, MINED, PROJECT, REFRESH, TRIPLET, Floats, State
+from ..._kernels.state import (
+    CHOICE,
+    DISSIMILAR,
+    EXACT,
+    LOW_RANK,
+    MINED,
+    PROJECT,
+    REFRESH,
+    SIMILAR,
+    TRIPLET,
+    Floats,
+    State,
+)
 from ..._metric.scaler import is_absent
-from ..feedback.constraints import match_level
-from ..feedback.relative_steps import pair_doubt, plan_relative_pair, plan_relative_triplet
+from ..feedback.goals import match_level
+from ..feedback.stepping import stepper
 from ..steps import Constraint, commit, plan_growth, plan_hinge
 from .buffer import Buffer, first_alpha_step, remember
 from .disturbance import disturb, disturb_within
 
 
 @inline
-def _draw(state: State, buffer: Buffer, slot: int) -> None:
-    """Put a buffered constraint in the scratch, with its positive drawn from its Gaussian."""
-    metric, scratch = state.metric, state.scratch
-    z, stored, scale = scratch.differences, buffer.differences[slot], state.scaler.inverse_scale
-    noise, variance = (
-        scratch.wide[: len(scale)],
-        buffer.variance if buffer.instances[slot] >= 0 else 0.0,
-    )
-    gaussian = (
-        buffer.eigenvectors,
-        buffer.eigenvalues,
-        buffer.dual_sums[slot],
-        variance,
-        buffer.kl_weight,
-    )
+def _buffered(state: State, buffer: Buffer, c: Constraint, positive: Floats, p: int, q: int) -> int:
+    """Buffer a constraint on two of the differences at hand, and set its Gaussian."""
+    z, images = state.steps.differences, state.steps.images
+    slot = remember(buffer, c, positive, z[p], z[q], state.scaler.inverse_scale)
+    if state.steps.adaptive and buffer.instances[slot] >= 0:
+        slack = dot(images[q], images[q]) - dot(images[p], images[p]) - c.margin
+        first_alpha_step(buffer, slot, slack / buffer.distance_unit)
+    return slot
+
+
+@inline
+def _disturb(state: State, buffer: Buffer, slot: int, z: Floats, image: Floats) -> None:
+    """Draw the target neighbour in a difference from its Gaussian, and embed that anew."""
+    metric, noise, dual_sum = state.metric, state.steps.noise, buffer.dual_sums[slot]
+    gaussian = buffer.eigenvectors, buffer.eigenvalues, dual_sum, buffer.variance, buffer.kl_weight
     if metric.geometry == LOW_RANK:
-        disturb_within(*gaussian, state.random, noise, scratch.images[0])
+        disturb_within(*gaussian, state.random, noise, image)
     else:
         disturb(*gaussian, state.random, noise)
     for k in range(len(noise)):
-        shift = 0.0 if is_absent(state.scaler, k) else noise[k] * buffer.deviations[k]
-        z[0, k], z[1, k] = stored[0, k] * scale[k] - shift, stored[1, k] * scale[k]
-    embed(metric.geometry, metric.factor, z[0], scratch.images[0])
-    embed(metric.geometry, metric.factor, z[1], scratch.images[1])
+        z[k] -= 0.0 if is_absent(state.scaler, k) else noise[k] * buffer.deviations[k]
+    embed(metric.geometry, metric.factor, z, image)
 
 
 @inline
-def _plan_hinge(state: State, buffer: Buffer, slot: int, rate: float) -> bool:
-    """Plan the hinge's gradient step, preconditioned by the matrix and taken implicitly."""
-    metric, scratch, images = state.metric, state.scratch, state.scratch.images
-    a, b = dot(images[0], images[0]), dot(images[1], images[1])
-    moves, move = a - b + buffer.margins[slot] > 0 and a + b > TINY, 0.0
-    if moves:
-        eta = rate / max(a, b, buffer.distance_units[slot])
-        move = plan_hinge(metric, scratch.differences, images, buffer.margins[slot], eta)
-    return (
-        plan_growth(metric, scratch.growth, buffer.differences[slot], moves, move)
-        if buffer.kinds[slot] == MINED
-        else moves
-    )
+def _finish(state: State, buffer: Buffer) -> int:
+    buffer.constraints_seen += 1
+    due = REFRESH if buffer.since_refresh >= buffer.refresh_every else 0
+    return due if state.steps.adaptive else due | PROJECT
 
 
 @inline
-def _plan_any(state: State, buffer: Buffer, slot: int, rate: float) -> bool:
-    """Plan the step that suits a buffered constraint."""
-    z, images = state.scratch.differences, state.scratch.images
-    if not buffer.are_relative[slot]:
-        return _plan_hinge(state, buffer, slot, rate)
-    if buffer.kinds[slot] == TRIPLET:
-        return plan_relative_triplet(state, z, images, rate)
-    a, b = dot(images[0], images[0]), dot(images[1], images[1])
-    if a - b + buffer.margins[slot] <= 0 or a + b < TINY:
-        return False
-    cap = tuning.PAIR_CAP * buffer.distance_units[slot]
-    eta = (
-        rate
-        / buffer.distance_units[slot] ** 2
-        * min(1.0, cap / (a + b)) ** 2
-        / pair_doubt(state, a + b, cap)
-    )
-    plan_relative_pair(state, z, images, a + b, buffer.margins[slot], eta)
-    return True
+def mined_round(state: State, buffer: Buffer, c: Constraint, positive: Floats) -> int:
+    """Buffer a mined triplet, and step on it and on a drawn one.
 
-
-def _round(plan: Callable[..., bool], replays_given: bool) -> Callable[..., int]:
-    """Make the round that buffers a constraint, and steps on it and on a drawn one."""
-
-    @inline
-    def learn(state: State, buffer: Buffer, c: Constraint, positive: Floats) -> int:
-        scratch, images = state.scratch, state.scratch.images
-        if c.inert:
-            buffer.inert_seen += 1
-            return 0
-        slot = remember(buffer, positive, scratch.differences, state.scaler.inverse_scale, c)
-        due = REFRESH if buffer.since_refresh >= buffer.refresh_every else 0
-        if not state.settings.adaptive:
-            return due | PROJECT
-        if buffer.instances[slot] >= 0:
-            slack = dot(images[1], images[1]) - dot(images[0], images[0]) - c.margin
-            first_alpha_step(buffer, slot, slack / buffer.distance_unit)
-        for is_replay in range(2):
-            if replays_given or not buffer.are_relative[slot]:
-                _draw(state, buffer, slot)
-                rate = buffer.weights[slot] * buffer.rates[slot] * buffer.loss_weight
-                rate *= (
-                    tuning.DRIFT_REPLAY_SHARE if is_replay and buffer.are_relative[slot] else 1.0
-                )
-                if plan(state, buffer, slot, rate):
-                    commit(state)
-            clear(scratch.growth)
-            slot = int(uniform(state.random) * buffer.count)
-        return due
-
-    return learn
-
-
-# A kNN's loop leaves out the steps for given feedback, which would lengthen its first compile.
-mined_round, _any_round = _round(_plan_hinge, False), _round(_plan_any, True)
+    The step is the hinge's gradient, preconditioned by the matrix and taken implicitly.
+    """
+    metric, steps, scale = state.metric, state.steps, state.scaler.inverse_scale
+    z, images, slot = steps.differences, steps.images, _buffered(state, buffer, c, positive, 0, 1)
+    for _ in range(2 * steps.adaptive):
+        if buffer.kinds[slot] == MINED:
+            stored = buffer.differences[slot]
+            for k in range(len(scale)):
+                z[0, k], z[1, k] = stored[0, k] * scale[k], stored[1, k] * scale[k]
+            _disturb(state, buffer, slot, z[0], images[0])
+            embed(metric.geometry, metric.factor, z[1], images[1])
+            a, b, minimum = dot(images[0], images[0]), dot(images[1], images[1]), 0.0
+            if moves := a > b and a > TINY:
+                eta = buffer.weights[slot] * buffer.rates[slot] / a
+                minimum = plan_hinge(metric, z, images, 0.0, eta)
+            if plan_growth(metric, steps.growth, stored, moves, minimum):
+                commit(state)
+        clear(steps.growth)
+        slot = int(uniform(state.random) * buffer.count)
+    return _finish(state, buffer)
 
 
 @inline
-def given_round(
-    state: State, buffer: Buffer, c: Constraint, positive: Floats, renewed: bool
-) -> int:
-    """Learn from a pair or a triplet that was given. A pair is a triplet with one side zero."""
-    clear(state.scratch.growth)
-    due = _any_round(state, buffer, c, positive)
-    match_level(state)
-    return due
+def _ignore(
+    state: State, buffer: Buffer, c: Constraint, z: Floats, a: float, b: float, x: float, y: float
+) -> None:
+    """DRIFT keeps no ledger."""
+
+
+_take_steps = stepper(_ignore)
+
+
+@inline
+def given_round(state: State, buffer: Buffer, c: Constraint, shown: Floats) -> int:
+    """Buffer each good candidate against the first other, and step with the good ones disturbed."""
+    steps, feedback = state.steps, state.feedback
+    other = 0
+    while other < feedback.count and feedback.is_good[other]:
+        other += 1
+    for k in range(len(shown) if c.weight else 0):
+        kind, margin, p, q = TRIPLET, c.margin, k, min(other, feedback.count - 1)
+        if len(shown) == 1 and not (c.kind == CHOICE and feedback.is_good[0]):
+            # It is a triplet with one side zero, or with a stored pair that is no target.
+            kind = DISSIMILAR if c.kind == CHOICE else c.kind
+            grows = kind == DISSIMILAR or (kind == EXACT and feedback.distances[0] < margin)
+            margin, p, q = (margin, 1, 0) if grows else (-margin, 0, 1)
+        elif not feedback.is_good[k]:
+            continue
+        weight = c.weight * c.margin**2 if steps.adaptive and c.kind == SIMILAR else c.weight
+        slot = _buffered(
+            state, buffer, Constraint(kind, margin, weight, c.rate, 1.0, 0.0), shown[k], p, q
+        )
+        if steps.adaptive and buffer.instances[slot] >= 0:
+            _disturb(state, buffer, slot, steps.differences[k], steps.images[k])
+    if steps.adaptive:
+        _take_steps(state, buffer, c)
+        match_level(state)
+    return _finish(state, buffer)

@@ -40,8 +40,7 @@ def _disturbance(options: DRIFTOptions, kinds: Ints) -> float:
 class DRIFTRule(UpdateRule):
     """Steps on buffered constraints, and renews their Gaussians."""
 
-    OPTIONS, GOAL_RATES, MERGES_INVERSES = DRIFTOptions, tuning.DRIFT_GOAL_RATES, False
-    GIVEN_FACTOR, MINED_FACTOR = tuning.DRIFT_GIVEN_FACTOR, tuning.DRIFT_MINED_FACTOR
+    OPTIONS, MERGES_INVERSES, MINED_FACTOR = DRIFTOptions, False, tuning.DRIFT_MINED_FACTOR
     buffer: Buffer = part()
     gradient_mass = scalar(0.0, low=0)  # the plain solver's
     has_warned = scalar(False)
@@ -86,7 +85,7 @@ class DRIFTRule(UpdateRule):
 
     @property
     def n_constraints(self) -> int:
-        return self.buffer.constraints_seen + self.buffer.inert_seen
+        return self.buffer.constraints_seen
 
     def instances(self, context: Context) -> list[tuple[Floats, float, Floats]]:
         """Return each buffered positive in order of arrival, its dual sum, and its covariance."""

@@ -8,10 +8,10 @@ from ..._base.component import UNCHECKED, Component, Sizes, array, require, scal
 from ..._input.columns import Layout
 from ..._kernels.linalg import copy
 from ..._kernels.numba_ext.jit import inline
-from ..._kernels.state import DIAGONAL, EXACT, FOLD_EVERY, LOW_RANK, MINED, Floats, Ints
+from ..._kernels.state import DIAGONAL, EXACT, FOLD, FOLD_EVERY, LOW_RANK, MINED, Floats, Ints
 from ..steps import Constraint
 
-_LOGGED_ROUNDS = 5000
+_LOGGED_ROUNDS = 5000  # of two steps each
 _HISTORY = 512
 
 
@@ -22,7 +22,7 @@ def triangle(width: int) -> tuple[Ints, Ints, Floats]:
 
 
 class Rounds(NamedTuple):
-    """Some of the logged rounds."""
+    """The logged steps of some rounds."""
 
     kinds: Ints
     margins: Floats
@@ -54,7 +54,9 @@ class RegretLedger(Component):
     history = array(float, "history 4", **UNCHECKED)  # round, loss, capped loss, certificate
     history_count = scalar(0)
     history_stride = scalar(1, low=1)
-    # A ring of the latest rounds, which is empty without hindsight.
+    # A ring of the latest steps, which is empty without hindsight. A round may have several.
+    steps_logged = scalar(0)
+    logged_rounds = array(int, "logged")
     logged_kinds = array(int, "logged", high=MINED)
     logged_margins = array(float, "logged", **UNCHECKED)
     logged_weights = array(float, "logged", **UNCHECKED)
@@ -65,7 +67,7 @@ class RegretLedger(Component):
 
     def __init__(self, options: Any) -> None:
         rows = options.rank if options.geometry == LOW_RANK else options.geometry == DIAGONAL
-        logged = _LOGGED_ROUNDS * options.hindsight
+        logged = 2 * (_LOGGED_ROUNDS + 1) * options.hindsight
         super().__init__(factor_rows=int(rows or 0), history=_HISTORY, logged=logged, moments=1)
 
     def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
@@ -74,8 +76,7 @@ class RegretLedger(Component):
         logged, latest = sizes["logged"], max(self.first_covered, self.rounds_folded)
         require(latest <= self.rounds, "the rounds do not add up")
         require(self.history_count < len(self.history), "the history has no room")
-        is_logged = max(self.rounds - self.rounds_folded, FOLD_EVERY) <= logged
-        require(is_logged if has_hindsight else not logged, "the log of rounds has a gap")
+        require(logged >= FOLD_EVERY if has_hindsight else not logged, "the log has no room")
         is_packed = len(self.moments) in (1, 1 + width * (width + 1) // 2)
         require(is_packed, "the moments are for other columns")
 
@@ -101,9 +102,17 @@ class RegretLedger(Component):
         width = self.logged_differences.shape[2]
         return np.pad(moments, (0, 1 + width * (width + 1) // 2 - len(moments)))
 
-    def logged(self, start: int) -> "Rounds":
+    def first_logged(self) -> int:
+        """Return the first of the latest rounds that the log has whole."""
+        size = len(self.logged_rounds)
+        oldest = self.logged_rounds[self.steps_logged % size] + 1 if self.steps_logged > size else 0
+        return max(int(oldest), self.rounds - _LOGGED_ROUNDS)
+
+    def logged(self, start: int) -> Rounds:
         """Return the rounds from `start` on."""
-        slots = np.arange(start, self.rounds) % len(self.logged_kinds)
+        size = len(self.logged_rounds)
+        slots = np.arange(max(self.steps_logged - size, 0), self.steps_logged) % size
+        slots = slots[self.logged_rounds[slots] >= start]
         return Rounds(*(getattr(self, f"logged_{name}")[slots] for name in Rounds._fields))
 
     def current_moments(self) -> Floats:
@@ -137,22 +146,21 @@ def certificate(loss: float, moves: float, eta: float) -> float:
 
 
 @inline
-def cover(
-    ledger: RegretLedger,
-    factor: Floats,
-    capped_loss: float,
-    prior_loss: float,
-    move: float,
-    eta: float,
-    r2: float,
-) -> None:
-    """Enter the coming round in the proof. Call it before the factor moves."""
+def begin_round(ledger: RegretLedger, factor: Floats) -> None:
+    """Keep the factor, if the coming round is the first that the proof covers."""
     if ledger.first_covered == ledger.rounds:
         for k in range(len(factor)):
             copy(factor[k], ledger.origin[k])
-    ledger.covered_capped_loss += capped_loss
+
+
+@inline
+def cover(
+    ledger: RegretLedger, capped: float, prior_loss: float, minimum: float, eta: float, r2: float
+) -> None:
+    """Enter a step in the proof."""
+    ledger.covered_capped_loss += capped
     ledger.prior_loss += prior_loss
-    ledger.step_minima += move
+    ledger.step_minima += minimum
     ledger.eta, ledger.r2 = max(ledger.eta, eta), max(ledger.r2, r2)
 
 
@@ -168,39 +176,48 @@ def enter_volume(ledger: RegretLedger, change: float, growth: float) -> None:
 
 
 @inline
-def log_round(
+def enter_loss(
     ledger: RegretLedger,
-    differences: Floats,
-    inverse_scale: Floats,
     c: Constraint,
-    weight: float,
+    p: Floats,
+    q: Floats,
+    scale: Floats,
     loss: float,
+    capped: float,
 ) -> None:
-    """Keep the coming round's constraint, for hindsight."""
-    slot = ledger.rounds % len(ledger.logged_kinds)
-    ledger.logged_kinds[slot], ledger.logged_margins[slot] = c.kind, c.margin
-    ledger.logged_weights[slot], ledger.logged_losses[slot] = weight, loss
-    for k in range(len(inverse_scale)):
-        ledger.logged_differences[slot, 0, k] = differences[0, k] / inverse_scale[k]
-        ledger.logged_differences[slot, 1, k] = differences[1, k] / inverse_scale[k]
+    """Enter a step's loss. For hindsight, keep the step as one on d(p) - d(q) + margin.
+
+    `p` or `q` may be empty, and `scale` is what the differences were standardised by.
+    """
+    ledger.loss += loss
+    ledger.capped_loss += capped
+    ledger.all_exact &= c.kind == EXACT
+    if not len(ledger.logged_rounds):
+        return
+    slot = ledger.steps_logged % len(ledger.logged_rounds)
+    ledger.steps_logged += 1
+    ledger.logged_rounds[slot], ledger.logged_kinds[slot] = ledger.rounds, c.kind
+    ledger.logged_margins[slot], ledger.logged_weights[slot] = c.margin, c.weight
+    ledger.logged_losses[slot] = loss
+    for k in range(len(scale)):
+        ledger.logged_differences[slot, 0, k] = p[k] / scale[k] if len(p) else 0.0
+        ledger.logged_differences[slot, 1, k] = q[k] / scale[k] if len(q) else 0.0
 
 
 @inline
-def count_round(ledger: RegretLedger, kind: int, loss: float, capped_loss: float) -> None:
-    """Count a round. When the history is full, every other point of it is dropped."""
+def count_round(ledger: RegretLedger) -> int:
+    """Count a round, and return the work owed. A full history drops every other point."""
     ledger.rounds += 1
-    ledger.loss += loss
-    ledger.capped_loss += capped_loss
-    ledger.all_exact &= kind == EXACT
-    if ledger.rounds % ledger.history_stride:
-        return
     history = ledger.history
-    point = history[ledger.history_count]
-    point[0], point[1], point[2] = ledger.rounds, ledger.loss, ledger.capped_loss
-    point[3] = certificate(ledger.loss, ledger.step_minima, ledger.eta)
-    ledger.history_count += 1
+    if ledger.rounds % ledger.history_stride == 0:
+        point = history[ledger.history_count]
+        point[0], point[1], point[2] = ledger.rounds, ledger.loss, ledger.capped_loss
+        point[3] = certificate(ledger.loss, ledger.step_minima, ledger.eta)
+        ledger.history_count += 1
     if ledger.history_count == len(history):
         ledger.history_count //= 2
         ledger.history_stride *= 2
         for i in range(ledger.history_count):
             copy(history[2 * i + 1], history[i])
+    is_due = len(ledger.logged_rounds) > 0 and ledger.rounds - ledger.rounds_folded >= FOLD_EVERY
+    return FOLD * is_due

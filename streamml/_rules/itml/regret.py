@@ -40,7 +40,7 @@ class Regret:
         comparator_loss: Its loss.
         divergence: Its LogDet divergence from `origin`.
         penalty: What it is charged for lying away from the prior, toward which the adaptive solver
-            pulls on pairs. It is 0 for the plain solver, given bounds and exact distances.
+            pulls. It is 0 for the plain solver, given bounds and exact distances.
         certificate: A number such that `loss <= loss(A) + (D(A, origin) + penalty) / eta +
             certificate` for every matrix A; with `rank="diagonal"`, for every diagonal one. If no
             round is covered, it is just `loss`.
@@ -121,7 +121,7 @@ def _compare(
         losses = hindsight.FromMoments(ledger.current_moments(), context.scaler.inverse_scale)
         start, basis, own_loss = 0, "exact", fields["loss"]
     else:
-        start = max(rounds - len(ledger.logged_kinds), 0)
+        start = ledger.first_logged()
         log = ledger.logged(start)
         losses = hindsight.FromLog(log, context.scaler.inverse_scale)
         basis, own_loss = (

@@ -1,132 +1,97 @@
 """Rounds of online ITML. Like DRIFT's, each returns the work that Python now owes."""
 
-from ... import _tuning as tuning
 from ..._kernels.linalg import TINY, dot
 from ..._kernels.logdet import pair_error
 from ..._kernels.numba_ext.jit import inline
-from ..._kernels.state import EXACT, FOLD, FOLD_EVERY, LOW_RANK, TRIPLET, Floats, State
-from ..feedback.constraints import match_level
-from ..feedback.relative_steps import pair_doubt, plan_relative_pair, plan_relative_triplet
-from ..steps import Constraint, commit, plan_growth, plan_hinge, plan_pair
-from .ledger import RegretLedger, count_round, cover, enter_volume, log_round, restart
-
-
-@inline
-def _count(
-    state: State, ledger: RegretLedger, c: Constraint, weight: float, loss: float, capped: float
-) -> int:
-    hindsight = len(ledger.logged_kinds) > 0
-    if hindsight:
-        log_round(ledger, state.scratch.differences, state.scaler.inverse_scale, c, weight, loss)
-    count_round(ledger, c.kind, loss, capped)
-    return FOLD if hindsight and ledger.rounds - ledger.rounds_folded >= FOLD_EVERY else 0
-
-
-@inline
-def _weight_unit(state: State) -> float:
-    """Return what weights were divided by. Losses are reported with the weights as given."""
-    return state.pace.usual_weight if state.settings.adaptive else 1.0
+from ..._kernels.state import DISSIMILAR, LOW_RANK, TRIPLET, Floats, State
+from ..._metric.mahalanobis import prior_length
+from ..feedback.goals import match_level
+from ..feedback.stepping import stepper
+from ..steps import Constraint, commit, plan_growth, plan_hinge
+from .ledger import RegretLedger, begin_round, count_round, cover, enter_loss, enter_volume, restart
 
 
 @inline
 def _plan_triplet(state: State, c: Constraint) -> tuple[float, float]:
     """Plan the step on a triplet, and return its hinge loss and the step's minimum."""
-    images = state.scratch.images
+    images = state.steps.images
     a, b = dot(images[0], images[0]), dot(images[1], images[1])
     if a - b + c.margin <= 0:
         return 0.0, 0.0
-    eta = c.weight * c.rate / (max(a, b, c.unit, TINY) if state.settings.adaptive else c.unit)
-    move = plan_hinge(state.metric, state.scratch.differences, images, c.margin, eta)
-    return c.weight * (a - b + c.margin), move
+    eta = c.weight * c.rate / (max(a, b, TINY) if state.steps.adaptive else 1.0)
+    minimum = plan_hinge(state.metric, state.steps.differences, images, c.margin, eta)
+    return c.weight * (a - b + c.margin), minimum
+
+
+@inline
+def _count_triplet(state: State, ledger: RegretLedger, c: Constraint, loss: float) -> int:
+    z = state.steps.differences
+    enter_loss(ledger, c, z[0], z[1], state.scaler.inverse_scale, loss, loss)
+    return count_round(ledger)
 
 
 @inline
 def reweighing_round(state: State, ledger: RegretLedger, c: Constraint, positive: Floats) -> int:
     """Learn from a mined triplet and reweigh the features, which no proof covers."""
-    metric, scratch = state.metric, state.scratch
-    loss, move = _plan_triplet(state, c)
-    if plan_growth(metric, scratch.growth, scratch.differences, loss > 0, move):
+    loss, minimum = _plan_triplet(state, c)
+    if plan_growth(state.metric, state.steps.growth, state.steps.differences, loss > 0, minimum):
         commit(state)
     restart(ledger, ledger.rounds + 1)
-    return _count(state, ledger, c, c.weight, loss, loss)
+    return _count_triplet(state, ledger, c, loss)
 
 
 @inline
 def triplet_round(state: State, ledger: RegretLedger, c: Constraint, positive: Floats) -> int:
-    """Learn from a triplet."""
-    metric = state.metric
-    loss, move = _plan_triplet(state, c)
-    if metric.geometry == LOW_RANK:
-        restart(ledger, ledger.rounds + 1)
-    else:
-        cover(ledger, metric.factor, loss, 0.0, move, c.rate / c.unit, 0.0)
-        ledger.has_triplets = True
-    if loss > 0 and not c.inert:
+    """Learn from a triplet by the plain solver's step."""
+    begin_round(ledger, state.metric.factor)
+    loss, minimum = _plan_triplet(state, c)
+    cover(ledger, loss, 0.0, minimum, c.rate, 0.0)
+    ledger.has_triplets = True
+    if loss > 0:
         commit(state)
-    return _count(state, ledger, c, c.weight, loss, loss)
+    if state.metric.geometry == LOW_RANK:
+        restart(ledger, ledger.rounds + 1)
+    return _count_triplet(state, ledger, c, loss)
 
 
 @inline
-def pair_round(state: State, ledger: RegretLedger, c: Constraint) -> int:
-    """Learn from a pair, with the squared loss."""
-    metric, scratch, images = state.metric, state.scratch, state.scratch.images
-    distance, goal = dot(images[0], images[0]) + dot(images[1], images[1]), abs(c.margin)
-    eta, weight = c.rate / (c.unit * c.unit), c.weight
-    if c.kind != EXACT:
-        # The same step, but the loss is relative to the bound, so one eta serves both kinds.
-        eta, weight = c.rate, c.weight / (c.unit * c.unit)
-    eta, weight = eta / _weight_unit(state), weight * _weight_unit(state)
-    most = tuning.PAIR_CAP if c.relative else tuning.DISTANCE_CAP
-    cap = max(goal, most * c.unit if state.settings.adaptive else distance)
+def _enter_pair(
+    state: State,
+    ledger: RegretLedger,
+    c: Constraint,
+    z: Floats,
+    distance: float,
+    minimum: float,
+    change: float,
+    growth: float,
+) -> None:
+    """Enter a step on the squared loss. Its weight is reported in the units that it came in."""
+    usual = state.steps.usual_weight if state.steps.adaptive else 1.0
+    weight, eta, goal = c.weight * usual, c.rate / usual, c.margin
+    cap = c.cap if state.steps.adaptive else max(goal, distance)
     loss = 0.5 * weight * pair_error(c.kind, distance, goal) ** 2
     capped = 0.5 * weight * pair_error(c.kind, min(distance, cap), goal) ** 2
-    prior_loss = 0.5 * weight * pair_error(c.kind, c.prior_distance, goal) ** 2
-    moves, change, growth = loss > 0 and distance > TINY, 0.0, 0.0
-    if c.relative:
-        eta /= pair_doubt(state, distance, cap)
-    move = eta * loss
-    if moves:
-        damped = eta * weight * min(1.0, cap / distance) ** 2
-        step = scratch.differences, images, distance, c.margin, damped
-        if c.relative:
-            move, change, growth = plan_relative_pair(state, *step)
-        else:
-            move, change = plan_pair(metric, *step)
-    if metric.geometry == LOW_RANK:
-        restart(ledger, ledger.rounds + 1)
-    else:
+    if state.metric.geometry != LOW_RANK:
+        prior_distance = prior_length(state.metric, z, state.steps.growth)
+        prior_loss = 0.5 * weight * pair_error(c.kind, prior_distance, goal) ** 2
         r2 = 1 / eta + (weight * cap * cap if loss > 0 else 0.0)
-        cover(ledger, metric.factor, capped, prior_loss, move, eta, r2)
+        cover(ledger, capped, prior_loss, minimum if distance > TINY else eta * loss, eta, r2)
         enter_volume(ledger, change, growth)
-    if moves:
-        commit(state)
-    return _count(state, ledger, c, weight, loss, capped)
+    p, q, margin = (z[:0], z, goal) if c.kind == DISSIMILAR else (z, z[:0], -goal)
+    logged = Constraint(c.kind, margin, weight, eta, 1.0, cap)
+    enter_loss(ledger, logged, p, q, state.scaler.inverse_scale, loss, capped)
+
+
+_take_steps = stepper(_enter_pair)
 
 
 @inline
-def _relative_triplet_round(state: State, ledger: RegretLedger, c: Constraint) -> int:
-    """Learn from a triplet by the adaptive solver's step, which no proof covers."""
-    scratch, images = state.scratch, state.scratch.images
-    weight = c.weight * _weight_unit(state)
-    loss = weight * max(dot(images[0], images[0]) - dot(images[1], images[1]) + c.margin, 0.0)
-    if not c.inert and plan_relative_triplet(state, scratch.differences, images, c.weight * c.rate):
-        commit(state)
-    restart(ledger, ledger.rounds + 1)
-    return _count(state, ledger, c, weight, loss, loss)
-
-
-@inline
-def given_round(
-    state: State, ledger: RegretLedger, c: Constraint, positive: Floats, renewed: bool
-) -> int:
-    """Learn from a pair or a triplet that was given."""
-    if renewed:
-        restart(ledger, ledger.rounds)
-    if c.kind == TRIPLET and c.relative:
-        return _relative_triplet_round(state, ledger, c)
+def given_round(state: State, ledger: RegretLedger, c: Constraint, shown: Floats) -> int:
+    """Learn from a pair, a triplet or a page that was given."""
     if c.kind == TRIPLET:
-        return triplet_round(state, ledger, c, positive)
-    due = pair_round(state, ledger, c)
-    if match_level(state):
-        restart(ledger, ledger.rounds)
-    return due
+        return triplet_round(state, ledger, c, shown[0])
+    begin_round(ledger, state.metric.factor)
+    _take_steps(state, ledger, c)
+    if match_level(state) or state.metric.geometry == LOW_RANK:
+        restart(ledger, ledger.rounds + 1)
+    return count_round(ledger)

@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Callable
 
-from ... import _tuning as tuning
 from ..._base import checks
 from ..._base.component import part
 from ..._base.options import Options
@@ -41,7 +40,7 @@ class ITMLOptions(Options):
 class ITMLRule(UpdateRule):
     """Keeps the regret ledger."""
 
-    OPTIONS, GOAL_RATES, MERGES_INVERSES = ITMLOptions, tuning.ITML_GOAL_RATES, True
+    OPTIONS, MERGES_INVERSES = ITMLOptions, True
     ledger: RegretLedger = part()
     given_round = staticmethod(rounds.given_round)
 

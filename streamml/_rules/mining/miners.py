@@ -20,12 +20,21 @@ from ..._kernels.state import DISSIMILAR, LOW_RANK, MINED, SIMILAR, Floats, Stat
 from ..._memory.scan import measure
 from ..._memory.storing import is_unlabelled
 from ..._metric.scaler import is_absent
-from ..feedback.constraints import pose_pair, shorten_q
-from ..feedback.following import work_due
+from ..feedback.posing import finish_round, pose_pair
 from ..steps import Constraint
 from .pulls import feature_growth
 
 Miner = Callable[[State, Any, int], int]
+
+
+@inline
+def shorten_q(differences: Floats, images: Floats, ratio: float) -> None:
+    """Make a triplet ask that d(q) be `ratio` times d(p)."""
+    scale = 1 / math.sqrt(ratio)
+    for k in range(differences.shape[1]):
+        differences[1, k] *= scale
+    for k in range(images.shape[1]):
+        images[1, k] *= scale
 
 
 @inline
@@ -34,25 +43,25 @@ def _spare_absent(state: State, row: Floats) -> None:
 
     Older rows in the window still have them, so they would look like noise and be unlearned.
     """
-    metric, scratch, spared = state.metric, state.scratch, False
+    metric, spared = state.metric, False
     geometry = metric.geometry
     for k in range(len(row)):
         if row[k] != row[k] and is_absent(state.scaler, k):
-            spared |= scratch.differences[0, k] != 0 or scratch.differences[1, k] != 0
-            scratch.differences[0, k] = scratch.differences[1, k] = 0.0
+            spared |= state.steps.differences[0, k] != 0 or state.steps.differences[1, k] != 0
+            state.steps.differences[0, k] = state.steps.differences[1, k] = 0.0
             if geometry != LOW_RANK:
-                scratch.growth[k] = 0.0
+                state.steps.growth[k] = 0.0
     for side in range(2 * spared):
-        embed(geometry, metric.factor, scratch.differences[side], scratch.images[side])
+        embed(geometry, metric.factor, state.steps.differences[side], state.steps.images[side])
 
 
 @inline
 def mined_weight(state: State, anchor: int) -> float:
     """Return the weight of the steps that a stored sample asks for."""
     weight = state.memory.weights[anchor]
-    if not state.settings.adaptive:
+    if not state.steps.adaptive:
         return weight
-    return min(weight / state.pace.usual_weight, tuning.MOST_MINED_WEIGHT)
+    return min(weight / state.steps.usual_weight, tuning.MOST_MINED_WEIGHT)
 
 
 @inline
@@ -60,13 +69,13 @@ def _pose_mined(
     state: State, anchor: int, mined: tuple[int, int, int, float], floor: float
 ) -> Constraint:
     """Pose the triplet that a mining pass chose. The scratch holds the anchor's embedding."""
-    settings, metric, memory, scratch = state.settings, state.metric, state.memory, state.scratch
+    settings, metric, memory, scratch = state.miner, state.metric, state.memory, state.scratch
     found, positive, impostor, share = mined
     for side in range(2):
         other, z, image = (
             impostor if side else positive,
-            scratch.differences[side],
-            scratch.images[side],
+            state.steps.differences[side],
+            state.steps.images[side],
         )
         difference(
             memory.rows[anchor],
@@ -78,19 +87,21 @@ def _pose_mined(
         offset_from(memory.blocks, other, scratch.point, image)
         if dot(image, image) <= floor:
             clear(image)
-    shorten_q(scratch.differences, scratch.images, settings.mined_ratio)
+    shorten_q(state.steps.differences, state.steps.images, settings.mined_ratio)
     weight = mined_weight(state, anchor)
-    if not settings.adaptive:
-        return Constraint(MINED, 1.0, weight, settings.mined_rate, 1.0, 1.0, 0.0, False, False)
+    if not state.steps.adaptive:
+        return Constraint(MINED, 1.0, weight, settings.mined_rate, 1.0, 0.0)
     if len(memory.class_counts):  # a class that is nearly all would overfit the few others
         others = 1 - memory.class_counts[int(memory.targets[anchor])] / memory.count
         weight *= min(others / tuning.FEW_OTHERS, 1.0)
     youth = 1 / (1 + metric.age / tuning.BOOST_HALF_LIFE)
     boost = tuning.LAST_BOOST + (tuning.FIRST_BOOST - tuning.LAST_BOOST) * youth
-    feature_growth(memory.blocks, scratch, found, weight * boost * settings.diagonal_rate)
+    feature_growth(
+        memory.blocks, scratch, state.steps.growth, found, weight * boost * settings.diagonal_rate
+    )
     _spare_absent(state, memory.rows[anchor])
     rate = boost * share * settings.mined_rate
-    return Constraint(MINED, 0.0, weight, rate, 0.0, settings.mined_ratio, 0.0, False, False)
+    return Constraint(MINED, 0.0, weight, rate, settings.mined_ratio, 0.0)
 
 
 @functools.cache
@@ -103,7 +114,7 @@ def neighbor_miner(learn: Callable[..., int], choose: Callable[..., Any]) -> Min
         count, due = memory.count, 0
         for slot in range(count, count + -count % LANES):
             scratch.distances[slot] = math.inf  # the new row may have begun a block
-        if state.settings.adaptive and is_burst(state.monitor):
+        if state.steps.adaptive and is_burst(state.monitor):
             return 0
         youth = max(0.0, 1 - state.metric.age / tuning.YOUTH)
         span = state.vote.span * state.vote.spans
@@ -115,7 +126,7 @@ def neighbor_miner(learn: Callable[..., int], choose: Callable[..., Any]) -> Min
                 scratch.distances[slot] = math.inf if is_out else scratch.distances[slot]
         if len(scratch.term_distances):
             youth = miner.replays = 0.0  # only the new sample's terms were measured
-        miner.replays += state.settings.adaptive * tuning.REPLAYS * youth
+        miner.replays += state.steps.adaptive * tuning.REPLAYS * youth
         while True:
             scratch.distances[anchor] = math.inf
             floor = rounding_floor(scratch.point)
@@ -151,8 +162,8 @@ def random_pair_miner(learn: Callable[..., int]) -> Miner:
         ):
             return 0
         kind = DISSIMILAR if gap > spread else SIMILAR
-        c, renewed = pose_pair(state, a, b, kind, 0.0, mined_weight(state, anchor), same_row(a, b))
-        due = learn(state, rule, c, b, renewed)
-        return due | work_due(state.pace, state.settings.adaptive)
+        state.feedback.term_distances[0, 0] = state.feedback.term_distances[1, 0] = 0.0
+        c = pose_pair(state, a, b, kind, 0.0, mined_weight(state, anchor), same_row(a, b))
+        return learn(state, rule, c, memory.rows[other : other + 1]) | finish_round(state)
 
     return mine

@@ -26,12 +26,12 @@ def _attend(distances: Floats, slots: Ints, floor: float, out: Floats) -> float:
         return 0.0
     mass = 0.0
     for i in range(len(slots)):
-        closeness = 1 / (distances[slots[i]] / mean + tuning.SOFTENING)
+        closeness = 1 / (distances[slots[i]] / mean + tuning.MINED_SOFTENING)
         out[i] = closeness * closeness
         mass += out[i]
     for i in range(len(slots)):
         out[i] /= mass
-    return tuning.SOFTENING * mean
+    return tuning.MINED_SOFTENING * mean
 
 
 @inline
@@ -121,9 +121,11 @@ def mine_continuous(
 
 
 @inline
-def feature_growth(blocks: Floats, scratch: Scratch, found: int, rate: float) -> None:
+def feature_growth(
+    blocks: Floats, scratch: Scratch, growth: Floats, found: int, rate: float
+) -> None:
     """Turn the pulls into a change of the logarithm of each embedded coordinate's scale."""
-    growth, gap = scratch.growth, scratch.wide
+    gap = scratch.wide
     for k in range(len(growth)):
         growth[k] = 0.0
     for i in range(found):
