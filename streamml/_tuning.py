@@ -7,14 +7,9 @@ Kernels compile these in, so a change here compiles them anew.
 # Scaling
 SCALE_SAMPLE = 256  # rows that the estimates come from
 SCALE_STRIDE = 7  # once the sample is full, it takes one row in so many, to span a longer time
-SETTLED_AFTER = 1000  # rows after which a column's scale is settled
-RESCALE_EVERY = 2048
-CONSTRAINT_PATIENCE = 8  # times as many rows for pairs and triplets, whose rounds cost far less
+RESCALE_EVERY = 4096
 FEWEST_VALUES = 32  # that it takes to overrule a settled estimate
-# A new scale is adopted only when it is off by these factors, since each adoption changes the
-# metric and restarts the regret ledger. A centre must be off by these shares of the scale.
-YOUNG_SCALE_TOLERANCE, SETTLED_SCALE_TOLERANCE = 1.1, 10.0
-YOUNG_CENTRE_TOLERANCE, SETTLED_CENTRE_TOLERANCE = 0.1, 0.5
+SCALE_TOLERANCE = 10.0
 # A wild value is this many times a high quantile of its column's deviations from the median.
 OUTLIER_FACTOR, OUTLIER_QUANTILE = 20, 0.98
 RANGE_IN_SCALES = 6  # the most scales that a column's range may span
@@ -25,8 +20,7 @@ DORMANT_AFTER, MOST_DORMANT = 2000, 32  # rows unseen, and the dormant columns t
 LENGTH_TOLERANCE, FEWEST_COORDINATES = 0.1, 8
 
 # An index estimates anew once this share of its items has changed, from so many values or rows.
-ITEM_SHARE, COMPONENTS_ITEM_SHARE, ITEM_VALUES, FEWEST_ITEMS = 1 / 32, 1 / 4, 2**17, 1024
-ITEM_SCALE_TOLERANCE, ITEM_CENTRE_TOLERANCE = 1.02, 0.02
+ITEM_SHARE, ITEM_VALUES = 1 / 32, 2**17
 
 # Sparse rows
 JUDGED_AFTER = 16  # rows to see before ruling that a feature which is left out is missing
@@ -42,25 +36,18 @@ FIRST_GAIN, GAIN_RATE, GAIN_RANGE = 10.0, 0.05, 300.0
 REINDEX_EVERY, FIRST_REINDEX = 256, 16  # samples, or a quarter of those stored if that is fewer
 SPARE_TERMS = 50_000  # that have had feedback, and that no stored sample has
 
-# Weights
-MOST_MINED_WEIGHT = 1.0  # in usual weights; a heavy sample counts in the vote instead
-
 # The metric
 COMPONENTS_UNTIL = 4096  # rows from which a low rank takes its principal components
 COMPONENTS_CONSTRAINTS = 500  # or until so many constraints, whose work a new start would blur
-SKETCH_FACTOR = 2  # the sketch of those rows has so many directions for each output
-DIFFERENCES_MEASURED, DIFFERENCES_KEPT = 256, 65  # between sampled rows, for typical distances
-SPREAD_TOLERANCE = 1.15
 EIGENVALUE_CEILING = 1e3  # relative to the prior's, while mining
 EVENING = 0.3  # mined steps favour a low-rank factor's strongest direction, until no other is left
-FORGET_EVERY_YOUNG, FORGET_EVERY = 2, 4  # ticks
-FORGOTTEN_AFTER_CHANGE = 0.9
+FORGET_EVERY = 4  # ticks
 
 # Given pairs, triplets and pages
 STEP_SIZE = 0.3  # about the share by which a first step may change a distance
 STEP_DECAY = 500  # it falls as the root of 1 + rounds / this,
 SETTLED_STEP = 50_000  # for so many rounds
-SHARPNESS = 2.5  # of the softmax over log distances
+SHARPNESS = 2.0  # of the softmax over log distances
 SOFTENING = 0.1  # share of the candidates' mean distance that is added to each
 COHESION = 0.1  # how much harder good candidates are drawn in than others are pushed away
 PULL = 0.08  # toward the prior, for each step, over the number of outputs
@@ -78,9 +65,26 @@ ALARM = 16.0
 LEVEL_TOLERANCE = 4.0
 
 # Mining
-MINED_RATE = (0.085, 0.4, 0.04)
-MINED_RATIO = (4.0, 2.0, 4.0)  # how many times farther an impostor should be than the positive
+MINED_RATE = 0.051
+LOW_RANK_RATE = 0.03
+MINED_RATIO = 4.0  # how many times farther an impostor should be than the positive
 DRIFT_MINED_FACTOR = 0.6  # DRIFT takes two steps for each constraint
+FEW_OTHERS = 0.35  # an anchor counts for less if the other classes have a smaller share
+MOST_MINED = 16  # neighbours that one mining pass looks at
+MINED_SOFTENING = 0.02  # share of the mean distance added to each, so that no one neighbour is all
+LARGEST_GROWTH = 0.3  # of the logarithm of a feature's weight
+SIMILAR_TARGETS = 0.25  # share of their spread within which continuous targets are similar
+FIRST_BOOST = 2.5
+NEGLIGIBLE_GROWTH = 1e-3
+X1 = 1
+X2 = 0.6
+X3 = 0.25
+X4 = 2.0
+X5 = 2
+X6 = 0.0
+X7 = 0.0
+
+# DRIFT takes two steps for each constraint
 # At low rank the rate follows the root of the width, in this unit and within these limits.
 LOW_RANK_WIDTH, LOW_RANK_LEAST, LOW_RANK_MOST = 64, 0.5, 2.5
 MINED_PER_SIDE = 4  # neighbours of the anchor's class, and of the others
@@ -104,51 +108,34 @@ GRADIENT_MEMORY = 0.999
 LONGEST_DRAW = 100  # in typical distances; a longer constraint is weighed down
 
 # Memory and votes
-FIRST_CAPACITY = 1024
-MOST_BEHIND = 4  # steps; it limits the work that one prediction can inherit
 SPARE_CLASSES = 256  # classes remembered beyond those in the window
 # Targets count as continuous once over so many are distinct, and either this share or this many.
 FEWEST_DISTINCT, DISTINCT_SHARE, MOST_DISTINCT = 32, 0.9, 200
 QUOTA_SHARE, QUOTA_AGE = 0.5, 50  # of the window, split among the classes; and in windows
 MOST_BLANKS = 3  # rows in a row without any value that are stored; more are an outage
 MOST_CONCEPTS, ASIDE_SHARE = 4, 0.2  # set aside, and the share of the window that they always keep
-TARGET_MEMORY, TARGET_CLIP = 500, 10  # samples; and spreads, so a wild target is soon forgotten
+TARGET_CLIP = 10  # samples; and spreads, so a wild target is soon forgotten
 
 # The learned votes
-USUAL_NEIGHBORS, SOME_NEIGHBORS, CANDIDATES = 5, 16, 48
-SHORT_SPAN, LONG_SPAN = 96, 704  # of the latest samples, in whole blocks,
-SHORT_VOTERS, LONG_VOTERS = 4, 12  # and the nearest of each that vote too
+USUAL_NEIGHBORS, CANDIDATES = 5, 48
+RECENT_SPAN, RECENT_VOTERS = 96, 4
 VOTE_SOFTENING = 0.01  # share of the last candidate's distance added to each
 SHARE_FLOOR = 0.03  # added to a share of a vote before taking its logarithm
-MOST_LOOKED_UP = 4  # with so few classes, one without a voter has its nearest sample searched for
-CENTRE_NEIGHBORS = 6  # of a class, whose mean is its local centre
-# The first weights of the scores in `_kernels/class_vote.py` and `_kernels/local_fit.py`.
-FIRST_CLASS_WEIGHTS = (1.0, 0.5, 0.0, 1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.2, 0.0, 0.0, 0.3, 0.5, 0.0)
-FIRST_FIT_WEIGHTS = (0.0, 0.3, 0.4, 0.0, 0.0)
-NEWTON_EVERY, VOTE_MEMORY, VOTE_RIDGE, LONGEST_NEWTON_STEP = 8, 1000, 2.0, 1.0
-SLOWEST_VOTE, USUAL_ERROR = 0.1, 0.2
-CLASS_RATE, CLASS_MEMORY, CLASS_FIRST_MASS = 0.1, 2000, 1.0  # AdaGrad on a class's own terms
-DENSITY_MEMORY, DENSITY_CLIP = 500, 3.0
+FIRST_CLASS_WEIGHTS = (1.0, 0.3, 0.5, 0.0, 0.5, 1.0, 0.0, 0.3)
+FIRST_FIT_WEIGHTS = (0.3, 0.0, 0.4, 0.0, 0.0, 0.0)
+NEWTON_EVERY, VOTE_RIDGE = 8, 2.0
+RAMPS, LINE_WEIGHT, ADDITIVE_RATE, ADDITIVE_MEMORY, ITERATES_AVERAGED = 8, 0.3, 2.0, 10000, 25
 FIT_RIDGE, TREND_WEIGHT = 0.05, 0.1  # of the linear fit, and of age as one of its coordinates
 MOST_FITTED = 32  # neighbours
 CURVE_NUGGET, CURVE_REACH = 0.02, 4.0  # of the curved fit; the reach is in mean distances
 FIT_SOFTENING = 0.3  # in spreads: below it, the absolute error is rounded off
-RESIDUALS_KEPT, RESIDUALS_USED, SPREAD_FLOOR, SPREAD_MEMORY = 800, 240, 0.05, 100
-SPAN_MEMORY, SHORT_LEAD, LONG_LEAD = 300, 0.6, 0.9  # the share of the loss at which a span is used
-SCORE_MEMORY, RELIABILITY_MEMORY = 1000, 10_000  # samples, for what is reported
+RESIDUALS_USED, SPREAD_FLOOR = 240, 0.05
+SPAN_MEMORY, RECENT_LEAD = 300, 0.6  # the share of the loss at which a span is used
 
 # Changes of concept
-LONGEST_ERROR_LOG, ERRORS_REPLAYED = 4096, 1024
-FEWEST_ERRORS = 16  # on each side of a change
-SHORTEST_CHANGE, STILL_FAILING = 40, 12  # samples: anything shorter, or already over, is a burst
+SHORTEST_CHANGE = 40
 SEVERE_LOSS = 0.3  # the share of its accuracy that a model must lose for a new concept to start
-ALARM_SAMPLES = 192  # for which an alarm stands, since it may come before the loss shows in full
-# While the errors exceed a severe loss by this many in all, they are looked at every few samples.
-ALERT, MOST_SURPRISE, WATCH_EVERY, ERROR_MEMORY = 3.0, 8.0, 4, 500
-BURST = 4.0  # beyond so many, nothing is learned until the errors have lasted like a change
-# A concept is recalled if it makes this many roots of n fewer errors on the latest n samples.
-RECALL_MARGIN, FEWEST_RECALL, MOST_RECALL, RECALL_EVERY = 1.5, 8, 48, 2  # the last in ticks
-CHANGES_KEPT, SPANS_KEPT = 100, 256
+RECALL_MARGIN = 1.5
 
 # Novelty
 NOVELTY_MEMORY = 500  # rows whose distances a score is a rank among

@@ -10,7 +10,6 @@ from helpers import logdet_divergence, random_definite, squared, state_of
 from river import datasets
 from scipy import linalg, special
 from scipy.spatial.distance import cdist
-
 from test_pairs import record_pairs
 
 import streamml as sm

@@ -1,4 +1,4 @@
-"""Comparing arrays."""
+"""Comparing and resizing arrays."""
 
 from typing import Any
 
@@ -12,3 +12,10 @@ def are_equal(a: Any, b: Any) -> bool:
     and then answers False.
     """
     return np.shape(a) == np.shape(b) and bool(np.equal(a, b).all())
+
+
+def resized(array: Any, length: int) -> Any:
+    """Return a copy with so many rows: the first ones, and then zeros."""
+    result = np.zeros((length, *array.shape[1:]), array.dtype)
+    result[: len(array)] = array[:length]
+    return result

@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import _tuning as tuning
 from .._change.concepts import Concept
-from .._change.monitor import is_severe
+from .._change.cusum import severe_error
 from .._kernels.state import TICK_EVERY
 from .._memory.samples import Samples
 from .._metric import geometry
@@ -17,42 +17,41 @@ from .components import Components
 _LOG = logging.getLogger("streamml")
 
 
-def follow(parts: Components, is_tick: bool) -> bool:
-    """Look at the latest errors, and change the concept if they call for it. Tell if they did."""
-    options, memory, monitor = parts.options, parts.memory, parts.monitor
-    since = monitor.update(memory.samples_seen, options.drift_detector, options.seed or 0)
-    is_young = parts.metric.age < tuning.YOUTH
-    is_due = (
-        since
-        or not is_tick
-        or is_young
-        or memory.samples_seen // TICK_EVERY % tuning.RECALL_EVERY == 0
-    )
-    if parts.concepts.aside and is_due:
-        count = since or (tuning.MOST_RECALL if is_tick else monitor.surprised_for)
-        count = min(max(count, tuning.FEWEST_RECALL), tuning.MOST_RECALL, len(monitor.log))
-        if concept := _returning(parts, count):
-            _change(parts, since or count, concept)
-            return True
-    if since:
-        _change(parts, since, None)
-    return bool(since)
+def follow(parts: Components, is_alarm: bool) -> bool:
+    """Change the concept after an alarm, or recall one while the present one is young.
+
+    Tell if either happened.
+    """
+    options, monitor, seen = parts.options, parts.monitor, parts.memory.samples_seen
+    if is_alarm:
+        try:
+            is_alarm = monitor.is_confirmed(seen, options.drift_detector, options.seed or 0)
+        except Exception as error:  # undoing this upkeep would have it raise for ever
+            is_alarm = False
+            parts.notices.append(functools.partial(_raise, error))
+    is_open = parts.concepts.aside and (is_alarm or parts.metric.age < tuning.MEMORY)
+    recalled = _returning(parts) if is_open else None
+    if is_alarm or recalled:
+        _change(parts, monitor.start if is_alarm else seen - tuning.SHORTEST_CHANGE, recalled)
+    return bool(is_alarm or recalled)
 
 
-def _returning(parts: Components, count: int) -> Concept | None:
+def _raise(error: Exception) -> None:
+    raise error
+
+
+def _returning(parts: Components) -> Concept | None:
     """Return the concept that would have predicted the latest samples best, if clearly better."""
-    memory = parts.memory
+    memory, count = parts.memory, tuning.SHORTEST_CHANGE
     slots = np.flatnonzero(memory.stamps[: len(memory)] >= memory.samples_seen - count)
-    if len(slots) < tuning.FEWEST_RECALL:
-        return None
-    own = parts.monitor.log[-count:].mean()
-    margin = tuning.RECALL_MARGIN / math.sqrt(len(slots))
+    own = parts.monitor.latest(memory.samples_seen, count).mean()
+    margin = tuning.RECALL_MARGIN / math.sqrt(len(slots) or 1)
     if own <= margin:
         return None
     latest = memory.samples.take(slots)
     errors = [_error(parts, concept, latest) for concept in parts.concepts.aside]
     concept = parts.concepts.aside[int(np.argmin(errors))]
-    is_back = min(errors) < own - margin and not is_severe(min(errors), concept.usual_error)
+    is_back = min(errors) < min(own - margin, severe_error(concept.usual_error, 1.0))
     return concept if is_back else None
 
 
@@ -75,24 +74,24 @@ def _error(parts: Components, concept: Concept, latest: Samples) -> float:
     return float(np.mean(votes[np.arange(len(votes)), winners] != latest.targets))
 
 
-def _change(parts: Components, since: int, recalled: Concept | None) -> None:
+def _change(parts: Components, start: int, recalled: Concept | None) -> None:
     """Go on with the latest samples, and with those of a recalled concept."""
     memory, metric, concepts = parts.memory, parts.metric, parts.concepts
-    start = memory.samples_seen - since
     if parts.spec.managed:
         stored = memory.stored()
         earlier, kept = stored.take(stored.stamps < start), stored.take(stored.stamps >= start)
         if recalled:
             concepts.remove(recalled)
             kept = recalled.samples.joined(kept)
-        concepts.add(earlier, metric.factor.copy(), parts.monitor.usual_error, metric.age)
+        concepts.add(earlier, metric.factor.copy(), parts.monitor.test.usual_error, metric.age)
         memory.hold(kept.take(np.argsort(kept.stamps)))
     if recalled:
         metric.set_factor(recalled.factor)
     elif metric.width:
-        metric.forget(tuning.FORGOTTEN_AFTER_CHANGE, parts.scaler.is_present())
+        metric.forget(-math.expm1(-tuning.CHANGE_PULL), parts.scaler.is_present())
     metric.age = recalled.age if recalled else 0
-    parts.monitor.note_change(since, recalled.usual_error if recalled else None)
+    parts.monitor.note_change(start, recalled)
+    parts.vote.start_concept()
     parts.rule.drop_constraints()
     parts.feedback.reservoir.clear()
     parts.rule.restart()

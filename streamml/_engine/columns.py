@@ -111,6 +111,7 @@ def _reshape(
     parts.memory.reshape(layout)
     parts.concepts.convert(rows=layout.rows, factor=lambda old: metric.reshaped(old, layout))
     parts.feedback.reshape(layout)
+    parts.vote.reshape(layout)
     parts.rule.reshape(layout, metric)
     maintenance.rebuild(parts)
 

@@ -17,9 +17,9 @@ from .._input.schema import Schema
 from .._kernels import random
 from .._kernels.numba_ext.jit import address, entry
 from .._kernels.state import RESCALE, WATCH, Ints
+from .._memory.query import Query
 from .._memory.samples import SampleMemory
 from .._memory.scan import scan_memory
-from .._memory.scratch import Scratch
 from .._memory.targets import Targets
 from .._metric.mahalanobis import MahalanobisMetric
 from .._metric.scaler import Scaler
@@ -29,17 +29,17 @@ from .._rules.mining.base import MINERS, Miner
 from .._rules.steps import Constraint, Steps
 from .._terms import learning
 from .._terms.store import TermStore
-from .._vote import voters
+from .._vote import ballots
+from .._vote.ballots import useful_span
 from .._vote.base import NeighborSpec, Vote
-from .._vote.choice import vote_class
+from .._vote.choice import new_vote
 from . import loops
 from .loops import Code
 
 # River counts a model's memory through machine code, into all of Numba and beyond, but it stops at
 # a plain function. One with named arguments is the quickest to call.
 _HIDDEN: dict[int, Callable[[Any], Callable[..., Any]]] = {
-    2: lambda code: lambda a, b: code(a, b),
-    4: lambda code: lambda a, b, c, d: code(a, b, c, d),
+    3: lambda code: lambda a, b, c: code(a, b, c),
     5: lambda code: lambda a, b, c, d, e: code(a, b, c, d, e),
 }
 
@@ -63,12 +63,12 @@ class Components(Component):
     targets: Targets = part()
     vote: Vote = part()
     monitor: ChangeMonitor = part()
-    miner: Miner = part()
+    miner: Miner = part(saved=False)
     steps: Steps = part()
     feedback: Feedback = part()
     rule: UpdateRule = part()
     code: Code = part(saved=False)
-    scratch: Scratch = part(saved=False)
+    query: Query = part(saved=False)
     # The compiled code, which `bind` chooses.
     predict: Callable[..., float]
     predict_many: Callable[..., None]
@@ -87,12 +87,12 @@ class Components(Component):
         self.concepts = Concepts()
         self.terms = TermStore()
         self.targets = Targets(options.targets)
-        self.vote = vote_class(options.targets)()
+        self.vote = new_vote(options.targets, 0)
         self.monitor = ChangeMonitor()
         self.miner = MINERS[options.mining]()
         self.steps, self.feedback = Steps(), Feedback()
         self.rule = rule(options)
-        self.code, self.scratch = Code(), Scratch()
+        self.code, self.query = Code(), Query()
         self.candidates = 2  # the most that a constraint has had, rounded up to an even number
         self.notices: list[Callable[[], None]] = []  # warnings and logs, once a change is complete
         self.is_bound = self.is_ready = False
@@ -109,7 +109,7 @@ class Components(Component):
     @property
     def span(self) -> int:
         """The number of latest samples that have lately predicted best."""
-        return min(self.vote.span * self.vote.spans or len(self.memory), len(self.memory))
+        return useful_span(self.vote, len(self.memory))
 
     def stamps(self) -> Ints:
         """Return the stamps of the samples that are stored, and then of those set aside."""
@@ -148,7 +148,7 @@ class Components(Component):
             self.spec = NeighborSpec(**cast(Any, self.spec))
             self.memory = SampleMemory(self.spec.window_size)
         elif name == "vote":
-            self.vote = vote_class(self.targets.kind)()
+            self.vote = new_vote(self.targets.kind, sizes["d"])
         super()._restore_part(name, saved, sizes)
 
     def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
@@ -166,60 +166,49 @@ class Components(Component):
         is_dated = len(np.unique(stamps)) == len(stamps) and (stamps < memory.samples_seen).all()
         require(is_dated, "the samples' stamps repeat, or lie in the future")
         require(len(stamps) <= memory.size, "there are more samples than the window's size")
-        require(self.monitor.samples_fed <= memory.samples_seen, "errors lie in the future")
+        require(self.monitor.start <= memory.samples_seen, "errors lie in the future")
 
     def bind(self) -> None:
         """Make the kernels' views, and choose the compiled code, which is loaded on first use."""
         options, memory, vote = self.options, self.memory, self.vote
         if memory.is_stale:
             memory.embed(self.scaler, self.metric)
-        self.class_room = vote.make_room(len(self.targets.labels))
         memory.leave_room(len(self.concepts))
-        vote.serve(self.spec, len(memory.rows))
         memory.managed, self.terms.rate = self.spec.managed, options.learning_rate
         self.steps.adaptive, self.steps.rate = options.adaptive, options.rate
         goals, bounds = self.feedback.goals, (options.similar_within, options.dissimilar_beyond)
         goals.near, goals.far = ((bound or 0) ** 2 for bound in bounds)
         self.miner.set_rates(options, self.rule.MINED_FACTOR, self.metric.width)
         self.metric.inspect_prior(options)
-        self.allocate(self._sizes())
+        sizes = self._sizes() | vote.serve(self.spec, len(memory.rows), len(self.targets.labels))
+        self.allocate(sizes)
         self.terms.find_documents(memory.stamps[: len(memory)])
         # Each loop gets no more than it needs, so that models of many kinds share its code.
         self.state = self.handle("schema", "rule")
         self.feedback_state = self.handle("schema", "rule", "vote")
         self.rule_state = self.rule.compiled_state(options).handle()
         mine = self.miner.compiled(self.rule, options, self.targets.kind == "continuous")
-        self._on_demand("predict", voters.predictor(vote.decide))
+        self._on_demand("predict", ballots.predictor(vote.decide))
         self._on_demand("predict_many", loops.predictions_loop)
         self._on_demand("samples_loop", loops.samples_loop(vote.grade, mine))
         self._on_demand("constraints_loop", loops.constraints_loop(self.rule.given_round))
-        self.chances = self.scratch.chances.data  # which is far quicker to read than its array
-        self.has_room = len(memory.rows) > 0 and not memory.is_cramped()
+        self.probabilities = getattr(vote, "probabilities", np.zeros(0)).data  # quick to read
         self.is_bound = True
 
     def _sizes(self) -> Sizes:
-        """Return the extents of the working memory."""
-        width, size, slots = self.metric.width, self.metric.size, len(self.memory.rows)
-        fitted, scores = 0 if self.class_room else tuning.MOST_FITTED, len(self.vote.weights)
+        """Return the extents of the working memory, but for those that the vote sets."""
+        slots = len(self.memory.rows)
         return {
-            "d": width,
-            "r": size,
-            "wide": max(width, size),
+            "d": self.metric.width,
+            "r": self.metric.size,
             "slots": slots,
             "term_slots": slots * self.schema.has_terms,
-            "voters": self.vote.voters,
-            "span": tuning.LONG_SPAN,
-            "classes": self.class_room,
-            "scored": self.class_room or 1,
-            "scores": scores,
-            "fitted": fitted,
-            "unknowns": max(fitted, scores),
             "candidates": self.candidates,
             "mined": tuning.MOST_MINED,
         }
 
     def _scanned(self) -> tuple[Any, ...]:
-        return tuple(self.state.parts[name] for name in ("metric", "scaler", "memory", "scratch"))
+        return tuple(self.state.parts[name] for name in ("metric", "scaler", "memory", "query"))
 
     def _link(self, name: str) -> None:
         """Load the kernels that a loop calls by address."""
@@ -227,7 +216,9 @@ class Components(Component):
         if name != "constraints_loop" or len(self.memory.rows):
             code.scan = address(scan_memory, *self._scanned())
         if name != "constraints_loop":
-            code.predict = address(voters.predictor(self.vote.decide), state, self.scaler.centre)
+            code.predict = address(
+                ballots.predictor(self.vote.decide), state, self.scaler.centre, 0
+            )
             code.measure_terms = has_terms and address(learning.measure_terms, state)
         if name == "samples_loop":
             code.keep_terms = has_terms and address(learning.keep_terms, state, 0)

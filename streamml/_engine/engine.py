@@ -12,8 +12,10 @@ from .._input import frames
 from .._input.columns import Cells
 from .._input.tables import Table
 from .._kernels.state import UNLABELLED, Floats, Ints
+from .._memory.query import EVERY_ROW
 from .._rules.base import Context
 from .._vote.base import NeighborSpec
+from .._vote.class_vote import ClassVote
 from .._vote.number_vote import NumberVote
 from . import maintenance, merging, novelty, queries, status
 from .components import Components
@@ -54,7 +56,7 @@ class Engine(FeedbackFeed, MetricQueries):
                 parts = self._serving(spec)
             quick = parts.schema.quick
             stored = parts.predict(
-                parts.state, quick.row if quick.read(x) else queries.ask(parts, x)
+                parts.state, quick.row if quick.read(x) else queries.ask(parts, x), 0
             )
             return parts.targets.decode(stored) if stored == stored else None
 
@@ -65,41 +67,46 @@ class Engine(FeedbackFeed, MetricQueries):
             found = queries.predict_each(parts, X, 0)[0].tolist()
             return [parts.targets.decode(stored) if stored == stored else None for stored in found]
 
-    def chances_one(self, x: Any, spec: NeighborSpec) -> dict[Any, float]:
-        """Return each known class's chance."""
+    def probabilities_one(self, x: Any, spec: NeighborSpec) -> dict[Any, float]:
+        """Return each known class's probability."""
         with self.lock:
             parts = self._parts
             if spec is not parts.spec or not parts.is_ready:
                 parts = self._serving(spec)
             quick, labels = parts.schema.quick, parts.targets.labels
             stored = parts.predict(
-                parts.state, quick.row if quick.read(x) else queries.ask(parts, x)
+                parts.state, quick.row if quick.read(x) else queries.ask(parts, x), 0
             )
             if stored != stored or None in parts.targets.codes:
                 return dict(
-                    zip(self.classes(), self.chances_many([x], spec)[0].tolist(), strict=True)
+                    zip(self.classes(), self.probabilities_many([x], spec)[0].tolist(), strict=True)
                 )
-            return dict(zip(labels, parts.chances))  # noqa: B905 - the chances have room to spare
+            return dict(zip(labels, parts.probabilities))  # noqa: B905 - they have one to spare
 
-    def chances_many(self, X: Any, spec: NeighborSpec) -> Any:
-        """Return a table of those chances, with a column for each class."""
+    def probabilities_many(self, X: Any, spec: NeighborSpec) -> Any:
+        """Return a table of those probabilities, with a column for each class."""
         with self.lock:
             parts = self._serving(spec)
-            found, chances = queries.predict_each(parts, X, len(labels := parts.targets.labels))
-            chances[np.isnan(found)] = 1 / max(len(labels), 1)
+            found, probabilities = queries.predict_each(
+                parts, X, len(labels := parts.targets.labels)
+            )
+            probabilities[np.isnan(found)] = 1 / max(len(labels), 1)
             if None in labels:  # which a detector stores for a row without a target
-                chances = np.delete(chances, labels.index(None), axis=1) + 1e-300
-                chances, labels = chances / chances.sum(axis=1, keepdims=True), self.classes()
-            return frames.table_like(X, chances, labels)
+                probabilities = np.delete(probabilities, labels.index(None), axis=1) + 1e-300
+                probabilities, labels = (
+                    probabilities / probabilities.sum(axis=1, keepdims=True),
+                    self.classes(),
+                )
+            return frames.table_like(X, probabilities, labels)
 
     def interval(self, x: Any, spec: NeighborSpec, confidence: float) -> tuple[float, float]:
         """Return the bounds within which a row's continuous target should lie."""
         with self.lock:
             parts = self._serving(spec)
-            prediction = parts.predict(parts.state, queries.ask(parts, x))
+            prediction = parts.predict(parts.state, queries.ask(parts, x), 0)
             if prediction != prediction or not isinstance(parts.vote, NumberVote):
                 return -math.inf, math.inf
-            spread = max(float(parts.scratch.spread), 1e-100)
+            spread = max(parts.vote.spread, 1e-100)
             low, high = parts.vote.interval(prediction, confidence)
             return prediction + low * spread, prediction + high * spread
 
@@ -111,15 +118,26 @@ class Engine(FeedbackFeed, MetricQueries):
             slots, shares = queries.votes(parts, row)
             if count is not None:
                 by_slot = dict(zip(slots.tolist(), shares.tolist(), strict=True))
-                slots = queries.nearest(parts, row, count)
+                slots = queries.nearest(parts, row, count, 0)
                 shares = np.array([by_slot.get(slot, 0.0) for slot in slots.tolist()])
             return queries.samples(parts, row, slots, shares)
+
+    def additive_part(self, x: Any, spec: NeighborSpec) -> tuple[float, float, float] | None:
+        """Return the predicted class's probability by the additive model, without it, and in all."""
+        with self.lock:
+            parts = self._serving(spec)
+            code, vote = parts.predict(parts.state, queries.ask(parts, x), 0), parts.vote
+            if code != code or not isinstance(vote, ClassVote) or not len(vote.additive.biases):
+                return None
+            without = vote.without_additive(parts.memory.class_counts > 0)
+            each = vote.additive.probabilities, without, vote.probabilities
+            return each[0][int(code)], each[1][int(code)], each[2][int(code)]
 
     def nearest(self, x: Any, count: int) -> list[Sample]:
         """Return any number of the nearest samples, without shares."""
         with self.lock:
             parts = self._bound()
-            slots = queries.nearest(parts, row := queries.ask(parts, x), count)
+            slots = queries.nearest(parts, row := queries.ask(parts, x), count, EVERY_ROW)
             return queries.samples(parts, row, slots, np.zeros(len(slots)))
 
     def remoteness(self, x: Any, spec: NeighborSpec) -> tuple[float, bool]:
@@ -157,11 +175,13 @@ class Engine(FeedbackFeed, MetricQueries):
             return status.report(self._bound())
 
     def history(self) -> tuple[Ints, Floats]:
-        """Return the memory's history up to now, and the tallies of the chances that were given."""
+        """Return the memory's history up to now, and the tallies of the given probabilities."""
         with self.lock:
             parts, now = self._bound(), self.status()
             latest = [now.samples_seen, now.span, now.samples_stored, now.samples_aside]
-            return np.vstack([parts.monitor.spans, latest]), parts.vote.bins.copy()
+            return np.vstack([parts.monitor.spans, latest]), np.array(
+                getattr(parts.vote, "bins", np.zeros((0, 3)))
+            )
 
     def ask_rule(self, question: Callable[[Any, Context], Any]) -> Any:
         """Return `question(update rule, its context)`, which must change nothing."""

@@ -70,7 +70,7 @@ class Feed(Owner):
             if not parts.is_ready or parts.owed:
                 parts = self._settled()
             schema, targets = parts.schema, parts.targets
-            ready = (spec is parts.spec or spec is None) and parts.has_room
+            ready = spec is parts.spec or spec is None
             if ready and w.__class__ is float and 1e-12 <= w <= 1e12:
                 if targets.kind == "continuous":
                     code = y if isinstance(y, (float, int)) and abs(y) <= LARGEST else None
@@ -97,7 +97,7 @@ class Feed(Owner):
         """Store a row that has no target. It informs the scales, and is never mined."""
         with self.lock:
             parts = self._settled()
-            schema, is_ready = parts.schema, spec is parts.spec and parts.has_room
+            schema, is_ready = parts.schema, spec is parts.spec
             if is_ready and schema.quick.read(x):
                 write_feedback(
                     self._feedback_bytes, 0, 0.0, *self._encoded([None]), UNLABELLED, ITEM
@@ -116,10 +116,9 @@ class Feed(Owner):
 
     def _encoded(self, labels: Sequence[Any]) -> list[float]:
         """Return what the window stores for at most a tick's worth of targets."""
-        parts = self._parts
-        if 0 < parts.class_room < len(parts.targets.labels) + len(labels):
-            self._change(maintenance.make_room_for_classes)
-        return [parts.targets.encode(y) for y in labels]
+        if not self._parts.targets.knows(labels):
+            self._change(maintenance.add_classes, labels)
+        return list(map(self._parts.targets.encode, labels))
 
     def _put_terms(self, members: Sequence[Cells]) -> None:
         """Hand the terms of the rows that are about to be learned to the loops."""
@@ -221,7 +220,7 @@ class Feed(Owner):
         spec: NeighborSpec | None,
     ) -> None:
         parts, start = self._parts, 0
-        if spec and (spec is not parts.spec or parts.memory.is_cramped()):
+        if spec and spec is not parts.spec:
             self._change(maintenance.set_spec, spec)
         while start < len(feedback):
             # Labels are coded one tick at a time, because a tick may change the codes.
@@ -255,4 +254,3 @@ class Feed(Owner):
 
     def _upkeep(self, due: int, incoming: Floats) -> None:
         self._change(maintenance.upkeep, due, incoming)
-        self._parts.monitor.raise_failure()

@@ -22,7 +22,7 @@ def are_scales_due(parts: Components, store: ItemStore) -> bool:
     if store.count < max(store.rows_before, len(parts.memory), 1) or not parts.metric.width:
         return False
     is_dear = parts.metric.seeks_components(parts.options)
-    share = tuning.COMPONENTS_ITEM_SHARE if is_dear else tuning.ITEM_SHARE
+    share = 0.5 if is_dear else tuning.ITEM_SHARE
     return store.changes >= share * store.count
 
 
@@ -31,7 +31,7 @@ def estimate_scales(parts: Components, store: ItemStore) -> None:
     metric, scaler, options = parts.metric, parts.scaler, parts.options
     if parts.rule.n_constraints > tuning.COMPONENTS_CONSTRAINTS:
         metric.settle_prior()
-    size = max(tuning.FEWEST_ITEMS, tuning.ITEM_VALUES // metric.width)
+    size = max(tuning.MEMORY, tuning.ITEM_VALUES // metric.width)
     size = tuning.COMPONENTS_UNTIL if metric.seeks_components(options) else size
     store.align(parts.schema)
     slots = np.random.default_rng(0).choice(store.count, min(size, store.count), replace=False)

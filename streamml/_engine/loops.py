@@ -20,6 +20,7 @@ from .._kernels.linalg import same_row
 from .._kernels.numba_ext.jit import call, kernel
 from .._kernels.state import (
     EXACT,
+    GROW,
     ITEM,
     OBSERVED,
     RESCALE,
@@ -30,11 +31,12 @@ from .._kernels.state import (
     Floats,
     State,
 )
+from .._memory.query import EVERY_ROW
 from .._memory.storing import is_outage, oldest_slot, store_sample
 from .._metric.scaler import observe
 from .._rules.feedback.posing import finish_round, pose_page, pose_pair
 from .._rules.feedback.queries import follow_query
-from .._rules.mining.miners import Miner
+from .._rules.mining.miners import Mine
 from .._rules.steps import relative_weight
 
 Loop = Callable[[State, Any, Floats, Floats, int], tuple[int, int]]
@@ -98,7 +100,7 @@ def constraints_loop(learn: Callable[..., int]) -> Loop:
 @functools.cache
 def samples_loop(
     grade: Callable[..., float],
-    mine: Miner,
+    mine: Mine,
 ) -> Loop:
     """Make the loop that predicts each labelled row, stores it, and learns from it."""
 
@@ -113,22 +115,22 @@ def samples_loop(
                 memory.blank_run = 0  # a row that has terms is no outage
             if is_outage(memory, row):
                 continue
+            if memory.count == len(memory.rows) < memory.room:
+                return i, GROW
             if not observe(state.scaler, rows[i]):
                 return i, RESCALE
-            prediction, error, is_labelled = (
-                call(state.code.predict, (state, row)),
-                math.nan,
-                feedback[i, WEIGHT] > UNLABELLED,
-            )
+            error, is_labelled = math.nan, feedback[i, WEIGHT] > UNLABELLED
+            delay = state.vote.delay if is_labelled else EVERY_ROW
+            prediction = call(state.code.predict, (state, row, delay))
             if is_labelled:
                 weight = relative_weight(state.steps, feedback[i, WEIGHT])
                 error = grade(state, prediction, target, weight)
-            due = record_error(state.monitor, memory.samples_seen, state.metric.age, error)
+            due = record_error(state.monitor, memory.samples_seen, error)
             slot = oldest_slot(memory, target)
-            store_sample(memory, slot, row, state.scratch.point, target, feedback[i, WEIGHT])
+            store_sample(memory, slot, row, state.query.point, target, feedback[i, WEIGHT])
             state.metric.age += is_labelled
             due |= TICK if memory.samples_seen % TICK_EVERY == 0 else 0
-            state.scratch.mined_count = 0
+            state.miner.count = 0
             state.owed = due | (mine(state, rule, slot) if is_labelled else 0)
             if state.code.keep_terms:
                 call(state.code.keep_terms, (state, slot))
@@ -140,9 +142,11 @@ def samples_loop(
 
 
 @kernel
-def predictions_loop(state: State, rows: Floats, predictions: Floats, chances: Floats) -> None:
-    """Predict rows, and write as many of the chances as there is room for."""
+def predictions_loop(
+    state: State, rows: Floats, predictions: Floats, probabilities: Floats, out: Floats
+) -> None:
+    """Predict rows. Copy as many of the vote's probabilities as `out` has room for."""
     for i in range(len(rows)):
-        predictions[i] = call(state.code.predict, (state, rows[i]))
-        for code in range(chances.shape[1]):
-            chances[i, code] = state.scratch.chances[code]
+        predictions[i] = call(state.code.predict, (state, rows[i], 0))
+        for code in range(out.shape[1]):
+            out[i, code] = probabilities[code]

@@ -3,6 +3,8 @@
 Each function runs inside `Owner._change`. One that replaces an array clears `is_bound`.
 """
 
+from collections.abc import Hashable, Sequence
+
 import numpy as np
 
 from .. import _tuning as tuning
@@ -10,7 +12,7 @@ from .._base.options import Options
 from .._kernels import state
 from .._kernels.state import DIAGONAL, TICK_EVERY, Floats
 from .._vote.base import NeighborSpec
-from .._vote.choice import vote_class
+from .._vote.choice import new_vote
 from . import categories, changes, items
 from .components import Components
 
@@ -24,12 +26,19 @@ def upkeep(parts: Components, due: int, incoming: Floats) -> None:
         _pull(parts)
     if due & state.REVIEW:
         _review(parts)
+    if due & state.GROW:
+        _grow(parts)
     if due & ~(state.TICK | state.WATCH):
         parts.rule.upkeep(due, parts.context)
-    is_tick, moved = bool(due & state.TICK), False
+    moved = False
     if due & (state.TICK | state.WATCH):
-        moved = parts.options.adaptive and parts.has_features and changes.follow(parts, is_tick)
-        moved |= is_tick and _tick(parts, moved)
+        moved = (
+            parts.options.adaptive
+            and parts.has_features
+            and changes.follow(parts, bool(due & state.WATCH))
+        )
+        if due & state.TICK:
+            _tick(parts, moved)
         changes.share_room(parts)
     if moved or metric.version != version:
         parts.memory.embed(parts.scaler, metric)
@@ -82,11 +91,13 @@ def estimate_scales(parts: Components, incoming: Floats) -> bool:
     seeks = parts.metric.seeks_components(parts.options) and not by_items
     z, moved, rescaled = parts.scaler.estimate(incoming, seeks, only_new=by_items)
     changed = parts.metric.follow_scales(z, moved, parts.scaler, parts.options, by_items)
+    if len(z):
+        parts.vote.follow_scales(z)
     return changed or rescaled
 
 
-def _tick(parts: Components, has_changed: bool) -> bool:
-    """Tidy up, and make room in the window. Tell if its samples were moved."""
+def _tick(parts: Components, has_changed: bool) -> None:
+    """Tidy up."""
     memory, concepts = parts.memory, parts.concepts
     if parts.targets.look_continuous(memory.samples_seen):
         _set_target_kind(parts, "continuous")
@@ -95,11 +106,6 @@ def _tick(parts: Components, has_changed: bool) -> bool:
     if parts.options.adaptive and parts.schema.columns and not has_changed and _tidy(parts):
         parts.rule.restart()
     parts.monitor.note_span(memory.samples_seen, parts.span, len(memory), len(concepts))
-    if not memory.is_cramped():
-        return False
-    memory.rearrange(memory.size)
-    parts.is_bound = False
-    return True
 
 
 def _prune_classes(parts: Components) -> None:
@@ -114,23 +120,20 @@ def _prune_classes(parts: Components) -> None:
 
 
 def _tidy(parts: Components) -> bool:
-    """Forget a little, or restore the metric's scale, if that is due; tell if it changed."""
+    """Forget a little and restore the metric's scale, if that is due; tell if it was."""
     options, metric, ticks = parts.options, parts.metric, parts.memory.samples_seen // TICK_EVERY
-    mines_triplets, young = options.mining == "neighbors", metric.age < tuning.YOUTH
     # Work that is cubic in the embedding's size waits until it is cheap per sample.
-    cubic = 0 if metric.geometry == DIAGONAL else metric.size // 32
-    period = max(tuning.FORGET_EVERY_YOUNG if young else tuning.FORGET_EVERY, cubic)
-    if ticks % period == 0 and (mines_triplets or options.forgetting):
-        share = 1 - (1 - options.forgetting) ** (period * TICK_EVERY)
-        metric.forget(share, parts.scaler.is_present())
-        return True
-    return mines_triplets and metric.restore_spread(parts.scaler.is_present())
+    period = max(tuning.FORGET_EVERY, 0 if metric.geometry == DIAGONAL else metric.size // 32)
+    if ticks % period or not (options.mining == "neighbors" or options.forgetting):
+        return False
+    metric.forget(1 - (1 - options.forgetting) ** (period * TICK_EVERY), parts.scaler.is_present())
+    return True
 
 
 def _set_target_kind(parts: Components, kind: str) -> None:
     parts.targets.become(kind, parts.memory)
-    if not isinstance(parts.vote, vote_class(kind)):
-        parts.vote = vote_class(kind)()
+    if type(vote := new_vote(kind, parts.metric.width)) is not type(parts.vote):
+        parts.vote = vote
         parts.concepts.trim(0)
     parts.is_bound = False
 
@@ -146,8 +149,9 @@ def renew_terms(parts: Components) -> None:
     parts.is_bound = False
 
 
-def make_room_for_classes(parts: Components) -> None:
-    """Have the arrays that hold a value for each class made anew."""
+def add_classes(parts: Components, labels: Sequence[Hashable]) -> None:
+    """Give codes to any new labels."""
+    parts.targets.add(labels)
     parts.is_bound = False
 
 
@@ -172,14 +176,22 @@ def _warn_of_idle_bounds(parts: Components) -> None:
         )
 
 
+def _grow(parts: Components) -> None:
+    """Make room for more samples."""
+    _warn_of_idle_bounds(parts)
+    is_first, parts.is_bound = not len(parts.memory.rows), False
+    parts.memory.grow()
+    if is_first:
+        parts.memory.embed(parts.scaler, parts.metric)
+
+
 def set_spec(parts: Components, spec: NeighborSpec) -> None:
     """Fit the window to what a model asks of it, and drop the samples that are too many."""
     if spec.targets not in (parts.targets.kind, "auto"):
         _set_target_kind(parts, spec.targets)
-    _warn_of_idle_bounds(parts)
     is_other, parts.spec, parts.is_bound = spec != parts.spec, spec, False
-    if spec.window_size != parts.memory.size or parts.memory.is_cramped():
-        parts.memory.rearrange(spec.window_size)
+    if spec.window_size != parts.memory.size:
+        parts.memory.resize(spec.window_size)
         parts.memory.embed(parts.scaler, parts.metric)
     if is_other:
         changes.share_room(parts)

@@ -10,7 +10,7 @@ from .._change.monitor import ChangeMonitor
 from .._input.columns import Alignment, Layout
 from .._kernels.state import DIAGONAL, FULL, LOW_RANK, Floats
 from .._metric import geometry as _geometry
-from .._vote.choice import vote_class
+from .._vote.choice import new_vote
 from . import columns, maintenance
 from .components import Components
 
@@ -109,8 +109,9 @@ def _combine_windows(
             merged.spec = merged.spec._replace(targets=kind)
     merged.targets.reset(kind)
     merged.concepts.trim(0)
-    merged.vote = vote_class(kind)()
+    merged.vote = new_vote(kind, merged.metric.width)
     latest = np.argsort(np.concatenate(lateness), kind="stable")[-merged.memory.size :]
+    merged.targets.add(targets[i] for i in latest)
     codes = np.array([merged.targets.encode(targets[i]) for i in latest], float)
     stacked = np.vstack(rows)[latest]
     zeros = [merged.schema.numbers[name] for name in merged.schema.zeros]

@@ -10,29 +10,17 @@ from .._input import arguments, frames
 from .._input.columns import Cells, Column, column_name
 from .._input.reader import Reader
 from .._input.tables import Table
+from .._kernels.linalg import TINY
 from .._kernels.state import DIAGONAL, LOW_RANK, Floats
 from .._metric import geometry
 from .._metric import prior as priors
 from .._metric.projection import Projection
 from . import categories, columns, maintenance, queries
 from .components import Components
+from .importances import importances
 from .owner import Owner
 
 _STAND_IN_ROWS = 256  # from which a throwaway takes its columns
-
-
-def _spreads(parts: Components) -> Floats:
-    """Return the mean squared distance from the centre that each column makes."""
-    metric, scaler = parts.metric, parts.scaler
-    shares = (metric.factor**2).sum(axis=0) * scaler.variances()
-    for places in (list(places.values()) for places in parts.schema.categories.values()):
-        # Its columns add up to one, and the matrix may be any size along that direction.
-        rows = scaler.sample[:, places]
-        rows = rows[~np.isnan(rows).any(axis=1)]
-        if metric.geometry != DIAGONAL and len(rows) > 1:
-            z = (rows - rows.mean(axis=0)) * scaler.inverse_scale[places]
-            shares[places] = ((z @ metric.factor[:, places].T) ** 2).sum() / z.size
-    return np.asarray(shares)
 
 
 class MetricQueries(Owner):
@@ -186,16 +174,9 @@ class MetricQueries(Owner):
             return factor.T @ factor
 
     def importances(self) -> dict[Hashable, float]:
-        """Return each feature's share of the squared distance that all their spreads make."""
+        """Return each feature's share in which rows are near."""
         with self.lock:
-            parts = self._bound()
-            shares = np.zeros(parts.metric.width)
-            if parts.metric.width:
-                shares = _spreads(parts)
-            terms = parts.terms.shares()
-            found = parts.schema.by_feature(shares if shares.any() or terms else shares + 1) | terms
-            total = sum(found.values())
-            return {name: share / total for name, share in found.items()}
+            return importances(self._bound())
 
     def export(self, compact: bool = False) -> Projection:
         """Return the metric as plain arrays. If `compact`, a diagonal one is one flat array."""
@@ -211,12 +192,18 @@ class MetricQueries(Owner):
             return Projection(names, factor, offset, scaler.centre.copy(), constant)
 
     def explain(self, x: Any, others: Sequence[Cells]) -> tuple[Cells, list[dict[Hashable, float]]]:
-        """Return a row as it was read, and each feature's part in its distance to others."""
+        """Return a row as it was read, and each feature's part in its squared distance to others.
+
+        The parts of the columns go by the distance that each feature would make on its own.
+        """
         with self.lock:
             parts = self._bound()
             schema, (row, document) = parts.schema, queries.read_row(parts, x)
             z = parts.scaler.offsets(row, np.array([schema.vector(o) for o in others], float))
+            alone = parts.metric.parts(z, schema.by_feature())
+            scales = parts.metric.lengths(z) ** 2 / np.maximum(sum(alone.values()), TINY)
             return schema.cells(row) | dict(document), [
-                schema.by_feature(dense) | parts.terms.contributions(document, schema.terms(other))
-                for dense, other in zip(parts.metric.contributions(z), others, strict=True)
+                {name: float(squares[i] * scales[i]) for name, squares in alone.items()}
+                | parts.terms.contributions(document, schema.terms(other))
+                for i, other in enumerate(others)
             ]

@@ -7,6 +7,7 @@ import numpy as np
 
 from .. import _tuning as tuning
 from .._kernels.state import UNLABELLED, Floats
+from .._memory.query import EVERY_ROW
 from . import queries
 from .components import Components
 
@@ -18,13 +19,13 @@ def remoteness(parts: Components, x: Any) -> tuple[float, bool]:
     bulk of the others, and than to any other class.
     """
     row = queries.ask(parts, x)
-    if math.isnan(parts.predict(parts.state, row)):
+    if math.isnan(parts.predict(parts.state, row, EVERY_ROW)):
         return math.nan, False
-    scratch = parts.scratch
-    squares = scratch.distances.take(scratch.nearest[: scratch.near]).tolist()
+    query = parts.query
+    squares = query.distances.take(query.nearest[: query.near]).tolist()
     distance = (sum(square**0.25 for square in squares) / len(squares)) ** 2
     rank = int(tuning.BULK_QUANTILE * len(parts.memory))
-    bulk = math.sqrt(np.partition(scratch.distances[: len(parts.memory)], rank)[rank])
+    bulk = math.sqrt(np.partition(query.distances[: len(parts.memory)], rank)[rank])
     ratios = [distance / far for far in (bulk, _to_other_class(parts)) if distance < far]
     return distance * math.prod(ratios) ** tuning.CONTRAST_POWER, _is_unheard_of(parts, row)
 
@@ -32,10 +33,10 @@ def remoteness(parts: Components, x: Any) -> tuple[float, bool]:
 def _to_other_class(parts: Components) -> float:
     """Return the distance to the second nearest class, or 0 unless most samples have a class."""
     memory, count = parts.memory, len(parts.memory)
-    if not parts.class_room or 2 * memory.unlabelled > count:
+    if parts.targets.continuous or 2 * memory.unlabelled > count:
         return 0.0
     is_labelled, targets = memory.weights[:count] > UNLABELLED, memory.targets[:count]
-    squares = np.where(is_labelled, parts.scratch.distances[:count], np.inf)
+    squares = np.where(is_labelled, parts.query.distances[:count], np.inf)
     other = squares[targets != targets[squares.argmin()]].min(initial=np.inf)
     return math.sqrt(other) if other < np.inf else 0.0
 

@@ -1,4 +1,4 @@
-"""Reading queries, and their neighbours out of the kernels' scratch."""
+"""Reading queries, and their neighbours out of the latest search."""
 
 import functools
 import sys
@@ -8,9 +8,10 @@ import numpy as np
 
 from .._input.columns import Cells
 from .._input.reader import Reader
-from .._kernels.state import BALLOTS, UNLABELLED, Floats, Ints, usable
+from .._kernels.state import ADAPTIVE, UNLABELLED, Floats, Ints, usable
 from .._terms.store import Document
-from .._vote.voters import SOME
+from .._vote.base import ALL, BALLOTS
+from .._vote.class_vote import ClassVote
 from . import categories
 from .components import Components
 
@@ -61,49 +62,47 @@ def ask(parts: Components, x: Any) -> Floats:
 
 
 def predict_each(parts: Components, X: Any, classes: int) -> tuple[Floats, Floats]:
-    """Return what the window would store for each row's prediction, and so many chances."""
+    """Return what the window would store for each row's prediction, and so many probabilities."""
     rows, documents = read_rows(parts, X)
-    found, chances = np.empty(len(rows)), np.empty((len(rows), classes))
+    found, probabilities = np.empty(len(rows)), np.empty((len(rows), classes))
+    own = np.asarray(parts.probabilities)
     step = 1 if documents else _QUERIES
     for start in range(0, len(rows), step):
         if documents:
             parts.terms.put([documents[start]], is_learned=False)
         span = slice(start, start + step)
-        parts.predict_many(parts.state, rows[span], found[span], chances[span])
-    return found, chances
+        parts.predict_many(parts.state, rows[span], found[span], own, probabilities[span])
+    return found, probabilities
 
 
 def votes(parts: Components, row: Floats) -> tuple[Ints, Floats]:
     """Return the slots that a prediction rests on, and their shares of it, which sum to one.
 
-    A class's chance is split among its voters, by the weight that the ballots give each.
+    A class's probability is split among its voters, by the weight that the ballots give each.
     """
-    parts.predict(parts.state, row)
-    scratch = parts.scratch
-    found = scratch.found
-    slots, first, places = np.unique(
-        scratch.nearest[:found], return_index=True, return_inverse=True
-    )
-    order, shares = np.argsort(first), scratch.shares[:found]  # as found, so ties stay settled
-    if parts.class_room and parts.vote.is_learned:
-        weights = np.maximum(parts.vote.weights[:BALLOTS], 0) + 0.01 * (np.arange(BALLOTS) == SOME)
-        shares = weights @ scratch.ballots[:, :found] + 1e-9 * scratch.closeness[:found]
+    parts.predict(parts.state, row, 0)
+    vote, found = parts.vote, parts.vote.found
+    voters = parts.query.nearest[:found]
+    slots, first, places = np.unique(voters, return_index=True, return_inverse=True)
+    order, shares = np.argsort(first), vote.shares[:found]  # as found, so ties stay settled
+    if isinstance(vote, ClassVote) and vote.weighting == ADAPTIVE:
+        weights = np.maximum(vote.weights[:BALLOTS], 0) + 0.01 * (np.arange(BALLOTS) == ALL)
+        shares = weights @ vote.ballots[:, :found] + 1e-9 * vote.closeness[:found]
     slots, shares = slots[order], np.bincount(places, shares)[order]
-    if parts.class_room and found:
+    if isinstance(vote, ClassVote) and found:
         codes = parts.memory.targets[slots].astype(int)
-        shares = (
-            shares / np.maximum(np.bincount(codes, shares)[codes], 1e-300) * scratch.chances[codes]
-        )
+        shares *= vote.probabilities[codes] / np.maximum(np.bincount(codes, shares)[codes], 1e-300)
     return slots, shares / shares.sum()
 
 
-def nearest(parts: Components, row: Floats, count: int) -> Ints:
+def nearest(parts: Components, row: Floats, count: int, delay: int) -> Ints:
     """Return any number of the nearest slots."""
-    parts.predict(parts.state, row)
-    scratch, stored = parts.scratch, len(parts.memory)
-    if min(count, stored) <= (near := scratch.near):
-        return np.array(scratch.nearest[: min(count, near)])
-    return np.lexsort((-parts.memory.stamps[:stored], scratch.distances[:stored]))[:count]
+    parts.predict(parts.state, row, delay)
+    query, stored = parts.query, len(parts.memory)
+    if min(count, stored) <= query.near:
+        return np.array(query.nearest[: min(count, query.near)])
+    slots = np.lexsort((-parts.memory.stamps[:stored], query.distances[:stored]))[:count]
+    return slots[query.distances[slots] < np.inf]
 
 
 def samples(parts: Components, row: Floats, slots: Ints, shares: Floats) -> list[Sample]:
@@ -113,7 +112,7 @@ def samples(parts: Components, row: Floats, slots: Ints, shares: Floats) -> list
     memory = parts.memory
     distances = parts.metric.lengths(parts.scaler.offsets(row, memory.rows[slots]))
     if parts.schema.has_terms:
-        distances = np.sqrt(distances**2 + parts.scratch.term_distances[slots])
+        distances = np.sqrt(distances**2 + parts.query.term_distances[slots])
     documents = parts.terms.documents(memory.stamps[slots])
     found = zip(slots.tolist(), distances.tolist(), shares.tolist(), documents, strict=True)
     return [

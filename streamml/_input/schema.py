@@ -168,12 +168,12 @@ class Schema(Component):
         """Return the features of a stored row."""
         return decoded(self.columns, self.zero_set, row)
 
-    def by_feature(self, values: Floats) -> dict[Hashable, float]:
-        """Sum one value for each column into one for each feature."""
-        sums: dict[Hashable, float] = {}
-        for column, value in zip(self.columns, values.tolist(), strict=True):
-            sums[column[0]] = sums.get(column[0], 0.0) + value
-        return sums
+    def by_feature(self) -> dict[Hashable, list[int]]:
+        """Return the columns of each feature."""
+        places: dict[Hashable, list[int]] = {}
+        for place, column in enumerate(self.columns):
+            places.setdefault(column[0], []).append(place)
+        return places
 
     def unknown(self, cells: Cells) -> list[Column]:
         """Return the columns that a row needs and does not find."""

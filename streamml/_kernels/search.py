@@ -79,15 +79,15 @@ def _bound_of_nearest(distances: Floats, end: int, wanted: int, lanes: Floats) -
 
 
 @inline
-def select_many(distances: Floats, count: int, stamps: Ints, scratch: Any, out: Ints) -> int:
+def select_many(distances: Floats, count: int, stamps: Ints, query: Any, out: Ints) -> int:
     """Do as `select`, but faster for dozens: rank a shortlist by counting, which never branches."""
-    values, slots, listed = scratch.shortlist, scratch.shortlist_slots, 0
+    values, slots, listed = query.shortlist, query.shortlist_slots, 0
     end = (count + LANES - 1) // LANES * LANES
     is_few = len(out) <= LANES // 4
-    bound = math.inf if is_few else _bound_of_nearest(distances, end, len(out), scratch.lanes)
+    bound = math.inf if is_few else _bound_of_nearest(distances, end, len(out), query.lanes)
     for start in range(0, end, LANES):
         if is_few or listed + 2 * LANES > len(values):  # or too many for the list, as with ties
-            return select(distances, count, stamps, scratch.lanes, out)
+            return select(distances, count, stamps, query.lanes, out)
         passed = at_most(load(distances, start), splat(bound))
         while passed:
             slots[listed] = slot = start + first_bit(passed)
@@ -106,29 +106,15 @@ def select_many(distances: Floats, count: int, stamps: Ints, scratch: Any, out: 
 
 
 @inline
-def split(distances: Floats, count: int, targets: Floats, label: float, out: Floats) -> None:
-    """Copy the distances of one class to out[0] and the rest to out[1], with infinite gaps."""
+def mask(
+    distances: Floats, count: int, targets: Floats, label: float, others: int, out: Floats
+) -> None:
+    """Copy the distances of one class, or of the `others`, with infinity for the rest."""
     wanted, far = splat(label), splat(math.inf)
     for start in range(0, count, LANES):
         labels, values = load(targets, start), load(distances, start)
-        store(out[0], start, where_equal(labels, wanted, values, far))
-        store(out[1], start, where_equal(labels, wanted, far, values))
-
-
-@inline
-def nearest_of_class(
-    distances: Floats, count: int, targets: Floats, label: float, lanes: Floats
-) -> float:
-    """Return the least distance of one class."""
-    wanted, lows, least = splat(label), splat(math.inf), math.inf
-    for start in range(0, count, LANES):
-        lows = minimum(
-            lows, where_equal(load(targets, start), wanted, load(distances, start), lows)
-        )
-    store(lanes, 0, lows)
-    for lane in range(LANES):
-        least = min(least, lanes[0, lane])
-    return least
+        yes, no = (far, values) if others else (values, far)
+        store(out, start, where_equal(labels, wanted, yes, no))
 
 
 @inline

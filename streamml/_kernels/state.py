@@ -21,16 +21,13 @@ SIMILAR, DISSIMILAR, EXACT, TRIPLET, MINED, CHOICE, OBSERVED = range(7)
 ITEM, QUERY, CENTRED_QUERY = range(3)
 # How neighbours' votes are weighted.
 UNIFORM, INVERSE_DISTANCE, ADAPTIVE, MEDIAN = range(4)
-# Work that a kernel hands back to Python, as bit flags.
-RESCALE, TICK, REFRESH, FOLD, PROJECT, PULL, REVIEW, WATCH = 1, 2, 4, 8, 16, 32, 64, 128
+# Work that a kernel hands back to Python, as bit flags. RESCALE and GROW come before a row.
+RESCALE, TICK, REFRESH, FOLD, PROJECT, PULL, REVIEW, WATCH, GROW = (1 << bit for bit in range(9))
 
 TICK_EVERY = 128  # labelled samples between two TICKs
 FOLD_EVERY = 1024  # logged rounds between two FOLDs
-JOURNAL = 16  # steps that the metric remembers, for the window to catch up on
-BALLOTS = 8  # ways to weigh the neighbours, which a learned vote mixes
-LATEST = 1024  # samples whose slots can be looked up by stamp
+JOURNAL = 4  # steps that the metric remembers, for the window to catch up on
 UNLABELLED = 1e-100  # the weight of a stored row that has no target
-BINS = 10  # of the chances that a classifier gave
 
 
 def usable(array: Any, kind: Any = None) -> Any:

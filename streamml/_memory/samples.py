@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import _tuning as tuning
+from .._base.arrays import resized
 from .._base.checks import LARGEST
 from .._base.component import UNCHECKED, Component, Sizes, array, require, scalar, scratch
 from .._input.columns import Layout
 from .._kernels.numba_ext.simd import LANES
-from .._kernels.state import LATEST, TICK_EVERY, UNLABELLED, Floats, Ints
+from .._kernels.state import TICK_EVERY, UNLABELLED, Floats, Ints
 from .._metric.mahalanobis import MahalanobisMetric
 from .._metric.scaler import Scaler, rows_field
 from .blocks import embed_blocks, empty_blocks, whole_blocks
@@ -63,13 +63,21 @@ class SampleMemory(SampleArrays):
     classes = scalar(0, saved=False)  # the highest code, and one
     classes_stored = scalar(0, saved=False)
     class_counts = scratch(int, "classes")  # empty for continuous targets
-    latest = scratch(int, f"{LATEST}")  # the slot of stamp s at s % LATEST, if it is still there
+    latest = scratch(int, "latest")  # a ring of the slots of the latest stamps, if still there
 
     def __init__(self, size: int) -> None:
         super().__init__()
         self.size = self.room = size
         # Twins share the blocks, and with them this note of which embedding they hold.
         self._embedding, self._in_blocks = 0, [0]
+
+    def saved(self) -> dict[str, Any]:
+        """Leave out the room to spare. The last block's empty lanes hold whatever steps made."""
+        twin, used = self.copy(), whole_blocks(self.count)
+        twin._move(used)  # noqa: SLF001
+        twin.blocks[used // LANES - 1 :, :, self.count % LANES or LANES :] = 0
+        twin.rows[self.count :] = 0
+        return Component.saved(twin)
 
     def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
         super().restore(saved, sizes)
@@ -84,17 +92,30 @@ class SampleMemory(SampleArrays):
         require(np.isfinite(self.blocks[: count // LANES]).all(), "an embedding is not finite")
         self.detach()
 
-    def detach(self) -> None:
-        """Take a copy of the embeddings, so that they can change without a twin's."""
-        blocks = empty_blocks(len(self.rows), self.blocks.shape[1])
-        blocks[:] = self.blocks
+    def _move(self, capacity: int) -> None:
+        """Move all that is stored into new arrays."""
+        for name, old in zip(Samples._fields, self.samples, strict=True):
+            setattr(self, name, resized(old, capacity))
+        blocks, used = (
+            empty_blocks(capacity, self.blocks.shape[1]),
+            whole_blocks(self.count) // LANES,
+        )
+        blocks[:used] = self.blocks[:used]
         self.blocks, self._in_blocks = blocks, self._in_blocks.copy()
+
+    def detach(self) -> None:
+        """Take a copy of the arrays, so that they can change without a twin's."""
+        self._move(len(self.rows))
+
+    def grow(self) -> None:
+        """Make room for more samples, which changes no result."""
+        self._move(whole_blocks(min(2 * self.count or 1, self.size)))
 
     def allocate(self, sizes: Sizes) -> None:
         """Also look up the latest samples, and count the classes."""
         super().allocate(sizes)
-        slots = np.flatnonzero(self.stamps[: self.count] >= self.samples_seen - LATEST)
-        self.latest[self.stamps[slots] % LATEST] = slots
+        slots = np.flatnonzero(self.stamps[: self.count] >= self.samples_seen - len(self.latest))
+        self.latest[self.stamps[slots] % len(self.latest)] = slots
         codes = self.targets[: self.count if sizes["classes"] else 0].astype(np.int64)
         self.class_counts += np.bincount(codes, minlength=sizes["classes"])
         self.classes, self.classes_stored = codes.max(initial=-1) + 1, len(np.unique(codes))
@@ -113,10 +134,6 @@ class SampleMemory(SampleArrays):
         """Whether the embeddings are half made, or were made anew for a twin."""
         return self._in_blocks[0] != self._embedding
 
-    def is_cramped(self) -> bool:
-        """Tell whether the arrays might overflow before the next tick."""
-        return len(self.rows) < min(self.count + self.until_tick, self.size)
-
     def stored(self) -> Samples:
         """Return a copy of the samples."""
         return self.samples.take(np.argsort(self.stamps[: len(self)]))
@@ -133,33 +150,25 @@ class SampleMemory(SampleArrays):
         """Follow a change of columns. `embed` must follow."""
         self.rows = layout.rows(self.rows)
 
-    def rearrange(self, size: int) -> None:
-        """Take a size, and new arrays with room to grow. `embed` must follow."""
-        stored, self.size = self.stored(), size
-        self.hold(stored.take(slice(-size, None)))
+    def resize(self, size: int) -> None:
+        """Take a size, and keep the latest samples. `embed` must follow."""
+        self.size = size
+        self.hold(self.stored().take(slice(-size, None)))
 
     def hold(self, samples: Samples) -> None:
-        """Hold just these samples, in new arrays with room to grow. `embed` must follow."""
-        count = len(samples.rows)
-        capacity = whole_blocks(min(self.size, max(2 * count, tuning.FIRST_CAPACITY)))
-        for name, old in zip(samples._fields, samples, strict=True):
-            new = np.zeros((capacity, *old.shape[1:]), old.dtype)
-            new[:count] = old
-            setattr(self, name, new)
-        self.count, self.next_slot = count, 0
+        """Hold just these samples, in new arrays. `embed` must follow."""
+        self.count, self.next_slot = len(samples.rows), 0
+        for name, given in zip(Samples._fields, samples, strict=True):
+            setattr(self, name, resized(given, whole_blocks(self.count)))
 
     def fill(self, rows: Floats, targets: Floats, weights: Floats) -> None:
         """Hold these samples, oldest first, as if there had been no others. `embed` must follow."""
-        self.clear()
         self.samples_seen = len(rows)
-        if len(rows):
-            self.hold(Samples(rows, targets, weights, np.arange(len(rows))))
+        self.hold(Samples(rows, targets, weights, np.arange(len(rows))))
 
     def clear(self) -> None:
         """Drop all samples, and their arrays. `embed` must follow."""
-        for name in Samples._fields:
-            setattr(self, name, getattr(self, name)[:0].copy())
-        self.count = self.next_slot = 0
+        self.hold(self.samples.take(slice(0)))
 
     def embed(self, scaler: Scaler, metric: MahalanobisMetric) -> None:
         """Embed the samples afresh."""

@@ -2,7 +2,7 @@
 
 import math
 
-from .._kernels.linalg import difference, embed
+from .._kernels.linalg import copy, difference, embed, same_row
 from .._kernels.numba_ext.jit import call, inline, kernel
 from .._kernels.numba_ext.simd import (
     HALF,
@@ -18,11 +18,12 @@ from .._kernels.numba_ext.simd import (
     total,
     where_equal,
 )
-from .._kernels.state import FULL, JOURNAL, LOW_RANK, Floats, State
+from .._kernels.search import select_many
+from .._kernels.state import FULL, JOURNAL, LOW_RANK, UNLABELLED, Floats, State
 from .._metric.mahalanobis import MahalanobisMetric
 from .._metric.scaler import Scaler
+from .query import Query
 from .samples import SampleMemory
-from .scratch import Scratch
 
 _load_paired, _splat_paired = loader(PAIRED), splatter(PAIRED)
 _load_half, _splat_half = loader(HALF), splatter(HALF)  # a sum's order is the same everywhere
@@ -115,22 +116,43 @@ def _probe(scaler: Scaler, probes: Floats, row: Floats) -> tuple[float, float]:
 
 @kernel
 def scan_memory(
-    metric: MahalanobisMetric, scaler: Scaler, memory: SampleMemory, scratch: Scratch
+    metric: MahalanobisMetric, scaler: Scaler, memory: SampleMemory, query: Query
 ) -> float:
-    """Bring the window up to date, and measure it from the scratch's point."""
-    rows, out = memory.rows[: memory.count], scratch.distances
-    scan(metric, scaler, scratch.lanes, memory.blocks, rows, memory.behind, scratch.point, out)
+    """Bring the window up to date, and measure it from the query's point."""
+    rows, out = memory.rows[: memory.count], query.distances
+    scan(metric, scaler, query.lanes, memory.blocks, rows, memory.behind, query.point, out)
     memory.behind = 0
     return 0.0
 
 
 @inline
-def measure(state: State, row: Floats) -> None:
-    """Embed a row, and measure its distance from every stored sample."""
-    metric, scratch, centre = state.metric, state.scratch, state.scaler.centre
-    scratch.version, scratch.near = -1, 0
-    difference(row, centre, centre, state.scaler.inverse_scale, scratch.wide)
-    embed(metric.geometry, metric.factor, scratch.wide, scratch.point)
-    call(state.code.scan, (metric, state.scaler, state.memory, scratch))
-    for slot in range(min(state.memory.count, len(scratch.term_distances))):
-        scratch.distances[slot] += scratch.term_distances[slot]
+def keep_to(memory: SampleMemory, distances: Floats, start: int, stop: int) -> None:
+    """Put all but the labelled samples within a range of stamps out of reach."""
+    for slot in range(memory.count):
+        stamp = memory.stamps[slot]
+        is_out = (stamp < start) | (stamp >= stop) | (memory.weights[slot] <= UNLABELLED)
+        distances[slot] = math.inf if is_out else distances[slot]
+
+
+@inline
+def search_window(state: State, row: Floats, delay: int, wanted: int) -> bool:
+    """Find a row's nearest samples, as if the latest `delay` were absent. Tell if that was new."""
+    metric, scaler, memory, query = state.metric, state.scaler, state.memory, state.query
+    delay = delay if memory.unlabelled else max(delay, 0)
+    is_current = query.version == metric.version and query.samples_seen == memory.samples_seen
+    if state.code.measure_terms:
+        call(state.code.measure_terms, (state,))
+    elif is_current and query.delay == delay and same_row(row, query.row):
+        return False
+    copy(row, query.row)
+    query.version, query.samples_seen, query.delay = metric.version, memory.samples_seen, delay
+    difference(row, scaler.centre, scaler.centre, scaler.inverse_scale, query.standardised)
+    embed(metric.geometry, metric.factor, query.standardised, query.point)
+    call(state.code.scan, (metric, scaler, memory, query))
+    for slot in range(min(memory.count, len(query.term_distances))):
+        query.distances[slot] += query.term_distances[slot]
+    if delay > 0 or (delay == 0 and memory.unlabelled):
+        keep_to(memory, query.distances, 0, memory.samples_seen - delay)
+    nearest = query.nearest[:wanted]
+    query.near = select_many(query.distances, memory.count, memory.stamps, query, nearest)
+    return True

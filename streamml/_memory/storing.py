@@ -4,7 +4,7 @@ from .. import _tuning as tuning
 from .._kernels.linalg import copy
 from .._kernels.numba_ext.jit import inline
 from .._kernels.search import put
-from .._kernels.state import LATEST, UNLABELLED, Floats
+from .._kernels.state import UNLABELLED, Floats
 from .samples import SampleMemory
 
 
@@ -73,7 +73,7 @@ def store_sample(
         weight,
         memory.samples_seen,
     )
-    memory.latest[memory.samples_seen % LATEST] = slot
+    memory.latest[memory.samples_seen % len(memory.latest)] = slot
     memory.count = max(memory.count, slot + 1)
     memory.samples_seen += 1
     memory.blank_run = memory.blank_run + 1 if _is_blank(row) else 0

@@ -1,6 +1,6 @@
 """The targets of labelled samples: class labels, which kernels see as codes, or numbers."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -31,9 +31,6 @@ class Targets(Component):
         self.kind, self.continuous = kind, kind == "continuous"
         self._list([])
 
-    def saved(self) -> dict[str, Any]:
-        return super().saved() | {"labels": list(self.codes)}
-
     def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
         super().restore(saved, sizes)
         kind, labels = self.kind, self.labels
@@ -50,6 +47,15 @@ class Targets(Component):
         self.labels = labels
         self.codes = {label: float(code) for code, label in enumerate(labels)}
 
+    def knows(self, labels: Iterable[Any]) -> bool:
+        """Tell whether some checked targets can be encoded."""
+        return self.continuous or all(y in self.codes for y in labels)
+
+    def add(self, labels: Iterable[Any]) -> None:
+        """Make that so."""
+        if not self.continuous:
+            self._list(list(dict.fromkeys([*self.labels, *labels])))
+
     def read(self, y: Any, kind: str | None = None) -> Any:
         """Check a target, as one of the present kind or of `kind`."""
         if (kind or self.kind) == "continuous":
@@ -60,9 +66,6 @@ class Targets(Component):
         """Return what the window stores for a checked target, or for None if there is none."""
         if self.kind == "continuous":
             return self.mean if y is None else _values.number(y, "y")
-        if y not in self.codes:
-            self.labels[len(self.codes) :] = [y]  # over any that an exception left without a code
-            self.codes[y] = float(len(self.codes))
         return self.codes[y]
 
     def decode(self, stored: float) -> Any:
@@ -76,6 +79,7 @@ class Targets(Component):
         if "continuous" in (kind, self.kind):
             self.reset(kind)
         self.kind = kind
+        self.add(targets)
         memory.set_targets([self.encode(target) for target in targets])
         if kind == "continuous" and (targets := [y for y in targets if y is not None]):
             self.mean = median = np.median(targets)

@@ -1,6 +1,7 @@
 """A learner's metric on standardised rows: the prior, and the learned factor."""
 
 import math
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from . import geometry, statistics
 from . import prior as priors
 from .scaler import Scaler
 
+_DIFFERENCES_KEPT = 65
 _SCATTER = 7919  # a prime, to pair rows that lie far apart in the sample
 
 
@@ -90,10 +92,12 @@ class MahalanobisMetric(Component):
         """Return the ordinary lengths of standardised differences."""
         return np.sqrt(geometry.squared_lengths(self.geometry, self.factor, z))
 
-    def contributions(self, z: Floats) -> Floats:
-        """Split each squared length among the columns, halving every cross term."""
-        images = self.embed(z)
-        return images**2 if self.geometry == DIAGONAL else z * (images @ self.factor)
+    def parts(self, z: Floats, features: Mapping[Hashable, list[int]]) -> dict[Hashable, Floats]:
+        """Return the squared lengths that each feature's columns would make on their own."""
+        return {
+            name: geometry.squared_lengths(self.geometry, self.factor[:, places], z[..., places])
+            for name, places in features.items()
+        }
 
     def output_factor(self) -> Floats:
         """Return the factor whose outputs move least between updates: symmetric, if it is full."""
@@ -162,7 +166,7 @@ class MahalanobisMetric(Component):
         If there are items, they alone move the prior.
         """
         rows_seen = scaler.rows_seen
-        factor, is_young = None, rows_seen < tuning.SETTLED_AFTER
+        factor, is_young = None, rows_seen < tuning.MEMORY
         if self.seeks_components(options) and not has_items:
             factor = self._follow_components(z, scaler)
         elif options.whitens and is_young and not has_items:
@@ -197,7 +201,7 @@ class MahalanobisMetric(Component):
     def _follow_components(self, z: Floats, scaler: Scaler) -> Floats:
         """Add the sample to the sketch, and turn a low-rank prior to the sketch's axes."""
         rows = np.vstack([self.sketch * scaler.inverse_scale, z - z.mean(axis=0)])
-        rows = statistics.sketch(rows, tuning.SKETCH_FACTOR * len(self.prior))
+        rows = statistics.sketch(rows, 2 * len(self.prior))
         self.sketch, self.rows_sketched = rows / scaler.inverse_scale, scaler.rows_seen
         if scaler.rows_seen >= tuning.COMPONENTS_UNTIL:
             self.settle_prior()
@@ -224,11 +228,11 @@ class MahalanobisMetric(Component):
 
     def _measure_differences(self, z: Floats) -> None:
         """Take differences between scattered rows, and the bounds for pairs from them."""
-        first = np.arange(min(tuning.DIFFERENCES_MEASURED, len(z) * (len(z) - 1) // 2))
+        first = np.arange(min(tuning.SCALE_SAMPLE, len(z) * (len(z) - 1) // 2))
         second = (first + 1 + first * _SCATTER % max(len(z) - 1, 1)) % len(z)
         differences = z[first % len(z)] - z[second]
         distances = geometry.squared_lengths(self.geometry, self.prior, differences)
-        self.differences = differences[:: 1 + len(first) // tuning.DIFFERENCES_KEPT].copy()
+        self.differences = differences[:: 1 + len(first) // _DIFFERENCES_KEPT].copy()
         if bounds := statistics.percentile_bounds(distances):
             self._set_bounds(*bounds)
 
@@ -238,22 +242,14 @@ class MahalanobisMetric(Component):
         if self.rows_sketched:
             self.settle_prior()
 
-    def _with_usual_spread(self, is_present: Any) -> tuple[float, Floats]:
-        """Return the scale, and the factor, that give typical differences their prior length."""
+    def _with_usual_spread(self, is_present: Any) -> Floats:
+        """Return the factor that gives typical differences their prior length."""
         differences = self.differences * is_present
         now, usual = self.embed(differences), geometry.apply(self.geometry, self.prior, differences)
         found, wanted = np.vdot(now, now), np.vdot(usual, usual) * self.level
         scale = math.sqrt(wanted / found) if min(found, wanted) > 1e-200 else 1.0
         varied = np.asarray(differences.any(axis=0))
-        return scale, geometry.rescaled(self.geometry, self.factor, varied, scale)
-
-    def restore_spread(self, is_present: Any) -> bool:
-        """Undo a change of overall scale, which mined steps do not keep. Tell if there was one."""
-        scale, factor = self._with_usual_spread(is_present)
-        if 1 / tuning.SPREAD_TOLERANCE < scale < tuning.SPREAD_TOLERANCE:
-            return False
-        self.set_factor(factor)
-        return True
+        return geometry.rescaled(self.geometry, self.factor, varied, scale)
 
     def pull(self, share: float) -> tuple[float, float]:
         """Move a share of the way to the prior, in the logarithms of the eigenvalues.
@@ -271,7 +267,7 @@ class MahalanobisMetric(Component):
 
         An absent feature is spared: nothing could teach it again what it forgot.
         """
-        factor, shares = self._with_usual_spread(is_present)[1], np.where(is_present, share, 0.0)
+        factor, shares = self._with_usual_spread(is_present), np.where(is_present, share, 0.0)
         self.set_factor(geometry.forget(self.geometry, factor, self.start, shares))
 
 

@@ -145,7 +145,7 @@ class Scaler(Component):
         # A constant column whose sample agrees on one value takes that value as its centre.
         moved = self.is_constant & (mean == mean) & (mean != self.centre)
         self.is_constant &= ~varies
-        settled = (now - self.first_varied >= tuning.SETTLED_AFTER) & (not are_items)
+        settled = (now - self.first_varied >= tuning.MEMORY) & (not are_items)
         varies &= is_free & (~settled | ((rows == rows).sum(axis=0) >= tuning.FEWEST_VALUES))
         if not settled.any() and is_free.all():
             loose = ~self.is_fixed & (self.groups == 0)
@@ -157,14 +157,12 @@ class Scaler(Component):
                 scale[shared] = np.sqrt(np.mean(scale[shared] ** 2))
                 groups.append(shared)
         ratio = np.where(varies, scale * self.inverse_scale, 1.0)
-        young = tuning.ITEM_SCALE_TOLERANCE if are_items else tuning.YOUNG_SCALE_TOLERANCE
-        most = np.where(settled, tuning.SETTLED_SCALE_TOLERANCE, young)
+        # Each adoption restarts the regret ledger, so a settled scale stays unless it is far off.
+        most = np.where(settled, tuning.SCALE_TOLERANCE, 1.0)
         rescaled = ~self.is_fixed & (np.maximum(ratio, 1 / ratio) > most)
         for shared in groups:
             rescaled[shared] = rescaled[shared].any() or np.ptp(self.inverse_scale[shared]) > 0
-        young = tuning.ITEM_CENTRE_TOLERANCE if are_items else tuning.YOUNG_CENTRE_TOLERANCE
-        most = np.where(settled, tuning.SETTLED_CENTRE_TOLERANCE, young)
-        moved |= rescaled | (np.abs(mean - self.centre) > most * scale) & varies
+        moved |= rescaled | (np.abs(mean - self.centre) > 0.5 * settled * scale) & varies
         self.inverse_scale[rescaled], self.centre[moved] = 1 / scale[rescaled], mean[moved]
         return self.standardise(rows), bool(moved.any()), bool(rescaled.any())
 
@@ -176,8 +174,7 @@ class Scaler(Component):
 
     def _schedule(self, members: int, sample_all: bool) -> None:
         youngest = self.rows_seen - int(self.first_varied.max(initial=0))
-        wait = tuning.RESCALE_EVERY * (tuning.CONSTRAINT_PATIENCE if members > 1 else 1)
-        wait = min(wait, 2 * youngest) if youngest >= tuning.SETTLED_AFTER else youngest // 2
+        wait = min(youngest, tuning.RESCALE_EVERY)
         self.wait(members + (min(wait, tuning.SCALE_SAMPLE) if sample_all else wait))
         is_full = youngest >= tuning.SCALE_SAMPLE and not sample_all
         self.stride = tuning.SCALE_STRIDE if is_full else 1

@@ -1,6 +1,7 @@
 """Format 1 to format 2. Format 1 held the attributes of private classes, as they were named then.
 
 It works on plain data alone. Nothing is trusted: the result is checked like any other state.
+What the step to format 3 has no use for is left out.
 """
 
 from collections.abc import Container
@@ -98,7 +99,7 @@ def _engine(kind: str, parts: dict[str, Any], options: dict[str, Any]) -> dict[s
     # The adaptive DRIFT must measure its distances before its next alpha-step.
     owed = _REFRESH if not is_itml and options["solver"] == "adaptive" else 0
     width = len(metric.state["gain"])
-    count, head, samples = _scalars(window, "count head samples").values()
+    count, head = _scalars(window, "count head").values()
     require(head == count or count == size, "the window's next slot and its count disagree")
     return {
         "has_items": parts["keeps_columns"],
@@ -140,20 +141,14 @@ def _engine(kind: str, parts: dict[str, Any], options: dict[str, Any]) -> dict[s
         | _scalars(window, "mean=target_mean spread=target_spread"),
         "concepts": {"concepts": []},
         "terms": _no_terms(),
-        "vote": _vote(targets.state["kind"], window.state["scores"]),
-        "monitor": _take(parts["watch"], "errors_fed=log")
-        | {
+        "vote": _vote(targets.state["kind"]),
+        "monitor": {
             "latest_errors": np.tile(window.state["errors"], _NEXT_TICK_EVERY // _TICK_EVERY),
-            "surprise": 0.0,
-            "surprise_length": 0,
-            "alarm_left": 0,
             "changes": np.zeros(0, np.int64),
             "spans": np.zeros((0, 4), np.int64),
-            "samples_fed": samples - samples % _TICK_EVERY,
             "usual_error": float(np.mean(window.state["errors"])),
         },
-        "miner": _scalars(window, "replays_owed=replays"),
-        "pace": _new_pace(len(metric.state["factor"]) if geometry == 1 else width)
+        "pace": _new_pace()
         | _take(parts["units"][[0, 1, 3]], "unit_counts=count unit_log_means=log_mean units=value"),
         "rule": _ledger(parts["accounts"]) if is_itml else _buffer(parts["buffer"], width),
     }
@@ -168,28 +163,21 @@ def _no_terms() -> dict[str, Any]:
     )
 
 
-def _new_pace(size: int) -> dict[str, Any]:
-    counts = "differences_measured similar_seen dissimilar_seen comparisons weights_seen"
-    sums = (
-        "clock overlap similar_log_distance dissimilar_log_distance log_volume pull_owed scarcity"
-    )
-    sums += " last_goal last_distance last_prior_distance agreement prior_agreement"
-    sums += " surprise surprise_lead surprise_length"
-    first = {"error": 0.3, "last_kind": -1, "usual_weight": 1.0, "has_warned": False}
-    zeros = dict.fromkeys(counts.split(), 0) | dict.fromkeys(sums.split(), 0.0)
-    return zeros | first | {"direction": np.zeros(size)}
+def _new_pace() -> dict[str, Any]:
+    sums = "clock log_volume pull_owed last_goal last_distance last_prior_distance"
+    first = {"comparisons": 0, "weights_seen": 0, "usual_weight": 1.0, "last_kind": -1}
+    zeros = dict.fromkeys([*sums.split(), "agreement", "prior_agreement"], 0.0)
+    return zeros | first | {"has_warned": False}
 
 
-def _vote(targets: str, scores: Any) -> dict[str, Any]:
-    """Start a learned vote. Until its first sample, it predicts by the fixed one that led."""
+def _vote(targets: str) -> dict[str, Any]:
+    """Start a learned vote."""
     weights = np.array(_FIT_WEIGHTS if targets == "continuous" else _CLASS_WEIGHTS)
-    losses = "score", "short_span_loss", "long_span_loss", "whole_window_loss"
-    vote = dict.fromkeys(losses, 0.0) | {"graded": 0, "span": 0, "weights": weights}
-    vote |= {"gradient": 0 * weights, "hessian": np.zeros((len(weights),) * 2)}
+    losses = "score", "short_span_loss", "whole_window_loss"
+    vote = dict.fromkeys(losses, 0.0) | {"graded": 0, "weights": weights}
     if targets == "continuous":
         return vote | {"usual_miss": 0.0, "residuals": np.zeros((_RESIDUALS_KEPT, 2))}
-    vote |= {"inherited_vote": int(np.argmax(scores)) + 1, "log_density": 0.0}
-    return vote | {"class_terms": np.zeros((0, 4)), "reliability": np.zeros((10, 3))}
+    return vote | {"reliability": np.zeros((10, 3))}
 
 
 def _ledger(accounts: Part) -> dict[str, Any]:
@@ -212,9 +200,8 @@ def _buffer(buffer: Part, width: int) -> dict[str, Any]:
         _scalars(buffer, "count next_slot=head constraints_seen=seen inert_seen=inert")
         | _scalars(buffer, "instances_seen=instances since_refresh=pending variance kl_weight")
         | _take(entries, "kinds=kind instances=instance margins=margin weights=weight ratios=ratio")
-        | _take(entries, "rates=rate distance_units=unit alphas=alpha dual_sums=dual_sum")
+        | _take(entries, "rates=rate alphas=alpha dual_sums=dual_sum")
         | _take(buffer, "differences positives=points eigenvalues=spectrum eigenvectors=basis")
         | _take(buffer, "gradient_mass has_warned=warned")
         | {"distance_unit": 1.0, "deviations": np.ones(width)}
-        | {"are_relative": np.zeros(len(entries), np.int64)}
     )

@@ -8,6 +8,17 @@ from typing import Any
 
 import numpy as np
 
+_WATCH = 128  # the flag for a look at the errors, which now stands for an alarm
+_KNOTS, _ADDITIVE_WEIGHT = 9, 0.3
+# Each of a class's scores in format 2, in terms of the first seven of format 3. Around a share of a
+# half, the logarithms there rise twice as fast as the share.
+_CLASS_SCORES = np.zeros((15, 7))
+_CLASS_SCORES[[0, 3, 8], 0] = 1, 1, 2  # the nearest few
+_CLASS_SCORES[[1, 2, 4, 7, 9, 10], 1] = 0.5, 0.5, 0.25, 0.25, 1, 0.5  # all, as a logarithm
+_CLASS_SCORES[[4, 5, 10], 2] = 0.5, 1, 1  # the freshest
+_CLASS_SCORES[[6, 7, 11], 3] = 1, 0.5, 2  # the latest span
+_CLASS_SCORES[12:, 4:] = np.eye(3)
+
 
 def _renamed(saved: dict[str, Any], names: str) -> dict[str, Any]:
     """Return a dict with some other keys. `names` has "new=old"."""
@@ -37,27 +48,53 @@ def upgrade(kind: str, state: dict[str, Any], options: Container[str]) -> dict[s
 
 
 def _engine(old: dict[str, Any]) -> dict[str, Any]:
-    monitor = "errors=latest_errors surprised_for=surprise_length log=errors_fed"
-    return _renamed(
-        _without(old, "pace"), "owed=work_owed random=random_state spec=window_settings"
-    ) | {
-        "owed": old["work_owed"].item(),
+    width, pace = len(old["schema"]["columns"]), old["pace"]
+    kept = "has_items items_in_scales has_text_outputs random=random_state"
+    return _picked(old, kept + " schema metric concepts terms targets") | {
+        "owed": old["work_owed"].item() & ~_WATCH,
+        "spec": old["window_settings"] | {"delay": 0},
         "scaler": _renamed(old["scaler"], "recent=sample"),
         "memory": _renamed(old["memory"], "blocks=embeddings"),
-        "vote": _vote(old["vote"]),
-        "monitor": _renamed(old["monitor"], monitor),
-        "miner": _renamed(old["miner"], "replays=replays_owed"),
-        "steps": _picked(old["pace"], "weights_seen usual_weight"),
-        "feedback": _feedback(old["pace"], len(old["schema"]["columns"])),
+        "vote": _vote(old["vote"], old["scaler"]),
+        "monitor": _monitor(old["monitor"], old["memory"]["samples_seen"], old["metric"]["age"]),
+        "steps": _picked(pace, "weights_seen usual_weight"),
+        "feedback": _feedback(pace, width),
         "rule": _rule(old["rule"], old["metric"]["factor"]),
     }
 
 
-def _vote(old: dict[str, Any]) -> dict[str, Any]:
-    names = "short_loss=short_span_loss long_loss=long_span_loss whole_loss=whole_window_loss"
-    names += " inherited=inherited_vote density=log_density table=class_terms bins=reliability"
-    names += " spread=usual_miss table=residuals"
-    return {"inherited": 0, "bins": np.zeros((10, 3))} | _renamed(old, names)
+def _monitor(old: dict[str, Any], samples: int, age: int) -> dict[str, Any]:
+    test = {"errors_seen": age, "usual_error": old["usual_error"], "excess": 0.0, "run": 0}
+    errors = np.tile(old["latest_errors"], 2)
+    return _picked(old, "changes spans") | {
+        "test": test,
+        "errors": errors,
+        "start": samples,
+        "next_alarm": 0,
+    }
+
+
+def _vote(old: dict[str, Any], scaler: dict[str, Any]) -> dict[str, Any]:
+    """Give the weight of each score that is gone to the scores that are most like it."""
+    vote = _picked(old, "graded score recent_loss=short_span_loss whole_loss=whole_window_loss")
+    if "residuals" in old:
+        some, trending, curved, freshest, short = old["weights"]
+        weights = np.array([0.0, trending, curved, some, freshest, short])
+        vote |= _picked(old, "usual_miss residuals") | {"usual_reach": 0.0}
+    else:
+        weights = np.r_[old["weights"] @ _CLASS_SCORES, _ADDITIVE_WEIGHT]
+        vote |= {"bins": old["reliability"], "additive": _additive(scaler)}
+    return vote | {"weights": weights, "gradient": 0 * weights, "hessian": np.diag(0 * weights)}
+
+
+def _additive(scaler: dict[str, Any]) -> dict[str, Any]:
+    """Start the additive model, with its knots at the quantiles of the sampled rows."""
+    z = np.nan_to_num(scaler["sample"] - scaler["centre"]) * scaler["inverse_scale"]
+    knots = np.zeros((_KNOTS, z.shape[1]))
+    knots[:] = np.sort(z, axis=0)[np.arange(_KNOTS) * (len(z) - 1) // (_KNOTS - 1)] if len(z) else 0
+    curves = {name: np.zeros((0, *knots.shape)) for name in ("weights", "mean_weights")}
+    sums = {name: np.zeros(0) for name in ("biases", "mean_biases", "masses")}
+    return {"knots": knots, "steps": 0} | curves | sums
 
 
 def _feedback(pace: dict[str, Any], width: int) -> dict[str, Any]:

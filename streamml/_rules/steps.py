@@ -64,8 +64,8 @@ def commit(state: State) -> None:
     move_factor(metric.geometry, metric.factor, probes, shifts)
     metric.version += 1
     memory.behind += memory.count > 0
-    if memory.behind >= tuning.MOST_BEHIND:
-        call(state.code.scan, (metric, state.scaler, memory, state.scratch))
+    if memory.behind >= JOURNAL:
+        call(state.code.scan, (metric, state.scaler, memory, state.query))
 
 
 @inline

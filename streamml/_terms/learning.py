@@ -73,7 +73,7 @@ def measure_terms(state: State) -> float:
     for slot in range(state.memory.count):
         document = terms.by_slot[slot]
         cosine = terms.products[document] * terms.inverse_lengths[document]
-        state.scratch.term_distances[slot] = term_distance(terms.gain, cosine)
+        state.query.term_distances[slot] = term_distance(terms.gain, cosine)
     return 0.0
 
 
@@ -115,9 +115,9 @@ def _step_gain(state: State, slope: float) -> None:
 @kernel
 def keep_terms(state: State, slot: int) -> float:
     """Keep the document of the sample that was just stored and mined, and step on the gain."""
-    terms, scratch, own, slope = state.terms, state.scratch, state.terms.count, 0.0
-    for i in range(scratch.mined_count):
-        slope += scratch.pulls[i] * scratch.term_distances[scratch.mined[i]]
+    terms, miner, own, slope = state.terms, state.miner, state.terms.count, 0.0
+    for i in range(miner.count):
+        slope += miner.pulls[i] * state.query.term_distances[miner.mined[i]]
     _step_gain(state, mined_weight(state, slot) * slope)
     terms.by_slot[slot], terms.stamps[own] = own, state.memory.stamps[slot]
     terms.inverse_lengths[own] = _inverse_length(terms, own, True)

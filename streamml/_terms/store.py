@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .. import _tuning as tuning
+from .._base.arrays import resized
 from .._base.checks import LARGEST
 from .._base.component import Component, Sizes, are_distinct, array, plain, require, scalar, scratch
 from .._input.sparse import MOST_TERMS
@@ -122,11 +123,6 @@ class TermStore(Component):
         """
         from scipy import sparse  # which would slow `import streamml`
 
-        def roomy(array: Any, spare: int) -> Any:
-            result = np.zeros((len(array) + spare, *array.shape[1:]), array.dtype)
-            result[: len(array)] = array
-            return result
-
         size, end, spare = len(self.vocabulary), starts[indexed], 2 * (needed + MOST_TERMS)
         by_word = sparse.csr_array(
             (values[:end], words[:end], starts[: indexed + 1]), shape=(indexed, size)
@@ -135,10 +131,15 @@ class TermStore(Component):
         self.posting_documents = by_word.indices.astype(np.int64)
         self.posting_values = by_word.data
         self.stamps, self.starts = (
-            roomy(a, tuning.REINDEX_EVERY + needed + 2) for a in (stamps, starts)
+            resized(a, len(a) + tuning.REINDEX_EVERY + needed + 2) for a in (stamps, starts)
         )
-        self.words, self.values = roomy(words, spare), roomy(values, spare)
-        self.weights, self.learned = (roomy(w[:size], spare) for w in (self.weights, self.learned))
+        self.words, self.values = (
+            resized(words, len(words) + spare),
+            resized(values, len(values) + spare),
+        )
+        self.weights, self.learned = (
+            resized(w[:size], size + spare) for w in (self.weights, self.learned)
+        )
         self.inverse_lengths, self.products = np.zeros((2, len(self.stamps)))
         self.spread = np.zeros(len(self.weights))
         self.count, self.indexed, self.is_stale = len(stamps), indexed, True

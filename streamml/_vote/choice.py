@@ -5,6 +5,6 @@ from .class_vote import ClassVote
 from .number_vote import NumberVote
 
 
-def vote_class(targets: str) -> type[Vote]:
-    """Return the vote for a kind of targets."""
-    return NumberVote if targets == "continuous" else ClassVote
+def new_vote(targets: str, width: int) -> Vote:
+    """Return a vote for a kind of targets, on rows with so many columns."""
+    return NumberVote() if targets == "continuous" else ClassVote(width)

@@ -5,23 +5,29 @@ import math
 from .. import _tuning as tuning
 from .._kernels.linalg import dot
 from .._kernels.numba_ext.jit import inline
-from .._kernels.state import Floats, State
+from .._kernels.state import Floats
 from .base import Vote
 
 
 @inline
-def solve(matrix: Floats, vector: Floats, size: int) -> None:
-    """Solve a positive definite system in place, from its lower triangle, by Cholesky's method."""
+def factorise(matrix: Floats, size: int) -> None:
+    """Replace a positive definite lower triangle by its Cholesky factor, its diagonal inverted."""
     for i in range(size):
         for j in range(i):
             matrix[i, j] = (matrix[i, j] - dot(matrix[i, :j], matrix[j, :j])) * matrix[j, j]
         rest = matrix[i, i] - dot(matrix[i, :i], matrix[i, :i])
-        matrix[i, i] = 1 / math.sqrt(max(rest, 1e-12 * matrix[i, i], 1e-300))  # kept inverted
-        vector[i] = (vector[i] - dot(matrix[i, :i], vector[:i])) * matrix[i, i]
+        matrix[i, i] = 1 / math.sqrt(max(rest, 1e-12 * matrix[i, i], 1e-300))
+
+
+@inline
+def solve(factor: Floats, vector: Floats, size: int) -> None:
+    """Solve a system in place, from what `factorise` made of its matrix."""
+    for i in range(size):
+        vector[i] = (vector[i] - dot(factor[i, :i], vector[:i])) * factor[i, i]
     for i in range(size - 1, -1, -1):
-        vector[i] *= matrix[i, i]
+        vector[i] *= factor[i, i]
         for j in range(i):
-            vector[j] -= matrix[i, j] * vector[i]
+            vector[j] -= factor[i, j] * vector[i]
 
 
 @inline
@@ -34,12 +40,10 @@ def add_curvature(vote: Vote, direction: Floats, weight: float) -> None:
 
 
 @inline
-def newton_step(state: State) -> None:
+def newton_step(vote: Vote) -> None:
     """Spend the gradient, and forget a little of the Hessian and of the weights."""
-    vote, matrix, step = state.vote, state.scratch.square[0], state.scratch.column
-    # A vote that seldom errs has few lessons, so it remembers them for longer.
-    pace = max(tuning.SLOWEST_VOTE, min(state.monitor.usual_error / tuning.USUAL_ERROR, 1.0))
-    size, forgotten = len(vote.weights), pace * tuning.NEWTON_EVERY / tuning.VOTE_MEMORY
+    matrix, step, size = vote.square, vote.column, len(vote.weights)
+    forgotten = tuning.NEWTON_EVERY / tuning.MEMORY
     for i in range(size):
         for j in range(i + 1):
             matrix[i, j] = vote.hessian[i, j]
@@ -47,8 +51,9 @@ def newton_step(state: State) -> None:
         matrix[i, i] += tuning.VOTE_RIDGE
         gap = vote.weights[i] - vote.first_weights[i]
         step[i], vote.gradient[i] = vote.gradient[i] + forgotten * tuning.VOTE_RIDGE * gap, 0.0
+    factorise(matrix, size)
     solve(matrix, step, size)
-    length = math.sqrt(dot(step[:size], step[:size]))
+    length = math.sqrt(dot(step, step))
     if length < math.inf:
         for i in range(size):
-            vote.weights[i] -= step[i] / max(length / tuning.LONGEST_NEWTON_STEP, 1.0)
+            vote.weights[i] -= step[i] / max(length, 1.0)

@@ -11,35 +11,24 @@ from typing import Any
 import numpy as np
 
 from .. import _tuning as tuning
-from .._base.component import Sizes, array, require, scalar
-from .._kernels.linalg import TINY, clear, dot
+from .._base.component import Sizes, array, require, scalar, scratch
+from .._kernels.linalg import TINY, add_up, clear, copy, dot
 from .._kernels.numba_ext.jit import inline
+from .._kernels.numba_ext.simd import flat
 from .._kernels.search import offset_from
 from .._kernels.state import ADAPTIVE, MEDIAN, Floats, State
-from .base import Vote
-from .newton import add_curvature, newton_step, solve
-from .voters import (
-    ALL,
-    FRESHEST,
-    LONG,
-    NEAREST,
-    SHARP,
-    SHORT,
-    SOME,
-    fill_ballots,
-    follow_score,
-    follow_spans,
-    set_fixed_shares,
-)
+from .._memory.query import Query
+from .ballots import age_of, fill_ballots, follow_score, follow_spans, reach, set_fixed_shares
+from .base import ALL, NEAREST, RECENT, NeighborSpec, Vote
+from .newton import add_curvature, factorise, newton_step, solve
 
-_LINEAR, _CURVED = ALL, SHARP  # ballots that the fits take over
-_MIXED = (SOME, _LINEAR, _CURVED, FRESHEST, SHORT)
+_LINEAR, _TRENDING, _CURVED, _FITS = range(4)
 
 
 @inline
-def _term_product(state: State, i: int, j: int) -> float:
+def _term_product(query: Query, i: int, j: int) -> float:
     """Stand in for the product of two neighbours' offsets in terms: any two lie equally apart."""
-    distances, nearest = state.scratch.term_distances, state.scratch.nearest
+    distances, nearest = query.term_distances, query.nearest
     if not len(distances):
         return 0.0
     return min(distances[nearest[i]], distances[nearest[j]]) * (1.0 if i == j else 0.5)
@@ -47,119 +36,129 @@ def _term_product(state: State, i: int, j: int) -> float:
 
 @inline
 def _fit(state: State) -> None:
-    """Weigh the neighbours as two Gaussian processes do, each with an unknown constant.
+    """Weigh the neighbours as Gaussian processes do, each with an unknown constant.
 
-    One is linear in the embedding and in age, which is a ridge fit. The other is curved. With the
-    covariance G of the neighbours' differences from the query, the weights are G^-1 1, normalised.
+    One is linear in the embedding, which is a ridge fit, one in age too, and one is curved. With
+    the covariance G of the neighbours' differences from the query, the weights are G^-1 1,
+    normalised.
     """
-    memory, scratch, offsets = state.memory, state.scratch, state.scratch.offsets
-    count, ages, near = min(scratch.near, len(offsets)), scratch.shares, scratch.closeness
-    linear, curved, usual, usual_age, usual_weight = (
-        scratch.square[0],
-        scratch.square[1],
-        0.0,
-        0.0,
-        0.0,
-    )
+    query, vote, offsets, fits = state.query, state.vote, state.vote.offsets, state.vote.fits
+    count, linear, curved = min(query.near, len(offsets)), vote.covariances[0], vote.covariances[1]
+    ages, near, usual, usual_age, usual_weight = vote.ages, vote.closeness, 0.0, 0.0, 0.0
+    clear(flat(fits))
     for i in range(count):
-        slot = scratch.nearest[i]
-        offset_from(memory.blocks, slot, scratch.point, offsets[i])
-        ages[i] = memory.samples_seen - memory.stamps[slot]
-        usual += scratch.distances[slot] / count
+        slot = query.nearest[i]
+        offset_from(state.memory.blocks, slot, query.point, offsets[i])
+        fits[_LINEAR, i] = fits[_CURVED, i] = 1.0
+        fits[_TRENDING, i] = ages[i] = age_of(state, slot)
+        usual += query.distances[slot] / count
         usual_age += ages[i] / count
-        usual_weight += memory.weights[slot] / count
-    scale, trend = 1 / usual if usual > 1e30 * TINY else 0.0, tuning.TREND_WEIGHT / usual_age**2
+        usual_weight += vote.shares[i] / count
+    scale = 1 / usual if usual > 1e30 * TINY else 0.0
     for i in range(count):
-        own = scratch.distances[scratch.nearest[i]] * scale
+        own = query.distances[query.nearest[i]] * scale
         near[i] = 1 / (1 + own / tuning.CURVE_REACH)
         for j in range(i + 1):
-            inner = (dot(offsets[i], offsets[j]) + _term_product(state, i, j)) * scale
-            apart = max(own + scratch.distances[scratch.nearest[j]] * scale - 2 * inner, 0.0)
-            linear[i, j] = inner + trend * ages[i] * ages[j]
+            inner = (dot(offsets[i], offsets[j]) + _term_product(query, i, j)) * scale
+            apart = max(own + query.distances[query.nearest[j]] * scale - 2 * inner, 0.0)
+            linear[i, j] = inner
             curved[i, j] = 1 / (1 + apart / tuning.CURVE_REACH) - near[i] - near[j] + 1
-        doubt = usual_weight / memory.weights[scratch.nearest[i]]
-        linear[i, i] += tuning.FIT_RIDGE * doubt * (1 + own) ** 2
-        curved[i, i] += tuning.CURVE_NUGGET * doubt
-    for fit in range(2):
-        weights, total = scratch.ballots[_CURVED if fit else _LINEAR], 0.0
-        for i in range(scratch.found):
-            weights[i] = i < count
-        solve(scratch.square[fit], weights, count)
+        linear[i, i] += tuning.FIT_RIDGE * usual_weight / vote.shares[i] * (1 + own) ** 2
+        curved[i, i] += tuning.CURVE_NUGGET * usual_weight / vote.shares[i]
+    for fit in range(_FITS):
+        if fit != _TRENDING:
+            factorise(vote.covariances[fit // _CURVED], count)
+        solve(vote.covariances[fit // _CURVED], fits[fit], count)
+    # Age adds a term of rank one to the linear covariance, so the same factor serves.
+    mass = usual_age**2 / tuning.TREND_WEIGHT + dot(ages[:count], fits[_TRENDING, :count])
+    slope = dot(ages[:count], fits[_LINEAR, :count]) / mass
+    for i in range(count):
+        fits[_TRENDING, i] = fits[_LINEAR, i] - slope * fits[_TRENDING, i]
+    for fit in range(_FITS):
+        total = add_up(fits[fit], count)
         for i in range(count):
-            total += weights[i]
-        for i in range(count):
-            weights[i] /= total
+            fits[fit, i] /= total
 
 
 @inline
-def _mean(state: State, weights: Floats) -> float:
+def _mean(vote: "NumberVote", weights: Floats) -> float:
     """Return the voters' weighted mean, which is exact if they agree."""
-    targets, nearest = state.memory.targets, state.scratch.nearest
-    first, mass, total = targets[nearest[0]], 0.0, 0.0
-    for i in range(state.scratch.found):
+    mass = total = 0.0
+    for i in range(vote.found):
         mass += weights[i]
-        total += weights[i] * (targets[nearest[i]] - first)
-    return first + total / mass
+        total += weights[i] * (vote.targets[i] - vote.targets[0])
+    return vote.targets[0] + total / mass
 
 
 @inline
-def _median(state: State) -> float:
-    targets, nearest, found = (
-        state.memory.targets,
-        state.scratch.nearest,
-        state.scratch.found,
-    )
+def _median(values: Floats) -> float:
     low = high = math.inf
-    for i in range(found):
+    for value in values:
         at_most = 0
-        for j in range(found):
-            at_most += targets[nearest[j]] <= targets[nearest[i]]
-        low = min(low, targets[nearest[i]]) if 2 * at_most >= found else low
-        high = min(high, targets[nearest[i]]) if 2 * at_most > found else high
+        for other in values:
+            at_most += other <= value
+        low = min(low, value) if 2 * at_most >= len(values) else low
+        high = min(high, value) if 2 * at_most > len(values) else high
     return (low + high) / 2
 
 
 @inline
 def _mix(state: State) -> None:
-    """Set the shares, and note how far each ballot's mean lies from the first's."""
-    scratch, ballots = state.scratch, state.scratch.ballots
+    """Set the shares, and note how far each ballot's mean lies from the first's.
+
+    A voter whose target lies wildly far from those of the nearest few counts for less.
+    """
+    vote, nearest, ballots = state.vote, state.query.nearest, state.vote.ballots
+    middle = _median(
+        vote.targets[: min((tuning.USUAL_NEIGHBORS - 1) | 1, (state.query.near - 1) | 1)]
+    )
+    limit = tuning.TARGET_CLIP * state.targets.spread or math.inf
+    for i in range(vote.found):
+        excess = max(1.0, min(abs(vote.targets[i] - middle) / limit, 1e30))
+        vote.shares[i] = state.memory.weights[nearest[i]] / excess**2
     fill_ballots(state)
     _fit(state)
-    base = _mean(state, ballots[NEAREST])
-    for i in range(scratch.found):
-        scratch.shares[i] = ballots[NEAREST, i]
-    for k in range(len(_MIXED)):
-        scratch.scores[0, k] = _mean(state, ballots[_MIXED[k]]) - base
-        for i in range(scratch.found):
-            scratch.shares[i] += state.vote.weights[k] * (
-                ballots[_MIXED[k], i] - ballots[NEAREST, i]
-            )
+    base = _mean(vote, ballots[NEAREST])
+    copy(ballots[NEAREST], vote.shares)
+    for k in range(len(vote.weights)):
+        other = vote.fits[k] if k < _FITS else ballots[k - _FITS + ALL]
+        vote.scores[k] = _mean(vote, other) - base
+        for i in range(vote.found):
+            vote.shares[i] += vote.weights[k] * (other[i] - ballots[NEAREST, i])
 
 
 @inline
 def decide_number(state: State) -> float:
-    """Return the prediction, and leave the spread of the voters around it in the scratch."""
-    scratch, meta, asked = state.scratch, state.vote, state.scratch
-    if meta.weighting == ADAPTIVE:
+    """Return the prediction, and leave in the vote the size of the error to expect.
+
+    That is the voters' spread around it, and more for a query that lies far from them.
+    """
+    vote, query = state.vote, state.query
+    for i in range(vote.found):
+        vote.targets[i] = state.memory.targets[query.nearest[i]]
+    if vote.weighting == ADAPTIVE:
         _mix(state)
     else:
         set_fixed_shares(state)
-    prediction = _median(state) if meta.weighting == MEDIAN else _mean(state, scratch.shares)
-    weights = scratch.ballots[SOME] if meta.weighting == ADAPTIVE else scratch.shares
+    is_median = vote.weighting == MEDIAN
+    prediction = _median(vote.targets[: vote.found]) if is_median else _mean(vote, vote.shares)
+    weights = vote.ballots[ALL] if vote.weighting == ADAPTIVE else vote.shares
     mass = spread = 0.0
-    for i in range(asked.found):
+    for i in range(vote.found):
         mass += weights[i]
-        spread += weights[i] * abs(state.memory.targets[scratch.nearest[i]] - prediction)
-    asked.spread = spread / mass + tuning.SPREAD_FLOOR * meta.spread
+        spread += weights[i] * abs(vote.targets[i] - prediction)
+    remoteness = query.distances[query.nearest[0]] / (vote.usual_reach or math.inf)
+    vote.spread = (spread / mass + tuning.SPREAD_FLOOR * vote.usual_miss) * math.sqrt(
+        1 + remoteness
+    )
     return prediction
 
 
 @inline
-def _learn(state: State, residual: float, unit: float, weight: float) -> None:
+def _learn(vote: "NumberVote", residual: float, weight: float) -> None:
     """Add the gradient of the absolute error, and the Hessian of reweighted least squares."""
-    vote, scores, scaled = state.vote, state.scratch.scores[0], state.scratch.column
-    clear(scaled)
-    unit = max(unit, math.sqrt(dot(scores, scores)) / tuning.TARGET_CLIP)
+    scores, scaled = vote.scores, vote.column
+    unit = max(vote.usual_miss, math.sqrt(dot(scores, scores)) / tuning.TARGET_CLIP)
     weight /= abs(residual) / unit + tuning.FIT_SOFTENING
     for k in range(len(scores)):
         scaled[k] = scores[k] / unit
@@ -168,9 +167,9 @@ def _learn(state: State, residual: float, unit: float, weight: float) -> None:
 
 
 @inline
-def _loss(state: State, ballot: int, target: float) -> float:
-    miss = abs(_mean(state, state.scratch.ballots[ballot]) - target)
-    return min(miss / state.vote.spread, tuning.TARGET_CLIP)
+def _loss(vote: "NumberVote", ballot: int, target: float) -> float:
+    miss = abs(_mean(vote, vote.ballots[ballot]) - target)
+    return min(miss / vote.usual_miss, tuning.TARGET_CLIP)
 
 
 @inline
@@ -182,29 +181,30 @@ def _follow(mean: float, value: float, count: int) -> float:
 @inline
 def grade_number(state: State, prediction: float, target: float, weight: float) -> float:
     """Learn from the prediction just made, and measure its miss against the targets' spread."""
-    targets, count, vote = state.targets, state.memory.count, state.vote
+    targets, vote, residual = state.targets, state.vote, target - prediction
     if prediction != prediction:
         targets.mean = target
         return math.nan
-    meta, residual, spread = vote, target - prediction, state.scratch.spread
-    miss, deviation = abs(residual), target - targets.mean
-    logged = vote.table[meta.graded % len(vote.table)]
-    logged[0], logged[1] = residual / max(spread, 1e-100), prediction
-    meta.spread = _follow(meta.spread, miss, min(meta.graded + 1, tuning.SPREAD_MEMORY))
-    if meta.weighting == ADAPTIVE and meta.spread > 1e-100:
-        _learn(state, residual, meta.spread, weight)
-        short, long = _loss(state, SHORT, target), _loss(state, LONG, target)
-        follow_spans(state, short, long, _loss(state, SOME, target))
-    if follow_score(state, miss) and meta.weighting == ADAPTIVE:
-        newton_step(state)
-    error, memory = (
-        miss / (miss + targets.spread) if miss > 0 else 0.0,
-        min(count + 1, tuning.TARGET_MEMORY),
+    miss, deviation, memory = (
+        abs(residual),
+        target - targets.mean,
+        min(vote.graded + 1, tuning.SPAN_MEMORY),
     )
-    if targets.spread > 0:
-        most = tuning.TARGET_CLIP * targets.spread
-        deviation = max(-most, min(deviation, most))
-    targets.mean += deviation / memory
+    logged = vote.residuals[vote.graded % len(vote.residuals)]
+    logged[0], logged[1] = residual / max(vote.spread, 1e-100), prediction
+    vote.usual_miss = _follow(vote.usual_miss, miss, memory)
+    vote.usual_reach = _follow(vote.usual_reach, reach(state.query), memory)
+    if vote.weighting == ADAPTIVE and vote.usual_miss > 1e-100:
+        _learn(vote, residual, weight)
+        follow_spans(vote, _loss(vote, RECENT, target), _loss(vote, ALL, target))
+    if follow_score(vote, miss) and vote.weighting == ADAPTIVE:
+        newton_step(vote)
+    error = miss / (miss + targets.spread) if miss > 0 else 0.0
+    most, memory = (
+        tuning.TARGET_CLIP * targets.spread or math.inf,
+        min(state.memory.count + 1, tuning.SPAN_MEMORY),
+    )
+    targets.mean += max(-most, min(deviation, most)) / memory
     targets.spread = _follow(targets.spread, abs(deviation), memory)
     return error
 
@@ -212,23 +212,37 @@ def grade_number(state: State, prediction: float, target: float, weight: float) 
 class NumberVote(Vote):
     """The vote on continuous targets, and its latest residuals."""
 
-    spread = scalar(0.0, low=0)  # the usual miss
-    # Each residual over its prediction's spread, and that prediction.
-    table = array(float, "residuals 2")
+    usual_miss = scalar(0.0, low=0)
+    usual_reach = scalar(0.0, low=0)
+    residuals = array(float, "residuals 2")  # each over its spread, beside its prediction
+    spread = scalar(0.0, saved=False)  # of the last prediction
+    targets = scratch(float, "voters")
+    scores = scratch(float, "scores")
+    fits = scratch(float, f"{_FITS} voters")
+    ages = scratch(float, "fitted")
+    offsets = scratch(float, "fitted r")
+    covariances = scratch(float, "2 fitted fitted")
 
     FIRST_WEIGHTS = tuning.FIRST_FIT_WEIGHTS
     decide, grade = staticmethod(decide_number), staticmethod(grade_number)
 
+    def __init__(self) -> None:
+        super().__init__(residuals=tuning.MEMORY)
+
     def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
         super().restore(saved, sizes)
-        require(len(self.table), "there is no room for residuals")
+        require(len(self.residuals), "there is no room for residuals")
+
+    def serve(self, spec: NeighborSpec, slots: int, classes: int) -> Sizes:
+        sizes = super().serve(spec, slots, classes)
+        return sizes | {"fitted": min(tuning.MOST_FITTED, self.neighbors)}
 
     def interval(self, prediction: float, confidence: float) -> tuple[float, float]:
         """Return the conformal bounds on the next residual, which are infinite without enough.
 
         They come from the residuals of the most similar predictions.
         """
-        residuals, predictions = self.table[: self.graded].T
+        residuals, predictions = self.residuals[: self.graded].T
         count = max(tuning.RESIDUALS_USED, round(20 / max(1 - confidence, 1e-9)))
         if count < len(residuals):
             residuals = residuals[np.abs(predictions - prediction).argpartition(count)[:count]]

@@ -156,10 +156,12 @@ class Learner(
         return matrix
 
     def feature_importances(self) -> dict[Hashable, float]:
-        """Return each feature's share of the metric, largest first. The shares sum to one.
+        """Return each feature's share in which rows are near, largest first. They sum to one.
 
-        A share is the squared distance that the feature's own spread makes, so units do not matter.
-        That of a term goes by its weight, and grows slowly with the stored samples that have it.
+        With labelled samples, it says how much worse the neighbours' targets agree with a row's
+        once the feature is shuffled. Else, and beside terms, it is the squared distance that the
+        feature's own spread makes. That of a term goes by its weight, and grows slowly with its
+        uses.
         """
         return dict(sorted(self._engine.importances().items(), key=lambda item: -item[1]))
 

@@ -36,8 +36,9 @@ class OnlineITML(Learner, saved_as="OnlineITML"):
         window_size: The most labelled samples kept for mining. A kNN's own size overrides it.
         diagonal_rate: The size of the step that reweighs features; 0 turns it off.
         forgetting: The share of the way back to the prior that each labelled sample takes.
-        drift_detector: A River drift detector that watches the window's prediction errors.
-            None means `river.drift.ADWIN()`, and `river.drift.NoDrift()` turns detection off.
+        drift_detector: A River drift detector that must confirm a change of concept, on the latest
+            prediction errors. None needs no second opinion, and `river.drift.NoDrift()` turns
+            detection off.
         hindsight: Keep what `regret` needs to find the best fixed metric. Allows 100 features.
         seed: Seeds the random choices. None acts as 0.
         absent: What a key that is left out of a dict means: "missing" or "zero". "auto" means zero

@@ -13,6 +13,7 @@ from ..learners.model import LearnerModel
 
 _MOST_SHOWN = 6  # voters in `debug_one`, when the vote chooses their number
 _MOST_TERMS_SHOWN = 12  # of those that the query lacks
+_ADDITIVE = "The additive score gives {} {:.0%}, which moves its probability from {:.0%} to {:.0%}."
 
 
 class Neighbor(NamedTuple):
@@ -22,7 +23,7 @@ class Neighbor(NamedTuple):
         x: Its features, without the missing ones.
         y: Its target.
         distance: Its distance from the query, under the current metric.
-        weight: Its share of the prediction. A class's shares add up to its chance, among the
+        weight: Its share of the prediction. A class's shares add up to its probability, among the
             classes that have a voter. In the regressor's local fit a share can be negative.
         age: The number of samples learned since, counting itself.
     """
@@ -37,7 +38,13 @@ class Neighbor(NamedTuple):
 class KNN(LearnerModel):
     """Predicts from the window that its learner mines."""
 
-    _MUTABLE = LearnerModel._MUTABLE | {"n_neighbors", "window_size", "weighted", "adaptive_memory"}
+    _MUTABLE = LearnerModel._MUTABLE | {
+        "n_neighbors",
+        "window_size",
+        "weighted",
+        "adaptive_memory",
+        "delay",
+    }
     _OWN = LearnerModel._OWN | {"_spec"}
     _spec: NeighborSpec
 
@@ -54,7 +61,13 @@ class KNN(LearnerModel):
         targets, weighting = self._voting(options)
         neighbors = int(neighbors or (0 if weighting == "adaptive" else tuning.USUAL_NEIGHBORS))
         size, managed = int(options["window_size"]), bool(options["adaptive_memory"])
-        self._spec = NeighborSpec(targets, size, neighbors, weighting, managed)
+        checks.integer("delay", delay := options["delay"], 0)
+        if 2 * delay > size:
+            raise ValueError(
+                f"delay ({delay}) must not exceed half of window_size ({size}), since samples are "
+                "graded without the latest ones; raise window_size"
+            )
+        self._spec = NeighborSpec(targets, size, neighbors, weighting, managed, int(delay))
 
     def learn_one(self, x: Any, y: Any, w: float = 1.0) -> None:
         """Store a sample and learn from it. `w` weighs both its updates and its later votes."""
@@ -79,10 +92,10 @@ class KNN(LearnerModel):
         return [Neighbor(s.cells, s.target, s.distance, s.share, s.age) for s in voters]
 
     def debug_one(self, x: Any, decimals: int = 3) -> str:
-        """Return a table of the heaviest voters for `x`, with each feature's part in each distance.
+        """Return a table of the heaviest voters for `x`, with their values.
 
-        A neighbour's parts sum to its squared distance. One can be negative, where a difference
-        offsets that of a correlated feature.
+        Beside a value stands that feature's share of the neighbour's squared distance. A voter's
+        influence is the size of its weight, as a share of all.
         """
         from river.utils.pretty import print_table
 
@@ -94,8 +107,8 @@ class KNN(LearnerModel):
             others = heaviest[self._spec.neighbors or _MOST_SHOWN :]
             neighbors = [n for n in neighbors if not any(n is other for other in others)]
             values, parts = self._engine.explain(x, [neighbor.x for neighbor in neighbors])
-            prediction = self.predict_one(x)
-        totals = {name: sum(abs(p.get(name, 0)) for p in parts) for part in parts for name in part}
+            prediction, additive = self.predict_one(x), self._engine.additive_part(x, self._spec)
+        totals = {name: sum(p.get(name, 0) for p in parts) for part in parts for name in part}
         names = sorted(totals, key=lambda name: -totals[name])
         terms = [name for name in names if not all(name in part for part in parts)]
         names = [name for name in names if name not in terms[_MOST_TERMS_SHOWN:]]
@@ -105,13 +118,24 @@ class KNN(LearnerModel):
                 return f"{len(value)} numbers"
             return f"{value:,.{decimals}f}" if isinstance(value, float) else str(value)
 
+        def shown(name: Hashable, row: dict[Hashable, Any]) -> str:
+            return cell(row.get(name, 0 if name in terms else "?"))
+
+        mass = sum(abs(neighbor.weight) for neighbor in heaviest)
         columns = [
-            ["Target", "Distance", "Vote", *map(str, names)],
-            ["", "", "", *(cell(values.get(name, 0 if name in terms else "?")) for name in names)],
+            ["Target", "Distance", "Influence", *map(str, names)],
+            ["", "", "", *(shown(name, values) for name in names)],
         ]
-        for neighbor, part in zip(neighbors, parts, strict=True):
-            head = [cell(neighbor.y), cell(neighbor.distance), f"{neighbor.weight:.0%}"]
-            columns.append(head + [cell(part.get(name, 0.0)) for name in names])
+        for n, part in zip(neighbors, parts, strict=True):
+            total = sum(part.values()) or 1.0
+            own = [f"{shown(name, n.x)} ({part.get(name, 0) / total:.0%})" for name in names]
+            columns.append([cell(n.y), cell(n.distance), f"{abs(n.weight) / mass:.0%}", *own])
         headers = ["Name", "Value", *(f"Neighbor {i + 1}" for i in range(len(neighbors)))]
-        rest = f"\n{len(others)} more share {sum(n.weight for n in others):.0%}." if others else ""
-        return f"{print_table(headers, columns)}\n{rest}\nPrediction: {cell(prediction)}"
+        lines = [print_table(headers, columns), ""]
+        if others:
+            lines.append(
+                f"{len(others)} more share {sum(abs(n.weight) for n in others) / mass:.0%}."
+            )
+        if additive:
+            lines.append(_ADDITIVE.format(cell(prediction), *additive))
+        return "\n".join([*lines, f"Prediction: {cell(prediction)}"])

@@ -17,13 +17,15 @@ class KNNClassifier(KNN, base.MiniBatchClassifier, saved_as="KNNClassifier"):
     Args:
         learner: The learner, which is used as it is and not copied. None means `OnlineITML()`.
         n_neighbors: The number of nearest samples that vote. None lets the adaptive vote draw on
-            up to 64, and means 5 for a fixed vote.
+            up to 52, and means 5 for a fixed vote.
         window_size: The most samples kept, those that are set aside included.
         weighted: If False, all votes count alike, and nothing about them is learned.
-        adaptive_vote: Learn how the votes count, which also calibrates the chances. If False,
+        adaptive_vote: Learn how the votes count, which also calibrates the probabilities. If False,
             weights are inverse distances, as in River.
         adaptive_memory: Spare rare classes, pass over outages, and set a concept's samples aside
             until it returns. If False, the window simply slides.
+        delay: The number of rows by which targets come late. Each sample is then learned as if the
+            latest so many were absent, as they were when it was predicted.
 
     Examples:
         >>> import streamml as sm
@@ -44,6 +46,7 @@ class KNNClassifier(KNN, base.MiniBatchClassifier, saved_as="KNNClassifier"):
         weighted: bool = True,
         adaptive_vote: bool = True,
         adaptive_memory: bool = True,
+        delay: int = 0,
     ) -> None:
         self._start(
             learner,
@@ -52,6 +55,7 @@ class KNNClassifier(KNN, base.MiniBatchClassifier, saved_as="KNNClassifier"):
             weighted=weighted,
             adaptive_vote=adaptive_vote,
             adaptive_memory=adaptive_memory,
+            delay=delay,
         )
 
     @property
@@ -72,12 +76,12 @@ class KNNClassifier(KNN, base.MiniBatchClassifier, saved_as="KNNClassifier"):
         return frames.series_like(X, self._engine.predict_many(X, self._spec))
 
     def predict_proba_one(self, x: Any, **kwargs: Any) -> dict[Any, float]:
-        """Return each known class's chance. They sum to 1, and `predict_one` has the highest."""
-        return self._engine.chances_one(x, self._spec)
+        """Return each known class's probability. They sum to 1, and `predict_one`'s is highest."""
+        return self._engine.probabilities_one(x, self._spec)
 
     def predict_proba_many(self, X: Any) -> Any:
-        """Return the chances for each row, with a column for each of `classes`."""
-        return self._engine.chances_many(X, self._spec)
+        """Return the probabilities for each row, with a column for each of `classes`."""
+        return self._engine.probabilities_many(X, self._spec)
 
     @property
     def classes(self) -> list[Hashable]:

@@ -23,13 +23,16 @@ class KNNRegressor(KNN, base.MiniBatchRegressor, saved_as="KNNRegressor"):
     Args:
         learner: The learner, which is used as it is and not copied. None means `OnlineITML()`.
         n_neighbors: The number of nearest samples that a prediction comes from. None lets
-            "local_fit" draw on up to 64, and means 5 for the other methods.
+            "local_fit" draw on up to 52, and means 5 for the other methods.
         window_size: The most samples kept, those that are set aside included.
         weighted: If False, "local_fit" and "weighted_mean" are the plain mean.
         aggregation_method: "local_fit" learns a mixture of local means and fits, which follows
-            slopes and trends. "weighted_mean" by inverse distance, "mean" and "median" are River's.
+            slopes among the stored samples. "weighted_mean" by inverse distance, "mean" and
+            "median" are River's.
         adaptive_memory: Pass over outages, and set a concept's samples aside until it returns.
             If False, the window simply slides.
+        delay: The number of rows by which targets come late. Each sample is then learned as if the
+            latest so many were absent, as they were when it was predicted.
 
     Examples:
         >>> import streamml as sm
@@ -51,6 +54,7 @@ class KNNRegressor(KNN, base.MiniBatchRegressor, saved_as="KNNRegressor"):
         weighted: bool = True,
         aggregation_method: str = "local_fit",
         adaptive_memory: bool = True,
+        delay: int = 0,
     ) -> None:
         self._start(
             learner,
@@ -59,6 +63,7 @@ class KNNRegressor(KNN, base.MiniBatchRegressor, saved_as="KNNRegressor"):
             weighted=weighted,
             aggregation_method=aggregation_method,
             adaptive_memory=adaptive_memory,
+            delay=delay,
         )
 
     def _voting(self, options: dict[str, Any]) -> tuple[str, str]:

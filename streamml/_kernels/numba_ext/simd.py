@@ -12,6 +12,7 @@ from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic as _intrinsic
 from numba.extending import models, register_model
+from numba.np.arrayobj import populate_array
 
 LANES = 32
 FEW = 4  # in a short vector, for rows that the automatic vectoriser finds too short
@@ -198,3 +199,17 @@ def first_bit(_: Any, bits: Any) -> Any:
         return builder.cttz(arguments[0], ir.IntType(1)(1))
 
     return types.int64(types.int64), build
+
+
+@intrinsic
+def flat(_: Any, array: Any) -> Any:
+    """Return a view of a contiguous array that has one axis."""
+    kind = types.Array(types.float64, 1, "C")
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        given = context.make_array(array)(context, builder, arguments[0])
+        view = context.make_array(kind)(context, builder)
+        populate_array(view, given.data, [given.nitems], [given.itemsize], given.itemsize, None)
+        return view._getvalue()
+
+    return (kind(array), build) if _is_dense(array) else None

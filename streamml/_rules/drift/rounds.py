@@ -72,7 +72,8 @@ def mined_round(state: State, buffer: Buffer, c: Constraint, positive: Floats) -
             _disturb(state, buffer, slot, z[0], images[0])
             embed(metric.geometry, metric.factor, z[1], images[1])
             a, b, minimum = dot(images[0], images[0]), dot(images[1], images[1]), 0.0
-            if moves := a > b and a > TINY:
+            moves = a > max(b, TINY)
+            if moves:
                 eta = buffer.weights[slot] * buffer.rates[slot] / a
                 minimum = plan_hinge(metric, z, images, 0.0, eta)
             if plan_growth(metric, steps.growth, stored, moves, minimum):

@@ -1,7 +1,7 @@
 """The miners. Each teaches an update rule from the sample that was just stored.
 
 A miner takes the `State`, the rule's arrays and the sample's slot, and returns the work that Python
-now owes. The scratch holds the sample's embedding, and its distances from the stored ones.
+now owes. The query holds the sample's embedding, and its distances from the stored ones.
 """
 
 import functools
@@ -10,25 +10,25 @@ from collections.abc import Callable
 from typing import Any
 
 from ... import _tuning as tuning
-from ..._change.monitor import is_burst
 from ..._kernels.linalg import clear, difference, dot, embed, rounding_floor, same_row
 from ..._kernels.numba_ext.jit import inline
 from ..._kernels.numba_ext.simd import LANES
 from ..._kernels.random import uniform
 from ..._kernels.search import offset_from
 from ..._kernels.state import DISSIMILAR, LOW_RANK, MINED, SIMILAR, Floats, State
-from ..._memory.scan import measure
+from ..._memory.scan import keep_to
 from ..._memory.storing import is_unlabelled
 from ..._metric.scaler import is_absent
+from ..._vote.ballots import useful_span
 from ..feedback.posing import finish_round, pose_pair
 from ..steps import Constraint
 from .pulls import feature_growth
 
-Miner = Callable[[State, Any, int], int]
+Mine = Callable[[State, Any, int], int]
 
 
 @inline
-def shorten_q(differences: Floats, images: Floats, ratio: float) -> None:
+def _shorten_q(differences: Floats, images: Floats, ratio: float) -> None:
     """Make a triplet ask that d(q) be `ratio` times d(p)."""
     scale = 1 / math.sqrt(ratio)
     for k in range(differences.shape[1]):
@@ -57,95 +57,74 @@ def _spare_absent(state: State, row: Floats) -> None:
 
 @inline
 def mined_weight(state: State, anchor: int) -> float:
-    """Return the weight of the steps that a stored sample asks for."""
+    """Return the weight of a stored sample's steps. A heavy one counts in the vote instead."""
     weight = state.memory.weights[anchor]
     if not state.steps.adaptive:
         return weight
-    return min(weight / state.steps.usual_weight, tuning.MOST_MINED_WEIGHT)
+    return min(weight / state.steps.usual_weight, 1.0)
 
 
 @inline
 def _pose_mined(
-    state: State, anchor: int, mined: tuple[int, int, int, float], floor: float
+    state: State, anchor: int, positive: int, impostor: int, share: float
 ) -> Constraint:
-    """Pose the triplet that a mining pass chose. The scratch holds the anchor's embedding."""
-    settings, metric, memory, scratch = state.miner, state.metric, state.memory, state.scratch
-    found, positive, impostor, share = mined
+    """Pose the triplet that a mining pass chose."""
+    miner, memory, query, steps, scaler = (
+        state.miner,
+        state.memory,
+        state.query,
+        state.steps,
+        state.scaler,
+    )
     for side in range(2):
-        other, z, image = (
-            impostor if side else positive,
-            state.steps.differences[side],
-            state.steps.images[side],
-        )
-        difference(
-            memory.rows[anchor],
-            memory.rows[other],
-            state.scaler.centre,
-            state.scaler.inverse_scale,
-            z,
-        )
-        offset_from(memory.blocks, other, scratch.point, image)
-        if dot(image, image) <= floor:
+        other, image = impostor if side else positive, steps.images[side]
+        a, b = memory.rows[anchor], memory.rows[other]
+        difference(a, b, scaler.centre, scaler.inverse_scale, steps.differences[side])
+        offset_from(memory.blocks, other, query.point, image)
+        if dot(image, image) <= rounding_floor(query.point):
             clear(image)
-    shorten_q(state.steps.differences, state.steps.images, settings.mined_ratio)
     weight = mined_weight(state, anchor)
-    if not state.steps.adaptive:
-        return Constraint(MINED, 1.0, weight, settings.mined_rate, 1.0, 0.0)
+    if not steps.adaptive:
+        return Constraint(MINED, 1.0, weight, miner.rate, 1.0, 0.0)
+    _shorten_q(steps.differences, steps.images, miner.ratio)
     if len(memory.class_counts):  # a class that is nearly all would overfit the few others
         others = 1 - memory.class_counts[int(memory.targets[anchor])] / memory.count
         weight *= min(others / tuning.FEW_OTHERS, 1.0)
-    youth = 1 / (1 + metric.age / tuning.BOOST_HALF_LIFE)
-    boost = tuning.LAST_BOOST + (tuning.FIRST_BOOST - tuning.LAST_BOOST) * youth
-    feature_growth(
-        memory.blocks, scratch, state.steps.growth, found, weight * boost * settings.diagonal_rate
-    )
+    boost = 1 + tuning.FIRST_BOOST / (1 + state.metric.age / tuning.STEP_DECAY)
+    rate = weight * boost * miner.diagonal_rate
+    feature_growth(memory.blocks, query, miner, steps.growth, miner.count, rate)
     _spare_absent(state, memory.rows[anchor])
-    rate = boost * share * settings.mined_rate
-    return Constraint(MINED, 0.0, weight, rate, settings.mined_ratio, 0.0)
+    return Constraint(MINED, 0.0, weight, boost * share * miner.rate, miner.ratio, 0.0)
 
 
 @functools.cache
-def neighbor_miner(learn: Callable[..., int], choose: Callable[..., Any]) -> Miner:
+def neighbor_miner(learn: Callable[..., int], choose: Callable[..., Any]) -> Mine:
     """Make the miner that learns from triplets of near neighbours."""
 
     @inline
     def mine(state: State, rule: Any, anchor: int) -> int:
-        memory, scratch, miner = state.memory, state.scratch, state.miner
-        count, due = memory.count, 0
+        memory, query, miner, count = state.memory, state.query, state.miner, state.memory.count
         for slot in range(count, count + -count % LANES):
-            scratch.distances[slot] = math.inf  # the new row may have begun a block
-        if state.steps.adaptive and is_burst(state.monitor):
+            query.distances[slot] = math.inf  # the new row may have begun a block
+        span = useful_span(state.vote, count)
+        if span < count:  # stale samples would mislead it
+            stop = memory.samples_seen - state.vote.delay
+            keep_to(memory, query.distances, stop - span, stop)
+            query.near = 0
+        query.distances[anchor], floor = math.inf, rounding_floor(query.point)
+        miner.count, positive, impostor, share = choose(
+            memory, query, miner, state.random, anchor, floor
+        )
+        if not share:
             return 0
-        youth = max(0.0, 1 - state.metric.age / tuning.YOUTH)
-        span = state.vote.span * state.vote.spans
-        if span or memory.unlabelled:  # old or unlabelled samples would mislead it
-            first, youth = memory.samples_seen - span if span else 0, 0.0
-            scratch.near = 0
-            for slot in range(count):
-                is_out = (memory.stamps[slot] < first) | is_unlabelled(memory, slot)
-                scratch.distances[slot] = math.inf if is_out else scratch.distances[slot]
-        if len(scratch.term_distances):
-            youth = miner.replays = 0.0  # only the new sample's terms were measured
-        miner.replays += state.steps.adaptive * tuning.REPLAYS * youth
-        while True:
-            scratch.distances[anchor] = math.inf
-            floor = rounding_floor(scratch.point)
-            mined = choose(memory, scratch, state.random, anchor, floor)
-            scratch.mined_count = mined[0]
-            if mined[3] > 0:
-                c = _pose_mined(state, anchor, mined, floor)
-                due |= learn(state, rule, c, memory.rows[mined[1]])
-            if miner.replays < 1:
-                return due
-            miner.replays -= 1
-            anchor = int(uniform(state.random) * count)
-            measure(state, memory.rows[anchor])
+        c = _pose_mined(state, anchor, positive, impostor, share)
+        return learn(state, rule, c, memory.rows[positive])
 
     return mine
 
 
 @functools.cache
-def random_pair_miner(learn: Callable[..., int]) -> Miner:
+def random_pair_miner(learn: Callable[..., int]) -> Mine:
     """Make the miner that pairs each sample with a random stored one."""
 
     @inline
@@ -154,9 +133,10 @@ def random_pair_miner(learn: Callable[..., int]) -> Miner:
         other = (anchor + 1 + int(uniform(state.random) * (count - 1))) % count
         a, b = memory.rows[anchor], memory.rows[other]
         gap = abs(memory.targets[other] - memory.targets[anchor])
+        is_withheld = memory.samples_seen - memory.stamps[other] <= state.vote.delay + 1
         spread = targets.spread if targets.continuous else 0.0
         if (
-            other == anchor
+            is_withheld
             or is_unlabelled(memory, other)
             or tuning.SIMILAR_TARGETS * spread < gap <= spread
         ):

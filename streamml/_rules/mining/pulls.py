@@ -5,15 +5,15 @@ better with that neighbour nearer, positive if with it farther. One neighbour of
 the triplet, and all of them together make the step on the feature weights.
 """
 
-import math
+from typing import Any
 
 from ... import _tuning as tuning
 from ..._kernels.numba_ext.jit import inline
 from ..._kernels.random import Random, uniform
-from ..._kernels.search import offset_from, select, split
+from ..._kernels.search import mask, offset_from, select
 from ..._kernels.state import Floats, Ints
+from ..._memory.query import Query
 from ..._memory.samples import SampleMemory
-from ..._memory.scratch import Scratch
 
 
 @inline
@@ -27,7 +27,7 @@ def _attend(distances: Floats, slots: Ints, floor: float, out: Floats) -> float:
     mass = 0.0
     for i in range(len(slots)):
         closeness = 1 / (distances[slots[i]] / mean + tuning.MINED_SOFTENING)
-        out[i] = closeness * closeness
+        out[i] = closeness**tuning.X4
         mass += out[i]
     for i in range(len(slots)):
         out[i] /= mass
@@ -35,11 +35,11 @@ def _attend(distances: Floats, slots: Ints, floor: float, out: Floats) -> float:
 
 
 @inline
-def _from_voters(memory: SampleMemory, scratch: Scratch, anchor: int, side: int, out: Ints) -> bool:
+def _from_voters(memory: SampleMemory, query: Query, anchor: int, side: int, out: Ints) -> bool:
     """Fill `out` from the prediction's search, if it can: with friends, or with others."""
     taken = 0
-    for i in range(scratch.near):
-        slot = scratch.nearest[i]
+    for i in range(query.near):
+        slot = query.nearest[i]
         if slot != anchor and (memory.targets[slot] != memory.targets[anchor]) == side:
             out[taken], taken = slot, taken + 1
             if taken == len(out):
@@ -49,27 +49,24 @@ def _from_voters(memory: SampleMemory, scratch: Scratch, anchor: int, side: int,
 
 @inline
 def mine_classes(
-    memory: SampleMemory, scratch: Scratch, random: Random, anchor: int, floor: float
+    memory: SampleMemory, query: Query, miner: Any, random: Random, anchor: int, floor: float
 ) -> tuple[int, int, int, float]:
     """Pull on the nearest of the anchor's class and of the others.
 
     Return the number of pulls, the positive's and the impostor's slots, and the triplet's weight.
     """
-    count, mined, pulls = memory.count, scratch.mined, scratch.pulls
+    count, mined, pulls = memory.count, miner.mined, miner.pulls
     friends = found = 0
-    is_split = False
     for side in range(2):
-        friends, out = found, mined[found : found + tuning.MINED_PER_SIDE]
-        if _from_voters(memory, scratch, anchor, side, out):
+        friends, out = found, mined[found : found + len(mined) // 2]
+        if _from_voters(memory, query, anchor, side, out):
             found += len(out)
             continue
-        if not is_split:
-            split(scratch.distances, count, memory.targets, memory.targets[anchor], scratch.masked)
-        found += select(scratch.masked[side], count, memory.stamps, scratch.lanes, out)
-        is_split = True
+        mask(query.distances, count, memory.targets, memory.targets[anchor], side, miner.masked)
+        found += select(miner.masked, count, memory.stamps, query.lanes, out)
     if friends == 0 or found == friends:
         return 0, 0, 0, 0.0
-    softening = _attend(scratch.distances, mined[:found], floor, pulls)
+    softening = _attend(query.distances, mined[:found], floor, pulls)
     if softening == 0:
         return 0, 0, 0, 0.0
     right = wrong = 0.0
@@ -77,26 +74,29 @@ def mine_classes(
         right += pulls[i] * (i < friends)
         wrong += pulls[i] * (i >= friends)
     # The log loss would give `wrong`. The other factor discounts hopeless, likely mislabelled rows.
-    urgency = wrong * math.sqrt(math.sqrt(right))
+    urgency = wrong * right**tuning.X3
     for i in range(found):
         share = -pulls[i] / right if i < friends else pulls[i] / wrong
-        pulls[i] = urgency * share / (scratch.distances[mined[i]] + softening)
-    return found, mined[int(uniform(random) * min(friends, 2))], mined[friends], 1.0
+        pulls[i] = urgency * share / (query.distances[mined[i]] + softening)
+    return (
+        found,
+        mined[int(uniform(random) * min(friends, tuning.X5))],
+        mined[friends],
+        wrong**tuning.X6 * right**tuning.X7,
+    )
 
 
 @inline
 def mine_continuous(
-    memory: SampleMemory, scratch: Scratch, random: Random, anchor: int, floor: float
+    memory: SampleMemory, query: Query, miner: Any, random: Random, anchor: int, floor: float
 ) -> tuple[int, int, int, float]:
     """Pull on the nearest points by the gradient of their weighted mean's absolute error.
 
     Return the same as `mine_classes`.
     """
-    count, mined, pulls = memory.count, scratch.mined, scratch.pulls
-    found = select(
-        scratch.distances, count, memory.stamps, scratch.lanes, mined[: tuning.MOST_MINED]
-    )
-    softening = _attend(scratch.distances, mined[:found], floor, pulls)
+    count, mined, pulls = memory.count, miner.mined, miner.pulls
+    found = select(query.distances, count, memory.stamps, query.lanes, mined)
+    softening = _attend(query.distances, mined[:found], floor, pulls)
     bias = miss = spread = 0.0
     for i in range(found):
         gap = memory.targets[mined[i]] - memory.targets[anchor]
@@ -116,21 +116,21 @@ def mine_continuous(
         if alone > highest:
             highest, impostor = alone, i
         weight += abs(alone)
-        pulls[i] = (0.5 * alone + jointly) / (scratch.distances[mined[i]] + softening)
+        pulls[i] = (0.5 * alone + jointly) / (query.distances[mined[i]] + softening)
     return found, mined[positive], mined[impostor], 0.5 * min(weight, 1.0)
 
 
 @inline
 def feature_growth(
-    blocks: Floats, scratch: Scratch, growth: Floats, found: int, rate: float
+    blocks: Floats, query: Query, miner: Any, growth: Floats, found: int, rate: float
 ) -> None:
     """Turn the pulls into a change of the logarithm of each embedded coordinate's scale."""
-    gap = scratch.wide
+    gap = miner.offset
     for k in range(len(growth)):
         growth[k] = 0.0
     for i in range(found):
-        offset_from(blocks, scratch.mined[i], scratch.point, gap)
-        pull = 0.5 * rate * scratch.pulls[i]
+        offset_from(blocks, miner.mined[i], query.point, gap)
+        pull = 0.5 * rate * miner.pulls[i]
         for k in range(len(growth)):
             growth[k] += pull * gap[k] * gap[k]
     for k in range(len(growth)):

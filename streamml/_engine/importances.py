@@ -1,0 +1,82 @@
+"""How much each feature matters to which rows are near."""
+
+from collections.abc import Hashable
+
+import numpy as np
+
+from .. import _tuning as tuning
+from .._kernels.state import DIAGONAL, UNLABELLED, Floats
+from .components import Components
+
+_ASKED, _SEARCHED = 400, 1000  # stored samples; more would take longer, and change little
+
+
+def importances(parts: Components) -> dict[Hashable, float]:
+    """Return shares that sum to one.
+
+    The metric's weights alone can mislead: neighbours never differ in a category that is far enough
+    apart, so its weight stays as it was. Labelled samples tell what a feature is worth, and the
+    weights settle what lies within the noise of that.
+    """
+    features = parts.schema.by_feature()
+    shares = _shares(_spreads(parts, features) | parts.terms.shares())
+    if parts.schema.has_terms or len(losses := _shuffled(parts, features)) < 2:
+        return shares
+    errors = losses.std(axis=0) / np.sqrt(len(losses))
+    gains = np.maximum(losses.mean(axis=0) - errors, 0).tolist()
+    noise = float(errors.mean()) or 1e-9
+    return _shares(
+        {name: gain + noise * shares[name] for name, gain in zip(features, gains, strict=True)}
+    )
+
+
+def _shares(amounts: dict[Hashable, float]) -> dict[Hashable, float]:
+    total = sum(amounts.values())
+    return {name: amount / total if total else 1 / len(amounts) for name, amount in amounts.items()}
+
+
+def _spreads(parts: Components, features: dict[Hashable, list[int]]) -> dict[Hashable, float]:
+    """Return the mean squared distance from the centre that each feature makes."""
+    scaler, metric = parts.scaler, parts.metric
+    columns = (metric.factor**2).sum(axis=0) * scaler.variances()
+    found = {name: float(columns[places].sum()) for name, places in features.items()}
+    for name in parts.schema.categories:  # whose columns are far from independent
+        rows = scaler.sample[~np.isnan(scaler.sample[:, features[name][0]])]
+        if len(rows) > 1:
+            z = scaler.offsets(rows, rows.mean(axis=0))
+            found[name] = float(metric.parts(z, {name: features[name]})[name].mean())
+    return found
+
+
+def _shuffled(parts: Components, features: dict[Hashable, list[int]]) -> Floats:
+    """Return how much farther the neighbours' targets lie from a row's, if a feature is shuffled.
+
+    There is a row for each of the latest samples, and a column for each feature.
+    """
+    stored, metric = parts.memory.stored(), parts.metric
+    stored = stored.take(stored.weights > UNLABELLED).take(slice(-min(parts.span, _SEARCHED), None))
+    if len(stored.rows) <= 2 * tuning.USUAL_NEIGHBORS or not features:
+        return np.zeros((0, 0))
+    z, targets, count = (
+        parts.scaler.standardise(stored.rows),
+        stored.targets,
+        min(len(stored.rows), _ASKED),
+    )
+    points, asked = metric.embed(z), np.arange(len(z) - count, len(z))
+    if parts.targets.continuous:  # by rank, so that a wild one does not decide
+        targets = np.sort(targets).searchsorted(targets) / len(targets)
+    gaps = np.minimum(np.abs(targets[asked, None] - targets), 1)
+    lengths, donors = (points**2).sum(axis=1), np.random.default_rng(0).integers(len(z), size=count)
+    squares = lengths - 2 * points[asked] @ points.T
+    squares[np.arange(count), asked] = np.inf
+
+    def losses(squares: Floats) -> Floats:
+        nearest = squares.argpartition(tuning.USUAL_NEIGHBORS, axis=1)[:, : tuning.USUAL_NEIGHBORS]
+        return np.asarray(np.take_along_axis(gaps, nearest, axis=1).mean(axis=1))
+
+    pulls = points * metric.factor if metric.geometry == DIAGONAL else points @ metric.factor
+    found = [
+        losses(squares - 2 * (z[:, places][donors] - z[:, places][asked]) @ pulls[:, places].T)
+        for places in features.values()
+    ]
+    return np.array(found).T - losses(squares)[:, None]
