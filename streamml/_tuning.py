@@ -24,9 +24,10 @@ ITEM_SHARE, ITEM_VALUES = 1 / 32, 2**17
 
 # Sparse rows
 JUDGED_AFTER = 16  # rows to see before ruling that a feature which is left out is missing
-NOMINAL_EXPECTED_BY = 20  # the row by which each name in nominal= should have appeared
+CLEAR_SHARE = 0.8
+CLOCK_DAMPING = 10.0
 # Beyond so many columns that are zero in over a tenth of the rows, those become terms.
-MOST_SPARSE_COLUMNS, STEADY_SHARE = 128, 0.9
+MOST_SPARSE_COLUMNS = 128
 # A term's weight grows with how much it keeps to one class, beyond so many evenly spread uses.
 CONCENTRATION_WEIGHT, CONCENTRATION_PRIOR, TARGET_BINS = 2.0, 4.0, 4
 # And with the odds that pairs which share it are similar, within a range. Counts stop at the last.
@@ -67,36 +68,16 @@ LEVEL_TOLERANCE = 4.0
 # Mining
 MINED_RATE = 0.051
 LOW_RANK_RATE = 0.03
-MINED_RATIO = 4.0  # how many times farther an impostor should be than the positive
+MINED_RATIO = 2.0  # how many times farther an impostor should be than the positive
 DRIFT_MINED_FACTOR = 0.6  # DRIFT takes two steps for each constraint
 FEW_OTHERS = 0.35  # an anchor counts for less if the other classes have a smaller share
 MOST_MINED = 16  # neighbours that one mining pass looks at
 MINED_SOFTENING = 0.02  # share of the mean distance added to each, so that no one neighbour is all
-LARGEST_GROWTH = 0.3  # of the logarithm of a feature's weight
 SIMILAR_TARGETS = 0.25  # share of their spread within which continuous targets are similar
-FIRST_BOOST = 2.5
+FIRST_BOOST = 2.0
 NEGLIGIBLE_GROWTH = 1e-3
-X1 = 1
-X2 = 0.6
-X3 = 0.25
-X4 = 2.0
-X5 = 2
-X6 = 0.0
 X7 = 0.0
-
-# DRIFT takes two steps for each constraint
-# At low rank the rate follows the root of the width, in this unit and within these limits.
-LOW_RANK_WIDTH, LOW_RANK_LEAST, LOW_RANK_MOST = 64, 0.5, 2.5
-MINED_PER_SIDE = 4  # neighbours of the anchor's class, and of the others
-FEW_OTHERS = 0.35  # an anchor counts for less if the other classes have a smaller share
-MOST_MINED = 16  # neighbours that one mining pass looks at
-MINED_SOFTENING = 0.02  # share of the mean distance added to each, so that no one neighbour is all
-NEGLIGIBLE_GROWTH, LARGEST_GROWTH = 1e-3, 0.3  # of the logarithm of a feature's weight
-SIMILAR_TARGETS = 0.25  # share of their spread within which continuous targets are similar
-# A young metric takes larger steps, and mines up to REPLAYS more anchors a sample
-# from the window, which is still cheap to scan then.
-YOUTH = 1000  # samples, from the start or from a change of concept
-FIRST_BOOST, LAST_BOOST, BOOST_HALF_LIFE, REPLAYS = 2.0, 0.6, 600, 2.0
+MINED_PER_SIDE = 4
 
 # DRIFT
 # A mined positive is among the nearest, so the same noise is a larger share of its distance.
@@ -124,7 +105,7 @@ SHARE_FLOOR = 0.03  # added to a share of a vote before taking its logarithm
 FIRST_CLASS_WEIGHTS = (1.0, 0.3, 0.5, 0.0, 0.5, 1.0, 0.0, 0.3)
 FIRST_FIT_WEIGHTS = (0.3, 0.0, 0.4, 0.0, 0.0, 0.0)
 NEWTON_EVERY, VOTE_RIDGE = 8, 2.0
-RAMPS, LINE_WEIGHT, ADDITIVE_RATE, ADDITIVE_MEMORY, ITERATES_AVERAGED = 8, 0.3, 2.0, 10000, 25
+RAMPS, LINE_WEIGHT, ADDITIVE_RATE, ITERATES_AVERAGED = 8, 0.3, 2.0, 25
 FIT_RIDGE, TREND_WEIGHT = 0.05, 0.1  # of the linear fit, and of age as one of its coordinates
 MOST_FITTED = 32  # neighbours
 CURVE_NUGGET, CURVE_REACH = 0.02, 4.0  # of the curved fit; the reach is in mean distances

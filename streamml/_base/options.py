@@ -12,6 +12,7 @@ from .checks import shown
 
 MOST_FULL, MOST_REDUCED = 1024, 16384
 USUAL_FORGETTING = 5e-5
+_KINDS = ["number", "category", "time", "text"]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -35,6 +36,7 @@ class Options:
     seed: int | None
     absent: str
     output_prefix: str | None
+    kinds: dict[Hashable, str] | None
 
     def __post_init__(self) -> None:
         checks.flag("standardize", self.standardize)
@@ -56,6 +58,11 @@ class Options:
             isinstance(self.nominal, list) and all(isinstance(n, Hashable) for n in self.nominal)
         ):
             raise TypeError(f"nominal must be a list of feature names, not {shown(self.nominal)}")
+        if not isinstance(self.kinds, (dict, type(None))):
+            raise TypeError(f"kinds must be a dict by feature name, not {shown(self.kinds)}")
+        for name, kind in (self.kinds or {}).items():
+            allowed = ["category"] if name in (self.nominal or ()) else _KINDS
+            checks.choice(f"kinds[{shown(name)}]", kind, *allowed)
         detectors = (base.DriftDetector, base.BinaryDriftDetector, type(None))
         if not isinstance(self.drift_detector, detectors):
             raise TypeError(
@@ -101,6 +108,11 @@ class Options:
     def whitens(self) -> bool:
         """Whether the prior is the inverse covariance."""
         return isinstance(self.prior, str) and self.prior == "inverse_covariance"
+
+    @property
+    def declared(self) -> dict[Hashable, str]:
+        """The kinds that the user gave."""
+        return dict.fromkeys(self.nominal or (), "category") | (self.kinds or {})
 
     @property
     def rate(self) -> float:

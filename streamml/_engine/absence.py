@@ -1,90 +1,91 @@
 """What a key that is left out means, and when sparse columns give way to terms."""
 
+import itertools
 from collections.abc import Collection, Hashable, Sequence
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .. import _tuning as tuning
-from .._input.columns import Cells, Column, is_number
+from .._input.columns import Cells, Column
 from .._input.sparse import SparseRow, is_count, look_like_counts
+from .._kernels.state import Floats
 from .components import Components
 
-Rows = list[dict[Hashable, float]]
+
+class Evidence(NamedTuple):
+    """The features that could be zero where they are left out, in sampled and incoming rows."""
+
+    names: list[Hashable]
+    values: Floats  # with zeros for what is not given
+    is_given: NDArray[np.bool_]
 
 
-def _seen(parts: Components, members: Sequence[Cells]) -> Rows:
-    """Return the numbers in the sampled rows and in the incoming ones."""
+def gather(parts: Components, members: Sequence[Cells], new: Sequence[Column]) -> Evidence:
+    """Return the evidence."""
     schema = parts.schema
-    rows = [*map(schema.cells, parts.scaler.sample), *members]
-    return [{name: value for name, value in row.items() if is_number(value)} for row in rows]
+    known = list(filter(schema.may_be_zero, schema.places))
+    names = known + [c[0] for c in new if c[1:] in ((), ("True",)) and c[0] not in schema]
+    places = {name: j for j, name in enumerate(names)}
+    sampled = parts.scaler.sample[:, [schema.places[name][0] for name in known]]
+    sampled[(sampled == 0) & np.array([name in schema.zero_set for name in known], bool)] = np.nan
+    values = np.full((len(sampled) + len(members), len(names)), np.nan)
+    values[: len(sampled), : len(known)] = sampled
+    for row, cells in zip(values[len(sampled) :], members, strict=True):
+        for name in places.keys() & cells.keys():
+            value = cells[name]
+            row[places[name]] = (
+                value if isinstance(value, float) else isinstance(value, str) and value == "True"
+            )
+    return Evidence(names, np.nan_to_num(values), values == values)
 
 
-def judge(
-    parts: Components, members: Sequence[Cells], new: Sequence[Column]
-) -> tuple[list[Hashable], set[Hashable]]:
-    """Return the features whose absence now means zero, and those that are settled either way."""
-    schema = parts.schema
-    born = [column[0] for column in new if len(column) == 1]
-    lacking = {name for cells in members for name in schema.left_out(cells)}
-    lacking.update(name for name in born if not all(name in cells for cells in members))
+def judge(parts: Components, members: Sequence[Cells], seen: Evidence) -> list[Hashable]:
+    """Return the features whose absence means zero.
+
+    They have been left out, and never given as zero. And they have always been 1, or they look like
+    counts, or there are many of them and few in a row. The first rows' verdicts are provisional.
+    """
+    schema, (names, values, is_given) = parts.schema, seen
+    is_young = parts.scaler.rows_seen < tuning.JUDGED_AFTER
     if schema.absent == "zero" or any(type(cells) is SparseRow for cells in members):
-        return [*(name for name in schema.numbers if name in lacking), *born], lacking
-    if schema.absent == "missing" or not (lacking or (born and schema.is_sparse)):
-        return [], set()
-    rows, names = _seen(parts, members), [*(n for n in schema.unjudged if n in lacking), *born]
-    values = {name: [row[name] for row in rows if name in row] for name in names}
-    for name in lacking.intersection(schema.numbers):  # the sample may have none of its values
-        if parts.scaler.is_constant[schema.numbers[name]]:
-            values[name].append(float(parts.scaler.centre[schema.numbers[name]]))
-    counts = [name for name in names if values[name] and all(map(is_count, values[name]))]
-    if schema.is_sparse:
-        return counts, lacking
-    if look_like_counts(row.values() for row in rows):
-        is_weighed = any(value % 1 for row in rows for value in row.values())
-        return [*schema.numbers, *born] if is_weighed else counts, lacking
-    if parts.scaler.rows_seen < tuning.JUDGED_AFTER:
-        return [], lacking.difference(counts)
-    # Counts may stand beside steady features, and one-hot codes beside sensors with gaps too.
-    steady = {
-        name
-        for name in schema.numbers.keys() - lacking
-        if 2 * sum(name in row for row in rows) > len(rows)
-    }
-    # A word that most texts have is a share of their length, unlike most steady features.
-    common = {name for name in steady if all(0 < row.get(name, 0.5) < 1 for row in rows)}
-    for visiting in ({*schema.unjudged, *born} - others for others in (steady, steady - common)):
-        if look_like_counts([row[name] for name in row if name in visiting] for row in rows):
-            return [name for name in (*schema.numbers, *born) if name in visiting], lacking
-    return [name for name in counts if name in lacking and set(values[name]) == {1}], lacking
+        lacking = (n for n in names if n not in schema or not all(n in cells for cells in members))
+        return [*schema.zeros, *lacking]
+    kept = [name for name in schema.zeros if not is_young or name not in schema.unjudged]
+    if schema.absent == "missing":
+        return kept
+    is_open = ~(is_given & (values == 0)).any(axis=0) & ~is_given.all(axis=0)
+    is_counted = is_count(values, is_given.sum(axis=1, keepdims=True)).all(axis=0)
+    is_new = is_given.sum(axis=0) == is_given[-len(members) :].sum(axis=0)
+    few = is_given[:, is_open].sum() < (1 - tuning.CLEAR_SHARE) * is_given[:, is_open].size
+    if few and np.count_nonzero(is_open & ~is_new) >= 2 * tuning.JUDGED_AFTER:
+        is_zero = is_open & (is_given.mean(axis=0) < 0.5)
+        schema.has_amounts |= 2 * (is_zero & is_counted).sum() < is_zero.sum()
+    elif any(look_like_counts(values[:, own & is_counted]) for own in (is_open, True)):
+        is_zero = is_open & is_counted
+    else:
+        is_zero = is_open & (values == is_given).all(axis=0) & (not is_young)
+    return [*kept, *itertools.compress(names, is_zero & is_given.any(axis=0))]
 
 
-def to_terms(
-    parts: Components, members: Sequence[Cells], new: Sequence[Column], zeros: Collection[Hashable]
-) -> set[Hashable]:
-    """Return the features that should be terms from now on, and have or would get a column."""
-    schema, born = parts.schema, [column[0] for column in new if len(column) == 1]
-    candidates = {*schema.zeros, *zeros}
-    if schema.has_terms:
-        candidates &= {*zeros, *(name for cells in members for name in schema.left_out(cells))}
-    if len(candidates) <= tuning.MOST_SPARSE_COLUMNS * (not schema.has_terms):
-        return set()
-    rows = _seen(parts, members)
-    counts = dict.fromkeys(candidates, 0)
-    for row in rows:
-        for name in candidates.intersection(row):
-            counts[name] += row[name] != 0
-    sparse = {name for name, count in counts.items() if count < tuning.STEADY_SHARE * len(rows)}
-    if schema.n_features + len(born) > parts.options.limit[0]:
-        is_keyed = any(type(cells) is SparseRow for cells in members)
-        return sparse | candidates.intersection(born if is_keyed else ())
-    return sparse if schema.has_terms or len(sparse) > tuning.MOST_SPARSE_COLUMNS else set()
+def to_terms(parts: Components, seen: Evidence, zeros: Collection[Hashable]) -> set[Hashable]:
+    """Return the features that should be terms from now on: all that are seldom there, if many."""
+    schema, is_rare = parts.schema, (seen.values != 0).mean(axis=0) < tuning.CLEAR_SHARE
+    born = [name for name in seen.names if name not in schema]
+    is_over = schema.n_features + len(born) > parts.options.limit[0]
+    found = {*itertools.compress(seen.names, is_rare), *(born if is_over else ())}
+    found = found.intersection(zeros) - schema.declared.keys()
+    return (
+        found if schema.has_terms or is_over or len(found) > tuning.MOST_SPARSE_COLUMNS else set()
+    )
 
 
 def move_to_terms(parts: Components, names: Collection[Hashable]) -> None:
     """Add some columns of the stored samples to their documents. The columns must then go."""
     schema, terms, memory = parts.schema, parts.terms, parts.memory
-    moved = [name for name in schema.numbers if name in names]
-    places = [schema.numbers[name] for name in moved]
+    moved = [name for name in schema.places if name in names]
+    places = [schema.places[name][0] for name in moved]
     stamps = parts.stamps().tolist()
     stored = [memory.rows[: len(memory)], *(concept.rows for concept in parts.concepts.aside)]
     documents = terms.documents(stamps)
@@ -93,4 +94,4 @@ def move_to_terms(parts: Components, names: Collection[Hashable]) -> None:
     is_first_beside_columns = not schema.has_terms and len(moved) < len(schema.columns)
     gain = tuning.FIRST_GAIN if is_first_beside_columns else None
     terms.hold(dict(zip(stamps, documents, strict=True)), terms.lessons(), gain)
-    schema.open_terms()
+    schema.update(has_terms=True)

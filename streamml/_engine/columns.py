@@ -1,6 +1,6 @@
 """Giving columns to new features and categories, and matching them with a given prior."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
@@ -8,6 +8,8 @@ from .. import _tuning as tuning
 from .._base.checks import shown
 from .._input.columns import Cells, Column, Layout, column_name, is_given, is_number, natural_order
 from .._input.reader import check_size
+from .._input.schema import columns_for
+from .._input.sparse import SparseRow
 from .._input.tables import Table
 from .._kernels.state import Floats
 from .._metric import prior as priors
@@ -19,24 +21,31 @@ def admit(parts: Components, members: Sequence[Cells]) -> None:
     """Fit the columns to rows that are about to be learned."""
     schema = parts.schema
     new = list(dict.fromkeys(column for cells in members for column in schema.unknown(cells)))
+    given = {column[0] for column in new if len(column) > 1}
+    new = [column for column in new if len(column) > 1 or column[0] not in given]
     by_position = _is_waiting_for_prior(parts) and any(len(column) != 2 for column in new)
     in_order = by_position or (parts.options.follows_first_row and not schema.numbers)
     if not in_order or all(isinstance(column[0], int) for column in new):
         new.sort(key=lambda column: (natural_order(column[0]), column[1:]))
-    zeros, judged = absence.judge(parts, members, new)
-    terms = absence.to_terms(parts, members, new, zeros)
-    if terms:
-        absence.move_to_terms(parts, terms)
-    new, retired = categories.settle(parts, [c for c in new if c[0] not in terms], _dormant(parts))
-    retired.update(schema.numbers[name] for name in terms if name in schema.numbers)
-    if new or retired or terms or not schema.zero_set.issuperset(zeros):
-        schema.note_texts(members)
+    schema.note(members)
+    lacking = {name for cells in members for name in schema.left_out(cells)}
+    zeros, terms = schema.zeros, set[Hashable]()
+    if schema.absent != "missing" or any(type(cells) is SparseRow for cells in members):
+        seen = absence.gather(parts, members, new)
+        zeros = absence.judge(parts, members, seen)
+        if terms := absence.to_terms(parts, seen, zeros):
+            absence.move_to_terms(parts, terms)
+    new = [column for column in new if column[0] not in terms]
+    retired = categories.retype(parts, members, new)
+    new, crowded_out = categories.settle(parts, new, _dormant(parts))
+    retired |= crowded_out | {schema.places[name][0] for name in terms if name in schema}
+    if new or retired or terms or schema.zero_set != set(zeros):
         layout = schema.change(retired | _surplus(parts, members, new, retired), new, zeros)
         check_size(schema.n_features, *parts.options.limit)
         rows = np.array([schema.vector(cells) for cells in members], float)
         _reshape(parts, layout, np.fmax.reduce(rows, axis=0), new, by_position)
-    if judged:
-        schema.judge(judged)
+    if lacking and parts.scaler.rows_seen >= tuning.JUDGED_AFTER:
+        schema.update(unjudged=[name for name in schema.unjudged if name not in lacking])
 
 
 def unite(engines: Sequence[Components]) -> None:
@@ -47,14 +56,15 @@ def unite(engines: Sequence[Components]) -> None:
         terms = known.union(zeros)
         for parts in engines:
             absence.move_to_terms(parts, terms)
-            gone = [place for name, place in parts.schema.numbers.items() if name in terms]
+            gone = [own[0] for name, own in parts.schema.places.items() if name in terms]
             _reshape(parts, parts.schema.change(gone, []), parts.scaler.centre[:0], [], False)
     own = set(merged.schema.columns)
     new = list(dict.fromkeys(c for parts in engines for c in parts.schema.columns if c not in own))
     new.sort(key=lambda column: (natural_order(column[0]), column[1:]))
-    new = categories.settle(merged, new, [])[0]
+    crowded = set(merged.schema.crowded(new, merged.options.category_room))
+    new = [column for column in new if column not in crowded]
     if new or not merged.schema.zero_set.issuperset(zeros):
-        layout = merged.schema.change([], new, zeros)
+        layout = merged.schema.change([], new, [*merged.schema.zeros, *zeros])
         check_size(merged.schema.n_features, *merged.options.limit)
         _reshape(merged, layout, np.zeros(len(merged.schema.columns)), new, False)
 
@@ -67,7 +77,7 @@ def _surplus(
     dormant = [place for place in _dormant(parts) if schema.columns[place][0] not in wanted]
     is_tight = schema.n_features - len(retired) + len(new) > parts.options.limit[0]
     surplus = set(dormant if is_tight else dormant[: -tuning.MOST_DORMANT])
-    for span in schema.vectors.values():  # a vector goes whole, or not at all
+    for span in schema.spans.values():  # a vector goes whole, or not at all
         if not surplus.issuperset(places := range(span.start, span.stop)):
             surplus.difference_update(places)
     return surplus
@@ -76,7 +86,7 @@ def _surplus(
 def _is_waiting_for_prior(parts: Components) -> bool:
     """Tell whether a prior without names has yet to meet the features that it is for."""
     prior = parts.options.prior
-    has_numbers = parts.schema.numbers or parts.schema.vectors
+    has_numbers = parts.schema.numbers or parts.schema.spans
     return not has_numbers and priors.size_of(prior) > 0 and not priors.names_of(prior)
 
 
@@ -96,7 +106,7 @@ def _reshape(
     parts: Components, layout: Layout, row: Floats, new: list[Column], by_position: bool
 ) -> None:
     options, scaler, metric, first = parts.options, parts.scaler, parts.metric, len(layout.kept)
-    scaler.reshape(layout, row, options.standardize, parts.schema.vectors.values())
+    scaler.reshape(layout, row, options.standardize, parts.schema.columns)
     metric.reshape(layout, [options.seed or 0, scaler.rows_seen])
     numeric = [column_name(column) for column in parts.schema.columns if len(column) != 2]
     known = numeric if by_position else priors.names_of(options.prior) or ()
@@ -118,7 +128,7 @@ def _reshape(
 
 def check_first_rows(parts: Components, tables: Sequence[Table]) -> None:
     """Refuse first rows that a given prior, or another option, cannot be matched with."""
-    if parts.schema.numbers or parts.schema.vectors or parts.schema.has_terms:
+    if parts.schema.numbers or parts.schema.spans or parts.schema.has_terms:
         return
     _check_prior(parts, tables)
     for i in range(len(tables[0]) if tables else 0):
@@ -139,7 +149,7 @@ def _check_prior(parts: Components, tables: Sequence[Table]) -> None:
         return
     for i in range(len(tables[0]) if tables else 0):
         cells = _given(tables, i)
-        found = sum(np.size(value) for value in cells.values() if not isinstance(value, str))
+        found = sum(len(columns_for(n, v)) for n, v in cells.items() if not isinstance(v, str))
         if names and cells:
             if not {column_name(c) for c in schema.unknown(cells)} & set(names):
                 raise ValueError(

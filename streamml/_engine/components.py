@@ -80,7 +80,7 @@ class Components(Component):
         self.options = options
         self.spec = NeighborSpec(options.targets, int(options.window_size))
         self.random = random.seeded(options.seed or 0)
-        self.schema = Schema(options.nominal or (), options.absent)
+        self.schema = Schema(options.declared, options.absent)
         self.scaler = Scaler()
         self.metric = MahalanobisMetric(options)
         self.memory = SampleMemory(options.window_size)
@@ -204,7 +204,7 @@ class Components(Component):
             "slots": slots,
             "term_slots": slots * self.schema.has_terms,
             "candidates": self.candidates,
-            "mined": tuning.MOST_MINED,
+            "mined": max(tuning.MOST_MINED, 2 * tuning.MINED_PER_SIDE),
         }
 
     def _scanned(self) -> tuple[Any, ...]:

@@ -56,7 +56,7 @@ class Engine(FeedbackFeed, MetricQueries):
                 parts = self._serving(spec)
             quick = parts.schema.quick
             stored = parts.predict(
-                parts.state, quick.row if quick.read(x) else queries.ask(parts, x), 0
+                parts.state, quick.row if quick.read(x, []) else queries.ask(parts, x), 0
             )
             return parts.targets.decode(stored) if stored == stored else None
 
@@ -75,7 +75,7 @@ class Engine(FeedbackFeed, MetricQueries):
                 parts = self._serving(spec)
             quick, labels = parts.schema.quick, parts.targets.labels
             stored = parts.predict(
-                parts.state, quick.row if quick.read(x) else queries.ask(parts, x), 0
+                parts.state, quick.row if quick.read(x, []) else queries.ask(parts, x), 0
             )
             if stored != stored or None in parts.targets.codes:
                 return dict(
@@ -123,7 +123,7 @@ class Engine(FeedbackFeed, MetricQueries):
             return queries.samples(parts, row, slots, shares)
 
     def additive_part(self, x: Any, spec: NeighborSpec) -> tuple[float, float, float] | None:
-        """Return the predicted class's probability by the additive model, without it, and in all."""
+        """Return a prediction's probability by the additive model, without it, and in all."""
         with self.lock:
             parts = self._serving(spec)
             code, vote = parts.predict(parts.state, queries.ask(parts, x), 0), parts.vote
@@ -193,12 +193,11 @@ class Engine(FeedbackFeed, MetricQueries):
     def read_queries(self, X: Any, is_single: bool = False) -> tuple[Floats, list[Cells]]:
         """Return the columns and the leftovers of a mini-batch, or of a single row as one."""
         with self.lock:
-            schema, slow = self._bound().schema, queries.query_reader(self._parts)
+            schema, slow = self._bound().schema, queries.reader(self._parts)
             if is_single and schema.quick.read(X):
                 return schema.quick.row[None].copy(), []
             table = Table([slow.row(X)]) if is_single else slow.table(X)
-            slow.warn_of_misfit(rows := table.encode(schema))
-            return rows, table.leftovers(schema)
+            return table.encode(schema), table.leftovers(schema)
 
     def encode_many(self, X: Any, standardised: bool = False) -> Floats:
         """Return the columns of rows."""

@@ -12,13 +12,13 @@ from .._base.checks import LARGEST
 from .._base.options import Options
 from .._index.items import ItemStore
 from .._input import arguments, values
-from .._input.columns import Cells
+from .._input.columns import Cells, Column
 from .._input.reader import Reader, TooManyFeaturesError
 from .._input.tables import Table
 from .._kernels.state import ITEM, OBSERVED, UNLABELLED, Floats
 from .._rules.base import UpdateRule
 from .._vote.base import NeighborSpec
-from . import categories, columns, items, maintenance
+from . import columns, items, maintenance, queries
 from .components import Components
 from .loops import FEEDBACK, GOAL, KIND, ROLE, WEIGHT
 from .owner import Owner
@@ -53,9 +53,7 @@ class Feed(Owner):
 
     def reader(self) -> Reader:
         """Return a reader for the rows of one learn call. Hold the lock until they are learned."""
-        parts = self._bound()
-        stored_values = functools.partial(categories.stored_values, parts)
-        return Reader(parts.schema, *parts.options.limit, stored_values)
+        return queries.reader(self._bound(), self._parts.options.limit)
 
     def _settled(self) -> Components:
         """Return the components, after any work that an exception left undone."""
@@ -76,7 +74,9 @@ class Feed(Owner):
                     code = y if isinstance(y, (float, int)) and abs(y) <= LARGEST else None
                 else:
                     code = targets.codes.get(y) if y.__hash__ else None
-                if code is not None and schema.quick.read(x):
+                passing: list[Column] = []
+                is_read = code is not None and schema.quick.read(x, passing)
+                if is_read and (not passing or schema.must_wait(passing)):
                     write_feedback(self._feedback_bytes, 0, 0.0, code, w, ITEM)
                     rows, feedback = schema.quick.sample, self._feedback
                     done, due = parts.samples_loop(parts.state, parts.rule_state, rows, feedback, 0)
@@ -85,7 +85,7 @@ class Feed(Owner):
                         self._run(SAMPLES, rows, feedback, done)
                     return
             cells, spec = self.reader().row(x), spec or parts.spec
-            y, weight = targets.read(y, self._kind(spec)), values.weight(w)
+            y, weight = targets.read(y, self._kind(spec)), arguments.weight(w)
             if ready and weight and schema.fits(cells):
                 write_feedback(self._feedback_bytes, 0, 0.0, *self._encoded([y]), weight, ITEM)
                 self._put_terms([cells])
@@ -111,7 +111,7 @@ class Feed(Owner):
         with self.lock:
             spec, table = spec or self._settled().spec, self.reader().table(X)
             labels = self.read_targets(arguments.sequence(y, len(table), "y"), spec)
-            weights = arguments.per_row(values.weight, w, len(table), "w")
+            weights = arguments.per_row(arguments.weight, w, len(table), "w")
             self.learn_tables([table], new_feedback(len(table), weight=weights), labels, spec)
 
     def _encoded(self, labels: Sequence[Any]) -> list[float]:
@@ -230,7 +230,7 @@ class Feed(Owner):
             stop = min(start + (1 if parts.schema.has_terms else block), len(feedback))
             stop = min(table.first_misfit(parts.schema, start, stop) for table in tables)
             if stop == start:
-                self._change(columns.admit, [table.cells(start) for table in tables])
+                self._admit([table.cells(start) for table in tables])
                 stop += 1
             rows = np.empty((stop - start, len(tables), parts.metric.width))
             for member, table in enumerate(tables):
@@ -241,6 +241,13 @@ class Feed(Owner):
                 self._put_terms([table.cells(start) for table in tables])
             self._run(SAMPLES if spec else CONSTRAINTS, rows, feedback[start:stop])
             start = stop
+
+    def _admit(self, members: Sequence[Cells]) -> None:
+        """Fit the schema to some rows. Categories that only pass need no change of columns."""
+        schema = self._parts.schema
+        new = [column for cells in members for column in schema.unknown(cells)]
+        if not (all(map(schema.is_plain, members)) and schema.must_wait(new)):
+            self._change(columns.admit, members)
 
     def _run(self, name: str, rows: Floats, feedback: Floats, done: int = 0) -> None:
         """Run a loop to the last row, and do the upkeep that it asks for on the way."""

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._input import arguments, values
+from .._input import arguments
 from .._input.columns import row_key
 from .._input.tables import Table
 from .._kernels.state import CHOICE, DISSIMILAR, EXACT, ITEM, SIMILAR, TRIPLET, Floats
@@ -19,11 +19,11 @@ from .loops import GOAL, KIND
 
 
 def _verdict(similar: Any) -> int:
-    return SIMILAR if values.similar(similar) else DISSIMILAR
+    return SIMILAR if arguments.similar(similar) else DISSIMILAR
 
 
 def _squared(distance: Any) -> float:
-    return values.non_negative(distance, "distance") ** 2
+    return arguments.non_negative(distance, "distance") ** 2
 
 
 def _check_one_of(similar: Any, distance: Any) -> None:
@@ -67,10 +67,7 @@ class FeedbackFeed(Feed):
     def find_clicked(self, shown: Sequence[Any], clicked: Sequence[Any]) -> set[int]:
         """Return the positions of the rows that equal a clicked one, which must all be shown."""
         with self.lock:
-            slow = self.reader()
-            page, wanted = (
-                slow.table(list(X), name) for name, X in (("shown", shown), ("clicked", clicked))
-            )
+            page, wanted = self.reader().tables({"shown": list(shown), "clicked": list(clicked)})
             keys = [row_key(page.cells(i)) for i in range(len(page))]
             chosen = [row_key(wanted.cells(i)) for i in range(len(wanted))]
         for i, key in enumerate(chosen):
@@ -85,7 +82,7 @@ class FeedbackFeed(Feed):
         good = [shown[i] for i in sorted(clicked)]
         others = [x for i, x in enumerate(shown) if i not in clicked]
         with self.lock:
-            weight = values.weight(w)
+            weight = arguments.weight(w)
             if not good or len(shown) < 2:
                 self.reader().row(query, "query")
             elif not self._settled().options.adaptive:  # which has a step for triplets alone
@@ -102,12 +99,11 @@ class FeedbackFeed(Feed):
     ) -> Floats:
         """Learn from one constraint, whose members are keyed by their names in messages."""
         with self.lock:
-            schema, weight = self._settled().schema, values.weight(w)
+            schema, weight = self._settled().schema, arguments.weight(w)
             rows = np.empty((1, len(members), len(schema.columns)))
             for member, x in enumerate(members.values()):
                 if not schema.quick.read(x):
-                    slow = self.reader()
-                    read = [slow.row(x, name) for name, x in members.items()]
+                    read = self.reader().rows(members)
                     if schema.has_terms or not all(map(schema.fits, read)):
                         tables = [Table([cells]) for cells in read]
                         return self.learn_tables(tables, new_feedback(1, kind, goal, weight, role))
@@ -122,10 +118,9 @@ class FeedbackFeed(Feed):
     def _read(
         self, members: dict[str, Any], kind: int, w: Any, role: Any
     ) -> tuple[list[Table], Floats]:
-        slow = self.reader()
-        tables = {name: slow.table(X, name) for name, X in members.items()}
+        tables = dict(zip(members, self.reader().tables(members), strict=True))
         count = arguments.same_length(**tables)
-        weights = arguments.per_row(values.weight, w, count, "w")
+        weights = arguments.per_row(arguments.weight, w, count, "w")
         return list(tables.values()), new_feedback(count, kind, 0, weights, role)
 
     def pair_distances(self, verdict: int) -> Floats:

@@ -18,7 +18,7 @@ def importances(parts: Components) -> dict[Hashable, float]:
     apart, so its weight stays as it was. Labelled samples tell what a feature is worth, and the
     weights settle what lies within the noise of that.
     """
-    features = parts.schema.by_feature()
+    features = parts.schema.places
     shares = _shares(_spreads(parts, features) | parts.terms.shares())
     if parts.schema.has_terms or len(losses := _shuffled(parts, features)) < 2:
         return shares

@@ -29,7 +29,7 @@ def combine(merged: Components, sources: Sequence[Components], shares: Floats) -
     _combine_windows(merged, sources, shares, aligned)
     merged.monitor, merged.miner = ChangeMonitor(), type(merged.miner)()
     merged.rule, merged.owed = type(merged.rule)(merged.options), 0
-    all_new = Layout.between([], np.zeros(0, np.int64), merged.schema.columns)
+    all_new = Layout(np.zeros(0, np.int64), merged.schema.columns, [])
     merged.rule.reshape(all_new, merged.metric)
     maintenance.rebuild(merged)
 
@@ -114,7 +114,7 @@ def _combine_windows(
     merged.targets.add(targets[i] for i in latest)
     codes = np.array([merged.targets.encode(targets[i]) for i in latest], float)
     stacked = np.vstack(rows)[latest]
-    zeros = [merged.schema.numbers[name] for name in merged.schema.zeros]
+    zeros = [merged.schema.places[name][0] for name in merged.schema.zeros]
     stacked[:, zeros] = np.nan_to_num(stacked[:, zeros])
     merged.memory.fill(stacked, codes, np.concatenate(weights)[latest])
     if merged.schema.has_terms:

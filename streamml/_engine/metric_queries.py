@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from .._input import arguments, frames
-from .._input.columns import Cells, Column, column_name
+from .._input.columns import Cells, Column, column_name, is_comparison
 from .._input.reader import Reader
 from .._input.tables import Table
+from .._input.values import TEXT
 from .._kernels.linalg import TINY
 from .._kernels.state import DIAGONAL, LOW_RANK, Floats
 from .._metric import geometry
@@ -34,7 +35,7 @@ class MetricQueries(Owner):
         if self._bound().has_features:
             return self._parts
         parts = Components(type(self._bound().rule), self._bound().options)
-        rows = table(Reader(parts.schema, *parts.options.limit))
+        rows = table(queries.reader(parts, parts.options.limit))
         columns.check_first_rows(parts, [rows])
         columns.admit(parts, [rows.cells(i) for i in range(min(len(rows), _STAND_IN_ROWS))])
         return parts
@@ -42,7 +43,7 @@ class MetricQueries(Owner):
     def distance(self, a: Any, b: Any, offset: Any = 0.0) -> float:
         """Return the ordinary distance between two rows, after taking an offset from the first."""
         with self.lock:
-            parts = self._stand_in(lambda slow: Table([slow.row(a, "a"), slow.row(b, "b")]))
+            parts = self._stand_in(lambda slow: Table(slow.rows({"a": a, "b": b})))
             first, document = queries.read_row(parts, a, "a")
             first, (second, other) = first - offset, queries.read_row(parts, b, "b")
             dense = parts.metric.lengths(parts.scaler.offsets(first, second))
@@ -65,19 +66,29 @@ class MetricQueries(Owner):
     def split_distance(self, a: Any, b: Any) -> dict[Hashable, float]:
         """Return each feature's part in the squared distance between two rows."""
         with self.lock:
-            return self.explain(a, [queries.query_reader(self._bound()).row(b, "b")])[1][0]
+            return self.explain(a, [queries.reader(self._bound()).row(b, "b")])[1][0]
 
-    def kinds(self) -> tuple[Mapping[Hashable, bool], Mapping[Hashable, Mapping[str, int]]]:
-        """Return whether each feature is nominal, and the categories that have a column."""
+    def kinds(self) -> dict[Hashable, str]:
+        """Return the kind of each feature that has columns, or was declared."""
         with self.lock:
-            return self._bound().schema.nominal, self._bound().schema.categories
+            schema = self._bound().schema
+            found = {name: kind for name, kind in schema.kinds.items() if not is_comparison(name)}
+            texts = [cast(Any, name)[0] for name in schema.kinds if is_comparison(name)]
+            return found | dict.fromkeys(texts, TEXT) | dict(schema.declared)
 
-    def may_be_text(self, name: Hashable) -> bool:
-        """Tell whether a numeric feature has held nothing but whole numbers in text."""
+    def declared(self) -> Mapping[Hashable, str]:
+        """Return the kinds that the user gave."""
+        return self._parts.schema.declared
+
+    def held(self, name: Hashable) -> list[Any]:
+        """Return the values that a feature has lately held."""
         with self.lock:
-            parts = self._bound()
-            is_spelled = name in parts.schema.text_widths
-            return is_spelled and not (categories.stored_values(parts, name) % 1).any()
+            return categories.held(self._parts, name) if name in self._bound().schema else []
+
+    def categories(self) -> Mapping[Hashable, Mapping[str, int]]:
+        """Return the categories that have a column."""
+        with self.lock:
+            return self._bound().schema.categories
 
     def is_sparse(self) -> bool:
         """Tell whether the absence of some feature means zero."""
@@ -200,7 +211,7 @@ class MetricQueries(Owner):
             parts = self._bound()
             schema, (row, document) = parts.schema, queries.read_row(parts, x)
             z = parts.scaler.offsets(row, np.array([schema.vector(o) for o in others], float))
-            alone = parts.metric.parts(z, schema.by_feature())
+            alone = parts.metric.parts(z, schema.places)
             scales = parts.metric.lengths(z) ** 2 / np.maximum(sum(alone.values()), TINY)
             return schema.cells(row) | dict(document), [
                 {name: float(squares[i] * scales[i]) for name, squares in alone.items()}

@@ -45,7 +45,7 @@ def _is_unheard_of(parts: Components, row: Floats) -> bool:
     """Tell whether a row has a new category, or a change in a feature that was constant."""
     schema, scaler = parts.schema, parts.scaler
     for name, places in schema.categories.items():
-        is_id = name in schema.warned  # it has outgrown its columns, so new values are usual
+        is_id = name in schema.wary or name in schema.zero_set  # so that no column is usual
         if not is_id and not any(row[place] for place in places.values()):
             return True
     if not scaler.is_constant.any():

@@ -1,7 +1,6 @@
 """Reading queries, and their neighbours out of the latest search."""
 
 import functools
-import sys
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,28 +28,24 @@ class Sample(NamedTuple):
     age: int
 
 
-def query_reader(parts: Components) -> Reader:
-    """Return a reader for rows that are not learned from, whose unknown features cost nothing."""
-    return Reader(parts.schema, sys.maxsize, "", functools.partial(categories.stored_values, parts))
+def reader(parts: Components, limit: tuple[int, str] | None = None) -> Reader:
+    """Return a reader for the rows of one call: queries, unless there is a `limit`."""
+    return Reader(parts.schema, functools.cache(functools.partial(categories.held, parts)), limit)
 
 
 def read_row(parts: Components, x: Any, argument: str = "x") -> tuple[Floats, Document]:
     """Return the columns and the terms of a row. The next call overwrites the columns."""
     schema = parts.schema
-    if schema.quick.read(x):
+    if schema.quick.read(x, []):
         return schema.quick.row, {}
-    slow = query_reader(parts)
-    row = np.array(schema.vector(cells := slow.row(x, argument)), float)
-    slow.warn_of_misfit(row)
-    return row, schema.terms(cells)
+    cells = reader(parts).row(x, argument)
+    return np.array(schema.vector(cells), float), schema.terms(cells)
 
 
 def read_rows(parts: Components, X: Any, argument: str = "X") -> tuple[Floats, list[Document]]:
     """Return the columns of rows, and their terms if the model has any."""
-    schema, slow = parts.schema, query_reader(parts)
-    rows = usable((table := slow.table(X, argument)).encode(schema), float)
-    slow.warn_of_misfit(rows)
-    return rows, table.documents(schema)
+    table = reader(parts).table(X, argument)
+    return usable(table.encode(parts.schema), float), table.documents(parts.schema)
 
 
 def ask(parts: Components, x: Any) -> Floats:

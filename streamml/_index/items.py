@@ -82,11 +82,11 @@ class ItemStore(Component):
             self._columns = new
             return
         leftovers = self.leftovers
-        added = {column[0] for column in new[len(old) :] if len(column) == 1}
+        added = {column[0] for column in new[len(old) :]}
         were_terms = added and not all(map(added.isdisjoint, leftovers.values()))
-        if new[: len(old)] == old and not were_terms:
-            zeroed = schema.zero_set - self._zeros
-            layout = Layout.between(old, np.arange(len(old)), new[len(old) :], zeroed)
+        if new[: len(old)] == old and not were_terms and self._zeros <= schema.zero_set:
+            zeroed = [schema.places[name][0] for name in schema.zero_set - self._zeros]
+            layout = Layout(np.arange(len(old)), new[len(old) :], old, zeroed)
             rows = layout.rows(self.rows[: self.count])
         else:  # some became terms or categories, or a term got a column
             cells = [self.cells(slot) for slot in range(self.count)]

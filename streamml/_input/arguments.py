@@ -1,13 +1,15 @@
 """Arguments that have one value for each row: labels, weights, verdicts and ids."""
 
 import collections
-from collections.abc import Callable, Iterable, KeysView, Sequence, Sized, ValuesView
+from collections.abc import Callable, Hashable, Iterable, KeysView, Sequence, Sized, ValuesView
 from typing import Any, TypeVar
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from .._base.checks import LARGEST, shown
 from .._kernels.state import Floats
+from .values import BOOLEANS, as_float, is_gap
 
 _T = TypeVar("_T")
 
@@ -64,3 +66,53 @@ def same_length(**tables: Sized) -> int:
     if len(set(lengths.values())) > 1:
         raise ValueError(f"the numbers of rows differ: {lengths}")
     return next(iter(lengths.values()))
+
+
+def number(value: object, what: str) -> float:
+    """Read an argument that must be a finite number."""
+    result = as_float(value)
+    if result is None:
+        raise TypeError(f"{what} must be a number, not {shown(value)}")
+    if not abs(result) <= LARGEST:
+        raise ValueError(f"{what} must be finite and within ±{LARGEST:g}, not {shown(value)}")
+    return result
+
+
+def non_negative(value: object, what: str) -> float:
+    """Read a weight or a distance."""
+    result = number(value, what)
+    if result < 0:
+        raise ValueError(f"{what} must be zero or more, not {shown(value)}")
+    return result
+
+
+def weight(value: object) -> float:
+    """Read the `w` of a learn call."""
+    result = non_negative(value, "w")
+    if result and not 1e-12 <= result <= 1e12:
+        raise ValueError(f"w must be zero or between 1e-12 and 1e12, not {shown(value)}")
+    return result
+
+
+def similar(value: object) -> bool:
+    """Read the verdict on a pair."""
+    if isinstance(value, str) and value.strip().lower() in BOOLEANS:
+        return value.strip().lower() == "true"
+    result = as_float(value)
+    if result not in (1, 0, -1):
+        raise ValueError(
+            f"similar must be True or False, 1 or 0, or 1 or -1, not {shown(value)}; "
+            "give a known distance as distance="
+        )
+    return result == 1
+
+
+def label(value: object) -> Hashable:
+    """Read a class label."""
+    if is_gap(value) or (isinstance(value, str) and not value.strip()):
+        raise ValueError(f"y is missing ({shown(value)}); leave rows without a target out")
+    try:
+        hash(value)
+    except TypeError:
+        raise TypeError(f"y must be one hashable label, not {shown(value)}") from None
+    return value

@@ -1,69 +1,75 @@
 """What a column is, and how stored rows follow a change of columns."""
 
+import math
 import re
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._base.checks import LARGEST
 from .._kernels.state import Floats, Ints
+from . import times
+from .values import CATEGORY, NUMBER, TIME, VECTOR, parse
 
 # (name,) for a numeric feature, (name, category) for one value of a nominal feature, and
-# (name, position, length) for one coordinate of a vector.
+# (name, position, length) for one coordinate of a vector. A time has "time" for its length.
 Column = tuple[Any, ...]
-# A row that has been read: numbers, categories and vectors by name. NaN is a value that was given
-# as missing, which is not the same as a key that was left out.
+# A row that has been read: numbers, categories, times and vectors by name. NaN is a value that was
+# given as missing, which is not the same as a key that was left out.
 Cells = dict[Hashable, Any]
+TEXT_MEASURES = ("trigrams", "tokens", "containment", "jaro_winkler", "codes", "longest_code")
+
+
+def column_kind(column: Column) -> str:
+    """Return the kind of a column's feature."""
+    return (NUMBER, CATEGORY, TIME if column[-1] == TIME else VECTOR)[len(column) - 1]
 
 
 class Layout(NamedTuple):
-    """A change of columns: those at `kept` stay, in order, and new ones follow them."""
+    """A change of columns: those at `kept` stay, in order, and `new` ones follow them."""
 
     kept: Ints
-    like: Ints  # for each new column, an old column of the same feature, or -1
-    nominal: list[bool]  # for each new column
-    codes: Floats  # for each new column, the number that its category was read as, or NaN
-    zeroed: Ints  # the columns, after the change, in which stored gaps prove to be zeros
-
-    @classmethod
-    def between(
-        cls,
-        old: Sequence[Column],
-        kept: Ints,
-        new: Sequence[Column],
-        zeroed: Collection[Hashable] = (),
-    ) -> "Layout":
-        """Describe keeping some of the `old` columns and adding `new`."""
-        places = {column[0]: position for position, column in enumerate(old)}
-        like = np.array([places.get(column[0], -1) for column in new], np.int64)
-        codes = [
-            _number(column[1]) if len(column) == 2 and j >= 0 and len(old[j]) == 1 else np.nan
-            for column, j in zip(new, like.tolist(), strict=True)
-        ]
-        after = [*(old[position] for position in kept), *new] if zeroed else []
-        zeros = np.array([j for j, column in enumerate(after) if column[0] in zeroed], np.int64)
-        return cls(kept, like, [len(column) == 2 for column in new], np.array(codes), zeros)
+    new: Sequence[Column]
+    old: Sequence[Column]
+    zeroed: list[int] = []  # the columns, after the change, whose stored gaps prove to be zeros
+    blanked: list[int] = []  # and the other way round
 
     def rows(self, old: Floats) -> Floats:
-        """Convert stored rows: a new category is 0 where its feature was present, else missing."""
-        new, known = np.full((*old.shape[:-1], len(self.like)), np.nan), self.like >= 0
-        source = old[..., self.like[known]]
-        new[..., known] = 0 * source + (source == self.codes[known])
-        rows = np.ascontiguousarray(np.concatenate([old[..., self.kept], new], axis=-1))
+        """Convert stored rows, also where a feature turns from numbers to categories, or back."""
+        rows, places = self.values(old, np.nan), by_feature(self.old) if old.size else {}
+        for j, column in enumerate(self.new, len(self.kept)):
+            own = places.get(column[0], [])
+            change = own and (column_kind(self.old[own[0]]), column_kind(column))
+            if change == (CATEGORY, CATEGORY):
+                rows[..., j] = 0 * old[..., own[0]]
+            elif change == (NUMBER, CATEGORY):
+                rows[..., j] = 0 * old[..., own[0]] + (old[..., own[0]] == number_in(column[1]))
+            elif change == (CATEGORY, NUMBER):
+                for place in own:
+                    rows[old[..., place] == 1, j] = number_in(self.old[place][1])
         rows[..., self.zeroed] = np.nan_to_num(rows[..., self.zeroed])
+        rows[..., self.blanked] = np.where(rows[..., self.blanked], rows[..., self.blanked], np.nan)
         return rows
 
     def values(self, old: Any, fill: Any) -> Any:
         """Convert an array whose last axis is the columns, and fill the new ones."""
-        new = np.broadcast_to(np.asarray(fill, old.dtype), (*old.shape[:-1], len(self.like)))
+        new = np.broadcast_to(np.asarray(fill, old.dtype), (*old.shape[:-1], len(self.new)))
         return np.ascontiguousarray(np.concatenate([old[..., self.kept], new], axis=-1))
 
 
-def _number(category: str) -> float:
-    try:
-        return float(category)
-    except ValueError:
-        return np.nan
+def number_in(category: str) -> float:
+    """Return the number that a category spells, or NaN."""
+    sort, meaning = parse(category)
+    return meaning if sort == NUMBER and abs(meaning) <= LARGEST else math.nan
+
+
+def by_feature(columns: Sequence[Column]) -> dict[Hashable, list[int]]:
+    """Return the places of each feature's columns."""
+    places: dict[Hashable, list[int]] = {}
+    for place, column in enumerate(columns):
+        places.setdefault(column[0], []).append(place)
+    return places
 
 
 class Alignment(NamedTuple):
@@ -76,7 +82,8 @@ class Alignment(NamedTuple):
     def between(cls, own: Sequence[Column], wanted: Sequence[Column]) -> "Alignment":
         """Find each wanted column among a model's own."""
         places = {column: place for place, column in enumerate(own)}
-        like = Layout.between(own, np.zeros(0, np.int64), wanted).like
+        features = {column[0]: place for column, place in places.items()}
+        like = np.array([features.get(column[0], -1) for column in wanted], int)
         return cls(np.array([places.get(column, -1) for column in wanted], int), like)
 
     def rows(self, own: Floats) -> Floats:
@@ -93,7 +100,9 @@ def column_name(column: Column) -> Hashable:
     """Return the name under which users see a column."""
     if len(column) == 1:
         return column[0]
-    return f"{column[0]}={column[1]}" if len(column) == 2 else f"{column[0]}[{column[1]}]"
+    if len(column) == 2:
+        return f"{column[0]}={column[1]}"
+    return f"{column[0]}[{times.PARTS[column[1]] if column[2] == TIME else column[1]}]"
 
 
 def natural_order(name: Hashable) -> tuple[Any, ...]:
@@ -122,3 +131,8 @@ def row_key(cells: Cells) -> frozenset[Any]:
         for name, value in cells.items()
         if is_given(value)
     )
+
+
+def is_comparison(name: Any) -> bool:
+    """Tell whether a feature is one of those that a matcher makes of a field of text."""
+    return type(name) is tuple and len(name) == 2 and name[1] in TEXT_MEASURES

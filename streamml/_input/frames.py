@@ -1,6 +1,6 @@
 """Rows out of the container that they came in, and results back into it."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -8,20 +8,29 @@ import numpy as np
 
 from .._kernels.state import Floats
 from . import sparse
+from .sparse import SparseRow
 from .values import declared
+
+
+def _cells(column: Any) -> Iterable[tuple[int, Any]]:
+    """Return a column's values by row. A sparse one's fill value of 0 or NaN is left out."""
+    array = getattr(column.to_native(), "array", None)
+    if (fill := getattr(array, "fill_value", True)) == 0 or fill != fill:
+        return zip(array.sp_index.indices.tolist(), array.sp_values.tolist(), strict=True)  # type: ignore[union-attr]
+    is_categorical = column.dtype in (nw.Categorical, nw.Enum)
+    return enumerate(map(declared, column.to_list()) if is_categorical else column.to_list())
 
 
 def rows_of(X: Any, argument: str = "X") -> Sequence[Any]:
     """Return the rows of a mini-batch, unchecked. Cells of categorical columns are marked."""
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     if isinstance(frame, nw.DataFrame):
-        if sparse.is_sparse_frame(X):
-            return sparse.frame_rows(X)
-        columns = {name: frame.get_column(name).to_list() for name in frame.columns}
-        for name, dtype in frame.schema.items():
-            if dtype in (nw.Categorical, nw.Enum):
-                columns[name] = list(map(declared, columns[name]))
-        return [{name: cells[i] for name, cells in columns.items()} for i in range(len(frame))]
+        kind = SparseRow if sparse.is_sparse_frame(X) else dict
+        rows: list[dict[Hashable, Any]] = [kind() for _ in range(len(frame))]
+        for column in frame.iter_columns():
+            for i, value in _cells(column):
+                rows[i][column.name] = value
+        return rows
     if sparse.is_matrix(X) and X.ndim == 2:
         return sparse.matrix_rows(X)
     if isinstance(X, np.ndarray) and X.ndim == 2:
@@ -32,6 +41,16 @@ def rows_of(X: Any, argument: str = "X") -> Sequence[Any]:
             f"not {type(X).__name__} {getattr(X, 'shape', '')}".rstrip()
         )
     return X
+
+
+def numbers_in(frame: nw.DataFrame[Any]) -> Floats | None:
+    """Return a frame as an array, if all its columns are numbers."""
+    kinds = frame.schema.dtypes()
+    if not (kinds and all(kind.is_float() or kind.is_integer() for kind in kinds)):
+        return None
+    if frame.implementation.is_pandas_like():
+        return np.asarray(frame.to_native().to_numpy(dtype=float, na_value=np.nan))
+    return np.asarray(frame.to_numpy(), float)
 
 
 class TextKeyed(dict[Hashable, float]):

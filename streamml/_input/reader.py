@@ -1,23 +1,25 @@
 """The one door for input: dicts, frames and arrays are checked here, before anything changes."""
 
-import collections
 import math
+import sys
 import warnings
-from collections.abc import Callable, Hashable, Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, cast
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from .. import _tuning as tuning
 from .._base.checks import LARGEST, shown
-from .._kernels.state import Floats
-from . import frames, sparse
-from . import values as _values
-from .arguments import each
-from .columns import Cells, is_number
-from .schema import Schema
-from .sparse import MOST_TERMS, SparseRow, is_count
+from . import frames, kinds, sparse, values
+from .columns import Cells, is_given, is_number
+from .kinds import Stray
+from .schema import MOST_CATEGORIES, Schema
+from .sparse import MOST_TERMS, ArrayRow, SparseRow
 from .tables import NumericTable, Table
+from .values import CATEGORY, GAP, NUMBER, TIME, VECTOR
+
+Raw = tuple[str, Cells]  # where a row is in its call, for messages, and its values
 
 
 class Reader:
@@ -25,79 +27,88 @@ class Reader:
 
     Args:
         schema: The model's columns.
-        most_features: The most that a row may have, unless they are terms.
-        advice: What to tell a user who has more.
-        stored_values: Returns the values that a numeric feature is known to have held.
+        held: Returns the values that a feature has lately held, one for each row that had it.
+        limit: The most features that a row may have, unless they are terms, and what to tell a user
+            who has more. None means queries, whose unknown features cost nothing, and whose values
+            change no kind.
     """
 
     def __init__(
         self,
         schema: Schema,
-        most_features: int,
-        advice: str = "",
-        stored_values: Callable[[Hashable], Floats] = lambda name: np.zeros(0),
+        held: Callable[[Hashable], list[Any]],
+        limit: tuple[int, str] | None = None,
     ) -> None:
-        self._schema, self._most, self._advice = schema, most_features, advice
-        self._stored_values = stored_values
-        # What this call has found features to be: nominal or not, and a vector's length.
-        self._nominal: dict[Hashable, bool] = {}
-        self._lengths: dict[Hashable, int] = {}
-        # The rows in which a feature is a whole number in text; None once it is a measurement.
-        self._spelled: dict[Hashable, list[Cells] | None] = {}
-        self._words: dict[Hashable, str] = {}  # the word that made a new feature nominal
-        self._is_batch = self._unnamed = False
-        self._last: Cells = {}
+        self._schema, self._held, self._is_learned = schema, held, limit is not None
+        self._limit = limit or (sys.maxsize, "")
+        self._open: dict[Hashable, list[Raw]] = {}  # features whose values are yet to be converted
+        self._rows: list[Raw] = []
 
     def row(self, x: Any, argument: str = "x") -> Cells:
         """Read a dict, a pandas Series, or a flat or sparse array whose features are 0, 1, 2..."""
-        if not isinstance(x, dict):
-            x = self._named(x, argument)
-        schema = self._schema
-        cells: Cells = SparseRow() if self._is_sparse(x) else {}
-        known, takes_terms = schema.nominal, schema.has_terms and not schema.vectors
-        for name, value in x.items():
-            nominal = known.get(name)
-            if nominal is False and type(value) is float and abs(value) <= LARGEST:
-                cells[name] = value
-            elif name is None:
-                raise ValueError(f"{argument} has a value without a name; is the header too short?")
-            elif (
-                takes_terms
-                and nominal is None
-                and type(value) in (int, float)
-                and 0 < abs(value) < 2**53
-                and name not in self._nominal
-            ):
+        return self.rows({argument: x})[0]
+
+    def rows(self, members: Mapping[str, Any]) -> list[Cells]:
+        """Read the rows of one constraint, by their arguments' names."""
+        found = [self._take(x, argument, "") for argument, x in members.items()]
+        self._convert()
+        return found
+
+    def table(self, X: Any, argument: str = "X") -> Table:
+        """Read a data frame, a two-dimensional or sparse array, or a list of rows."""
+        return self.tables({argument: X})[0]
+
+    def tables(self, members: Mapping[str, Any]) -> list[Table]:
+        """Read some mini-batches. A feature has one kind in all of them."""
+        found = [self._numeric(X, argument) for argument, X in members.items()]
+        if None in found:
+            found = [self._table(X, argument) for argument, X in members.items()]
+            self._convert()
+        return cast(list[Table], found)
+
+    def _take(self, x: Any, argument: str, place: str) -> Cells:
+        """Copy a row, and note the values that are not plainly fit as they are."""
+        x = x if type(x) is dict else self._named(x, argument)
+        schema, kind = self._schema, type(x) if type(x) is ArrayRow else dict
+        cells: Cells = (SparseRow if self._is_sparse(x) else kind)(x)
+        if type(x) is SparseRow:
+            cells.width = x.width  # type: ignore[attr-defined]
+        if None in cells:
+            raise ValueError(f"{argument} has a value without a name; is the header too short?")
+        for name, value in cells.items():
+            is_plain = type(value) in (int, float) and abs(value) < 2**53
+            is_term = schema.has_terms and name not in schema and name not in schema.declared
+            if is_plain and (is_term or name in schema.numbers):
                 cells[name] = float(value)
             else:
-                cells[name] = self._cell(name, value, self._nominal.get(name, nominal), cells)
-        self._last = cells
+                self._open.setdefault(name, []).append((place, cells))
+        self._rows.append((place, cells))
         return cells
 
     def _named(self, x: Any, argument: str) -> Any:
         if sparse.is_matrix(x) and (x.ndim == 1 or x.shape[0] == 1):
-            self._check_positions(x.shape[-1], argument)
-            return sparse.matrix_rows(x)[0]
+            x = sparse.matrix_rows(x)[0]
         if isinstance(x, (list, tuple)) or (isinstance(x, np.ndarray) and x.ndim == 1):
-            names = self._positions(len(x), argument)
-            values = x.tolist() if isinstance(x, np.ndarray) and x.dtype.kind == "f" else x
-            return dict(zip(names, values, strict=True))
+            self._check_positions(len(x), argument)
+            return ArrayRow(
+                enumerate(x.tolist() if isinstance(x, np.ndarray) and x.dtype.kind == "f" else x)
+            )
         if not isinstance(x, Mapping) and not nw.dependencies.is_pandas_series(x):
             raise TypeError(
                 f"{argument} must be a dict of features or a flat array, not {shown(x)}"
             )
-        return x
+        if type(x) is SparseRow and x.width and not self._rows:
+            self._check_width(x.width, argument)
+        return x if isinstance(x, Mapping) else dict(x.items())
 
     def _is_sparse(self, x: Any) -> bool:
         """Refuse a row that is too long, and tell whether its absent keys are surely zeros."""
         schema, size = self._schema, len(x)
-        if size <= self._most and (size <= MOST_TERMS or not schema.has_terms):
+        if size <= self._limit[0] and (size <= MOST_TERMS or not schema.has_terms):
             return type(x) is SparseRow
         is_sparse = type(x) is SparseRow or schema.absent == "zero" or schema.has_terms
-        if not is_sparse and schema.absent == "auto" and type(x) in (dict, collections.Counter):
-            is_sparse = sparse.looks_like_text(x)
-        if not is_sparse:
-            self._check_size(size)
+        if not is_sparse and not (schema.absent == "auto" and sparse.looks_like_text(x)):
+            check_size(size, *self._limit)
         if size > MOST_TERMS:
             raise ValueError(
                 f"a row has {size:,} terms, which passes the limit of {MOST_TERMS:,}; split the "
@@ -105,180 +116,197 @@ class Reader:
             )
         return True
 
-    def _cell(self, name: Hashable, value: Any, nominal: bool | None, cells: Cells) -> Any:
-        """Read one value of the row `cells`. `nominal` says what its feature has held, if known."""
+    def _convert(self) -> None:
+        """Settle the kind of each feature that is open, and convert its values."""
+        schema, pending, self._open = self._schema, self._open, {}
+        for name, rows in pending.items():
+            place = rows[0][0]
+            try:
+                kind = self._kind(name, [values.plain(cells[name]) for _, cells in rows])
+                is_changed = kind != schema.kinds.get(name, NUMBER if schema.has_terms else kind)
+                rows = [row for row in self._rows if name in row[1]] if is_changed else rows
+                merged = [name] if name in schema.numbers else schema.merged
+                for place, cells in rows:  # noqa: B007 - an error names the place
+                    cells[name] = kinds.read_cell(
+                        name, cells[name], kind, merged, schema.without_none
+                    )
+                    self._check(name, cells[name], kind, rows[0][1][name])
+            except (TypeError, ValueError) as error:
+                raise (TypeError if isinstance(error, TypeError) else ValueError)(
+                    f"{place}{error}"
+                ) from None
+        if not self._is_learned:
+            self._warn_of_misfit(self._rows[-1][1] if self._rows else {})
+
+    def _kind(self, name: Hashable, given: list[Any]) -> str | None:
+        """Return a feature's kind, once it has had these values too."""
         schema = self._schema
-        span = schema.vectors.get(name)
-        length = self._lengths.get(name) if span is None else span.stop - span.start
-        if length or (nominal is None and _values.is_vector(value)):
-            if _values.is_missing(value):
-                return math.nan
-            vector = _values.vector(name, value, length)
-            self._lengths[name] = len(vector)
-            self._check_size(len(vector))
-            return vector
-        if nominal is None and schema.absent == "zero" and isinstance(value, (bool, np.bool_)):
-            nominal = False
-        is_text = isinstance(value, str)
-        if nominal is False and is_text and self._proves_nominal(name, value):
-            nominal = self._nominal[name] = True
-        cell = _values.cell(name, value, nominal)
-        if cell is None:
-            return math.nan
-        if nominal is None:
-            self._nominal[name] = isinstance(cell, str)
-            if type(value) is str and isinstance(cell, str) and _values.is_word(cell):
-                self._words[name] = cell
-        if isinstance(cell, str):
-            if self._is_batch and name in self._words and _values.is_fraction(cell):
+        known = schema.declared.get(name) or schema.kinds.get(name)
+        if name in schema.declared or name in schema.pinned or name in schema.wary:
+            return known
+        if known is None and any(type(value) is values.Category for value in given):
+            return CATEGORY
+        counts_flags = known == NUMBER or (
+            not known and (schema.absent == "zero" or schema.has_terms)
+        )
+        parsed = [values.parse(+v if counts_flags and type(v) is bool else v) for v in given]
+        if known and (not self._is_learned or all(sort in (known, GAP) for sort, _ in parsed)):
+            return known
+        if known == NUMBER:  # the plain ones count too
+            parsed += [(NUMBER, v) for _, cells in self._rows if is_number(v := cells.get(name))]
+        held = [*self._held(name), *schema.strays.get(name, ())] if known else []
+        return kinds.infer([*parsed, *map(values.parse, held)]) or known
+
+    def _check(self, name: Hashable, cell: Any, kind: Any, first: Any) -> None:
+        """Refuse a vector of another length, and a stray value in what is surely no code."""
+        if isinstance(cell, np.ndarray):
+            is_known = self._schema.kinds.get(name) == VECTOR
+            is_known = is_known and (not self._is_learned or len(self._held(name)) > 1)
+            length = (
+                len(self._schema.places[name])
+                if is_known
+                else len(first)
+                if np.ndim(first)
+                else len(cell)
+            )
+            check_size(len(cell), *self._limit)
+            if len(cell) != length:
                 raise ValueError(
-                    f"feature {shown(name)} has held both {shown(self._words[name])} and "
-                    f"{shown(value)}; correct the value, or list the feature in nominal="
+                    f"feature {shown(name)} is a vector of {len(cell)} numbers, "
+                    f"but it has had {length}"
                 )
-            return _values.merged_code(cell) if schema.merges_codes else cell.replace("\xa0", " ")
-        if name in schema.numbers and name not in schema.text_widths:
-            return cell
-        rows = self._spelled.setdefault(name, [])
-        if rows is None or not (is_text and cell.is_integer()):
-            self._spelled[name] = None
-            return cell
-        spelled = _values.Spelled(cell)
-        spelled.text = value.strip()
-        rows.append(cells)
-        return spelled
+        elif type(cell) is Stray:
+            held = self._held(name) if self._schema.kinds.get(name) == kind else []
+            is_settled = len(held) >= tuning.JUDGED_AFTER and (
+                kind == TIME or any(v % 1 for v in held)
+            )
+            if is_settled or name in self._schema.declared:
+                raise ValueError(f"feature {shown(name)} {kinds.misfit(cell.text, kind)}")
+            if not self._is_learned:
+                self._warn_once(
+                    name, f"feature {shown(name)} of a query {kinds.misfit(cell.text, kind)}"
+                )
 
-    def _proves_nominal(self, name: Hashable, text: str) -> bool:
-        """Tell whether text is a word in a feature whose numbers could all be codes.
-
-        If so, this call's earlier rows take their spellings as categories.
-        """
-        rows = self._spelled.get(name, [])
-        is_new = name not in self._schema.numbers
-        if rows is None or not (is_new or name in self._schema.text_widths):
-            return False
-        if not _values.is_word(text) or not isinstance(word := _values.cell(name, text, None), str):
-            return False
-        if not is_new and (self._stored_values(name) % 1).any():
-            return False
-        for cells in rows:
-            cells[name] = cells[name].text
-        self._words[name] = word
-        return True
-
-    def table(self, X: Any, argument: str = "X") -> Table:
-        """Read a data frame, a two-dimensional or sparse array, or a list of rows."""
-        self._is_batch = True
+    def _table(self, X: Any, argument: str) -> Table:
         frame = nw.from_native(X, eager_only=True, pass_through=True)
-        if isinstance(frame, nw.DataFrame):
-            if sparse.is_sparse_frame(X):
-                return self._sparse_table(sparse.frame_rows(X), frame.columns, argument)
-            if (table := self._numeric_frame(frame, argument)) is not None:
-                return table
-        elif sparse.is_matrix(X) and X.ndim == 2:
-            self._check_positions(X.shape[1], argument)
-        elif isinstance(X, np.ndarray) and X.ndim == 2:
-            names = self._positions(X.shape[1], argument)
-            if X.dtype.kind in "fiu" and self._are_numeric(names):
-                is_plain = type(X) is np.ndarray and X.dtype in (np.float32, np.float64)
-                values = X if is_plain else np.asarray(np.ma.filled(X.astype(float), np.nan))
-                return self._numbers(names, values, argument)
-        return Table(each(self.row, frames.rows_of(X, argument), argument))
+        rows = frames.rows_of(X, argument)
+        if isinstance(frame, nw.DataFrame) and (
+            sparse.is_sparse_frame(X) or self._holds_terms(frame)
+        ):
+            gaps = dict.fromkeys(self._measurements() - set(frame.columns), math.nan)
+            rows = [
+                SparseRow(gaps | {n: v for n, v in row.items() if type(v) not in (int, float) or v})
+                for row in rows
+            ]
+        found = []
+        for i, x in enumerate(rows):
+            try:
+                found.append(self._take(x, argument, f"row {i} of {argument}: "))
+            except (TypeError, ValueError) as error:
+                raise type(error)(f"row {i} of {argument}: {error}") from None
+        return Table(found)
 
-    def _numeric_frame(self, frame: nw.DataFrame[Any], argument: str) -> Table | None:
-        """Read a frame at once, if all its columns are numbers."""
-        names: list[Any] = list(frame.columns)
-        if not (names and all(t.is_float() or t.is_integer() for t in frame.schema.dtypes())):
-            return None
-        if frame.implementation.is_pandas_like():
-            values = frame.to_native().to_numpy(dtype=float, na_value=np.nan)
-        else:
-            values = np.asarray(frame.to_numpy(), float)
-        if self._holds_terms(names, values):
-            rows = ({names[j]: row[j] for j in np.flatnonzero(row)} for row in values)
-            return self._sparse_table(rows, names, argument)
-        self._check_size(len(names))
-        return self._numbers(names, values, argument) if self._are_numeric(names) else None
+    def _measurements(self) -> set[Hashable]:
+        """Return the numeric features that a frame of words cannot mean to be zero."""
+        schema = self._schema
+        names = () if schema.absent == "zero" else schema.numbers.keys() - schema.zero_set
+        return {name for name in names if np.median(np.abs(self._held(name) or 0)) > 1}
 
-    def _sparse_table(self, rows: Iterable[Cells], names: Iterable[Any], argument: str) -> Table:
-        """Read the non-zeros of a frame. A measurement that it has no column for is missing."""
-        schema, gaps = self._schema, {}
-        if schema.absent != "zero":
-            for name in schema.numbers.keys() - schema.zero_set - set(names):
-                held = self._stored_values(name)
-                if len(held) and (np.median(held) > 1 or not all(map(is_count, held[held != 0]))):
-                    gaps[name] = math.nan
-        return Table(each(self.row, (SparseRow(gaps | row) for row in rows), argument))
-
-    def _holds_terms(self, names: list[Hashable], values: Floats) -> bool:
+    def _holds_terms(self, frame: nw.DataFrame[Any]) -> bool:
         """Tell whether a dense frame is a batch of text, with a column for each of its words."""
-        schema = self._schema
-        if schema.has_terms or schema.absent == "missing":
-            return schema.has_terms
+        schema, names = self._schema, frame.columns
         is_other = not all(name in schema for name in names) and schema.numbers.keys() - set(names)
-        return (
-            bool(is_other or len(names) > self._most)
-            and 2 * int(np.count_nonzero(values)) <= values.size
-            and (schema.absent == "zero" or sparse.look_like_counts(r[r != 0] for r in values))
+        if schema.absent == "missing" or not (
+            is_other or schema.has_terms or len(names) > self._limit[0]
+        ):
+            return False
+        if (numbers := frames.numbers_in(frame)) is None:
+            return False
+        is_sparse = schema.absent == "zero" or sparse.look_like_counts(numbers)
+        return schema.has_terms or (
+            is_sparse and 2 * int(np.count_nonzero(numbers)) <= numbers.size
         )
 
-    def _numbers(self, names: list[Hashable], values: Floats, argument: str) -> Table:
-        high, low = (float(f.reduce(values, None, initial=0.0)) for f in (np.fmax, np.fmin))
-        if max(high, -low) > LARGEST:
-            i, j = np.argwhere(np.abs(values.astype(float)) > LARGEST)[0]
-            each(lambda value: _values.cell(names[j], value, False), [values[i, j]], argument, i)
-        for j, name in enumerate(names):
-            if name not in self._schema and not all(v != v for v in values[:, j]):
-                self._nominal[name], self._spelled[name] = False, None
-        return NumericTable(names, values)
+    def _numeric(self, X: Any, argument: str) -> Table | None:
+        """Read a frame or an array at once, if it and its features are all numbers."""
+        schema, numbers = self._schema, None
+        frame = nw.from_native(X, eager_only=True, pass_through=True)
+        if isinstance(frame, nw.DataFrame) and not (
+            sparse.is_sparse_frame(X) or self._holds_terms(frame)
+        ):
+            names, numbers = list[Any](frame.columns), frames.numbers_in(frame)
+        elif isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "fiu":
+            self._check_positions(X.shape[1], argument)
+            is_plain = type(X) is np.ndarray and X.dtype in (np.float32, np.float64)
+            names = list(range(X.shape[1]))
+            numbers = X if is_plain else np.asarray(np.ma.filled(X.astype(float), np.nan))
+        if numbers is None or schema.has_terms:
+            return None
+        check_size(len(names), *self._limit)
+        high, low = (float(f.reduce(numbers, None, initial=0.0)) for f in (np.fmax, np.fmin))
+        found = {schema.declared.get(name) or schema.kinds.get(name, NUMBER) for name in names}
+        if max(high, -low) > LARGEST or found - {NUMBER}:
+            return None
+        table = NumericTable(names, numbers, isinstance(X, np.ndarray))
+        if len(table) and not self._is_learned:
+            self._warn_of_misfit(table.cells(0))
+        return table
 
-    def _are_numeric(self, names: list[Hashable]) -> bool:
-        schema = self._schema
-        return not schema.has_terms and not any(
-            schema.nominal.get(name) or self._nominal.get(name) or name in schema.vectors
-            for name in names
-        )
-
-    def _positions(self, width: int, argument: str) -> list[Hashable]:
-        self._check_size(0 if self._schema.has_terms else width)
-        self._check_positions(width, argument)
-        return list(range(width))
-
-    def _check_positions(self, width: int, argument: str) -> None:
-        self._unnamed, needed, schema = True, 0, self._schema
-        for name in (*schema.numbers, *schema.categories, *schema.vectors, *self._nominal):
+    def _check_names(self, width: int, argument: str) -> None:
+        for name in self._schema.places:
             if not isinstance(name, (int, np.integer)):
                 raise ValueError(
                     f"{argument} has {width} unnamed values, but the model has a feature named "
                     f"{shown(name)}; pass dicts or a frame"
                 )
-            needed = max(needed, int(name) + 1)
-        if width < needed:
+
+    def _check_positions(self, width: int, argument: str) -> None:
+        """Refuse an array that lacks a position which most rows have had."""
+        schema = self._schema
+        check_size(0 if schema.has_terms else width, *self._limit)
+        self._check_names(width, argument)
+        beyond: list[Any] = [name for name in schema.places if cast(int, name) >= width]
+        earlier = (len(cells) for _, cells in self._rows[-1:] if type(cells) is ArrayRow)
+        if any(len(self._held(name)) > 1 for name in beyond) or max(earlier, default=0) > width:
+            needed = max(beyond) + 1 if beyond else len(self._rows[-1][1])
             raise ValueError(
                 f"{argument} has {width} unnamed values, and earlier rows had {needed}; "
                 "pass arrays of one width, with NaN for a missing value"
             )
 
-    def warn_of_misfit(self, queries: Floats) -> None:
-        """Warn if the features that queries lose look like a mistake, and not like news."""
-        schema = self._schema
-        if schema.is_sparse or not queries.size:
-            return
-        if all(name in schema for name in (*self._nominal, *self._lengths)):
-            return
-        if np.isnan(queries).all():
-            numbers = [value for value in self._last.values() if is_number(value)]
-            if schema.absent == "auto" and sparse.look_like_counts([numbers]):
-                return
-            first = shown(schema.columns[0][0])
-            problem = f"has none of the model's features, such as {first}, so it counts as empty"
-        elif self._unnamed:
-            problem = "is an array with values in places that the model never saw; they are ignored"
-        else:
-            return
-        warnings.warn(f"a query {problem}", stacklevel=4)
+    def _check_width(self, width: int, argument: str) -> None:
+        self._check_names(width, argument)
+        if (known := self._schema.matrix_width) and width != known:
+            message = f"{argument} is a sparse matrix of {width} columns, and the first had {known}"
+            self._warn_once((width,), f"{message}; keep to one vectoriser")
 
-    def _check_size(self, count: int) -> None:
-        check_size(count, self._most, self._advice)
+    def _warn_of_misfit(self, query: Cells) -> None:
+        """Warn if the features that a query loses look like a mistake, and not like news."""
+        schema = self._schema
+        unknown = [name for name, value in query.items() if name not in schema and is_given(value)]
+        if schema.is_sparse or not unknown or not schema.columns:
+            return
+        lacking = [name for name in schema.places if name not in query]
+        if len(lacking) == len(schema.places):
+            if schema.absent != "auto" or not sparse.looks_like_text(query):
+                problem = f"has none of the model's features, such as {shown(lacking[0])}"
+                warnings.warn(f"a query {problem}, so it counts as empty", stacklevel=5)
+        elif type(query) is ArrayRow:
+            problem = "is an array with values in places that the model never saw"
+            warnings.warn(f"a query {problem}; they are ignored", stacklevel=5)
+        elif lacking and unknown[0] not in schema.asked_for:
+            usual = max(len(self._held(name)) for name in schema.places if name in query)
+            if lost := [
+                name for name in lacking if len(self._held(name)) >= max(usual, tuning.JUDGED_AFTER)
+            ]:
+                problem = f"has the unknown feature {shown(unknown[0])}, and lacks {shown(lost[0])}"
+                self._warn_once(unknown[0], f"a query {problem}; if it was renamed, name it back")
+
+    def _warn_once(self, about: Hashable, message: str) -> None:
+        told = self._schema.asked_for
+        if about not in told and len(told) < MOST_CATEGORIES:
+            told.add(about)
+            warnings.warn(message, stacklevel=6)
 
 
 class TooManyFeaturesError(ValueError):

@@ -1,117 +1,135 @@
 """Which column each feature and category has, as features come and go."""
 
 import math
-import warnings
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Collection, Container, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from .._base.component import Component, Sizes, are_distinct, is_flag, plain, require
 from .._kernels.state import Floats
-from . import values as _values
-from .columns import Cells, Column, Layout, is_given, is_number
+from . import times, values
+from .columns import Cells, Column, Layout, by_feature, column_kind, is_given, is_number, number_in
+from .kinds import Stray, kind_of
 from .quick import QuickReader
-from .sparse import SparseRow, is_count
+from .sparse import ArrayRow, SparseRow, is_count
+from .values import CATEGORY, NUMBER, TIME, VECTOR
 
 MOST_CATEGORIES = 64
-OTHER = _values.Category("(other)")  # stands for any category that has no column
+OTHER = values.Category("(other)")  # stands for any category that has no column
 _WAITING_ROOM = 256
 
 
-def _is_column(column: Any) -> bool:
-    kinds = list(map(type, column[1:])) if type(column) is tuple and column else None
-    return kinds in ([], [str], [int, int])
-
-
 def _are_columns(saved: Any) -> bool:
-    return are_distinct(saved) and all(map(_is_column, saved))
+    def is_column(column: Any) -> bool:
+        shape = list(map(type, column[1:])) if type(column) is tuple and column else None
+        return shape in ([], [str], [int, int]) or (shape == [int, str] and column[2] == TIME)
+
+    return are_distinct(saved) and all(map(is_column, saved))
 
 
-def _are_widths(saved: Any) -> bool:
+def _are_strays(saved: Any) -> bool:
     return type(saved) is dict and all(
-        type(width) is int and 0 <= width <= _values.LONGEST_TEXT for width in saved.values()
+        type(texts) is list and all(type(text) is str for text in texts) for texts in saved.values()
     )
+
+
+def columns_for(name: Hashable, cell: Any) -> list[Column]:
+    """Return the columns that a cell needs."""
+    kind = kind_of(cell)
+    if kind == VECTOR:
+        return [(name, i, len(cell)) for i in range(len(cell))]
+    if kind == TIME:
+        return [(name, i, TIME) for i in range(len(times.PARTS))]
+    return [(name,) if kind == NUMBER else (name, cell)]
 
 
 def decoded(columns: Sequence[Column], zeros: Collection[Hashable], row: Floats) -> Cells:
     """Return the features of a stored row, without those that a missing key would stand for."""
     cells: Cells = {}
-    nominal: Cells = {}
     for place, (column, value) in enumerate(zip(columns, row.tolist(), strict=True)):
         name = column[0]
         if len(column) == 1:
             if value != 0 if name in zeros else value == value:
                 cells[name] = value
         elif len(column) == 2:
-            if value == 1:
-                cells[name] = column[1]
-            elif value == 0:
-                nominal[name] = OTHER
-        elif column[1] == 0 and not np.isnan(vector := row[place : place + column[2]]).all():
-            cells[name] = vector.astype(float)
-    return cells | {name: OTHER for name in nominal if name not in cells}
+            if value == 1 or (value == 0 and name not in cells and name not in zeros):
+                cells[name] = column[1] if value else OTHER
+        elif column[1:] == (0, TIME) and value == value:
+            cells[name] = times.from_columns(row[place : place + len(times.PARTS)].tolist())
+        elif column[1] == 0 and column[2] != TIME:
+            vector = row[place : place + column[2]].astype(float)
+            cells |= {} if np.isnan(vector).all() else {name: vector}
+    return cells
 
 
 class Schema(Component):
     """The columns of a model, and the conversion of rows to them."""
 
     columns: list[Column] = plain([], _are_columns)
-    waiting: list[Column] = plain([], _are_columns)  # categories without room, that were seen once
     warned: list[Hashable] = plain([], are_distinct)
-    zeros: list[Hashable] = plain([], are_distinct)  # numeric features whose absence means zero
-    unjudged: list[Hashable] = plain([], are_distinct)  # those that no row has left out yet
-    # Features that began as whole numbers in text, and the width to which zeros padded them.
-    text_widths: dict[Hashable, int] = plain({}, _are_widths)
-    has_terms = plain(False, is_flag)  # whether numeric features without a column are terms
-    merges_codes = plain(False, is_flag)  # whether "007" and "7" are one category, as in format 1
+    # Kinds.
+    pinned: list[Hashable] = plain([], are_distinct)  # that came from a categorical column
+    strays: dict[Hashable, list[str]] = plain({}, _are_strays)  # values that were read as gaps
+    merged: list[Hashable] = plain([], are_distinct)  # in which "007" and "7" are one category
+    without_none: list[Hashable] = plain(
+        [], are_distinct
+    )  # in which "None" is a gap, as in format 2
+    # Features whose new categories must come twice to get a column, and those that came once.
+    wary: list[Hashable] = plain([], are_distinct)
+    waiting: list[Column] = plain([], _are_columns)
+    # Keys that are left out.
+    zeros: list[Hashable] = plain([], are_distinct)  # features whose absence means zero
+    unjudged: list[Hashable] = plain([], are_distinct)  # those for which that may yet change
+    has_terms = plain(False, is_flag)  # whether counts without a column are terms,
+    has_amounts = plain(False, is_flag)  # and all other numbers too
+    matrix_width = plain(0, lambda width: type(width) is int)  # of the first sparse matrix
 
-    def __init__(self, nominal: Iterable[Hashable] = (), absent: str = "missing") -> None:
+    def __init__(self, declared: Mapping[Hashable, str], absent: str) -> None:
         super().__init__()
-        self.forced, self.absent = list(nominal), absent
+        self.declared, self.absent = declared, absent
+        self.asked_for: set[Hashable] = set()  # unknown names in queries that have had a warning
         self._index()
 
     def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
         super().restore(saved, sizes)
         self._index()
-        kinds = len(self.numbers) + len(self.categories) + len(self.vectors)
-        is_nominal = [self.nominal[name] for name in self.numbers]
-        is_mixed = any(is_nominal) or kinds > len({column[0] for column in self.columns})
-        require(not is_mixed, "a feature is of two kinds, such as numeric and nominal")
-        require(self.numbers.keys() >= {*self.zeros, *self.unjudged}, "a zero has no column")
-        coordinates = [column for column in self.columns if len(column) == 3]
-        spans = [column for span in self.vectors.values() for column in self.columns[span]]
-        is_whole = coordinates == spans and all(
-            column == (name, i, span.stop - span.start)
-            for name, span in self.vectors.items()
-            for i, column in enumerate(self.columns[span])
-        )
-        is_whole &= all(span.stop <= len(self.columns) for span in self.vectors.values())
-        require(is_whole, "a vector lacks some coordinates")
+        for name, places in self.places.items():
+            own = [self.columns[place] for place in places]
+            is_mixed = {*map(column_kind, own), self.declared.get(name, self.kinds[name])} != {
+                self.kinds[name]
+            }
+            require(not is_mixed, "a feature is of two kinds, such as numeric and nominal")
+            if name in self.spans:
+                length = own[0][2]
+                size = len(times.PARTS) if length == TIME else min(length, len(own) + 1)
+                is_whole = self.columns[self.spans[name]] == [
+                    (name, i, length) for i in range(size)
+                ]
+                require(is_whole, "a vector lacks some coordinates")
+        require(self.places.keys() - self.spans.keys() >= {*self.zeros}, "a zero has no column")
         sizes["d"] = len(self.columns)
 
     def _index(self) -> None:
+        self.places = by_feature(self.columns)
+        self.kinds = {name: column_kind(self.columns[own[0]]) for name, own in self.places.items()}
         self.numbers: dict[Hashable, int] = {}
         self.categories: dict[Hashable, dict[str, int]] = {}
-        self.vectors: dict[Hashable, slice] = {}
-        for position, column in enumerate(self.columns):
-            if len(column) == 1:
-                self.numbers[column[0]] = position
-            elif len(column) == 2:
-                self.categories.setdefault(column[0], {})[column[1]] = position
-            elif column[1] == 0:
-                self.vectors[column[0]] = slice(position, position + column[2])
-        self.nominal = dict.fromkeys(self.numbers, False)
-        self.nominal.update(dict.fromkeys([*self.categories, *self.forced], True))
-        self.zero_set, self._unjudged_set = frozenset(self.zeros), frozenset(self.unjudged)
+        self.spans: dict[Hashable, slice] = {}  # of vectors and times
+        for name, own in self.places.items():
+            if self.kinds[name] == NUMBER:
+                self.numbers[name] = own[0]
+            elif self.kinds[name] == CATEGORY:
+                self.categories[name] = {self.columns[place][-1]: place for place in own}
+            else:
+                self.spans[name] = slice(own[0], own[0] + len(own))
+        self.zero_set, self._unjudged = frozenset(self.zeros), frozenset(self.unjudged)
         self._empty = [0.0 if c[0] in self.zero_set else math.nan for c in self.columns]
-        self._sparse_empty = [0.0 if len(c) == 1 else math.nan for c in self.columns]
-        self.quick = QuickReader(
-            self._empty, self.numbers, self.categories, self._unjudged_set, self.has_terms
-        )
+        self._sparse_empty = [0.0 if self.may_be_zero(c[0]) else math.nan for c in self.columns]
+        self.quick = QuickReader(self, self._empty, self._unjudged)
 
     def __contains__(self, name: Hashable) -> bool:
-        return name in self.numbers or name in self.categories or name in self.vectors
+        return name in self.places
 
     @property
     def n_features(self) -> int:
@@ -123,80 +141,89 @@ class Schema(Component):
         """Whether the absence of some feature means zero."""
         return self.has_terms or bool(self.zeros)
 
+    def may_be_zero(self, name: Hashable) -> bool:
+        """Tell whether a feature is a number, or a flag that has only been true."""
+        return name in self.numbers or self.categories.get(name, {}).keys() == {"True"}
+
     def vector(self, cells: Cells) -> list[float]:
         """Return a row's columns. Unknown features are left out; an unknown category is zeros."""
         row = (self._sparse_empty if type(cells) is SparseRow else self._empty)[:]
         for name, value in cells.items():
-            if name in self.numbers:  # a word that is about to make it nominal counts as a gap
-                row[self.numbers[name]] = value if isinstance(value, float) else math.nan
-            elif name in self.categories and is_given(value):
-                found = value if isinstance(value, str) else self.code(name, value)
-                for category, position in self.categories[name].items():
-                    row[position] = category == found
-            elif name in self.vectors and is_given(value):
-                row[self.vectors[name]] = value.tolist()
+            if name in self.numbers:  # a stored item may be from before the kind changed
+                is_text = isinstance(value, str)
+                number = value if isinstance(value, float) else math.nan
+                row[self.numbers[name]] = number_in(value) if is_text else number
+            elif name in self.categories:
+                found = value if isinstance(value, str) else values.category(value)
+                for category, place in self.categories[name].items():
+                    row[place] = category == found if is_given(value) else math.nan
+            elif name in self.spans and kind_of(value) == self.kinds[name]:
+                own = times.columns(value) if self.kinds[name] == TIME else value.tolist()
+                if len(own) == len(self.places[name]):
+                    row[self.spans[name]] = own
         return row
-
-    def code(self, name: Hashable, number: float) -> str:
-        """Return the category of a number that was stored before its feature proved nominal."""
-        return _values.category(number).zfill(self.text_widths.get(name, 0))
 
     def terms(self, cells: Cells) -> dict[Hashable, float]:
         """Return the values of a row's terms that are not zero."""
         return {
             name: value
             for name, value in cells.items()
-            if is_number(value) and value and name not in self and self._is_term(cells, value)
+            if is_number(value) and value and name not in self and self._is_term(cells, name)
         }
 
     def leftovers(self, cells: Cells) -> Cells:
         """Return what a row's columns cannot hold: its terms, and categories that have none."""
         others: Cells = {}
         for name, places in self.categories.items():
-            value = cells.get(name)
-            value = self.code(name, value) if isinstance(value, float) and value == value else value
+            value = values.category(cells[name]) if is_number(cells.get(name)) else cells.get(name)
             if isinstance(value, str) and value not in places and value != OTHER:
                 others[name] = value
         return self.terms(cells) | others if self.has_terms else others
 
-    def _is_term(self, cells: Cells, value: float) -> bool:
+    def _is_term(self, cells: Cells, name: Hashable) -> bool:
         """Tell whether a number without a column is a term's. Else it is a new measurement."""
-        is_sure = self.absent == "zero" or type(cells) is SparseRow
-        return self.has_terms and (is_sure or not value or is_count(value))
+        if not self.has_terms or name in self.declared:
+            return False
+        is_sure = self.absent == "zero" or self.has_amounts or type(cells) is SparseRow
+        return is_sure or is_count(cells[name], len(cells))
 
     def cells(self, row: Floats) -> Cells:
         """Return the features of a stored row."""
         return decoded(self.columns, self.zero_set, row)
 
-    def by_feature(self) -> dict[Hashable, list[int]]:
-        """Return the columns of each feature."""
-        places: dict[Hashable, list[int]] = {}
-        for place, column in enumerate(self.columns):
-            places.setdefault(column[0], []).append(place)
-        return places
-
     def unknown(self, cells: Cells) -> list[Column]:
         """Return the columns that a row needs and does not find."""
         columns: list[Column] = []
         for name, value in cells.items():
-            if isinstance(value, str):
+            if not is_given(value):  # terms are never gaps, and an array's order should hold
+                is_wanted = self.has_terms or type(cells) is ArrayRow
+                columns += [(name,)] * (
+                    is_wanted and name not in self and name not in self.declared
+                )
+            elif isinstance(value, str):
                 if value not in self.categories.get(name, ()) and value != OTHER:
                     columns.append((name, value))
-            elif name in self or not is_given(value):
-                continue
-            elif not isinstance(value, float):
-                columns += [(name, i, len(value)) for i in range(len(value))]
-            elif not self._is_term(cells, value):
-                columns.append((name,))
+            elif name in self:
+                is_resized = isinstance(value, np.ndarray) and len(value) != len(self.places[name])
+                if is_resized or kind_of(value) != self.kinds[name]:
+                    columns += columns_for(name, value)
+            elif not (isinstance(value, float) and self._is_term(cells, name)):
+                columns += columns_for(name, value)
         return columns
 
     def left_out(self, names: Iterable[Hashable]) -> frozenset[Hashable]:
-        """Return the features that a row with these keys is the first to leave out."""
-        return self._unjudged_set.difference(names)
+        """Return the features that a row with these keys leaves out, and that are unjudged."""
+        return self._unjudged.difference(names)
+
+    def is_plain(self, cells: Cells) -> bool:
+        """Tell whether a row has nothing to note, and leaves out nothing that must be judged."""
+        is_odd = Stray in map(type, cells.values())
+        is_odd |= not self.matrix_width and bool(getattr(cells, "width", 0))
+        return not (is_odd or self.left_out(cells))
 
     def fits(self, cells: Cells) -> bool:
-        """Tell whether a row can be learned with the columns as they are."""
-        return not (self.left_out(cells) or self.unknown(cells))
+        """Tell whether a row can be learned with the schema as it is."""
+        return self.is_plain(cells) and not self.unknown(cells)
 
     def crowded(self, new: Sequence[Column], room: int) -> list[Column]:
         """Return the categories among `new` for which there is no column.
@@ -215,56 +242,62 @@ class Schema(Component):
                     sizes[column[0]], room = size + 1, room - bool(size)
         return refused
 
-    def warn_once(self, name: Hashable, message: str) -> None:
-        """Warn about a feature, unless it has had a warning."""
-        if self.is_first_warning(name):
-            warnings.warn(f"feature {name!r} {message}", stacklevel=3)
-
     def is_first_warning(self, name: Hashable) -> bool:
         """Tell whether a feature has had no warning, and note that it now gets one."""
         is_first = name not in self.warned
         self.warned = [*self.warned, name] if is_first else self.warned
         return is_first
 
-    def has_waited(self, column: Column) -> bool:
-        """Tell whether a category without a column was seen lately, and note it if not."""
-        if column in self.waiting:
-            return True
-        self.waiting = [*self.waiting[1 - _WAITING_ROOM :], column]
-        return False
+    def must_wait(self, columns: Sequence[Column]) -> bool:
+        """Tell whether some columns are all categories that must come again. If so, note them."""
+        if not all(len(c) == 2 and c[0] in self.wary and c not in self.waiting for c in columns):
+            return False
+        self.waiting = [*self.waiting[len(columns) - _WAITING_ROOM :], *dict.fromkeys(columns)]
+        return True
 
-    def note_texts(self, members: Sequence[Cells]) -> None:
-        """Note the new features whose first value is a whole number in text."""
-        self.text_widths = self.text_widths | {
-            name: len(value.text) * value.text.startswith("0")
-            for cells in members
-            for name, value in cells.items()
-            if type(value) is _values.Spelled and name not in self
-        }
+    def note(self, members: Sequence[Cells]) -> None:
+        """Note the rows' stray values, their declared categories, and a matrix's width."""
+        for cells in members:
+            self.matrix_width = self.matrix_width or getattr(cells, "width", 0)
+            for name, value in cells.items():
+                if type(value) is Stray:
+                    earlier = self.strays.get(name, [])[1 - MOST_CATEGORIES :]
+                    self.strays = self.strays | {name: [*earlier, value.text]}
+                elif type(value) is values.Category and name not in self.pinned:
+                    self.pinned = [*self.pinned, name]
 
-    def open_terms(self) -> None:
-        """Read numeric features without a column as terms, from now on."""
-        self.has_terms = True
-        self._index()
-
-    def judge(self, names: Collection[Hashable]) -> None:
-        """Note that the meaning of these features' absence is settled."""
-        self.unjudged = [name for name in self.unjudged if name not in names]
+    def update(self, **fields: Any) -> None:
+        """Replace some fields."""
+        vars(self).update(fields)
         self._index()
 
     def change(
-        self, retired: Iterable[int], new: Sequence[Column], zeros: Sequence[Hashable] = ()
+        self, retired: Iterable[int], new: Sequence[Column], zeros: Iterable[Hashable] | None = None
     ) -> Layout:
-        """Drop the columns at `retired`, append `new`, and read the absence of `zeros` as zero."""
+        """Drop the columns at `retired`, append `new`, and take the features that are `zeros`."""
         old, kept = self.columns, np.delete(np.arange(len(self.columns)), list(retired))
-        self.columns = [old[position] for position in kept] + list(new)
-        numeric = {column[0] for column in self.columns if len(column) == 1}
-        names = {column[0] for column in self.columns}
-        zeroed = dict.fromkeys(n for n in zeros if n in numeric and n not in self.zero_set)
-        born = [column[0] for column in new if len(column) == 1 and self.absent != "missing"]
-        self.zeros = [name for name in (*self.zeros, *zeroed) if name in numeric]
-        self.unjudged = [name for name in (*self.unjudged, *born) if name in numeric]
-        self.text_widths = {n: width for n, width in self.text_widths.items() if n in names}
-        self._index()
-        self.warned = [name for name in self.warned if self.nominal.get(name)]
-        return Layout.between(old, kept, new, zeroed)
+        new = [(c[0], str(c[1])) if len(c) == 2 else c for c in new]
+        before, numbers, kinds_before = self.zero_set, self.numbers, self.kinds
+        self.update(columns=[old[place] for place in kept] + new)
+        born = [c[0] for c in new if self.absent != "missing" and c[0] not in kinds_before]
+        same = {name for name, kind in self.kinds.items() if kinds_before.get(name, kind) == kind}
+
+        def among(known: Container[Hashable], *names: Hashable) -> list[Hashable]:
+            return [name for name in dict.fromkeys(names) if name in known]
+
+        optional = set(filter(self.may_be_zero, same))
+        self.update(
+            zeros=among(optional, *(self.zeros if zeros is None else zeros)),
+            unjudged=among(optional, *self.unjudged, *born),
+            merged=among(self.categories, *self.merged, *numbers),
+            strays={name: texts for name, texts in self.strays.items() if name in same},
+            warned=among({*self.places, *self.declared}, *self.warned),
+            **{
+                key: among(self.categories, *getattr(self, key))
+                for key in ("pinned", "without_none", "wary")
+            },
+        )
+        zeroed, blanked = self.zero_set - before, optional & before - self.zero_set
+        return Layout(
+            kept, new, old, *([self.places[n][0] for n in each] for each in (zeroed, blanked))
+        )

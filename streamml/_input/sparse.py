@@ -2,10 +2,13 @@
 
 import math
 import sys
-from collections.abc import Collection, Hashable, Iterable, Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
+import numpy as np
+
 from .. import _tuning as tuning
+from .._kernels.state import Floats
 
 MOST_TERMS = 16_384  # that one row may have
 
@@ -13,37 +16,40 @@ MOST_TERMS = 16_384  # that one row may have
 class SparseRow(dict[Hashable, Any]):
     """A row whose absent keys are known to be zeros, such as one of a SciPy sparse matrix."""
 
+    width = 0  # of that matrix
 
-def is_count(value: float) -> bool:
-    """Tell whether a number could be a term's count, or its share of a row's length.
+
+class ArrayRow(dict[Hashable, Any]):
+    """A row of an array, whose features are its positions."""
+
+
+def is_count(value: Any, size: Any) -> Any:
+    """Tell whether a number could be a count in a row with so many keys, or a share of its length.
 
     A hasher may have changed its sign.
     """
-    return value != 0 and (abs(value) <= 1 or value % 1 == 0)
+    return (abs(value) <= 1) | ((value % 1 == 0) & (abs(value) <= 2 + size))
 
 
-def look_like_counts(rows: Iterable[Collection[float]]) -> bool:
-    """Tell whether rows of values are like those of bags of words, TF-IDF or one-hot codes.
+def look_like_counts(rows: Floats) -> bool:
+    """Tell whether most rows are like bags of words, TF-IDF or one-hot codes. Zeros are left out.
 
-    Those are never zero and mostly at most 1, and each row's squares add up to a whole number.
+    Their values are mostly at most 1, and their squares add up to a whole number.
     """
-    total = small = 0
-    for row in rows:
-        length = math.hypot(*row) ** 2
-        if not all(map(is_count, row)) or abs(length - round(length)) > 1e-5 * length:
-            return False
-        total, small = total + len(row), small + sum(abs(value) <= 1 for value in row)
-    return 0 < total <= 2 * small
+    sizes, lengths = np.count_nonzero(rows, axis=1), (rows**2).sum(axis=1)
+    fits = (np.abs(lengths - lengths.round()) <= 1e-5 * lengths)[sizes > 0]
+    is_small = 2 * np.count_nonzero(np.abs(rows) > 1) <= sizes.sum()
+    return bool(len(fits) and fits.mean() >= tuning.CLEAR_SHARE and is_small)
 
 
 def looks_like_text(x: Mapping[Any, Any]) -> bool:
     """Tell whether one row, with no other to go by, holds the counts or the TF-IDF of words."""
     kinds = set(map(type, x.values()))
-    is_plain = kinds <= {int, float} and all(abs(value) < 2**53 for value in x.values())
+    is_plain = kinds <= {int, float} and all(0 < abs(value) < 2**53 for value in x.values())
     return (
         is_plain
         and all(isinstance(name, str) for name in x)
-        and look_like_counts([x.values()])
+        and look_like_counts(np.array([list(x.values())], float))
         and (kinds == {int} or math.hypot(*x.values()) < 1.001)
     )
 
@@ -56,28 +62,18 @@ def is_matrix(value: Any) -> bool:
 def matrix_rows(matrix: Any) -> list[SparseRow]:
     """Return the rows of a sparse matrix. Those of a narrow one have every column."""
     matrix = (matrix.reshape(1, -1) if matrix.ndim == 1 else matrix).tocsr(copy=True)
-    if matrix.shape[1] <= tuning.MOST_SPARSE_COLUMNS:
-        return [SparseRow(enumerate(row)) for row in (matrix * 1).toarray().tolist()]
     matrix.sum_duplicates()
-    names, values, ends = matrix.indices.tolist(), (matrix.data * 1).tolist(), matrix.indptr
-    spans = map(slice, ends[:-1].tolist(), ends[1:].tolist())
-    return [SparseRow(zip(names[span], values[span], strict=True)) for span in spans]
+    if matrix.shape[1] <= tuning.MOST_SPARSE_COLUMNS:
+        rows = [SparseRow(enumerate(row)) for row in (matrix * 1).toarray().tolist()]
+    else:
+        names, values, ends = matrix.indices.tolist(), (matrix.data * 1).tolist(), matrix.indptr
+        spans = map(slice, ends[:-1].tolist(), ends[1:].tolist())
+        rows = [SparseRow(zip(names[span], values[span], strict=True)) for span in spans]
+    for row in rows:
+        row.width = matrix.shape[1]
+    return rows
 
 
 def is_sparse_frame(frame: Any) -> bool:
     """Tell whether a pandas frame has sparse columns, as River's text steps make."""
     return any(hasattr(dtype, "fill_value") for dtype in getattr(frame, "dtypes", ()))
-
-
-def frame_rows(frame: Any) -> list[SparseRow]:
-    """Return the rows of such a frame. A sparse column's fill value of 0 or NaN is left out."""
-    rows = [SparseRow() for _ in range(len(frame))]
-    for name, column in frame.items():
-        array, fill = column.array, getattr(column.dtype, "fill_value", True)
-        if fill == 0 or fill != fill:
-            cells = zip(array.sp_index.indices.tolist(), array.sp_values.tolist(), strict=True)
-        else:
-            cells = zip(range(len(frame)), column.tolist(), strict=True)
-        for i, value in cells:
-            rows[i][name] = value
-    return rows

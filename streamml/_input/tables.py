@@ -9,6 +9,7 @@ from .._base.arrays import are_equal
 from .._kernels.state import Floats, Ints
 from .columns import Cells
 from .schema import Schema
+from .sparse import ArrayRow
 
 
 class Table:
@@ -55,23 +56,26 @@ class Table:
 class NumericTable(Table):
     """Rows that are all numbers, and never pass through Python one by one."""
 
-    def __init__(self, names: list[Hashable], values: Floats) -> None:
-        self._names, self._values = names, values
+    def __init__(self, names: list[Hashable], values: Floats, is_array: bool) -> None:
+        self._names, self._values, self._is_array = names, values, is_array
 
     def __len__(self) -> int:
         return len(self._values)
 
     def take(self, positions: Ints) -> Table:
-        return NumericTable(self._names, self._values[positions])
+        return NumericTable(self._names, self._values[positions], self._is_array)
 
     def cells(self, i: int) -> Cells:
-        return dict(zip(self._names, self._values[i].tolist(), strict=True))
+        kind = ArrayRow if self._is_array else dict
+        return kind(zip(self._names, self._values[i].tolist(), strict=True))
 
     def widths(self) -> dict[Hashable, int]:
         return dict.fromkeys(self._names, 1)
 
     def first_misfit(self, schema: Schema, start: int, stop: int) -> int:
-        if schema.left_out(self._names):
+        if schema.left_out(self._names) or (
+            self._is_array and len(self._names) > len(schema.places)
+        ):
             return start
         unknown = [j for j, name in enumerate(self._names) if name not in schema.numbers]
         if not unknown:

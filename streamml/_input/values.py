@@ -1,50 +1,70 @@
-"""What one value means: a number, a category, a gap, or a mistake."""
+"""What one value spells: a number, a time, a word, a vector, a gap, or something unclear."""
 
+import contextlib
 import datetime
 import decimal
 import enum
+import functools
 import math
 import numbers
 import re
 import unicodedata
 from collections.abc import Hashable
+from typing import Any
 
 import numpy as np
 
 from .._base.checks import LARGEST, shown
 from .._kernels.state import Floats
+from . import times
 
+NUMBER, CATEGORY, TIME, TEXT, VECTOR = "number", "category", "time", "text", "vector"
+GAP, UNCLEAR = "gap", "unclear"  # which are no kinds of feature
 LONGEST_TEXT = 1000
+BOOLEANS = {"true": "True", "false": "False"}
 
-_MISSING = frozenset(["", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "none"])
-_BOOLEANS = {"true": "True", "false": "False"}
+_GAPS = frozenset(["", "?", "n/a", "#n/a", "<na>", "nan", "nat", "null"])
+GAP_WORDS = frozenset(["na", "none"])
+# These are gaps too, except among categories.
+_OTHER_GAPS = GAP_WORDS | {"-", "--", "---", "\u2013", "\u2014", "\u2212", ".", "..", "\\n"}
+_AMOUNT = re.compile(
+    r"([-+]?) ?([$€£¥]?) ?([-+]?)(\d{1,3}(?:,\d{3})+\.\d*|\d{1,3}(?:,\d{3}){2,}|\d*\.?\d+)"
+    r" ?([$€£¥%]?)"
+)
+_ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d([T ]\d.*)?")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DATE = re.compile(
-    rf"\d{{1,4}}([-/.])\d{{1,2}}\1\d{{1,4}}([T ].*)?|\d{{1,2}}:\d\d(:\d\d.*)?( ?[ap]m)?"
-    rf"|\d{{1,2}}[- ]{_MONTH}[- ,]+\d{{2,4}}.*|{_MONTH} \d{{1,2}},? \d{{4}}.*",
-    re.IGNORECASE,
-)
-_NEARLY_A_NUMBER = re.compile(
-    r"[-+\u2212(\"'$€£¥\s]*[.,]?\d[\d.,_'\u2019\s]*(e[-+]?\d+)?[-)\"'$€£¥%\s]*", re.I
-)
-_SPREADSHEET_ERROR = re.compile(r"#(DIV/0|NULL|NUM|REF|SPILL|VALUE)!|#NAME\?")
-_UNSPLIT_ROW = re.compile(r".*\d[;\t|].*[;\t|][-+]?\d.*")
-# Two numbers in brackets may be an interval, which is a category.
-_WRITTEN_VECTOR = re.compile(
-    r"[\[({]\s*([-+]?[\d.]+(e[-+]?\d+)?[\s,;]+){2}[-+\d.][-+\d.e\s,;]*[\])}]"
-)
+_WEEKDAY = r"((mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+WITH_UNIT = re.compile(r"[-+]?\d[\d.,]* ?([^\W\d]|[°/²³]){1,7}")
+# Text that must not be taken for a word, with the cause and the cure. The first match counts.
+_UNCLEAR = {
+    rf"(\d{{1,4}}([-/])\d{{1,2}}\2\d{{1,4}}|\d\d?\.\d\d?\.(19|20)\d\d"
+    r"|(19|20)\d\d\.\d\d\.\d\d)([T ,].*)?"
+    rf"|\d{{1,2}}:\d\d(:\d\d.*)?( ?[ap]m)?"
+    rf"|{_WEEKDAY}\d{{1,2}}\w?\w?\.?[- ]{_MONTH}[- ,]+\d{{2,4}}.*"
+    rf"|{_WEEKDAY}{_MONTH} +\d{{1,2}}\w?\w?,? ([\d:]{{8}} )?\d{{4}}.*": (
+        "a date or time that is not in ISO 8601; parse it first, as with "
+        "datetime.strptime(text, '%d/%m/%Y') or pandas.to_datetime(column, format=...)"
+    ),
+    r"#(DIV/0|NULL|NUM|REF|SPILL|VALUE)!|#NAME\?": (
+        "a spreadsheet's error; correct the cell, or leave it empty"
+    ),
+    r"[-+(\"'$€£¥\s]*(\d*[.,]?\d+|\d+([.,_'\u2019\s]\d{2,3})*[,_'\u2019\s]\d+(\.\d+)?"
+    r"|\d{1,3}(\.\d{3}){2,})(e[-+]?\d+)?[-)\"'$€£¥%\s]*": (
+        "a number that cannot be read safely; write it like 1234.5, as pandas.read_csv does with "
+        "decimal=',' or thousands=','"
+    ),
+    r".*\d[;\t|].*[;\t|][-+]?\d.*": "which looks like a whole row; check the file's delimiter",
+    # Two numbers in brackets may be an interval, which is a category.
+    r"[\[({]\s*([-+]?[\d.]+(e[-+]?\d+)?[\s,;]+){2}[-+\d.][-+\d.e\s,;]*[\])}]": (
+        "a vector written as text; turn it into a list or an array"
+    ),
+}
+_CAUSES = [(re.compile(pattern, re.IGNORECASE), cause) for pattern, cause in _UNCLEAR.items()]
 _WHOLE_FLOAT = re.compile(r"(0|-?[1-9]\d*)\.0")  # as pandas writes codes in a column with gaps
-_TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
 
 
 class Category(str):
     """A value that is nominal whatever it looks like, such as a cell of a categorical column."""
-
-
-class Spelled(float):
-    """A number that was given as text, which may yet prove to be a code."""
-
-    text: str
 
 
 def is_gap(value: object) -> bool:
@@ -53,10 +73,12 @@ def is_gap(value: object) -> bool:
         return True
     if isinstance(value, decimal.Decimal):
         return value.is_nan()
-    return isinstance(value, (float, np.floating, np.datetime64)) and bool(value != value)
+    return isinstance(value, (float, np.floating, np.datetime64, np.timedelta64)) and bool(
+        value != value
+    )
 
 
-def _as_float(value: object) -> float | None:
+def as_float(value: object) -> float | None:
     """Read a number, or text that spells one; return None for anything else."""
     if isinstance(value, (numbers.Real, decimal.Decimal, np.bool_, str)):
         try:
@@ -71,54 +93,61 @@ def _as_float(value: object) -> float | None:
     return None
 
 
-def number(value: object, what: str) -> float:
-    """Read an argument that must be a finite number."""
-    result = _as_float(value)
-    if result is None:
-        raise TypeError(f"{what} must be a number, not {shown(value)}")
-    if not abs(result) <= LARGEST:
-        raise ValueError(f"{what} must be finite and within ±{LARGEST:g}, not {shown(value)}")
-    return result
+def plain(value: object) -> object:
+    """Return bytes as text, and the name of an enum or an interval as a category."""
+    if isinstance(value, bytes):
+        return value.decode()
+    if isinstance(value, enum.Enum):
+        return Category(value.name)
+    return Category(value) if type(value).__name__ == "Interval" else value
 
 
-def non_negative(value: object, what: str) -> float:
-    """Read a weight or a distance."""
-    result = number(value, what)
-    if result < 0:
-        raise ValueError(f"{what} must be zero or more, not {shown(value)}")
-    return result
+def parse(value: object) -> tuple[str, Any]:
+    """Return what a `plain` value spells, and its meaning. That of an unclear one is the cause."""
+    if isinstance(value, str):
+        return _parse_text(value.strip(), type(value) is Category)
+    if is_gap(value):
+        return GAP, None
+    if isinstance(value, (bool, np.bool_)):
+        return CATEGORY, str(bool(value))
+    if isinstance(value, (datetime.timedelta, np.timedelta64)):
+        return NUMBER, float(value / np.timedelta64(1, "s"))
+    if isinstance(value, (datetime.date, np.datetime64)):
+        return TIME, times.moment(value)
+    if (number := as_float(value)) is not None:
+        return NUMBER, number
+    if isinstance(value, datetime.time):
+        return UNCLEAR, "a time without a date; combine it with its date, or give the hour"
+    return (VECTOR, value) if is_vector(value) else (UNCLEAR, None)
 
 
-def weight(value: object) -> float:
-    """Read the `w` of a learn call."""
-    result = non_negative(value, "w")
-    if result and not 1e-12 <= result <= 1e12:
-        raise ValueError(f"w must be zero or between 1e-12 and 1e12, not {shown(value)}")
-    return result
+@functools.lru_cache(maxsize=1024)
+def _parse_text(text: str, is_declared: bool) -> tuple[str, Any]:
+    if text.lower() in _GAPS or (text.lower() in _OTHER_GAPS and not is_declared):
+        return GAP, None
+    if is_declared or len(text) > LONGEST_TEXT:
+        return CATEGORY, category(text)
+    if (number := as_float(text)) is not None:
+        return (NUMBER, number) if number == number else (GAP, None)
+    spelled = unicodedata.normalize("NFKC", text).replace("\u2212", "-")
+    if amount := _AMOUNT.fullmatch(spelled):
+        number = float(amount[4].replace(",", "")) / (100 if amount[5] == "%" else 1)
+        return NUMBER, -number if "-" in amount[1] + amount[3] else number
+    if _ISO_TIME.fullmatch(spelled):
+        with contextlib.suppress(ValueError):
+            return TIME, datetime.datetime.fromisoformat(spelled.removesuffix(" UTC"))
+    causes = (cause for pattern, cause in _CAUSES if pattern.fullmatch(spelled))
+    return (UNCLEAR, cause) if (cause := next(causes, None)) else (CATEGORY, category(text))
 
 
-def similar(value: object) -> bool:
-    """Read the verdict on a pair."""
-    if isinstance(value, str) and value.strip().lower() in _BOOLEANS:
-        return value.strip().lower() == "true"
-    result = _as_float(value)
-    if result not in (1, 0, -1):
-        raise ValueError(
-            f"similar must be True or False, 1 or 0, or 1 or -1, not {shown(value)}; "
-            "give a known distance as distance="
-        )
-    return result == 1
+def is_missing(value: object) -> bool:
+    """Tell whether a value of any type stands for a missing number."""
+    return parse(value)[0] == GAP if isinstance(value, str) else is_gap(value)
 
 
-def label(value: object) -> Hashable:
-    """Read a class label."""
-    if is_gap(value) or (isinstance(value, str) and not value.strip()):
-        raise ValueError(f"y is missing ({shown(value)}); leave rows without a target out")
-    try:
-        hash(value)
-    except TypeError:
-        raise TypeError(f"y must be one hashable label, not {shown(value)}") from None
-    return value
+def is_blank(value: object) -> bool:
+    """Tell whether a value stands for a missing category."""
+    return value.strip().lower() in _GAPS if isinstance(value, str) else is_gap(value)
 
 
 def category(value: object) -> str:
@@ -128,17 +157,17 @@ def category(value: object) -> str:
     """
     if isinstance(value, (bool, np.bool_)):
         return str(bool(value))
-    parsed = None if isinstance(value, str) else _as_float(value)
+    parsed = None if isinstance(value, str) else as_float(value)
     if parsed is None or not abs(parsed) < 2**53:
-        spelled = unicodedata.normalize("NFC", str(value))
+        spelled = unicodedata.normalize("NFC", str(value)).replace("\xa0", " ")
         is_whole = _WHOLE_FLOAT.fullmatch(spelled)
-        return spelled[:-2] if is_whole else _BOOLEANS.get(spelled.lower(), spelled)
+        return spelled[:-2] if is_whole else BOOLEANS.get(spelled.lower(), spelled)
     return str(int(parsed)) if parsed.is_integer() else repr(parsed)
 
 
 def merged_code(code: str) -> str:
-    """Spell a category as format 1 did, where all spellings of a number were one."""
-    parsed = _as_float(code)
+    """Spell a category so that all spellings of a number are one."""
+    parsed = as_float(code)
     return code if parsed is None or not abs(parsed) < 2**53 else category(parsed)
 
 
@@ -152,105 +181,17 @@ def is_vector(value: object) -> bool:
     return isinstance(value, (list, tuple)) or getattr(value, "ndim", 0) > 0
 
 
-def vector(name: Hashable, value: object, length: int | None) -> Floats:
-    """Read a feature's value as a vector, of the `length` that it has had so far if any."""
+def vector(name: Hashable, value: object) -> Floats:
+    """Read a feature's value as a vector."""
     try:
         array = np.asarray(value)
     except ValueError:
         array = np.array(None)
     if array.dtype.kind not in "fiub" or array.ndim != 1 or not array.size:
-        wanted = f"a vector of {length} numbers" if length else "a flat vector of numbers"
-        raise TypeError(f"feature {shown(name)} is {shown(value)}, which is not {wanted}")
-    if length not in (None, len(array)):
-        raise ValueError(
-            f"feature {shown(name)} is a vector of {len(array)} numbers, but it has had {length}"
+        raise TypeError(
+            f"feature {shown(name)} is {shown(value)}, which is no flat vector of numbers"
         )
     array = np.ma.filled(value.astype(float), np.nan) if np.ma.isMA(value) else array.astype(float)
     if (np.abs(array) > LARGEST).any():
         raise ValueError(f"feature {shown(name)} has a number that is not within ±{LARGEST:g}")
     return array
-
-
-def is_missing(value: object) -> bool:
-    """Tell whether a value of any type stands for a missing one."""
-    return value.strip().lower() in _MISSING if isinstance(value, str) else is_gap(value)
-
-
-def is_fraction(category: str) -> bool:
-    """Tell whether a category spells a number that is not whole, and so is hardly a code."""
-    parsed = _as_float(category)
-    return parsed is not None and not parsed.is_integer()
-
-
-def is_word(category: str) -> bool:
-    """Tell whether text spells neither a number nor a gap."""
-    return _as_float(category) is None and not is_missing(category)
-
-
-def is_prose(word: str) -> bool:
-    """Tell whether text that spells no number is no garbled number or row either."""
-    slips = _SPREADSHEET_ERROR, _NEARLY_A_NUMBER, _UNSPLIT_ROW, _WRITTEN_VECTOR
-    return not any(slip.fullmatch(word.strip()[:LONGEST_TEXT]) for slip in slips)
-
-
-def text(name: Hashable, value: object) -> str:
-    """Read the value of a field of text, where a number is its spelling."""
-    return value if isinstance(value, str) else str(cell(name, value, True))
-
-
-def cell(name: Hashable, value: object, nominal: bool | None) -> float | str | None:
-    """Read a feature's value as a number, a category, or None if it is missing.
-
-    `nominal` says what the feature has held so far, and is None for a new feature.
-    """
-    if isinstance(value, enum.Enum):
-        value = Category(value.name)
-    elif type(value).__name__ == "Interval":  # what pandas.cut makes
-        value = Category(value)
-    declared = isinstance(value, Category)
-    if is_missing(value):
-        return None
-    if isinstance(value, str):
-        value = value.strip()
-        if len(value) > LONGEST_TEXT:
-            raise ValueError(
-                f"feature {shown(name)} has a text of {len(value):,} characters, and a category "
-                f"may have {LONGEST_TEXT:,}; embed the text, or drop the feature"
-            )
-    parsed = _as_float(value)
-    if parsed is not None and parsed != parsed:
-        return None
-    is_text = isinstance(value, str)
-    is_boolean = isinstance(value, (bool, np.bool_))
-    if parsed is not None and (nominal is False or not (nominal or declared or is_boolean)):
-        if abs(parsed) <= LARGEST:
-            return parsed
-        problem = f"which is not within ±{LARGEST:g}; pass None for a missing value, or rescale"
-    elif parsed is not None and not is_text and not abs(parsed) <= LARGEST:
-        problem = "which is no category; pass None for a missing value"
-    elif isinstance(value, _TIMES) or (
-        isinstance(value, str) and not (nominal or declared) and _DATE.fullmatch(value)
-    ):
-        problem = "a date or time; turn it into numbers, such as a timestamp or the hour"
-    elif parsed is None and not is_text:
-        raise TypeError(
-            f"feature {shown(name)} is {shown(value)}, a {type(value).__name__}; "
-            "give each number or category a feature of its own"
-        )
-    elif nominal or (declared and nominal is None):
-        return category(value)
-    elif _SPREADSHEET_ERROR.fullmatch(str(value)):
-        problem = "a spreadsheet's error; correct the cell, or leave it empty"
-    elif _NEARLY_A_NUMBER.fullmatch(unicodedata.normalize("NFKC", str(value))):
-        problem = (
-            "a number that cannot be read safely; write it like 1234.5, or list it in nominal="
-        )
-    elif nominal is False:
-        problem = "but it has held numbers; correct the value, or list the feature in nominal="
-    elif _UNSPLIT_ROW.fullmatch(str(value)):
-        problem = "which looks like a whole row; check the file's delimiter, or list it in nominal="
-    elif _WRITTEN_VECTOR.fullmatch(str(value)):
-        problem = "a vector written as text; turn it into a list or an array"
-    else:
-        return category(value)
-    raise ValueError(f"feature {shown(name)} is {shown(value)}, {problem}")

@@ -8,7 +8,7 @@ import numpy as np
 from .. import _tuning as tuning
 from .._base.checks import LARGEST
 from .._base.component import Component, Sizes, are_distinct, plain, require, scalar
-from .._input import values as _values
+from .._input import arguments
 from .._kernels.state import Floats
 from .samples import SampleMemory
 
@@ -59,13 +59,13 @@ class Targets(Component):
     def read(self, y: Any, kind: str | None = None) -> Any:
         """Check a target, as one of the present kind or of `kind`."""
         if (kind or self.kind) == "continuous":
-            return _values.number(_values.label(y), "y")
-        return _values.label(y)
+            return arguments.number(arguments.label(y), "y")
+        return arguments.label(y)
 
     def encode(self, y: Any) -> float:
         """Return what the window stores for a checked target, or for None if there is none."""
         if self.kind == "continuous":
-            return self.mean if y is None else _values.number(y, "y")
+            return self.mean if y is None else arguments.number(y, "y")
         return self.codes[y]
 
     def decode(self, stored: float) -> Any:

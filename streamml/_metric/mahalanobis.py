@@ -114,7 +114,7 @@ class MahalanobisMetric(Component):
 
     def reshape(self, layout: Layout, seed: list[int]) -> None:
         """Follow a change of columns. New ones start at the prior."""
-        old, added = len(layout.kept), len(layout.like)
+        old, added = len(layout.kept), len(layout.new)
         self.prior = self._kept(self.prior, layout)
         if self.geometry == FULL:
             self.prior[old:, old:] = np.eye(added)
@@ -138,7 +138,7 @@ class MahalanobisMetric(Component):
             return layout.values(factor, 0)
         if len(layout.kept) < len(factor):
             factor = geometry.symmetric(factor[:, layout.kept])
-        return np.pad(factor, (0, len(layout.like)))
+        return np.pad(factor, (0, len(layout.new)))
 
     def reshaped(self, factor: Floats, layout: Layout) -> Floats:
         """Convert a factor from before a change of columns. The prior must have followed it."""

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from .. import _tuning as tuning
 from .._base.checks import LARGEST
 from .._base.component import MOST_COUNTED, MOST_MEASURED, Component, Sizes, array, require, scalar
-from .._input.columns import Alignment, Layout
+from .._input.columns import Alignment, Column, Layout, column_kind
+from .._input.values import CATEGORY, TIME, VECTOR
 from .._kernels import linalg
 from .._kernels.linalg import copy
 from .._kernels.numba_ext.jit import entry, inline
@@ -34,7 +35,9 @@ class Scaler(Component):
     is_constant = array(bool, "d", edited=True)  # it has shown one value only
     is_fixed = array(bool, "d", edited=True)  # its scale is never estimated
     is_shared = array(bool, "d", edited=True)  # the coordinates of an embedding have one scale
-    groups = array(int, "d")  # so have those of a vector, which has a number from 1
+    groups = array(
+        int, "d", low=-1
+    )  # so have a vector's, which has a number from 1; a clock has -1
     blank = array(float, "d", low=0, high=0, gaps=True)  # no sighting: 0 for a category, else NaN
     first_varied = array(int, "d", low=-MOST_COUNTED, edited=True)  # a row's number
     last_seen = array(int, "d")
@@ -93,17 +96,27 @@ class Scaler(Component):
         rows = np.where(absent, 0.0, rows)
         return np.where(absent, ~self.is_constant, np.nanvar(rows, axis=0) * self.inverse_scale**2)
 
-    def reshape(self, layout: Layout, row: Floats, standardize: bool, vectors: Any) -> None:
-        """Follow a change of columns. New ones are centred on `row`; `vectors` are slices."""
+    def reshape(
+        self, layout: Layout, row: Floats, standardize: bool, columns: Sequence[Column]
+    ) -> None:
+        """Follow a change to some `columns`. New ones are centred on `row`.
+
+        Categories and the cycles of a time have no unit, so they keep their scale.
+        """
+        kinds = np.array([column_kind(column) for column in columns])
+        firsts = np.array([column[1:2] == (0,) for column in columns], bool)
         self.centre = layout.values(self.centre, np.nan_to_num(row[len(layout.kept) :]))
         self.inverse_scale = layout.values(self.inverse_scale, 1)
-        self.blank = layout.values(self.blank, np.where(layout.nominal, 0, np.nan))
-        self.blank[layout.zeroed], self.groups = 0, np.zeros(len(self.blank), np.int64)
-        for group, span in enumerate(vectors, 1):
-            self.groups[span] = group
+        added, is_first = kinds[len(layout.kept) :], firsts[len(layout.kept) :]
+        self.blank = layout.values(self.blank, np.where(added == CATEGORY, 0, np.nan))
+        self.blank[layout.zeroed], self.blank[layout.blanked] = 0, np.nan
+        self.groups = np.cumsum(firsts & (kinds == VECTOR)) * (kinds == VECTOR) - (
+            firsts & (kinds == TIME)
+        )
         self.is_constant = layout.values(self.is_constant, True)
+        is_unitless = (added == CATEGORY) | ((added == TIME) & ~is_first)
         self.is_fixed = layout.values(
-            self.is_fixed, np.array(layout.nominal, bool) | (not standardize)
+            self.is_fixed, is_unitless | ((added != TIME) & (not standardize))
         )
         self.is_shared = layout.values(self.is_shared, False)
         self.first_varied = layout.values(self.first_varied, self.rows_seen)
@@ -141,6 +154,8 @@ class Scaler(Component):
         rows = statistics.without_outliers(whole)
         mean, scale = statistics.centre_and_scale(rows)
         varies = scale > 0
+        for clock in np.flatnonzero(self.groups < 0):
+            scale[clock] *= tuning.CLOCK_DAMPING if statistics.is_rising(whole[:, clock]) else 1
         self.first_varied[self.is_constant & varies] = now
         # A constant column whose sample agrees on one value takes that value as its centre.
         moved = self.is_constant & (mean == mean) & (mean != self.centre)

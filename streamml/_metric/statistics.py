@@ -1,5 +1,7 @@
 """Estimates of centre, scale and typical distance that one wild value does not upset."""
 
+import math
+
 import numpy as np
 
 from .. import _tuning as tuning
@@ -44,11 +46,21 @@ def have_constant_length(rows: Floats) -> bool:
     rows = rows[~np.isnan(rows).any(axis=1)]
     if len(rows) < 2 or np.count_nonzero(rows) <= rows.size / 2:
         return False
+    lengths = (rows**2).sum(axis=1)  # a few odd rows must not decide
+    rows = rows[
+        np.abs(lengths - np.median(lengths)).argsort()[: math.ceil(tuning.CLEAR_SHARE * len(rows))]
+    ]
     squares, variances = rows**2, rows.var(axis=0)
     is_steady = squares.sum(axis=1).var() < tuning.LENGTH_TOLERANCE**2 * squares.var(axis=0).sum()
     return bool(
         is_steady and variances.sum() ** 2 > tuning.FEWEST_COORDINATES * variances @ variances
     )
+
+
+def is_rising(values: Floats) -> bool:
+    """Tell whether values nearly always rise from one to the next."""
+    steps = np.diff(values[values == values])
+    return bool((steps < 0).sum() <= (1 - tuning.CLEAR_SHARE) * np.count_nonzero(steps))
 
 
 def sketch(rows: Floats, size: int) -> Floats:
@@ -59,14 +71,10 @@ def sketch(rows: Floats, size: int) -> Floats:
     return np.linalg.eigh(rows @ rows.T)[1].T[::-1][:size] @ rows
 
 
-def percentile_bounds(distances: Floats) -> tuple[float, float, float] | None:
-    """Return the 5th, 50th and 95th percentiles of the distances that are not zero."""
-    ordered = np.sort(distances[distances > 1e-200])
-    if len(ordered) == 0:
-        return None
-    places = np.array([0.05, 0.5, 0.95]) * (len(ordered) - 1)
-    near, typical, far = np.interp(places, np.arange(len(ordered)), ordered).tolist()
-    return near, typical, far
+def percentile_bounds(distances: Floats) -> list[float]:
+    """Return the 5th, 50th and 95th percentiles of the distances that are not zero, if any is."""
+    positive = distances[distances > 1e-200]
+    return list(np.quantile(positive, [0.05, 0.5, 0.95]).tolist()) if len(positive) else []
 
 
 def shrunk_covariance(z: Floats) -> Floats:

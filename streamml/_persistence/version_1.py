@@ -118,7 +118,6 @@ def _engine(kind: str, parts: dict[str, Any], options: dict[str, Any]) -> dict[s
         | {
             "zeros": [],
             "unjudged": [],
-            "text_widths": {},
             "has_terms": False,
             "merges_codes": True,
         },

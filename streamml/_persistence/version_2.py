@@ -50,8 +50,9 @@ def upgrade(kind: str, state: dict[str, Any], options: Container[str]) -> dict[s
 def _engine(old: dict[str, Any]) -> dict[str, Any]:
     width, pace = len(old["schema"]["columns"]), old["pace"]
     kept = "has_items items_in_scales has_text_outputs random=random_state"
-    return _picked(old, kept + " schema metric concepts terms targets") | {
+    return _picked(old, kept + " metric concepts terms targets") | {
         "owed": old["work_owed"].item() & ~_WATCH,
+        "schema": _schema(old["schema"]),
         "spec": old["window_settings"] | {"delay": 0},
         "scaler": _renamed(old["scaler"], "recent=sample"),
         "memory": _renamed(old["memory"], "blocks=embeddings"),
@@ -60,6 +61,20 @@ def _engine(old: dict[str, Any]) -> dict[str, Any]:
         "steps": _picked(pace, "weights_seen usual_weight"),
         "feedback": _feedback(pace, width),
         "rule": _rule(old["rule"], old["metric"]["factor"]),
+    }
+
+
+def _schema(old: dict[str, Any]) -> dict[str, Any]:
+    """Have each nominal feature stay one, and read its values as it did."""
+    nominal = list(dict.fromkeys(column[0] for column in old["columns"] if len(column) == 2))
+    return _picked(old, "columns waiting warned zeros unjudged has_terms") | {
+        "pinned": nominal,
+        "without_none": nominal,
+        "merged": nominal if old["merges_codes"] else [],
+        "wary": list(dict.fromkeys(column[0] for column in old["waiting"])),
+        "strays": {},
+        "has_amounts": False,
+        "matrix_width": 0,
     }
 
 

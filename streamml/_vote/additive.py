@@ -110,7 +110,7 @@ def predict_additive(model: Additive, z: Floats, counts: Ints) -> None:
 def learn_additive(state: State, truth: int, weight: float) -> None:
     """Step on the row that was just predicted, and on a stored one, with AdaGrad's step size."""
     model, memory, scaler = state.vote.additive, state.memory, state.scaler
-    inputs, kept = flat(model.inputs), 1 - 1 / tuning.ADDITIVE_MEMORY
+    inputs, kept = flat(model.inputs), 1 - 1 / tuning.MEMORY
     for is_replay in range(2 * (len(model.biases) > 0)):
         if is_replay:
             slot = int(uniform(state.random) * memory.count)

@@ -53,7 +53,7 @@ def _to_local_centre(state: State, code: int) -> float:
     clear(centre)
     for i in range(query.near):
         slot = query.nearest[i]
-        if memory.targets[slot] == code and taken < tuning.USUAL_NEIGHBORS + tuning.X1:
+        if memory.targets[slot] == code and taken < tuning.USUAL_NEIGHBORS:
             weight = vote.ballots[ALL, i] * vote.closeness[i]
             mass, taken, block = mass + weight, taken + 1, memory.blocks[slot // LANES]
             for k in range(len(centre)):

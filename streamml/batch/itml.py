@@ -8,7 +8,6 @@ import numpy as np
 
 from .._base import checks
 from .._input import arguments
-from .._input import values as _values
 from .._kernels.state import FULL, Floats, Ints
 from .._metric import geometry, statistics
 from .._metric import prior as priors
@@ -57,7 +56,7 @@ class Bregman(Solver, abc.ABC):
     @all_or_nothing
     def fit_pairs(self, A: Any, B: Any, similar: Any) -> Self:
         """Learn from the pairs of corresponding rows of `A` and `B`."""
-        verdicts = arguments.per_row(_values.similar, similar, len(A), "similar")
+        verdicts = arguments.per_row(arguments.similar, similar, len(A), "similar")
         return self._fit_pairs(*self._members(A=A, B=B), 2 * verdicts - 1)
 
     @all_or_nothing

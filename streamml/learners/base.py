@@ -1,7 +1,7 @@
 """The interface that both online learners have."""
 
 import warnings
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import Any, ClassVar, Self, TypeGuard
 
 from river import base
@@ -14,17 +14,6 @@ from .._metric import prior as priors
 from .._metric.projection import Projection
 from .._persistence.saved_model import SavedModel
 from .._rules.base import UpdateRule
-
-
-def _warn_of_moved_columns(features: list[Hashable]) -> None:
-    """Warn if the features are an array's columns, but not in the array's order."""
-    positions = list(range(len(features)))
-    if features != positions and set(features) == set(positions):
-        warnings.warn(
-            "the columns are in the order of `features`, where one that the first row lacked "
-            "comes late; use X[:, learner.features] in place of an array X",
-            stacklevel=3,
-        )
 
 
 class Learner(
@@ -52,6 +41,8 @@ class Learner(
         options["prior"] = priors.frozen(options["prior"])
         if isinstance(options["nominal"], (list, tuple)):
             options["nominal"] = list(options["nominal"])
+        if isinstance(options["kinds"], Mapping):
+            options["kinds"] = dict(options["kinds"])
         checked = self._RULE.OPTIONS(**options)
         if "_engine" not in vars(self):  # else it is being loaded, and has had its warnings
             for message in checked.idle():
@@ -144,16 +135,27 @@ class Learner(
         """The columns of `matrix`, and then any terms.
 
         A numeric feature has its name, a category is "feature=value", and a vector's coordinates
-        are "feature[0]", "feature[1]" and so on.
+        are "feature[0]", "feature[1]" and so on. A time has "feature[order]", "feature[day sin]"
+        and so on.
         """
         return self._engine.features()
+
+    def feature_kinds(self) -> dict[Hashable, str]:
+        """Return each feature's kind, declared or inferred. Terms are left out.
+
+        Examples:
+            >>> import streamml as sm
+            >>> learner = sm.OnlineITML(kinds={"zip": "category"})
+            >>> learner.learn_one({"zip": 10115, "price": "$4.99", "when": "2024-05-01"}, "sold")
+            >>> learner.feature_kinds()
+            {'price': 'number', 'when': 'time', 'zip': 'category'}
+        """
+        return self._engine.kinds()
 
     @property
     def matrix(self) -> Floats:
         """A copy of the matrix, in the features' own units: `distance**2 == z @ matrix @ z`."""
-        matrix = self._engine.matrix()
-        _warn_of_moved_columns(self.features)
-        return matrix
+        return self._engine.matrix()
 
     def feature_importances(self) -> dict[Hashable, float]:
         """Return each feature's share in which rows are near, largest first. They sum to one.
@@ -171,9 +173,7 @@ class Learner(
 
     def export(self) -> Projection:
         """Return the metric as a matrix and an offset, for a vector database or as a `prior=`."""
-        projection = self._engine.export()
-        _warn_of_moved_columns(projection.features)
-        return projection
+        return self._engine.export()
 
     def _as_prior(self) -> Projection:
         return self._engine.export(compact=True)

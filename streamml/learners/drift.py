@@ -89,6 +89,7 @@ class OnlineDRIFT(Learner, saved_as="OnlineDRIFT"):
         noise: Any = None,
         absent: str = "auto",
         output_prefix: str | None = None,
+        kinds: dict[Hashable, str] | None = None,
     ) -> None:
         noise = frozen_noise(noise)
         self._start(locals())

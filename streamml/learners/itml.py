@@ -42,9 +42,11 @@ class OnlineITML(Learner, saved_as="OnlineITML"):
         hindsight: Keep what `regret` needs to find the best fixed metric. Allows 100 features.
         seed: Seeds the random choices. None acts as 0.
         absent: What a key that is left out of a dict means: "missing" or "zero". "auto" means zero
-            for features that look like counts, TF-IDF weights or one-hot codes, and else missing.
+            for flags, counts, TF-IDF weights and sparse amounts, and else missing.
         output_prefix: Text to put before the name of each output of `transform_one` and
             `transform_many`, so that they differ from the raw features' names in a union.
+        kinds: What some features are, by name: "number", "category", "time", or for a
+            `PairClassifier` "text". The others' kinds are inferred; see `feature_kinds`.
 
     Examples:
         >>> import streamml as sm
@@ -83,6 +85,7 @@ class OnlineITML(Learner, saved_as="OnlineITML"):
         seed: int | None = None,
         absent: str = "auto",
         output_prefix: str | None = None,
+        kinds: dict[Hashable, str] | None = None,
     ) -> None:
         self._start(locals())
 

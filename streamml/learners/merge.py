@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .._input import arguments, values
+from .._input import arguments
 from .base import Learner, engine_of, is_learner
 
 _L = TypeVar("_L", bound=Learner)
@@ -32,7 +32,7 @@ def merge(learners: Iterable[_L], weights: Sequence[float] | None = None) -> _L:
     shares = np.array([engine.rows_seen() for engine in engines], float)
     if weights is not None:
         given = arguments.sequence(weights, len(copies), "weights")
-        shares = np.array([values.non_negative(weight, "a weight") for weight in given])
+        shares = np.array([arguments.non_negative(weight, "a weight") for weight in given])
         if not shares.any():
             raise ValueError("the weights must not all be zero")
     shares *= [engine.has_features() for engine in engines]
@@ -64,6 +64,7 @@ def _check(learners: Sequence[Any]) -> None:
     kinds: dict[Any, str] = {}
     for name, *rest in columns:
         kind = ("numeric", "nominal")[len(rest)] if len(rest) < 2 else f"a vector of {rest[1]}"
+        kind = "a time" if rest[1:] == ["time"] else kind
         if kinds.setdefault(name, kind) != kind:
             raise ValueError(
                 f"feature {name!r} is {kinds[name]} in one learner and {kind} in another"

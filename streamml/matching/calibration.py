@@ -22,7 +22,6 @@ from .._kernels.state import DISSIMILAR, SIMILAR, Floats, Ints
 Compared = Mapping[Any, float]
 _LONGEST_WAIT = 64  # pairs between two fits
 _RENEW_EVERY = 4 * _LONGEST_WAIT
-_MOST_SCORE = 1e3
 
 
 def _scaled(distances: Any, unit: float) -> Any:
@@ -32,31 +31,22 @@ def _scaled(distances: Any, unit: float) -> Any:
 
 def sigmoid(scores: Any) -> Any:
     """Return the probabilities for log odds."""
-    return 0.5 + 0.5 * np.tanh(scores / 2)
+    from scipy.special import expit  # which would slow `import streamml`
+
+    return expit(scores)
 
 
 def _fit(inputs: Floats, verdicts: Floats, weights: Floats, prior: Floats, ridge: Floats) -> Floats:
     """Fit a logistic curve whose slopes are not positive. The first input is the constant."""
-    from scipy.optimize import nnls  # which would slow `import streamml`
+    from scipy.optimize import minimize
 
-    def cost(curve: Floats) -> float:
-        losses = np.logaddexp(0, (1 - 2 * verdicts) * (inputs @ curve))
-        return float(weights @ losses + ridge @ (curve - prior) ** 2 / 2)
+    def cost(curve: Floats) -> tuple[float, Floats]:
+        scores, gap = inputs @ curve, curve - prior
+        loss = weights @ np.logaddexp(0, (1 - 2 * verdicts) * scores) + ridge @ gap**2 / 2
+        return float(loss), (weights * (sigmoid(scores) - verdicts)) @ inputs + ridge * gap
 
-    curve, highest = prior, np.r_[_MOST_SCORE, np.zeros(len(prior) - 1)]
-    least = cost(curve)
-    for _ in range(30):  # Newton's method within the bounds, halving a step that overshoots
-        p = sigmoid(inputs @ curve)
-        gradient = (weights * (p - verdicts)) @ inputs + ridge * (curve - prior)
-        lower = np.linalg.cholesky((inputs.T * (weights * p * (1 - p))) @ inputs + np.diag(ridge))
-        goal = lower.T @ (highest - curve) + np.linalg.solve(lower, gradient)
-        step = highest - nnls(lower.T, goal, maxiter=30 * len(goal))[0] - curve
-        while (found := cost(curve + step)) > least and np.abs(step).max() > 1e-3:
-            step /= 2
-        curve, gain, least = curve + step, least - found, found
-        if gain < 1e-2:
-            break
-    return curve
+    bounds = [(None, None), *[(None, 0.0)] * (len(prior) - 1)]
+    return np.asarray(minimize(cost, prior, jac=True, method="SLSQP", bounds=bounds, tol=1e-3).x)
 
 
 class MatchCalibration(Component):

@@ -1,54 +1,66 @@
 """Comparing two records field by field. A comparison runs from 0 for the same to 1."""
 
-import enum
+import datetime
 import functools
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Hashable, Mapping, Set
+from collections.abc import Hashable, Mapping, Set
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 from rapidfuzz.distance import JaroWinkler
 
-from .._input import values
+from .._input.columns import TEXT_MEASURES
+from .._input.times import instant
 
 Comparisons = dict[tuple[Hashable, str], float]  # by field and measure
 
-TEXT_MEASURES = ("trigrams", "tokens", "containment", "jaro_winkler", "codes", "longest_code")
 _LONGEST_CODE = 8  # characters; a shorter code that both have is weaker evidence
+_LONGEST_GAP = 1e9  # seconds, or some 30 years
 _LONGEST_NAME = 200  # characters that Jaro-Winkler looks at
 _JOINED_WORDS = re.compile(r"(?<=[^\W\d]{2})[-,/&;:](?=[^\W\d]{2})")  # unlike the parts of a code
-_NO_WORD = re.compile(r"[^\w\s]|_")
+_ACCENTS = re.compile("[\u0300-\u036f]")  # other marks, such as vowel signs, are parts of letters
+
+
+class _Punctuation(dict[int, int | None]):
+    """A table for `str.translate` that drops all but letters, marks, digits and spaces."""
+
+    def __missing__(self, code: int) -> int | None:
+        is_kept = unicodedata.category(chr(code))[0] in "LMN" or chr(code).isspace()
+        return self.setdefault(code, code if is_kept else None)
+
+
+_WITHOUT_PUNCTUATION = _Punctuation()
 
 
 class _Profile(NamedTuple):
     text: str
     joined: str  # without spaces
     tokens: frozenset[str]
-    trigrams: frozenset[str]
+    trigrams: frozenset[tuple[str, str, str]]
     codes: frozenset[str]  # the tokens that hold a digit
 
 
-@functools.lru_cache(maxsize=2048)
+@functools.lru_cache(maxsize=8192)
 def _profile(value: str) -> _Profile:
     """Break text up, without its case, accents and punctuation."""
-    plain = _NO_WORD.sub(
-        "", _JOINED_WORDS.sub(" ", unicodedata.normalize("NFKD", value)).casefold()
-    )
-    words = plain.split() or value.split()
+    plain = value
+    if not value.isascii():
+        plain = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", value)))
+    words = _JOINED_WORDS.sub(" ", plain).casefold().translate(_WITHOUT_PUNCTUATION).split()
+    words = words or value.split()
     text = " ".join(words)
-    padded = f" {text} "
     return _Profile(
         text,
         "".join(words),
         frozenset(words),
-        frozenset(padded[i : i + 3] for i in range(len(text))),
-        frozenset(word for word in words if any(map(str.isdigit, word))),
+        frozenset(zip(" " + text, text, text[1:] + " ", strict=False)),
+        frozenset(word for word in words if not word.isalpha() and any(map(str.isdigit, word))),
     )
 
 
-def _cosine_distance(a: Set[str], b: Set[str]) -> float:
+def _cosine_distance(a: Set[Any], b: Set[Any]) -> float:
     return 1 - len(a & b) / math.sqrt(len(a) * len(b))
 
 
@@ -74,61 +86,14 @@ def compare_numbers(a: float, b: float) -> dict[str, float]:
     return {"gap": min(abs(a - b) / max(abs(a), abs(b)), 1.0) if a != b else 0.0, "differs": a != b}
 
 
+def compare_times(a: datetime.datetime, b: datetime.datetime) -> dict[str, float]:
+    """Compare two times by the logarithm of their gap, and by whether they differ at all."""
+    gap = abs(instant(a) - instant(b))
+    return {"gap": min(math.log1p(gap) / math.log(_LONGEST_GAP), 1.0), "differs": gap > 0}
+
+
 def fields_of(record: Any) -> Mapping[Hashable, Any] | None:
     """Return a record's fields, or None if it is a row without names."""
     if isinstance(record, Mapping):
         return record
     return record.to_dict() if nw.dependencies.is_pandas_series(record) else None
-
-
-def _is_text(value: Any) -> bool:
-    return isinstance(value, str) and not isinstance(value, (values.Category, enum.Enum))
-
-
-def text_fields(
-    records: Collection[Mapping[Hashable, Any]],
-    known: Set[Hashable],
-    kinds: Mapping[Hashable, bool],
-    may_be_text: Callable[[Hashable], bool],
-) -> set[Hashable]:
-    """Return the fields of some records that hold text, given those `known` to from before.
-
-    `kinds` tells which features the learner has, and if they are nominal. Text in a numeric one is
-    a slip, which the learner refuses, unless its numbers may have been text too, like "1984".
-    """
-    cells = [
-        (name, value)
-        for record in records
-        for name, value in record.items()
-        if _is_text(value) and name not in known and not kinds.get(name) and values.is_word(value)
-        if value.strip().lower() not in ("true", "false")
-        if name not in kinds or (values.is_prose(value) and may_be_text(name))
-    ]
-    has_words = known or any(values.is_prose(value) for _, value in cells)
-    return {name for name, _ in cells} if has_words else set()
-
-
-def compare(
-    a: Mapping[Hashable, Any],
-    b: Mapping[Hashable, Any],
-    texts: Set[Hashable],
-    kinds: Mapping[Hashable, bool],
-) -> Comparisons:
-    """Compare the fields that both records have. Numbers are compared only beside `texts`."""
-    found: Comparisons = {}
-    for name, first in a.items():
-        second = b.get(name)
-        if values.is_missing(first) or values.is_missing(second):
-            continue
-        measures: dict[str, float] = {}
-        if name in texts:
-            measures = compare_texts(*(values.text(name, value) for value in (first, second)))
-        elif kinds.get(name) or isinstance(first, (values.Category, enum.Enum)):
-            pair = [values.cell(name, value, True) for value in (first, second)]
-            if not {"True", "False"}.issuperset(pair):
-                measures = {"differs": pair[0] != pair[1]}
-        elif texts and not (values.is_vector(first) or values.is_vector(second)):
-            x, y = (values.cell(name, value, None) for value in (first, second))
-            measures = compare_numbers(x, y) if type(x) is float and type(y) is float else {}
-        found.update({(name, measure): float(value) for measure, value in measures.items()})
-    return found

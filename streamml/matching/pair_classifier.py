@@ -66,7 +66,7 @@ class PairClassifier(LearnerModel, saved_as="PairClassifier"):
         self._calibration.restore(learned["calibration"], {})
 
     def _reader(self, will_learn: bool = True) -> records.RecordReader:
-        return records.RecordReader(*self._engine.kinds(), will_learn, self._engine.may_be_text)
+        return records.RecordReader(self._engine, will_learn)
 
     def _pair(self, a: Any, b: Any, will_learn: bool = True) -> _Pairs:
         (a, b), compared = self._reader(will_learn).read(a, b)

@@ -1,14 +1,29 @@
 """Turning records into rows that a learner can take."""
 
-from collections.abc import Callable, Collection, Hashable, Mapping
+import re
+import warnings
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from .._input import arguments, frames, sparse, values
+from .._base.checks import shown
+from .._engine.engine import Engine
+from .._input import arguments, frames, kinds, sparse, values
+from .._input.columns import TEXT_MEASURES, Cells, is_given
+from .._input.kinds import Stray
+from .._input.values import CATEGORY, GAP, NUMBER, TEXT, TIME, UNCLEAR, VECTOR
 from . import comparisons
-from .comparisons import TEXT_MEASURES, Comparisons
+from .comparisons import Comparisons, compare_numbers, compare_texts, compare_times
+
+_CODE = re.compile(r"\s*\d{7,}\s*")
+_FLAGS = [{"True"}, {"False"}, {"True", "False"}]
+_COMPARE: dict[str, Callable[[Any, Any], dict[str, float]]] = {
+    NUMBER: compare_numbers,
+    TIME: compare_times,
+    CATEGORY: lambda a, b: {} if {a, b} in _FLAGS else {"differs": a != b},
+}
 
 
 def field_of(name: Any) -> Hashable:
@@ -33,30 +48,80 @@ def _is_numeric(X: Any) -> bool:
     return sparse.is_matrix(X) or (isinstance(X, np.ndarray) and X.dtype.kind in "fiub")
 
 
+def _as_text(value: Any) -> Any:
+    """Return a list of texts as one text, and any other value as it is."""
+    if type(value) is str:
+        return value
+    is_list = isinstance(value, (list, tuple, set, frozenset, np.ndarray))
+    if is_list and all(isinstance(part, str) for part in value):
+        return " ".join(sorted(value))
+    return values.plain(value)
+
+
+def _parse(value: Any) -> tuple[str, Any]:
+    """Do as `values.parse`, where a long run of digits is a word: a phone number or an id."""
+    sort, meaning = values.parse(value)
+    if sort == NUMBER and (
+        _CODE.fullmatch(value) if isinstance(value, str) else abs(meaning) > 2**53
+    ):
+        return CATEGORY, value
+    return sort, meaning
+
+
 class RecordReader:
     """Replaces each field of text by its comparisons with the first member, which has zeros.
 
+    A field is text where a learner would infer categories from words.
+
     Args:
-        kinds: The learner's features, and whether each is nominal.
-        categories: Those of each nominal feature that have a column.
+        engine: The learner's.
         will_learn: Whether the rows are learned from, and not only asked about.
-        may_be_text: Tells whether the numbers that a feature has held may have been text.
     """
 
-    def __init__(
-        self,
-        kinds: Mapping[Hashable, bool],
-        categories: Mapping[Hashable, Collection[str]],
-        will_learn: bool,
-        may_be_text: Callable[[Hashable], bool] = lambda name: True,
-    ) -> None:
-        self._may_be_text = may_be_text
-        self._kinds, self._categories, self._will_learn = kinds, categories, will_learn
-        self.texts = {name[0] for name in kinds if type(name) is tuple and field_of(name) != name}
+    def __init__(self, engine: Engine, will_learn: bool) -> None:
+        self._engine, self._will_learn, self._kinds = engine, will_learn, engine.kinds()
+        self._categories = engine.categories()
+        self.texts = [name for name, kind in self._kinds.items() if kind == TEXT]
 
     @property
     def _is_plain(self) -> bool:
-        return not self.texts and not any(self._kinds.values())
+        return not {TEXT, CATEGORY, TIME}.intersection(self._kinds.values())
+
+    def _kind(self, name: Hashable, given: list[Any]) -> str | None:
+        """Return the kind of a field that is not known to be text, once it has had these values."""
+        known, parsed = self._kinds.get(name), list(map(_parse, given))
+        sorts = {sort for sort, _ in parsed} - {GAP}
+        if known in (CATEGORY, VECTOR) or sorts <= {known} or name in self._engine.declared():
+            return known
+        if (
+            any(type(v) is values.Category for v in given)
+            or {m for s, m in parsed if s == CATEGORY} in _FLAGS
+        ):
+            return known or CATEGORY
+        kind = kinds.infer([*parsed, *map(values.parse, self._engine.held(name))]) or known
+        if kind == CATEGORY and sum(sort == CATEGORY for sort, _ in parsed) < 2 <= len(sorts):
+            return known or NUMBER  # one word beside one number settles nothing
+        return TEXT if kind == CATEGORY or (kind is None and self.texts) else kind
+
+    def _field(self, name: Hashable, given: list[Any]) -> tuple[bool, list[dict[str, float]]]:
+        """Tell whether the learner gets a field, and compare its first value with each other."""
+        kind = TEXT if name in self.texts else self._kind(name, given)
+        if kind == TEXT:
+            self.texts += [name] * (name not in self.texts)
+            first, *others = (
+                None if values.is_missing(v) else values.category(v) if type(v) is not str else v
+                for v in given
+            )
+            return False, [compare_texts(first, v) if first and v else {} for v in others]
+        if kind is None and any(_parse(value)[0] == UNCLEAR for value in given):
+            return not all(isinstance(value, str) for value in given), []
+        if kind not in (NUMBER, CATEGORY, TIME):
+            return True, []
+        first, *others = cells = [kinds.read_cell(name, value, kind) for value in given]
+        compare = _COMPARE[kind]
+        found = [compare(first, v) if is_given(first) and is_given(v) else {} for v in others]
+        is_stray = Stray in map(type, cells) and bool(self.texts or name not in self._kinds)
+        return not is_stray, found
 
     def read(self, *members: Any) -> tuple[list[Any], Comparisons]:
         """Return the rows of a pair or a triplet, and the comparisons of the first two."""
@@ -65,30 +130,51 @@ class RecordReader:
             return list(members), {}
         if self._is_plain and all(set(map(type, r.values())) <= {float} for r in records):
             return list(members), {}
-        texts = self.texts | comparisons.text_fields(
-            records, self.texts, self._kinds, self._may_be_text
-        )
-        found = [comparisons.compare(records[0], r, texts, self._kinds) for r in records[1:]]
+        if records[0] and records[1] and records[0].keys().isdisjoint(records[1]):
+            self._warn_of_other_names(records[0], records[1])
+        rows: list[Cells] = [{} for _ in records]
+        found: list[Comparisons] = [{} for _ in records[1:]]
+        for name in {name: None for record in records for name in record}:
+            is_kept, measures = self._field(name, [_as_text(r.get(name)) for r in records])
+            for row, record in zip(rows, records, strict=True):
+                if is_kept and name in record:
+                    row[name] = record[name]
+            for compared, own in zip(found, measures, strict=False):
+                compared.update({(name, measure): float(v) for measure, v in own.items()})
+        if not self.texts:  # numbers alone are left to the metric
+            numeric = {name for name, _ in found[0] if _parse(records[0][name])[0] == NUMBER}
+            numeric -= {name for name in numeric if (name, "gap") not in found[0]}
+            found[0] = {key: value for key, value in found[0].items() if key[0] not in numeric}
         if not self._will_learn:
-            records = self._with_known_categories(records[0], records[1], found[0])
-        if not texts:
-            return records, found[0]
-        self.texts = texts if self._will_learn else self.texts
-        names = [(field, measure) for field in texts for measure in TEXT_MEASURES]
-        rows = [{name: v for name, v in r.items() if name not in texts} for r in records]
+            rows = self._with_known_categories(rows[0], rows[1], found[0])
+        names = [(field, measure) for field in self.texts for measure in TEXT_MEASURES]
         rows[0].update(dict.fromkeys(names, 0.0))
-        for row, compared in zip(rows[1:], found, strict=True):
+        for row, compared in zip(rows[1:], found if names else (), strict=False):
             # An empty field differs as much as the others do. A vector speaks for itself.
-            usual = float(not any(map(values.is_vector, row.values())))
-            usual = sum(compared.values()) / len(compared) if compared else usual
+            usual = (
+                sum(compared.values()) / len(compared)
+                if compared
+                else float(not any(map(values.is_vector, row.values())))
+            )
             row.update({name: compared.get(name, usual) for name in names})
         return rows, found[0]
+
+    def _warn_of_other_names(self, a: Any, b: Any) -> None:
+        """Warn of records whose text could be compared, if their fields had the same names."""
+        if all(any(isinstance(value, str) for value in x.values()) for x in (a, b)):
+            warnings.warn(
+                f"a pair has no field in common: {shown(list(a))} and {shown(list(b))}; give the "
+                "columns of both tables the same names",
+                stacklevel=5,
+            )
 
     def _with_known_categories(self, a: Any, b: Any, compared: Comparisons) -> list[Any]:
         """Put known categories in place of unseen ones that differ, which would look alike."""
         for name, known in self._categories.items():
             if compared.get((name, "differs")) and len(known) > 1:
-                seen = [c for x in (a, b) if (c := values.cell(name, x[name], True)) in known]
+                seen = [
+                    c for x in (a, b) if (c := kinds.read_cell(name, x[name], CATEGORY)) in known
+                ]
                 first, second = list(dict.fromkeys([*seen, *known]))[:2]
                 a, b = {**a, name: first}, {**b, name: second}
         return [a, b]

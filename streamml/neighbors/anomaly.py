@@ -78,9 +78,8 @@ class KNNAnomalyDetector(LearnerModel, base.AnomalyDetector, saved_as="KNNAnomal
             targets = [None] * len(table) if y is None else arguments.sequence(y, len(table), "y")
             targets = self._engine.read_targets(targets, self._spec, gaps=True)
             with self._engine.within_limit([table]):
-                distances = list(map(self._learn, frames.rows_of(X), targets))
-            for distance in distances:
-                self._scale.note(distance)
+                for i, target in enumerate(targets):
+                    self._scale.note(self._learn(table.cells(i), target))
 
     def score_one(self, x: Any) -> float:
         """Return how novel a row is, from 0 to 1. It is 0 until two rows have been learned."""

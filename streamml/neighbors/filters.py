@@ -8,7 +8,7 @@ import numpy as np
 from .._base import checks
 from .._base.checks import shown
 from .._index.search import Wanted
-from .._input import values
+from .._input import arguments, values
 from .._kernels.state import Floats, Ints
 
 Found = list[tuple[Ints, Floats]]
@@ -67,7 +67,7 @@ class Filter:
         checks.integer("k", k)
         self.k = int(k)
         is_open = radius is None or radius == np.inf
-        self.radius = np.inf if is_open else values.non_negative(radius, "radius")
+        self.radius = np.inf if is_open else arguments.non_negative(radius, "radius")
         self.test = where if callable(where) else None
         self.only = None if where is None or self.test else listed(where, known)
         self.excluded = [] if exclude is None else listed(exclude, known)

@@ -175,7 +175,7 @@ class Index(LearnerModel, saved_as="Index"):
             return False
         if isinstance(X, tuple) and all(map(np.isscalar, X)) and X in self:
             return True
-        features = set(self._engine.kinds()[0])
+        features = set(self._engine.kinds())
         if nw.dependencies.is_pandas_series(X) and any(
             isinstance(name, str) and name in features for name in X.index
         ):

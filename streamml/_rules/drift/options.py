@@ -10,7 +10,7 @@ from ... import _tuning as tuning
 from ..._base import checks
 from ..._base.checks import shown
 from ..._base.options import Options
-from ..._input import values
+from ..._input import arguments
 from ..._input.columns import Column
 from ..._kernels.state import FULL, Floats
 
@@ -76,10 +76,12 @@ def frozen_noise(noise: Any) -> dict[Hashable, float] | list[float] | None:
     if noise is None:
         return None
     if hasattr(noise, "items"):
-        return {name: values.non_negative(v, f"noise[{shown(name)}]") for name, v in noise.items()}
+        return {
+            name: arguments.non_negative(v, f"noise[{shown(name)}]") for name, v in noise.items()
+        }
     if np.ndim(noise) != 1:
         raise TypeError(f"noise must be a dict by feature, or a flat array, not {shown(noise)}")
-    return [values.non_negative(value, "each value of noise") for value in noise]
+    return [arguments.non_negative(value, "each value of noise") for value in noise]
 
 
 def noise_by_column(noise: Any, columns: Sequence[Column]) -> Floats:

@@ -17,7 +17,6 @@ class Miner(Component, abc.ABC):
 
     rate = scalar(0.0, saved=False)
     diagonal_rate = scalar(0.0, saved=False)
-    ratio = scalar(0.0, saved=False)
     count = scalar(0, saved=False)  # of the neighbours that the last pass pulled on
     mined = scratch(int, "mined")
     pulls = scratch(float, "mined")
@@ -26,13 +25,12 @@ class Miner(Component, abc.ABC):
 
     def set_rates(self, options: Options, factor: float, width: int) -> None:
         """Take the step sizes from the options, and a rule's `factor` on them."""
-        rate, self.ratio = tuning.MINED_RATE, tuning.MINED_RATIO
-        self.diagonal_rate = options.learning_rate * options.diagonal_rate * tuning.X2
+        rate = tuning.MINED_RATE
+        self.diagonal_rate = options.learning_rate * options.diagonal_rate
         if (
             options.geometry == LOW_RANK
         ):  # a step moves one direction, which counts for less among many
             rate, self.diagonal_rate = tuning.LOW_RANK_RATE * math.sqrt(width), 0.0
-            self.ratio = math.sqrt(self.ratio)
         self.rate = options.rate * (rate * factor if options.adaptive else 1.0)
 
     @abc.abstractmethod

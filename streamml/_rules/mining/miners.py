@@ -86,7 +86,7 @@ def _pose_mined(
     weight = mined_weight(state, anchor)
     if not steps.adaptive:
         return Constraint(MINED, 1.0, weight, miner.rate, 1.0, 0.0)
-    _shorten_q(steps.differences, steps.images, miner.ratio)
+    _shorten_q(steps.differences, steps.images, tuning.MINED_RATIO)
     if len(memory.class_counts):  # a class that is nearly all would overfit the few others
         others = 1 - memory.class_counts[int(memory.targets[anchor])] / memory.count
         weight *= min(others / tuning.FEW_OTHERS, 1.0)
@@ -94,7 +94,7 @@ def _pose_mined(
     rate = weight * boost * miner.diagonal_rate
     feature_growth(memory.blocks, query, miner, steps.growth, miner.count, rate)
     _spare_absent(state, memory.rows[anchor])
-    return Constraint(MINED, 0.0, weight, boost * share * miner.rate, miner.ratio, 0.0)
+    return Constraint(MINED, 0.0, weight, boost * share * miner.rate, tuning.MINED_RATIO, 0.0)
 
 
 @functools.cache

@@ -5,6 +5,7 @@ better with that neighbour nearer, positive if with it farther. One neighbour of
 the triplet, and all of them together make the step on the feature weights.
 """
 
+import math
 from typing import Any
 
 from ... import _tuning as tuning
@@ -27,7 +28,7 @@ def _attend(distances: Floats, slots: Ints, floor: float, out: Floats) -> float:
     mass = 0.0
     for i in range(len(slots)):
         closeness = 1 / (distances[slots[i]] / mean + tuning.MINED_SOFTENING)
-        out[i] = closeness**tuning.X4
+        out[i] = closeness * closeness
         mass += out[i]
     for i in range(len(slots)):
         out[i] /= mass
@@ -58,7 +59,7 @@ def mine_classes(
     count, mined, pulls = memory.count, miner.mined, miner.pulls
     friends = found = 0
     for side in range(2):
-        friends, out = found, mined[found : found + len(mined) // 2]
+        friends, out = found, mined[found : found + tuning.MINED_PER_SIDE]
         if _from_voters(memory, query, anchor, side, out):
             found += len(out)
             continue
@@ -74,15 +75,15 @@ def mine_classes(
         right += pulls[i] * (i < friends)
         wrong += pulls[i] * (i >= friends)
     # The log loss would give `wrong`. The other factor discounts hopeless, likely mislabelled rows.
-    urgency = wrong * right**tuning.X3
+    urgency = wrong * math.sqrt(math.sqrt(right))
     for i in range(found):
         share = -pulls[i] / right if i < friends else pulls[i] / wrong
         pulls[i] = urgency * share / (query.distances[mined[i]] + softening)
     return (
         found,
-        mined[int(uniform(random) * min(friends, tuning.X5))],
+        mined[int(uniform(random) * min(friends, 2))],
         mined[friends],
-        wrong**tuning.X6 * right**tuning.X7,
+        right**tuning.X7,
     )
 
 
@@ -134,4 +135,4 @@ def feature_growth(
         for k in range(len(growth)):
             growth[k] += pull * gap[k] * gap[k]
     for k in range(len(growth)):
-        growth[k] = max(-tuning.LARGEST_GROWTH, min(growth[k], tuning.LARGEST_GROWTH))
+        growth[k] = max(-0.5, min(growth[k], 0.5))
