@@ -76,7 +76,6 @@ MINED_SOFTENING = 0.02  # share of the mean distance added to each, so that no o
 SIMILAR_TARGETS = 0.25  # share of their spread within which continuous targets are similar
 FIRST_BOOST = 2.0
 NEGLIGIBLE_GROWTH = 1e-3
-X7 = 0.0
 MINED_PER_SIDE = 4
 
 # DRIFT
@@ -119,10 +118,8 @@ SEVERE_LOSS = 0.3  # the share of its accuracy that a model must lose for a new 
 RECALL_MARGIN = 1.5
 
 # Novelty
-NOVELTY_MEMORY = 500  # rows whose distances a score is a rank among
-# A distance is scaled by this power of its ratios to that quantile of all, and to another class.
-CONTRAST_POWER, BULK_QUANTILE = 0.5, 0.3
-STEADY_AFTER = 20  # rows for which a feature must be constant, for a change in it to be novel
+NOVELTY_NEIGHBORS, NOVELTY_SHARE, BULK_QUANTILE = 3, 0.1, 0.3
+LANDMARK_PATIENCE = 8
 
 # Chances of a match
 PAIRS_LOGGED, REFIT_EVERY, REFIT_ALWAYS_UNTIL = 2000, 16, 100

@@ -220,7 +220,11 @@ def _require_trained(learner: Learner) -> bytes:
 
 
 def _transform_partition(partition: Any, packed: bytes) -> Any:
-    return pickle.loads(packed).transform_many(partition)
+    learner = pickle.loads(packed)
+    outputs = learner.transform_many(partition)
+    if engine_of(learner).is_sparse():  # each partition must have a column for every term
+        return outputs.reindex(columns=engine_of(learner).output_names(), fill_value=0.0)
+    return outputs
 
 
 def transform(learner: Learner, frame: Any) -> Any:
@@ -256,9 +260,9 @@ def _search_partition(
 
 def _search_shard(partition: Any, *search: Any) -> tuple[Any, tuple[Any, Any] | None]:
     """Return a partition's hits, or None if its ids repeat, and its least and greatest ids."""
-    ids = partition.index
-    hits = _search_partition(partition, *search) if ids.is_unique else None
-    return hits, (ids.min(), ids.max()) if len(ids) else None
+    ids = partition.index.tolist()
+    hits = _search_partition(partition, *search) if partition.index.is_unique else None
+    return hits, (min(ids), max(ids)) if ids else None
 
 
 def _do_ids_repeat(items: Any, spans: Iterable[Any], client: Any) -> bool:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from river import compose
 
 from ._base import checks
 from ._base.extras import require
@@ -24,7 +25,7 @@ from matplotlib.collections import EllipseCollection  # noqa: E402
 
 __all__ = ["ellipses", "embedding", "importances", "matrix", "regret", "reliability", "span"]
 
-_MOST_LABELS = 40
+_MOST_LABELS = 30
 
 
 def _axes(ax: Axes | None) -> Axes:
@@ -32,6 +33,11 @@ def _axes(ax: Axes | None) -> Axes:
 
 
 def _learner(model: Any) -> Learner:
+    if isinstance(model, compose.Pipeline):  # the last of our models among its steps
+        steps = [
+            step for step in model.steps.values() if is_learner(getattr(step, "learner", step))
+        ]
+        model = steps[-1] if steps else model
     learner = getattr(model, "learner", model)
     if not is_learner(learner):
         raise TypeError(
@@ -43,27 +49,37 @@ def _learner(model: Any) -> Learner:
 
 
 def importances(learner: Any, *, top: int = 20, ax: Axes | None = None) -> Axes:
-    """Draw the `top` features' shares of the metric as bars."""
+    """Draw the `top` features' importances as bars."""
     checks.integer("top", top)
     shares = list(_learner(learner).feature_importances().items())[:top][::-1]
     ax = _axes(ax)
     ax.barh(range(len(shares)), [share for _, share in shares])
     ax.set_yticks(range(len(shares)), [str(name) for name, _ in shares])
-    ax.set(xlabel="share of the metric", title="Feature importances")
+    ax.set(xlabel="share in which rows are near", title="Feature importances")
     return ax
 
 
 def matrix(learner: Any, *, ax: Axes | None = None) -> Axes:
-    """Draw the matrix on standardised features: in their own units, a few entries hide the rest."""
+    """Draw the matrix in units of each column's spread: in their own, a few entries hide the rest.
+
+    Of many columns it shows those that weigh most.
+    """
     learner = _learner(learner)
     with (engine := engine_of(learner)).lock:
         values, names = engine.matrix(standardised=True), list(map(str, learner.features))
-    ax, limit = _axes(ax), np.abs(values).max()
-    ax.figure.colorbar(ax.imshow(values, cmap="RdBu_r", vmin=-limit, vmax=limit), ax=ax, shrink=0.8)
-    ticks = range(0, len(names), -(-len(names) // _MOST_LABELS))
-    ax.set_xticks(ticks, [names[i] for i in ticks], rotation=90, fontsize="small")
-    ax.set_yticks(ticks, [names[i] for i in ticks], fontsize="small")
-    ax.set_title("Learned matrix")
+        spreads = engine.spreads()
+    values = values * spreads * spreads[:, None]
+    shown = np.sort(np.argsort(-values.diagonal(), kind="stable")[:_MOST_LABELS])
+    values, labels, ax = values[np.ix_(shown, shown)], [names[i][:24] for i in shown], _axes(ax)
+    limit = np.quantile(values.diagonal(), 0.9) or 1.0
+    image = ax.imshow(values, cmap="RdBu_r", vmin=-limit, vmax=limit)
+    ax.figure.colorbar(image, ax=ax, shrink=0.8, extend="max")
+    size = "small" if 2 * len(shown) < _MOST_LABELS else "xx-small"
+    ax.set_xticks(range(len(shown)), labels, rotation=90, fontsize=size)
+    ax.set_yticks(range(len(shown)), labels, fontsize=size)
+    ax.set_title(
+        "Learned matrix" + f", {len(shown)} of {len(names)} columns" * (len(shown) < len(names))
+    )
     return ax
 
 

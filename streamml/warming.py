@@ -1,5 +1,6 @@
 """Compiling ahead of time."""
 
+import importlib
 import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 from river import base
 
 from ._base.checks import shown
-from ._index.search import warm_up as warm_up_search
+from ._input.landmarks import Landmarks
 from ._input.sparse import SparseRow
 from .learners.base import Learner, engine_of
 from .learners.model import LearnerModel
@@ -57,6 +58,14 @@ def _fit(solver: Any) -> None:
     type(solver)(max_iter=2, **options).fit(_X, np.arange(len(_X)) % 2).transform(_X)
 
 
+def _search(index: Index) -> None:
+    """Search enough items, before and after feedback, to need every pass over their codes."""
+    index.add_many(range(300), np.random.default_rng(0).normal(size=(300, 8)))
+    index.search(0)
+    index.learn_triplet(0, 1, 2)
+    index.search(0)
+
+
 def _exercise(model: Any) -> None:
     """Take a small learner, whose loops are the model's, through every kind of call."""
     learner = getattr(model, "learner", model)
@@ -68,7 +77,11 @@ def _exercise(model: Any) -> None:
     elif isinstance(model, (Index, PairClassifier)):
         kinds = []
     if isinstance(model, Index):
-        warm_up_search()
+        _search(Index())
+    if isinstance(model, PairClassifier):
+        importlib.import_module("scipy.optimize")
+    if learner.landmarks:
+        Landmarks.around(_X, 2, np.ones(2)).features(_X)
     texts = [SparseRow.fromkeys(range(i, i + 2000), 1.0) for i in range(3)]
     batches: list[Any] = [_X, texts] if engine_of(learner).may_get_terms() else [_X]
     for rows in batches:

@@ -37,6 +37,7 @@ class Options:
     absent: str
     output_prefix: str | None
     kinds: dict[Hashable, str] | None
+    landmarks: int | None
 
     def __post_init__(self) -> None:
         checks.flag("standardize", self.standardize)
@@ -52,6 +53,13 @@ class Options:
             checks.integer("seed", self.seed, 0)
         checks.bounds(self.similar_within, self.dissimilar_beyond)
         self._check_rank()
+        if self.landmarks is not None:
+            checks.integer("landmarks", self.landmarks, 2)
+            checks.real("landmarks", self.landmarks, 2, self.limit[0] - 1)
+            if not (self.prior is None or isinstance(self.prior, str)) or self.whitens:
+                raise ValueError(
+                    "prior is a metric on the features, so it cannot go with landmarks"
+                )
         if not isinstance(self.output_prefix, (str, type(None))):
             raise TypeError(f"output_prefix must be text or None, not {shown(self.output_prefix)}")
         if self.nominal is not None and not (

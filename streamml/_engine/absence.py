@@ -61,7 +61,7 @@ def judge(parts: Components, members: Sequence[Cells], seen: Evidence) -> list[H
     few = is_given[:, is_open].sum() < (1 - tuning.CLEAR_SHARE) * is_given[:, is_open].size
     if few and np.count_nonzero(is_open & ~is_new) >= 2 * tuning.JUDGED_AFTER:
         is_zero = is_open & (is_given.mean(axis=0) < 0.5)
-        schema.has_amounts |= 2 * (is_zero & is_counted).sum() < is_zero.sum()
+        schema.has_amounts |= bool(2 * (is_zero & is_counted).sum() < is_zero.sum())
     elif any(look_like_counts(values[:, own & is_counted]) for own in (is_open, True)):
         is_zero = is_open & is_counted
     else:

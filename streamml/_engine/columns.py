@@ -7,7 +7,8 @@ import numpy as np
 from .. import _tuning as tuning
 from .._base.checks import shown
 from .._input.columns import Cells, Column, Layout, column_name, is_given, is_number, natural_order
-from .._input.reader import check_size
+from .._input.landmarks import LANDMARK
+from .._input.reader import TooManyFeaturesError, check_size
 from .._input.schema import columns_for
 from .._input.sparse import SparseRow
 from .._input.tables import Table
@@ -15,6 +16,8 @@ from .._kernels.state import Floats
 from .._metric import prior as priors
 from . import absence, categories, maintenance
 from .components import Components
+
+_MUTED = 1e-60  # the inverse scale of a column that only the kernel reads
 
 
 def admit(parts: Components, members: Sequence[Cells]) -> None:
@@ -34,6 +37,11 @@ def admit(parts: Components, members: Sequence[Cells]) -> None:
         seen = absence.gather(parts, members, new)
         zeros = absence.judge(parts, members, seen)
         if terms := absence.to_terms(parts, seen, zeros):
+            if parts.options.landmarks:
+                raise TooManyFeaturesError(
+                    "landmarks= needs columns, and these rows have too many sparse features for "
+                    "that; embed them, or leave landmarks= out"
+                )
             absence.move_to_terms(parts, terms)
     new = [column for column in new if column[0] not in terms]
     retired = categories.retype(parts, members, new)
@@ -43,7 +51,7 @@ def admit(parts: Components, members: Sequence[Cells]) -> None:
         layout = schema.change(retired | _surplus(parts, members, new, retired), new, zeros)
         check_size(schema.n_features, *parts.options.limit)
         rows = np.array([schema.vector(cells) for cells in members], float)
-        _reshape(parts, layout, np.fmax.reduce(rows, axis=0), new, by_position)
+        reshape(parts, layout, np.fmax.reduce(rows, axis=0), new, by_position)
     if lacking and parts.scaler.rows_seen >= tuning.JUDGED_AFTER:
         schema.update(unjudged=[name for name in schema.unjudged if name not in lacking])
 
@@ -57,7 +65,7 @@ def unite(engines: Sequence[Components]) -> None:
         for parts in engines:
             absence.move_to_terms(parts, terms)
             gone = [own[0] for name, own in parts.schema.places.items() if name in terms]
-            _reshape(parts, parts.schema.change(gone, []), parts.scaler.centre[:0], [], False)
+            reshape(parts, parts.schema.change(gone, []), parts.scaler.centre[:0], [], False)
     own = set(merged.schema.columns)
     new = list(dict.fromkeys(c for parts in engines for c in parts.schema.columns if c not in own))
     new.sort(key=lambda column: (natural_order(column[0]), column[1:]))
@@ -66,7 +74,7 @@ def unite(engines: Sequence[Components]) -> None:
     if new or not merged.schema.zero_set.issuperset(zeros):
         layout = merged.schema.change([], new, [*merged.schema.zeros, *zeros])
         check_size(merged.schema.n_features, *merged.options.limit)
-        _reshape(merged, layout, np.zeros(len(merged.schema.columns)), new, False)
+        reshape(merged, layout, np.zeros(len(merged.schema.columns)), new, False)
 
 
 def _surplus(
@@ -102,11 +110,15 @@ def _dormant(parts: Components) -> list[int]:
     return list(candidates[~used.any(axis=0)].tolist())
 
 
-def _reshape(
+def reshape(
     parts: Components, layout: Layout, row: Floats, new: list[Column], by_position: bool
 ) -> None:
+    """Have every part follow a change of the schema. New columns are centred on `row`."""
     options, scaler, metric, first = parts.options, parts.scaler, parts.metric, len(layout.kept)
     scaler.reshape(layout, row, options.standardize, parts.schema.columns)
+    if LANDMARK in parts.schema:
+        added = np.arange(first, len(parts.schema.columns))
+        scaler.fix(added, np.where(np.isin(added, parts.schema.places[LANDMARK]), 1.0, _MUTED))
     metric.reshape(layout, [options.seed or 0, scaler.rows_seen])
     numeric = [column_name(column) for column in parts.schema.columns if len(column) != 2]
     known = numeric if by_position else priors.names_of(options.prior) or ()
@@ -119,6 +131,7 @@ def _reshape(
         scaler.fix(columns[has_scale], scales[given[has_scale]])
         metric.adopt_prior(columns, factor[:, given])
     parts.memory.reshape(layout)
+    parts.backlog.rows = layout.rows(parts.backlog.rows)
     parts.concepts.convert(rows=layout.rows, factor=lambda old: metric.reshaped(old, layout))
     parts.feedback.reshape(layout)
     parts.vote.reshape(layout)

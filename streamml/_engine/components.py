@@ -17,6 +17,7 @@ from .._input.schema import Schema
 from .._kernels import random
 from .._kernels.numba_ext.jit import address, entry
 from .._kernels.state import RESCALE, WATCH, Ints
+from .._memory.backlog import Backlog
 from .._memory.query import Query
 from .._memory.samples import SampleMemory
 from .._memory.scan import scan_memory
@@ -58,6 +59,7 @@ class Components(Component):
     metric: MahalanobisMetric = part()
     spec: NeighborSpec = plain(NeighborSpec("auto", 1), NeighborSpec.is_sound)
     memory: SampleMemory = part()
+    backlog: Backlog = part()
     concepts: Concepts = part()
     terms: TermStore = part()
     targets: Targets = part()
@@ -84,7 +86,7 @@ class Components(Component):
         self.scaler = Scaler()
         self.metric = MahalanobisMetric(options)
         self.memory = SampleMemory(options.window_size)
-        self.concepts = Concepts()
+        self.backlog, self.concepts = Backlog(), Concepts()
         self.terms = TermStore()
         self.targets = Targets(options.targets)
         self.vote = new_vote(options.targets, 0)
@@ -96,6 +98,7 @@ class Components(Component):
         self.candidates = 2  # the most that a constraint has had, rounded up to an even number
         self.notices: list[Callable[[], None]] = []  # warnings and logs, once a change is complete
         self.is_bound = self.is_ready = False
+        self.has_served = False  # whether a model has taught it since it was made or loaded
 
     def copy(self) -> Self:
         twin = super().copy()
@@ -184,8 +187,8 @@ class Components(Component):
         self.allocate(sizes)
         self.terms.find_documents(memory.stamps[: len(memory)])
         # Each loop gets no more than it needs, so that models of many kinds share its code.
-        self.state = self.handle("schema", "rule")
-        self.feedback_state = self.handle("schema", "rule", "vote")
+        self.state = self.handle("schema", "backlog", "rule")
+        self.feedback_state = self.handle("schema", "backlog", "rule", "vote")
         self.rule_state = self.rule.compiled_state(options).handle()
         mine = self.miner.compiled(self.rule, options, self.targets.kind == "continuous")
         self._on_demand("predict", ballots.predictor(vote.decide))

@@ -1,6 +1,7 @@
 """The one door to a learner's state. Models call its methods, and get values back."""
 
 import math
+import warnings
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -17,10 +18,11 @@ from .._rules.base import Context
 from .._vote.base import NeighborSpec
 from .._vote.class_vote import ClassVote
 from .._vote.number_vote import NumberVote
-from . import maintenance, merging, novelty, queries, status
+from . import erasing, maintenance, merging, novelty, queries, status
 from .components import Components
 from .feedback import FeedbackFeed
 from .metric_queries import MetricQueries
+from .novelty import Remoteness
 from .queries import Sample
 from .status import Status
 
@@ -140,10 +142,18 @@ class Engine(FeedbackFeed, MetricQueries):
             slots = queries.nearest(parts, row := queries.ask(parts, x), count, EVERY_ROW)
             return queries.samples(parts, row, slots, np.zeros(len(slots)))
 
-    def remoteness(self, x: Any, spec: NeighborSpec) -> tuple[float, bool]:
-        """Return how far a row lies from the nearest samples, and if it has something new."""
+    def remoteness(self, x: Any, spec: NeighborSpec, count: int | None) -> Remoteness:
+        """Return how far a row lies from so many of the nearest samples; None lets it choose."""
         with self.lock:
-            return novelty.remoteness(self._serving(spec), x)
+            return novelty.remoteness(self._serving(spec), x, count)
+
+    def surroundings(self, x: Any, spec: NeighborSpec, count: int | None) -> list[Sample]:
+        """Return those samples, with equal shares."""
+        with self.lock:
+            parts = self._serving(spec)
+            row, count = novelty.neighbours(parts, x, count)
+            slots = queries.nearest(parts, row, count, EVERY_ROW)
+            return queries.samples(parts, row, slots, np.full(len(slots), 1 / max(len(slots), 1)))
 
     def classes(self) -> list[Hashable]:
         """Return the known classes."""
@@ -166,6 +176,15 @@ class Engine(FeedbackFeed, MetricQueries):
         """Return the number of labelled samples learned."""
         with self.lock:
             return self._bound().memory.samples_seen
+
+    def forget(self, x: Any, store: ItemStore | None = None) -> list[int]:
+        """Erase a row, and return the stamps of the samples that were it. See `erasing.erase`."""
+        with self.lock:
+            stamps: list[int] = []
+            with warnings.catch_warnings(action="ignore"):
+                cells = queries.reader(self._settled()).row(x)
+            self._change(erasing.erase, cells, stamps, store)
+            return stamps
 
     # What it has learned
 
@@ -219,16 +238,29 @@ class Engine(FeedbackFeed, MetricQueries):
                 store.name_columns(schema)
             store.align(schema)
 
+    def _items(self, store: ItemStore) -> Items:
+        parts, count = self._bound(), store.count
+        store.align(parts.schema)
+        held = store.rows[:count], store.stamps[:count], store.leftovers
+        return Items(*held, parts.scaler, parts.metric, parts.terms)
+
     def search(
         self, store: ItemStore, rows: Floats, leftovers: list[Cells], wanted: Wanted
     ) -> list[tuple[Ints, Floats]]:
         """Return the slots of each query's nearest items, and their distances."""
         with self.lock:
-            parts, count = self._bound(), store.count
-            store.align(parts.schema)
-            held = store.rows[:count], store.stamps[:count], store.leftovers
-            items = Items(*held, parts.scaler, parts.metric, parts.terms)
+            items = self._items(store)
+            if items.scaler.is_shared.any() and np.isnan(rows).all(axis=1).any():
+                warnings.warn(
+                    "a query's embedding is missing, so its hits mean nothing", stacklevel=6
+                )
             return list(store.search.nearest(items, rows, leftovers, wanted))
+
+    def refresh(self, store: ItemStore) -> None:
+        """Do the work that the next searches would owe."""
+        with self.lock:
+            items = self._items(store)
+            store.search.refresh(items, in_full=True)
 
     # Copies that are merged
 

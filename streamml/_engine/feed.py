@@ -18,7 +18,7 @@ from .._input.tables import Table
 from .._kernels.state import ITEM, OBSERVED, UNLABELLED, Floats
 from .._rules.base import UpdateRule
 from .._vote.base import NeighborSpec
-from . import columns, items, maintenance, queries
+from . import columns, items, lifting, maintenance, queries
 from .components import Components
 from .loops import FEEDBACK, GOAL, KIND, ROLE, WEIGHT
 from .owner import Owner
@@ -68,7 +68,7 @@ class Feed(Owner):
             if not parts.is_ready or parts.owed:
                 parts = self._settled()
             schema, targets = parts.schema, parts.targets
-            ready = spec is parts.spec or spec is None
+            ready = (spec is parts.spec or spec is None) and not parts.options.landmarks
             if ready and w.__class__ is float and 1e-12 <= w <= 1e12:
                 if targets.kind == "continuous":
                     code = y if isinstance(y, (float, int)) and abs(y) <= LARGEST else None
@@ -97,7 +97,7 @@ class Feed(Owner):
         """Store a row that has no target. It informs the scales, and is never mined."""
         with self.lock:
             parts = self._settled()
-            schema, is_ready = parts.schema, spec is parts.spec
+            schema, is_ready = parts.schema, spec is parts.spec and not parts.options.landmarks
             if is_ready and schema.quick.read(x):
                 write_feedback(
                     self._feedback_bytes, 0, 0.0, *self._encoded([None]), UNLABELLED, ITEM
@@ -105,6 +105,11 @@ class Feed(Owner):
                 return self._run(SAMPLES, schema.quick.sample, self._feedback)
             feedback = new_feedback(1, weight=UNLABELLED)
             self.learn_tables([Table([self.reader().row(x)])], feedback, [None], spec)
+
+    def observe_row(self, x: Any) -> None:
+        """Give a row its columns, and let it inform the scales."""
+        with self.lock:
+            self.learn_tables([Table([self.reader().row(x)])], new_feedback(1, OBSERVED))
 
     def learn_samples(self, X: Any, y: Any, w: Any, spec: NeighborSpec | None = None) -> None:
         """Learn from labelled rows."""
@@ -219,15 +224,19 @@ class Feed(Owner):
         labels: Sequence[Any],
         spec: NeighborSpec | None,
     ) -> None:
-        parts, start = self._parts, 0
-        if spec and spec is not parts.spec:
-            self._change(maintenance.set_spec, spec)
+        start = 0
+        if spec and spec is not self._parts.spec:
+            self._change(maintenance.set_spec, spec, tables[0].cells(0))
         while start < len(feedback):
+            parts = self._parts
+            is_waiting = lifting.is_waiting(parts)
             # Labels are coded one tick at a time, because a tick may change the codes.
             block = (
                 parts.memory.until_tick if spec else 8 + _BLOCK // (parts.metric.factor.size + 256)
             )
-            stop = min(start + (1 if parts.schema.has_terms else block), len(feedback))
+            stop = min(
+                start + (1 if parts.schema.has_terms or is_waiting else block), len(feedback)
+            )
             stop = min(table.first_misfit(parts.schema, start, stop) for table in tables)
             if stop == start:
                 self._admit([table.cells(start) for table in tables])
@@ -239,8 +248,22 @@ class Feed(Owner):
                 feedback[start:stop, GOAL] = self._encoded(labels[start:stop])
             if parts.schema.has_terms and feedback[start, KIND] != OBSERVED:
                 self._put_terms([table.cells(start) for table in tables])
+            if is_waiting:
+                self._change(lifting.keep, spec is not None, rows[0], feedback[start])
             self._run(SAMPLES if spec else CONSTRAINTS, rows, feedback[start:stop])
+            if is_waiting and lifting.are_due(parts):
+                self._settle_landmarks()
             start = stop
+
+    def _settle_landmarks(self) -> None:
+        """Teach new components all that came so far, and take them once they are whole."""
+        old, twin = self._parts, Feed(type(self._parts.rule), self._parts.options)
+        twin._parts = lifting.started_again(old)  # noqa: SLF001
+        schema, added = twin._bound().schema, twin._parts.metric.width - old.metric.width  # noqa: SLF001
+        for is_sample, members, feedback in old.backlog.entries():
+            rows = schema.lifted(np.pad(members, [(0, 0), (0, added)]))
+            twin._run(SAMPLES if is_sample else CONSTRAINTS, rows[None], feedback[None].copy())  # noqa: SLF001
+        self._parts = twin._parts  # noqa: SLF001
 
     def _admit(self, members: Sequence[Cells]) -> None:
         """Fit the schema to some rows. Categories that only pass need no change of columns."""

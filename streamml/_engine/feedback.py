@@ -100,11 +100,12 @@ class FeedbackFeed(Feed):
         """Learn from one constraint, whose members are keyed by their names in messages."""
         with self.lock:
             schema, weight = self._settled().schema, arguments.weight(w)
+            has_kernel = self._parts.options.landmarks is not None
             rows = np.empty((1, len(members), len(schema.columns)))
             for member, x in enumerate(members.values()):
-                if not schema.quick.read(x):
+                if has_kernel or not schema.quick.read(x):
                     read = self.reader().rows(members)
-                    if schema.has_terms or not all(map(schema.fits, read)):
+                    if schema.has_terms or has_kernel or not all(map(schema.fits, read)):
                         tables = [Table([cells]) for cells in read]
                         return self.learn_tables(tables, new_feedback(1, kind, goal, weight, role))
                     rows[0] = [schema.vector(cells) for cells in read]

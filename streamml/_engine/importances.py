@@ -5,6 +5,7 @@ from collections.abc import Hashable
 import numpy as np
 
 from .. import _tuning as tuning
+from .._input.landmarks import LANDMARK
 from .._kernels.state import DIAGONAL, UNLABELLED, Floats
 from .components import Components
 
@@ -18,8 +19,9 @@ def importances(parts: Components) -> dict[Hashable, float]:
     apart, so its weight stays as it was. Labelled samples tell what a feature is worth, and the
     weights settle what lies within the noise of that.
     """
-    features = parts.schema.places
-    shares = _shares(_spreads(parts, features) | parts.terms.shares())
+    features = {name: own for name, own in parts.schema.places.items() if name != LANDMARK}
+    spreads = _kernel_spreads if LANDMARK in parts.schema else _spreads
+    shares = _shares(spreads(parts, features) | parts.terms.shares())
     if parts.schema.has_terms or len(losses := _shuffled(parts, features)) < 2:
         return shares
     errors = losses.std(axis=0) / np.sqrt(len(losses))
@@ -46,6 +48,25 @@ def _spreads(parts: Components, features: dict[Hashable, list[int]]) -> dict[Has
             z = scaler.offsets(rows, rows.mean(axis=0))
             found[name] = float(metric.parts(z, {name: features[name]})[name].mean())
     return found
+
+
+def _moves(parts: Components, rows: Floats, donors: Floats, places: list[int]) -> Floats:
+    """Return how rows move, standardised, if they take some of their columns from others."""
+    changed = rows.copy()
+    changed[:, places] = donors[:, places]
+    return parts.scaler.offsets(parts.schema.lifted(changed), rows)
+
+
+def _kernel_spreads(
+    parts: Components, features: dict[Hashable, list[int]]
+) -> dict[Hashable, float]:
+    """Return the mean squared distance by which rows move, if they swap a feature."""
+    rows = parts.scaler.sample
+    moves = (
+        (name, _moves(parts, rows, np.roll(rows, len(rows) // 2, 0), own))
+        for name, own in features.items()
+    )
+    return {name: float((parts.metric.lengths(z) ** 2).sum()) for name, z in moves}
 
 
 def _shuffled(parts: Components, features: dict[Hashable, list[int]]) -> Floats:
@@ -75,8 +96,9 @@ def _shuffled(parts: Components, features: dict[Hashable, list[int]]) -> Floats:
         return np.asarray(np.take_along_axis(gaps, nearest, axis=1).mean(axis=1))
 
     pulls = points * metric.factor if metric.geometry == DIAGONAL else points @ metric.factor
-    found = [
-        losses(squares - 2 * (z[:, places][donors] - z[:, places][asked]) @ pulls[:, places].T)
-        for places in features.values()
-    ]
+    found = []
+    for places in features.values():
+        moves = _moves(parts, stored.rows[asked], stored.rows[donors], places)
+        moved = np.flatnonzero(moves.any(axis=0))
+        found.append(losses(squares - 2 * moves[:, moved] @ pulls[:, moved].T))
     return np.array(found).T - losses(squares)[:, None]

@@ -9,12 +9,19 @@ import numpy as np
 
 from .. import _tuning as tuning
 from .._base.options import Options
+from .._input.columns import Cells
 from .._kernels import state
 from .._kernels.state import DIAGONAL, TICK_EVERY, Floats
 from .._vote.base import NeighborSpec
 from .._vote.choice import new_vote
 from . import categories, changes, items
 from .components import Components
+from .loops import GOAL
+
+_SHARED = (
+    "two models teach one learner the same sample, so the second has seen its label before it "
+    "predicts; give each model its own learner, as with learner.clone()"
+)
 
 
 def upkeep(parts: Components, due: int, incoming: Floats) -> None:
@@ -101,14 +108,14 @@ def _tick(parts: Components, has_changed: bool) -> None:
     memory, concepts = parts.memory, parts.concepts
     if parts.targets.look_continuous(memory.samples_seen):
         _set_target_kind(parts, "continuous")
-    elif parts.targets.has_surplus(len(memory) + len(concepts)):
-        _prune_classes(parts)
+    elif parts.targets.has_surplus(len(memory) + len(concepts) + len(parts.backlog.sizes)):
+        prune_classes(parts)
     if parts.options.adaptive and parts.schema.columns and not has_changed and _tidy(parts):
         parts.rule.restart()
     parts.monitor.note_span(memory.samples_seen, parts.span, len(memory), len(concepts))
 
 
-def _prune_classes(parts: Components) -> None:
+def prune_classes(parts: Components) -> None:
     """Forget the classes that no sample has."""
     memory, stored = parts.memory, parts.memory.targets[: len(parts.memory)]
     codes = np.unique(np.concatenate([stored, *(c.targets for c in parts.concepts.aside)]))
@@ -131,7 +138,13 @@ def _tidy(parts: Components) -> bool:
 
 
 def _set_target_kind(parts: Components, kind: str) -> None:
+    backlog = parts.backlog.feedback.copy()
+    is_sample = parts.backlog.sizes == 0
+    told = list(map(parts.targets.decode, backlog[is_sample, GOAL]))
     parts.targets.become(kind, parts.memory)
+    parts.targets.add(told)
+    backlog[is_sample, GOAL] = list(map(parts.targets.encode, told))
+    parts.backlog.feedback = backlog
     if type(vote := new_vote(kind, parts.metric.width)) is not type(parts.vote):
         parts.vote = vote
         parts.concepts.trim(0)
@@ -185,8 +198,13 @@ def _grow(parts: Components) -> None:
         parts.memory.embed(parts.scaler, parts.metric)
 
 
-def set_spec(parts: Components, spec: NeighborSpec) -> None:
+def set_spec(parts: Components, spec: NeighborSpec, incoming: Cells | None = None) -> None:
     """Fit the window to what a model asks of it, and drop the samples that are too many."""
+    if incoming and parts.has_served and len(parts.memory):
+        newest = parts.memory.rows[parts.memory.stamps[: len(parts.memory)].argmax()]
+        if np.allclose(newest, parts.schema.vector(incoming), 0, 0, equal_nan=True):
+            parts.warn(_SHARED)
+    parts.has_served |= incoming is not None
     if spec.targets not in (parts.targets.kind, "auto"):
         _set_target_kind(parts, spec.targets)
     is_other, parts.spec, parts.is_bound = spec != parts.spec, spec, False
@@ -214,4 +232,5 @@ def drop_rows(parts: Components) -> None:
         parts.terms.hold({}, parts.terms.lessons())
     parts.rule.drop_constraints()
     parts.feedback.reservoir.clear()
+    parts.backlog.erase(lambda rows: slice(None))
     rebuild(parts)

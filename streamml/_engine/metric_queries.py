@@ -8,6 +8,7 @@ import numpy as np
 
 from .._input import arguments, frames
 from .._input.columns import Cells, Column, column_name, is_comparison
+from .._input.landmarks import LANDMARK
 from .._input.reader import Reader
 from .._input.tables import Table
 from .._input.values import TEXT
@@ -15,8 +16,8 @@ from .._kernels.linalg import TINY
 from .._kernels.state import DIAGONAL, LOW_RANK, Floats
 from .._metric import geometry
 from .._metric import prior as priors
-from .._metric.projection import Projection
-from . import categories, columns, maintenance, queries
+from .._metric.projection import KernelProjection, Projection
+from . import categories, columns, lifting, maintenance, queries
 from .components import Components
 from .importances import importances
 from .owner import Owner
@@ -62,6 +63,17 @@ class MetricQueries(Owner):
                 squares[i] += sum(parts.terms.contributions(*pair).values())
             are_blank = np.isnan(first + second).all(axis=1) & (not documents)
             return np.sqrt(squares), are_blank
+
+    def distances_from(self, x: Any, X: Any) -> Floats:
+        """Return the squared distances of rows from one."""
+        with self.lock:
+            parts = self._stand_in(lambda slow: slow.table(X, "candidates"))
+            rows, documents = queries.read_rows(parts, X, "candidates")
+            row, own = queries.read_row(parts, x)
+            squares = parts.metric.lengths(parts.scaler.offsets(row, rows)) ** 2
+            for i, document in enumerate(documents):
+                squares[i] += sum(parts.terms.contributions(own, document).values())
+            return squares
 
     def split_distance(self, a: Any, b: Any) -> dict[Hashable, float]:
         """Return each feature's part in the squared distance between two rows."""
@@ -126,6 +138,13 @@ class MetricQueries(Owner):
         prefix = self._parts.options.output_prefix
         return list(names) if prefix is None else [f"{prefix}{name}" for name in names]
 
+    def output_names(self) -> list[Hashable]:
+        """Return the names of all the outputs, those of every known term included."""
+        with self.lock:
+            parts = self._bound()
+            names = self._transform(parts, np.zeros((0, parts.metric.width)))[1]
+            return self._named([*names, *parts.terms.by_name()])
+
     def name_outputs_by_text(self) -> None:
         """Give a low-rank metric's outputs the names that they have in a polars frame."""
         with self.lock:
@@ -142,9 +161,11 @@ class MetricQueries(Owner):
         if parts.schema.has_terms and not metric.width:
             return z, []
         names = list(map(column_name, parts.schema.columns))
+        outputs = geometry.apply(metric.geometry, metric.output_factor(), z)
         if metric.geometry == LOW_RANK:
-            names = [str(j) if parts.has_text_outputs else j for j in range(metric.size)]
-        return geometry.apply(metric.geometry, metric.output_factor(), z), names
+            return outputs, [str(j) if parts.has_text_outputs else j for j in range(metric.size)]
+        span = parts.schema.spans.get(LANDMARK, slice(None))
+        return outputs[:, span], names[span]
 
     def columns(self) -> list[Column]:
         """Return the columns, in order."""
@@ -154,7 +175,10 @@ class MetricQueries(Owner):
     def features(self) -> list[Hashable]:
         """Return the names of the columns, and then the terms."""
         with self.lock:
-            return [*map(column_name, self.columns()), *self._bound().terms.by_name()]
+            return [
+                *(column_name(c) for c in self.columns() if c[0] != LANDMARK),
+                *self._bound().terms.by_name(),
+            ]
 
     def has_features(self) -> bool:
         """Tell whether there are any columns or terms."""
@@ -180,9 +204,19 @@ class MetricQueries(Owner):
         """Return the matrix, in the features' own units or on standardised ones."""
         with self.lock:
             self.refuse_terms("matrix")
+            if LANDMARK in self._parts.schema:
+                raise ValueError(
+                    "a model with landmarks has no matrix, since its distance is not linear in the "
+                    "features; use transform_one or export"
+                )
             metric, scale = self._bound().metric, self._bound().scaler.inverse_scale
             factor = geometry.dense(metric.geometry, metric.factor) * (1 if standardised else scale)
             return factor.T @ factor
+
+    def spreads(self) -> Floats:
+        """Return each standardised column's deviation."""
+        with self.lock:
+            return np.sqrt(self._bound().scaler.variances())
 
     def importances(self) -> dict[Hashable, float]:
         """Return each feature's share in which rows are near."""
@@ -196,11 +230,33 @@ class MetricQueries(Owner):
             options, scaler, metric = self._bound().context[:3]
             factor = metric.output_factor() * scaler.inverse_scale
             offset = -geometry.apply(metric.geometry, factor, scaler.centre) * options.standardize
-            is_flat = compact and metric.geometry == DIAGONAL
+            is_flat = compact and metric.geometry == DIAGONAL and not options.landmarks
             factor = factor[0] if is_flat else geometry.dense(metric.geometry, factor)
+            if LANDMARK in self._parts.schema:
+                return self._export_kernel(factor, offset)
             names, is_unscaled = self.features(), scaler.is_constant & ~scaler.is_fixed
             constant = tuple(names[j] for j in np.flatnonzero(is_unscaled))
             return Projection(names, factor, offset, scaler.centre.copy(), constant)
+
+    def _export_kernel(self, factor: Floats, offset: Floats) -> Projection:
+        schema = self._parts.schema
+        span, kernel = schema.spans[LANDMARK], schema.landmarks
+        own = np.delete(np.arange(len(schema.columns)), span)
+        outputs = slice(None) if self._parts.metric.geometry == LOW_RANK else span
+        return KernelProjection(
+            self.features(),
+            factor[outputs, span] @ kernel.whitening,
+            offset[outputs],
+            kernel.centre[own],
+            landmarks=np.where(np.isnan(kernel.rows), kernel.centre, kernel.rows)[:, own],
+            inverse_scale=kernel.inverse_scale[own],
+        )
+
+    def kernel(self) -> bytes | None:
+        """Return what tells one learner's landmarks from another's, or None if they are to come."""
+        with self.lock:
+            schema = self._bound().schema
+            return None if lifting.is_waiting(self._parts) else schema.landmarks.whitening.tobytes()
 
     def explain(self, x: Any, others: Sequence[Cells]) -> tuple[Cells, list[dict[Hashable, float]]]:
         """Return a row as it was read, and each feature's part in its squared distance to others.
@@ -212,6 +268,9 @@ class MetricQueries(Owner):
             schema, (row, document) = parts.schema, queries.read_row(parts, x)
             z = parts.scaler.offsets(row, np.array([schema.vector(o) for o in others], float))
             alone = parts.metric.parts(z, schema.places)
+            if alone.pop(LANDMARK, None) is not None:  # the kernel's own distance is split instead
+                squares = (z / parts.scaler.inverse_scale * schema.landmarks.inverse_scale) ** 2
+                alone = {name: squares[:, schema.places[name]].sum(axis=1) for name in alone}
             scales = parts.metric.lengths(z) ** 2 / np.maximum(sum(alone.values()), TINY)
             return schema.cells(row) | dict(document), [
                 {name: float(squares[i] * scales[i]) for name, squares in alone.items()}

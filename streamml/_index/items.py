@@ -49,6 +49,7 @@ class ItemStore(Component):
         self.count = self._last_stamp = 0
         self.search = ItemSearch()
         self._columns: list[Column] = []
+        self._kernel = b""
         self._zeros: frozenset[Hashable] = frozenset()
         self._is_lent = False  # whether something else holds `rows`, so that none may be changed
 
@@ -74,27 +75,32 @@ class ItemStore(Component):
     def name_columns(self, schema: Schema) -> None:
         """Take restored rows to have the schema's first columns."""
         self._columns, self._zeros = schema.columns[: self.rows.shape[1]], schema.zero_set
+        self._kernel = schema.landmarks.whitening.tobytes()
 
     def align(self, schema: Schema) -> None:
-        """Follow the learner's columns."""
-        old, new = self._columns, schema.columns
-        if (old is new or old == new) and self._zeros == schema.zero_set:
+        """Follow the learner's columns, and its landmarks."""
+        old, new, kernel = self._columns, schema.columns, schema.landmarks.whitening.tobytes()
+        if (old is new or old == new) and self._zeros == schema.zero_set and kernel == self._kernel:
             self._columns = new
             return
-        leftovers = self.leftovers
-        added = {column[0] for column in new[len(old) :]}
-        were_terms = added and not all(map(added.isdisjoint, leftovers.values()))
-        if new[: len(old)] == old and not were_terms and self._zeros <= schema.zero_set:
+        leftovers, wanted = self.leftovers, set(new)
+        kept = np.array([j for j, column in enumerate(old) if column in wanted], np.int64)
+        names = {column[0] for column in new[len(kept) :]}
+        # Else some became terms, or a term or a category that was left over got a column.
+        is_plain = all(map(names.isdisjoint, leftovers.values())) and self._zeros <= schema.zero_set
+        is_plain = is_plain and not np.nan_to_num(np.delete(self.rows[: self.count], kept, 1)).any()
+        if is_plain and new[: len(kept)] == [old[j] for j in kept]:
             zeroed = [schema.places[name][0] for name in schema.zero_set - self._zeros]
-            layout = Layout(np.arange(len(old)), new[len(old) :], old, zeroed)
-            rows = layout.rows(self.rows[: self.count])
-        else:  # some became terms or categories, or a term got a column
+            rows = Layout(kept, new[len(kept) :], old, zeroed).rows(self.rows[: self.count])
+            rows = schema.lifted(rows.astype(float)) if kernel else rows
+        else:
             cells = [self.cells(slot) for slot in range(self.count)]
             rows = np.array([schema.vector(c) for c in cells], float).reshape(len(cells), len(new))
             leftovers = {slot: schema.leftovers(SparseRow(c)) for slot, c in enumerate(cells)}
         self.changes = self.count
         vars(self).update(
-            rows=rows.astype(self.rows.dtype),
+            rows=rows.astype(_narrowest(rows), copy=False),
+            _kernel=kernel,
             leftovers=leftovers,
             search=ItemSearch(),
             _columns=new,
@@ -106,6 +112,10 @@ class ItemStore(Component):
         """Return an item's features."""
         dense = decoded(self._columns, self._zeros, self.rows[slot])
         return dense | dict(self.leftovers.get(slot, {}))
+
+    def uses(self, place: int) -> bool:
+        """Tell whether any item has a value other than zero in a column."""
+        return bool(np.nan_to_num(self.rows[: self.count, place]).any())
 
     def note_start(self, rows_seen: int) -> None:
         """Note how many rows the learner had seen, if the first items are about to come."""

@@ -4,8 +4,9 @@ from collections.abc import Hashable, Mapping
 
 import numpy as np
 
+from .._base.arrays import resized
 from .._input.columns import Cells
-from .._kernels.state import Floats
+from .._kernels.state import Floats, Ints
 from .._terms.store import NO_TERMS, TermStore
 
 _APART = 2.0  # the squared distance of two categories that have columns, under the prior
@@ -51,3 +52,28 @@ class Leftovers:
         if terms.vocabulary:
             found += terms.distances_to(_terms(query), self._names, self._matrix)
         return found
+
+
+class Postings:
+    """`Leftovers` of most items, and apart from them those of the few that have changed since."""
+
+    def __init__(self, by_slot: Mapping[int, Cells], count: int) -> None:
+        self._most, self._count = Leftovers(by_slot, count), count
+        self._changed: set[int] = set()
+
+    def note_change(self, slots: Ints) -> bool:
+        """Note slots that are about to be written. Tell if the postings are still worth keeping."""
+        self._changed.update(slots.tolist())
+        return len(self._changed) ** 2 <= self._count
+
+    def distances(
+        self, by_slot: Mapping[int, Cells], count: int, query: Cells, terms: TermStore
+    ) -> Floats:
+        """Return the leftovers' part of every item's squared distance."""
+        found = resized(self._most.distances(query, terms), count)
+        if slots := [slot for slot in self._changed if slot < count]:
+            changed = Leftovers(
+                {i: by_slot.get(slot, {}) for i, slot in enumerate(slots)}, len(slots)
+            )
+            found[slots] = changed.distances(query, terms)
+        return np.asarray(found)

@@ -28,15 +28,22 @@ def each(
     return results
 
 
-def sequence(values: Any, length: int, argument: str) -> Sequence[Any]:
-    """Read an argument that has one value for each row."""
+def listed(values: Any) -> list[Any]:
+    """Return the values of any collection as Python's own."""
+    if isinstance(values, np.ndarray) and values.dtype.kind in "mM":
+        return list(values)  # since `tolist` makes integers of nanoseconds
     series = nw.from_native(values, series_only=True, pass_through=True)
     if isinstance(series, nw.Series):
-        values = series.to_list()
-    elif getattr(values, "ndim", None) == 1 and hasattr(values, "tolist"):
-        values = values.tolist()  # NumPy's arrays, and pandas' arrays and indexes
-    elif isinstance(values, (KeysView, ValuesView, collections.deque)):
-        values = list(values)
+        return series.to_list()
+    return list(values.tolist() if hasattr(values, "tolist") else values)
+
+
+def sequence(values: Any, length: int, argument: str) -> Sequence[Any]:
+    """Read an argument that has one value for each row."""
+    is_series = isinstance(nw.from_native(values, series_only=True, pass_through=True), nw.Series)
+    is_view = isinstance(values, (KeysView, ValuesView, collections.deque))
+    if is_series or is_view or getattr(values, "ndim", None) == 1:
+        values = listed(values)
     if not isinstance(values, (list, tuple, range)):
         raise TypeError(
             f"{argument} must be a list, a series or a flat array with one value a row, "
@@ -114,5 +121,8 @@ def label(value: object) -> Hashable:
     try:
         hash(value)
     except TypeError:
-        raise TypeError(f"y must be one hashable label, not {shown(value)}") from None
+        raise TypeError(
+            f"y must be one hashable label or one number, not {shown(value)}; for several targets, "
+            "wrap the model in one of river.multioutput's"
+        ) from None
     return value

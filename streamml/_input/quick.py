@@ -43,7 +43,7 @@ class QuickReader:
         self._shape = (self._size,) if positional else None
         self._get: Any = operator.itemgetter(*names) if len(names) > 1 else lambda x: (x[names[0]],)
         self._pack = struct.Struct(f"{len(empty)}d").pack
-        if schema.has_terms:
+        if schema.has_terms or len(schema.landmarks.rows):
             self._size, self._shape, self._places = -1, None, {}
         self.sample = np.zeros((1, 1, len(empty)))
         self.row = self.sample[0, 0]

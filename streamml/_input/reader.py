@@ -162,13 +162,8 @@ class Reader:
         if isinstance(cell, np.ndarray):
             is_known = self._schema.kinds.get(name) == VECTOR
             is_known = is_known and (not self._is_learned or len(self._held(name)) > 1)
-            length = (
-                len(self._schema.places[name])
-                if is_known
-                else len(first)
-                if np.ndim(first)
-                else len(cell)
-            )
+            model = self._schema.places[name] if is_known else first if np.ndim(first) else cell
+            length = len(model)
             check_size(len(cell), *self._limit)
             if len(cell) != length:
                 raise ValueError(
@@ -253,7 +248,7 @@ class Reader:
         return table
 
     def _check_names(self, width: int, argument: str) -> None:
-        for name in self._schema.places:
+        for name in self._schema.kinds:
             if not isinstance(name, (int, np.integer)):
                 raise ValueError(
                     f"{argument} has {width} unnamed values, but the model has a feature named "
@@ -265,9 +260,10 @@ class Reader:
         schema = self._schema
         check_size(0 if schema.has_terms else width, *self._limit)
         self._check_names(width, argument)
-        beyond: list[Any] = [name for name in schema.places if cast(int, name) >= width]
+        beyond: list[Any] = [name for name in schema.kinds if cast(int, name) >= width]
         earlier = (len(cells) for _, cells in self._rows[-1:] if type(cells) is ArrayRow)
-        if any(len(self._held(name)) > 1 for name in beyond) or max(earlier, default=0) > width:
+        half = max(len(self._held(0)) / 2, 1) if beyond else 0
+        if any(len(self._held(name)) > half for name in beyond) or max(earlier, default=0) > width:
             needed = max(beyond) + 1 if beyond else len(self._rows[-1][1])
             raise ValueError(
                 f"{argument} has {width} unnamed values, and earlier rows had {needed}; "
@@ -286,8 +282,8 @@ class Reader:
         unknown = [name for name, value in query.items() if name not in schema and is_given(value)]
         if schema.is_sparse or not unknown or not schema.columns:
             return
-        lacking = [name for name in schema.places if name not in query]
-        if len(lacking) == len(schema.places):
+        lacking = [name for name in schema.kinds if name not in query]
+        if len(lacking) == len(schema.kinds):
             if schema.absent != "auto" or not sparse.looks_like_text(query):
                 problem = f"has none of the model's features, such as {shown(lacking[0])}"
                 warnings.warn(f"a query {problem}, so it counts as empty", stacklevel=5)
@@ -295,7 +291,7 @@ class Reader:
             problem = "is an array with values in places that the model never saw"
             warnings.warn(f"a query {problem}; they are ignored", stacklevel=5)
         elif lacking and unknown[0] not in schema.asked_for:
-            usual = max(len(self._held(name)) for name in schema.places if name in query)
+            usual = max(len(self._held(name)) for name in schema.kinds if name in query)
             if lost := [
                 name for name in lacking if len(self._held(name)) >= max(usual, tuning.JUDGED_AFTER)
             ]:

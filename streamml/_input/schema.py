@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from .._base.component import Component, Sizes, are_distinct, is_flag, plain, require
+from .._base.component import Component, Sizes, are_distinct, is_flag, part, plain, require
 from .._kernels.state import Floats
 from . import times, values
 from .columns import Cells, Column, Layout, by_feature, column_kind, is_given, is_number, number_in
 from .kinds import Stray, kind_of
+from .landmarks import LANDMARK, Landmarks
 from .quick import QuickReader
 from .sparse import ArrayRow, SparseRow, is_count
 from .values import CATEGORY, NUMBER, TIME, VECTOR
@@ -57,7 +58,7 @@ def decoded(columns: Sequence[Column], zeros: Collection[Hashable], row: Floats)
                 cells[name] = column[1] if value else OTHER
         elif column[1:] == (0, TIME) and value == value:
             cells[name] = times.from_columns(row[place : place + len(times.PARTS)].tolist())
-        elif column[1] == 0 and column[2] != TIME:
+        elif column[1] == 0 and column[2] != TIME and name != LANDMARK:
             vector = row[place : place + column[2]].astype(float)
             cells |= {} if np.isnan(vector).all() else {name: vector}
     return cells
@@ -85,20 +86,26 @@ class Schema(Component):
     has_amounts = plain(False, is_flag)  # and all other numbers too
     matrix_width = plain(0, lambda width: type(width) is int)  # of the first sparse matrix
 
+    landmarks: Landmarks = part()
+
     def __init__(self, declared: Mapping[Hashable, str], absent: str) -> None:
         super().__init__()
-        self.declared, self.absent = declared, absent
+        self.declared, self.absent, self.landmarks = declared, absent, Landmarks()
         self.asked_for: set[Hashable] = set()  # unknown names in queries that have had a warning
         self._index()
 
     def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
-        super().restore(saved, sizes)
+        own_sizes: Sizes = {}
+        super().restore(saved, own_sizes)
         self._index()
+        expected = [len(self.places.get(LANDMARK, ())), len(self.columns) * (LANDMARK in self)]
+        require(
+            [own_sizes["landmarks"], own_sizes["d"]] == expected, "the landmarks have other columns"
+        )
         for name, places in self.places.items():
             own = [self.columns[place] for place in places]
-            is_mixed = {*map(column_kind, own), self.declared.get(name, self.kinds[name])} != {
-                self.kinds[name]
-            }
+            kind = column_kind(own[0])
+            is_mixed = {*map(column_kind, own), self.declared.get(name, kind)} != {kind}
             require(not is_mixed, "a feature is of two kinds, such as numeric and nominal")
             if name in self.spans:
                 length = own[0][2]
@@ -123,6 +130,7 @@ class Schema(Component):
                 self.categories[name] = {self.columns[place][-1]: place for place in own}
             else:
                 self.spans[name] = slice(own[0], own[0] + len(own))
+        self.kinds.pop(LANDMARK, None)  # which is no feature of the user's
         self.zero_set, self._unjudged = frozenset(self.zeros), frozenset(self.unjudged)
         self._empty = [0.0 if c[0] in self.zero_set else math.nan for c in self.columns]
         self._sparse_empty = [0.0 if self.may_be_zero(c[0]) else math.nan for c in self.columns]
@@ -157,11 +165,18 @@ class Schema(Component):
                 found = value if isinstance(value, str) else values.category(value)
                 for category, place in self.categories[name].items():
                     row[place] = category == found if is_given(value) else math.nan
-            elif name in self.spans and kind_of(value) == self.kinds[name]:
+            elif name in self.spans and kind_of(value) == self.kinds.get(name):
                 own = times.columns(value) if self.kinds[name] == TIME else value.tolist()
                 if len(own) == len(self.places[name]):
                     row[self.spans[name]] = own
-        return row
+        return self.lifted(np.array([row], float))[0].tolist() if LANDMARK in self else row
+
+    def lifted(self, rows: Floats) -> Floats:
+        """Fill in the columns that follow from the landmarks, if there are any."""
+        if LANDMARK in self and rows.size:
+            flat = rows.reshape(-1, rows.shape[-1])
+            flat[:, self.spans[LANDMARK]] = self.landmarks.features(flat)
+        return rows
 
     def terms(self, cells: Cells) -> dict[Hashable, float]:
         """Return the values of a row's terms that are not zero."""
@@ -298,6 +313,9 @@ class Schema(Component):
             },
         )
         zeroed, blanked = self.zero_set - before, optional & before - self.zero_set
-        return Layout(
+        layout = Layout(
             kept, new, old, *([self.places[n][0] for n in each] for each in (zeroed, blanked))
         )
+        if len(self.landmarks.rows):
+            self.landmarks = self.landmarks.reshaped(layout)
+        return layout

@@ -73,9 +73,7 @@ class NumericTable(Table):
         return dict.fromkeys(self._names, 1)
 
     def first_misfit(self, schema: Schema, start: int, stop: int) -> int:
-        if schema.left_out(self._names) or (
-            self._is_array and len(self._names) > len(schema.places)
-        ):
+        if schema.left_out(self._names) or (self._is_array and len(self._names) - 1 not in schema):
             return start
         unknown = [j for j, name in enumerate(self._names) if name not in schema.numbers]
         if not unknown:
@@ -90,4 +88,4 @@ class NumericTable(Table):
             return values
         rows = np.tile(np.array(schema.vector({}), float), (len(values), 1))
         rows[:, places[places >= 0]] = values[:, places >= 0]
-        return rows
+        return schema.lifted(rows)

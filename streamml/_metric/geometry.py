@@ -4,7 +4,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _tuning as tuning
-from .._base.arrays import are_equal
 from .._kernels.state import DIAGONAL, FULL, LOW_RANK, Floats
 
 _WIDEST_RANGE = 1e8  # between a factor's largest and smallest singular values
@@ -153,19 +152,6 @@ def repaired(geometry: int, factor: Floats, prior: Floats) -> Floats | None:
         return None
     left, values, axes = np.linalg.svd(factor)
     return (left * np.maximum(values, 10 * values[0] / _WIDEST_RANGE)) @ axes
-
-
-def least_ratio(geometry: int, factor: Floats, old: Floats) -> float:
-    """Return a number that no squared length's ratio to its `old` one is below. It may be 0."""
-    if are_equal(factor, old):
-        return 1.0
-    if geometry == DIAGONAL:
-        return min(float(np.min((factor / old) ** 2)), 1 - 1e-9)
-    if geometry == LOW_RANK or not is_regular(old):  # a subspace that turns can lose a whole length
-        return 0.0
-    relative = np.linalg.solve(old.T, factor.T)
-    values = np.linalg.eigvalsh(relative @ relative.T)
-    return float(np.clip(values[0] - 1e-6 * values[-1], 0, 1 - 1e-9))
 
 
 def is_regular(factor: Floats) -> bool:

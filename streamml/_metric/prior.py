@@ -9,7 +9,7 @@ import numpy as np
 from .._base.checks import shown
 from .._kernels.state import DIAGONAL, FULL, Floats
 from . import geometry as _geometry
-from .projection import Projection
+from .projection import KernelProjection, Projection
 
 NAMED = ("identity", "inverse_covariance")
 Prior = str | Floats | Projection | None
@@ -37,6 +37,10 @@ def frozen(prior: Any) -> Prior:
     """Check a `prior=` and turn a model into plain arrays, which River's clone does not reset."""
     if prior is None:
         return prior
+    if isinstance(prior, KernelProjection) or getattr(
+        getattr(prior, "learner", prior), "landmarks", None
+    ):
+        raise ValueError("prior must be linear in the features, so it cannot have landmarks")
     if isinstance(prior, Projection):
         shape = np.shape(prior.components)
         if shape[-1:] != (len(prior.features),) or not np.isfinite(prior.components).all():

@@ -49,11 +49,30 @@ class Projection:
         X = np.asarray(X, float)
         if X.shape[-1:] != (len(self.features),):
             raise ValueError(f"X must have {len(self.features)} columns, not shape {X.shape}")
-        X = np.where(np.isnan(X), self.center, X)
+        X = self._inputs(np.where(np.isnan(X), self.center, X))
         return (X * self.components if self._is_diagonal else X @ self.components.T) + self.offset
+
+    def _inputs(self, X: Floats) -> Floats:
+        return X
 
     def __repr__(self) -> str:
         return f"Projection({len(self.features)} features to {len(self.components)} outputs)"
 
 
 Projection.__module__ = "streamml"  # the path that pickles hold
+
+
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class KernelProjection(Projection):
+    """The same for a learner with landmarks, where `components` maps a row's kernel values.
+
+    Those are `exp(-|(x - landmark) * inverse_scale|^2)`, one for each row of `landmarks`.
+    """
+
+    landmarks: Floats
+    inverse_scale: Floats
+
+    def _inputs(self, X: Floats) -> Floats:
+        z, points = ((rows - self.center) * self.inverse_scale for rows in (X, self.landmarks))
+        squares = (z**2).sum(axis=-1, keepdims=True) - 2 * z @ points.T + (points**2).sum(axis=1)
+        return np.exp(-np.maximum(squares, 0))

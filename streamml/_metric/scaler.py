@@ -1,6 +1,6 @@
 """The centre and the scale of each column, estimated from a sample of the stream."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,7 @@ class Scaler(Component):
     centre = array(float, "d", low=-2 * LARGEST, high=2 * LARGEST, edited=True)  # also for a gap
     inverse_scale = array(float, "d", low=1 / MOST_MEASURED, edited=True)
     is_constant = array(bool, "d", edited=True)  # it has shown one value only
+    is_rising = array(bool, "d")  # nearly always, from one row to the next
     is_fixed = array(bool, "d", edited=True)  # its scale is never estimated
     is_shared = array(bool, "d", edited=True)  # the coordinates of an embedding have one scale
     groups = array(
@@ -118,6 +119,7 @@ class Scaler(Component):
         self.is_fixed = layout.values(
             self.is_fixed, is_unitless | ((added != TIME) & (not standardize))
         )
+        self.is_rising = layout.values(self.is_rising, False)
         self.is_shared = layout.values(self.is_shared, False)
         self.first_varied = layout.values(self.first_varied, self.rows_seen)
         self.last_seen = layout.values(self.last_seen, self.rows_seen)
@@ -154,8 +156,8 @@ class Scaler(Component):
         rows = statistics.without_outliers(whole)
         mean, scale = statistics.centre_and_scale(rows)
         varies = scale > 0
-        for clock in np.flatnonzero(self.groups < 0):
-            scale[clock] *= tuning.CLOCK_DAMPING if statistics.is_rising(whole[:, clock]) else 1
+        self.is_rising = statistics.are_rising(whole) & (not are_items)
+        scale[self.is_rising & (self.groups < 0)] *= tuning.CLOCK_DAMPING
         self.first_varied[self.is_constant & varies] = now
         # A constant column whose sample agrees on one value takes that value as its centre.
         moved = self.is_constant & (mean == mean) & (mean != self.centre)
@@ -202,6 +204,12 @@ class Scaler(Component):
         """Forget the sampled rows and keep the estimates, which the next rows will renew."""
         self.rows_sampled, self.stride = 0, 1
         self.wait(min(self.rows_seen // 2, tuning.SCALE_SAMPLE))
+
+    def erase(self, is_gone: Callable[[Floats], Any]) -> None:
+        """Take some rows out of the sample."""
+        if (found := is_gone(self.sample)).any():
+            self.sample = kept = self.sample[~found]
+            self.rows_sampled = len(kept)
 
     def recount(self, rows: int) -> None:
         """Set the number of rows seen, and keep the age of each column."""

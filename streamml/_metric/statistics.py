@@ -1,6 +1,7 @@
 """Estimates of centre, scale and typical distance that one wild value does not upset."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -57,10 +58,11 @@ def have_constant_length(rows: Floats) -> bool:
     )
 
 
-def is_rising(values: Floats) -> bool:
-    """Tell whether values nearly always rise from one to the next."""
-    steps = np.diff(values[values == values])
-    return bool((steps < 0).sum() <= (1 - tuning.CLEAR_SHARE) * np.count_nonzero(steps))
+def are_rising(rows: Floats) -> Any:
+    """Tell which columns nearly always rise from one row to the next, where they change."""
+    steps = np.diff(rows, axis=0)
+    rises, falls = (steps > 0).sum(axis=0), (steps < 0).sum(axis=0)
+    return (rises > 0) & (rises >= tuning.CLEAR_SHARE * (rises + falls))
 
 
 def sketch(rows: Floats, size: int) -> Floats:

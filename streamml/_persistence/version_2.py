@@ -53,8 +53,13 @@ def _engine(old: dict[str, Any]) -> dict[str, Any]:
     return _picked(old, kept + " metric concepts terms targets") | {
         "owed": old["work_owed"].item() & ~_WATCH,
         "schema": _schema(old["schema"]),
+        "backlog": {
+            "rows": np.zeros((0, width)),
+            "sizes": np.zeros(0, np.int64),
+            "feedback": np.zeros((0, 4)),
+        },
         "spec": old["window_settings"] | {"delay": 0},
-        "scaler": _renamed(old["scaler"], "recent=sample"),
+        "scaler": _renamed(old["scaler"], "recent=sample") | {"is_rising": np.zeros(width, bool)},
         "memory": _renamed(old["memory"], "blocks=embeddings"),
         "vote": _vote(old["vote"], old["scaler"]),
         "monitor": _monitor(old["monitor"], old["memory"]["samples_seen"], old["metric"]["age"]),
@@ -75,6 +80,8 @@ def _schema(old: dict[str, Any]) -> dict[str, Any]:
         "strays": {},
         "has_amounts": False,
         "matrix_width": 0,
+        "landmarks": {name: np.zeros((0, 0)) for name in ("rows", "whitening")}
+        | {name: np.zeros(0) for name in ("centre", "inverse_scale")},
     }
 
 
@@ -143,6 +150,7 @@ def _ledger(old: dict[str, Any], factor: Any) -> dict[str, Any]:
     origin = old["origin"] if factor.size else factor
     return old | {
         "origin": origin,
+        "log_start": 0,
         "steps_logged": rounds * (size > 0),
         "logged_rounds": latest.clip(0),
     }

@@ -64,6 +64,10 @@ class UpdateRule(Component, abc.ABC):
     def drop_constraints(self) -> None:
         """Forget the constraints that later steps would use."""
 
+    def erase(self) -> None:
+        """Forget those, and any that are logged."""
+        self.drop_constraints()
+
     def follow_pull(self, share: float, log_volume: float) -> None:
         """Note a pull toward the prior: see `MahalanobisMetric.pull`."""
 

@@ -1,10 +1,11 @@
 """What the offline solvers share."""
 
+import copy
 import functools
 import sys
 import warnings
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
@@ -71,6 +72,13 @@ class Solver(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator): 
         state = upgraded("offline solver", state)
         learned = {_LEARNED[key]: value for key, value in state["learned"].items()}
         super().__setstate__(state["attributes"] | learned)
+
+    def __sklearn_clone__(self) -> Self:
+        """Keep a fitted prior, which scikit-learn would reset like any nested estimator."""
+        twin: Self = super().__sklearn_clone__()
+        if hasattr(getattr(self, "prior", None), "export"):
+            twin.prior = copy.deepcopy(self.prior)
+        return twin
 
     def _check_options(self) -> None:
         checks.flag("standardize", self.standardize)

@@ -1,9 +1,11 @@
 """Batch DRIFT: distance metric learning facilitated by disturbances."""
 
+import math
 import warnings
 from typing import Any, Self
 
 import numpy as np
+from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import checks
@@ -14,6 +16,34 @@ from ._base import LinearSolver, all_or_nothing
 from ._constraints import neighbor_triplets
 from ._descent import Accelerated, Stochastic
 from ._objective import Objective, Triplets
+
+
+def _accuracy(X: Floats, codes: Ints, matrix: Floats) -> float:
+    """Return the share of the three nearest other rows that have a row's class."""
+    points = X @ geometry.power(matrix, 0.5)
+    search = NearestNeighbors(n_neighbors=min(3, len(X) - 1), algorithm="brute").fit(points)
+    return float(np.mean(codes[search.kneighbors(return_distance=False)] == codes[:, None]))
+
+
+def _mended(X: Floats, codes: Ints, matrix: Floats) -> Floats:
+    """Return a matrix that has lost most directions with as much of the identity as helps, if any.
+
+    Where impostors are nearer than targets in every direction, the objective is least without them.
+    """
+    values = np.linalg.eigvalsh(matrix)
+    if not values.sum() > 0 or 2 * np.count_nonzero(values > 1e-3 * values[-1]) > len(values):
+        return matrix
+    shares = 0.01, 0.1, 1.0, 10.0
+    mixed = [matrix + share * values.mean() * np.eye(len(matrix)) for share in shares]
+    own, *others = (_accuracy(X, codes, each) for each in (matrix, *mixed))
+    if max(others) < own + 2 * math.sqrt(own * (1 - own) / len(X)) + 1e-9:
+        return matrix
+    warnings.warn(
+        f"the best matrix has lost most directions, and {own:.0%} of the neighbours have a row's "
+        f"class under it; a part of the identity was added, which makes that {max(others):.0%}",
+        stacklevel=5,
+    )
+    return mixed[int(np.argmax(others))]
 
 
 class DRIFT(LinearSolver):
@@ -94,14 +124,14 @@ class DRIFT(LinearSolver):
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from class labels, through triplets of Euclidean neighbours."""
         X, codes = self._labelled(X, y)
-        return self._fit(X, neighbor_triplets(X, codes, self.n_targets, self.n_impostors))
+        return self._fit(X, neighbor_triplets(X, codes, self.n_targets, self.n_impostors), codes)
 
     @all_or_nothing
     def fit_triplets(self, A: Any, P: Any, N: Any) -> Self:
         """Learn that each anchor in `A` is nearer to its row of `P` than to its row of `N`."""
         return self._fit(*self._members(A=A, P=P, N=N))
 
-    def _fit(self, X: Floats, indices: Ints) -> Self:
+    def _fit(self, X: Floats, indices: Ints, codes: Ints | None = None) -> Self:
         # The best matrix is zero outside the span of the rows, so few rows make a small problem.
         centred = X - X.mean(axis=0)
         span = (
@@ -121,6 +151,8 @@ class DRIFT(LinearSolver):
             if self._is_done(iteration, abs(previous - value) / value):
                 break
             previous = value
+        if codes is not None and (mended := _mended(triplets.X, codes, matrix)) is not matrix:
+            objective = self._alpha_step(triplets, mended)
         gaussians = objective.gaussians
         self._warn_of_collapse(triplets, gaussians.spectrum)
         basis = gaussians.basis @ span

@@ -73,9 +73,15 @@ class Learner(
     def _restore(self, learned: dict[str, Any]) -> None:
         self._engine.restore(learned)
 
-    def learn_one(self, x: Any, y: Any, w: float = 1.0) -> None:  # type: ignore[override]
-        """Learn from a labelled sample, by mining constraints from the window of recent ones."""
-        self._engine.learn_sample(x, y, w)
+    def learn_one(self, x: Any, y: Any = None, w: float = 1.0) -> None:
+        """Learn from a labelled sample, by mining constraints from the window of recent ones.
+
+        A row without a target, as before a clustering step, informs the scales alone.
+        """
+        if y is None:
+            self._engine.observe_row(x)
+        else:
+            self._engine.learn_sample(x, y, w)
 
     def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:  # type: ignore[override]
         """Learn from the labelled rows of a mini-batch, as one at a time."""
@@ -83,6 +89,13 @@ class Learner(
             self._engine.learn_samples(X, y, w)
             if frames.needs_text_names(X):
                 self._engine.name_outputs_by_text()
+
+    def forget_one(self, x: Any) -> int:
+        """Erase the stored samples that equal `x`, and return how many there were.
+
+        No copy of the row stays, but what it taught the metric and the vote does.
+        """
+        return len(self._engine.forget(x))
 
     def learn_pair(
         self, a: Any, b: Any, similar: Any = True, *, distance: float | None = None, w: float = 1.0
@@ -116,6 +129,19 @@ class Learner(
     def distance(self, a: Any, b: Any) -> float:
         """Return the distance between two rows. It is never squared."""
         return self._engine.distance(a, b)
+
+    def rerank(self, x: Any, candidates: Any) -> list[int]:
+        """Return the positions of a mini-batch's rows, nearest to `x` first.
+
+        It puts the hits of another database in the learned order. Equals keep theirs.
+
+        Examples:
+            >>> import streamml as sm
+            >>> sm.OnlineITML().rerank([0.0, 0.0], [[5.0, 5.0], [1.0, 1.0], [3.0, 3.0]])
+            [1, 2, 0]
+        """
+        distances = self._engine.distances_from(x, candidates)
+        return list(distances.argsort(kind="stable").tolist())
 
     def transform_one(self, x: Any) -> dict[Hashable, float]:
         """Map a row to where Euclidean distances are the learned ones.

@@ -90,6 +90,7 @@ class OnlineDRIFT(Learner, saved_as="OnlineDRIFT"):
         absent: str = "auto",
         output_prefix: str | None = None,
         kinds: dict[Hashable, str] | None = None,
+        landmarks: int | None = None,
     ) -> None:
         noise = frozen_noise(noise)
         self._start(locals())

@@ -47,6 +47,8 @@ class OnlineITML(Learner, saved_as="OnlineITML"):
             `transform_many`, so that they differ from the raw features' names in a union.
         kinds: What some features are, by name: "number", "category", "time", or for a
             `PairClassifier` "text". The others' kinds are inferred; see `feature_kinds`.
+        landmarks: Learn in the space of an RBF kernel, through so many of the first 256 distinct
+            rows, or of twice as many as that. The distance is then not linear in the features.
 
     Examples:
         >>> import streamml as sm
@@ -86,6 +88,7 @@ class OnlineITML(Learner, saved_as="OnlineITML"):
         absent: str = "auto",
         output_prefix: str | None = None,
         kinds: dict[Hashable, str] | None = None,
+        landmarks: int | None = None,
     ) -> None:
         self._start(locals())
 

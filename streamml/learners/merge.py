@@ -54,12 +54,19 @@ def _check(learners: Sequence[Any]) -> None:
     for what, found in {
         "class": {type(learner).__name__ for learner in learners},
         "rank": {learner.rank for learner in learners},
+        "landmarks": {learner.landmarks for learner in learners},
         "standardize": {learner.standardize for learner in learners},
     }.items():
         if len(found) > 1:
             raise ValueError(
                 f"the learners must agree on {what}, but have {sorted(map(str, found))}"
             )
+    kernels = {engine_of(learner).kernel() for learner in learners}
+    if len(learners) > 1 and (len(kernels) > 1 or None in kernels):
+        raise ValueError(
+            "learners with different landmarks have different spaces, so they cannot be merged; "
+            "teach one until its landmarks have settled, and start the others from copies of it"
+        )
     columns = [column for learner in learners for column in engine_of(learner).columns()]
     kinds: dict[Any, str] = {}
     for name, *rest in columns:

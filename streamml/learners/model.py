@@ -89,3 +89,14 @@ class LearnerModel(SavedModel):
     def _rows(self, X: Any) -> tuple[Any, Any]:
         """Return the mini-batch that an argument stands for, and the roles of its rows."""
         return X, ITEM
+
+
+class WindowModel(LearnerModel):
+    """A model that searches its learner's window."""
+
+    def forget_one(self, x: Any) -> int:
+        """Erase the stored samples that equal `x`, and return how many there were.
+
+        No copy of the row stays, but what it taught the metric and the vote does.
+        """
+        return len(self._engine.forget(x))

@@ -61,9 +61,8 @@ def _as_text(value: Any) -> Any:
 def _parse(value: Any) -> tuple[str, Any]:
     """Do as `values.parse`, where a long run of digits is a word: a phone number or an id."""
     sort, meaning = values.parse(value)
-    if sort == NUMBER and (
-        _CODE.fullmatch(value) if isinstance(value, str) else abs(meaning) > 2**53
-    ):
+    is_code = isinstance(value, str) and _CODE.fullmatch(value)
+    if sort == NUMBER and (is_code or abs(meaning) > 2**53):
         return CATEGORY, value
     return sort, meaning
 

@@ -1,19 +1,22 @@
 """Scoring how novel a row is."""
 
+import collections
 from typing import Any
 
 from river import base
 
+from .. import _tuning as tuning
 from .._base import checks
 from .._base.component import require_keys
 from .._input import arguments, frames, values
 from .._vote.base import NeighborSpec
 from ..learners.base import Learner
-from ..learners.model import LearnerModel
+from ..learners.model import WindowModel
+from .base import Neighbor, spelled
 from .novelty import NoveltyScale
 
 
-class KNNAnomalyDetector(LearnerModel, base.AnomalyDetector, saved_as="KNNAnomalyDetector"):
+class KNNAnomalyDetector(WindowModel, base.AnomalyDetector, saved_as="KNNAnomalyDetector"):
     """Scores a row by its distance from the nearest stored rows.
 
     A score is the share of recently learned rows that lay nearer to their own neighbours, so about
@@ -21,7 +24,8 @@ class KNNAnomalyDetector(LearnerModel, base.AnomalyDetector, saved_as="KNNAnomal
 
     Args:
         learner: The learner, which is used as it is and not copied. None means `OnlineITML()`.
-        n_neighbors: The number of nearest rows whose distances count.
+        n_neighbors: The number of nearest rows whose distances count. None means a tenth of the
+            stored rows, so that outliers among them do no harm, or 3 if most have labels.
         window_size: The most rows kept.
 
     Examples:
@@ -35,19 +39,25 @@ class KNNAnomalyDetector(LearnerModel, base.AnomalyDetector, saved_as="KNNAnomal
         True
     """
 
-    _MUTABLE = LearnerModel._MUTABLE | {"n_neighbors", "window_size"}
-    _OWN = LearnerModel._OWN | {"_spec", "_scale"}
+    _MUTABLE = WindowModel._MUTABLE | {"n_neighbors", "window_size"}
+    _OWN = WindowModel._OWN | {"_spec", "_scale"}
+    n_neighbors: int | None
 
     def __init__(
-        self, learner: Learner | None = None, *, n_neighbors: int = 3, window_size: int = 1000
+        self,
+        learner: Learner | None = None,
+        *,
+        n_neighbors: int | None = None,
+        window_size: int = 2000,
     ) -> None:
         self._start(learner, n_neighbors=n_neighbors, window_size=window_size)
         self._scale = NoveltyScale()
 
     def _configure(self, options: dict[str, Any]) -> None:
-        for name in "n_neighbors", "window_size":
-            checks.integer(name, options[name])
-        size, neighbors = int(options["window_size"]), int(options["n_neighbors"])
+        if options["n_neighbors"] is not None:
+            checks.integer("n_neighbors", options["n_neighbors"])
+        checks.integer("window_size", options["window_size"])
+        size, neighbors = int(options["window_size"]), tuning.NOVELTY_NEIGHBORS
         self._spec = NeighborSpec(options["learner"].targets, size, neighbors, "uniform", False)
 
     def _learned(self) -> dict[str, Any]:
@@ -64,7 +74,7 @@ class KNNAnomalyDetector(LearnerModel, base.AnomalyDetector, saved_as="KNNAnomal
 
     def _learn(self, x: Any, y: Any) -> float:
         """Learn a row, and return the distance that it had before."""
-        distance = self._engine.remoteness(x, self._spec)[0]
+        distance = self._engine.remoteness(x, self._spec, self.n_neighbors).distance
         if values.is_gap(y):
             self._engine.store_row(x, self._spec)
         else:
@@ -84,9 +94,46 @@ class KNNAnomalyDetector(LearnerModel, base.AnomalyDetector, saved_as="KNNAnomal
     def score_one(self, x: Any) -> float:
         """Return how novel a row is, from 0 to 1. It is 0 until two rows have been learned."""
         with self._engine.lock:
-            return self._scale.score(*self._engine.remoteness(x, self._spec))
+            distance, unheard_of = self._engine.remoteness(x, self._spec, self.n_neighbors)
+            return self._scale.score(distance, bool(unheard_of))
 
     def score_many(self, X: Any) -> Any:
         """Score each row: a series for a frame, else an array."""
         with self._engine.lock:
             return frames.series_like(X, arguments.each(self.score_one, frames.rows_of(X), "X"))
+
+    def neighbors_one(self, x: Any) -> list[Neighbor]:
+        """Return the stored rows that the score of `x` rests on, nearest first."""
+        found = self._engine.surroundings(x, self._spec, self.n_neighbors)
+        return [Neighbor(s.cells, s.target, s.distance, s.share, s.age) for s in found]
+
+    def debug_one(self, x: Any, decimals: int = 3) -> str:
+        """Return a table of the features of `x`, the oddest first, beside the nearest row's.
+
+        A share is a feature's part in the squared distances that the score rests on.
+        """
+        from river.utils.pretty import print_table
+
+        with self._engine.lock:
+            if not (neighbors := self.neighbors_one(x)):
+                return "No rows have been learned yet."
+            row, parts = self._engine.explain(x, [neighbor.x for neighbor in neighbors])
+            new, score = (
+                self._engine.remoteness(x, self._spec, self.n_neighbors)[1],
+                self.score_one(x),
+            )
+        shares: collections.Counter[Any] = collections.Counter()
+        for part in parts:
+            shares.update(part)
+        names = [name for name in dict.fromkeys([*new, *dict(shares.most_common())]) if name in row]
+        total = sum(shares.values()) or 1.0
+        columns = [
+            list(map(str, names)),
+            *(
+                [spelled(own.get(name, "?"), decimals) for name in names]
+                for own in (row, neighbors[0].x)
+            ),
+            ["new" if name in new else f"{shares[name] / total:.0%}" for name in names],
+        ]
+        table = print_table(["Name", "Value", "Nearest", "Share"], columns)
+        return f"{table}\n\nScore: {spelled(score, decimals)}"

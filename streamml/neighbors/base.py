@@ -1,6 +1,7 @@
 """What the kNN classifier and regressor share."""
 
 import abc
+import functools
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ import numpy as np
 from .. import _tuning as tuning
 from .._base import checks
 from .._vote.base import NeighborSpec
-from ..learners.model import LearnerModel
+from ..learners.model import WindowModel
 
 _MOST_SHOWN = 6  # voters in `debug_one`, when the vote chooses their number
 _MOST_TERMS_SHOWN = 12  # of those that the query lacks
@@ -35,17 +36,24 @@ class Neighbor(NamedTuple):
     age: int
 
 
-class KNN(LearnerModel):
+def spelled(value: Any, decimals: int) -> str:
+    """Return a value as a table shows it."""
+    if isinstance(value, np.ndarray):
+        return f"{len(value)} numbers"
+    return f"{value:,.{decimals}f}" if isinstance(value, float) else str(value)
+
+
+class KNN(WindowModel):
     """Predicts from the window that its learner mines."""
 
-    _MUTABLE = LearnerModel._MUTABLE | {
+    _MUTABLE = WindowModel._MUTABLE | {
         "n_neighbors",
         "window_size",
         "weighted",
         "adaptive_memory",
         "delay",
     }
-    _OWN = LearnerModel._OWN | {"_spec"}
+    _OWN = WindowModel._OWN | {"_spec"}
     _spec: NeighborSpec
 
     @abc.abstractmethod
@@ -113,10 +121,7 @@ class KNN(LearnerModel):
         terms = [name for name in names if not all(name in part for part in parts)]
         names = [name for name in names if name not in terms[_MOST_TERMS_SHOWN:]]
 
-        def cell(value: Any) -> str:
-            if isinstance(value, np.ndarray):
-                return f"{len(value)} numbers"
-            return f"{value:,.{decimals}f}" if isinstance(value, float) else str(value)
+        cell = functools.partial(spelled, decimals=decimals)
 
         def shown(name: Hashable, row: dict[Hashable, Any]) -> str:
             return cell(row.get(name, 0 if name in terms else "?"))

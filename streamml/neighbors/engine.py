@@ -9,10 +9,10 @@ from .._base import checks
 from .._base.component import are_distinct, require, require_keys
 from .._vote.base import NeighborSpec
 from ..learners.base import Learner
-from ..learners.model import LearnerModel
+from ..learners.model import WindowModel
 
 
-class LearnedSearch(LearnerModel, BaseNN, saved_as="LearnedSearch"):
+class LearnedSearch(WindowModel, BaseNN, saved_as="LearnedSearch"):
     """An `engine=` for River's kNNs and `LocalOutlierFactor` that learns its metric.
 
     River does not tell an engine which kNN it serves, so the learner's `targets` decides.
@@ -31,7 +31,7 @@ class LearnedSearch(LearnerModel, BaseNN, saved_as="LearnedSearch"):
         True
     """
 
-    _OWN = LearnerModel._OWN | {"_spec", "_items"}
+    _OWN = WindowModel._OWN | {"_spec", "_items"}
     window_size: int
 
     def __init__(self, learner: Learner | None = None, *, window_size: int = 1000) -> None:
@@ -78,6 +78,13 @@ class LearnedSearch(LearnerModel, BaseNN, saved_as="LearnedSearch"):
             if len(self._items) > self.window_size * 9 // 8:
                 stored = self._engine.stored_stamps()
                 self._items = {s: item for s, item in self._items.items() if s in stored}
+
+    def forget_one(self, x: Any) -> int:
+        """Erase the stored samples that equal `x`, and return how many there were."""
+        with self._engine.lock:
+            count, stored = super().forget_one(x), self._engine.stored_stamps()
+            self._items = {stamp: item for stamp, item in self._items.items() if stamp in stored}
+            return count
 
     def search(self, item: Any, n_neighbors: int, **kwargs: Any) -> tuple[list[Any], list[float]]:
         """Return the pairs nearest to an (x, y) pair, and their distances."""

@@ -51,7 +51,7 @@ def listed(ids: Any, known: Container[Hashable] = ()) -> list[Hashable]:
     is_one = isinstance(ids, (str, bytes, Hit)) or not isinstance(ids, Iterable)
     if is_one or (isinstance(ids, tuple) and all(map(np.isscalar, ids)) and ids in known):
         return [checked_id(ids)]
-    found = ids.tolist() if isinstance(ids, np.ndarray) else list(ids)
+    found = arguments.listed(ids)
     kinds = set(map(type, found))
     if kinds and kinds <= {bool, np.bool_}:
         raise TypeError("a filter takes ids, not a mask; select the ids with it first")

@@ -118,10 +118,12 @@ class Index(LearnerModel, saved_as="Index"):
         return slot
 
     def remove(self, id: Hashable) -> None:
-        """Remove an item. An unknown id raises `KeyError`."""
+        """Remove an item, and erase every copy of its row. An unknown id raises `KeyError`."""
         with self._engine.lock:
+            x = self.get(id)
             self._items().remove(self._slot(id))
-            self._engine.scale_by_items(self._catalog.items)
+            self._engine.forget(x, self._catalog.items)
+            self._engine.scale_by_items(self._items().items)
 
     def get(self, id: Hashable) -> dict[Hashable, Any]:
         """Return an item's features as they were read. An unknown id raises `KeyError`."""
@@ -160,7 +162,7 @@ class Index(LearnerModel, saved_as="Index"):
         is_frame = isinstance(nw.from_native(X, pass_through=True), nw.DataFrame)
         if is_frame or sparse.is_matrix(X) or getattr(X, "ndim", 1) > 1:
             return None
-        return [X] if self._is_one(X) else list(X)
+        return [X] if self._is_one(X) else arguments.listed(X)
 
     def _rows(self, X: Any) -> tuple[Any, Any]:
         if (members := self._members(X)) is None:
@@ -268,6 +270,14 @@ class Index(LearnerModel, saved_as="Index"):
         with self._engine.lock:
             wanted, (rows, roles) = Filter(k, where, exclude, radius, self), self._rows(X)
             return self._search(*self._engine.read_queries(rows), roles, wanted)
+
+    def refresh(self) -> None:
+        """Do now the work that the next searches would owe, after many new items or much feedback.
+
+        It changes no result.
+        """
+        with self._engine.lock:
+            self._engine.refresh(self._items().items)
 
     def _search(self, rows: Any, leftovers: Any, roles: Any, wanted: Filter) -> list[list[Hit]]:
         if self.center_queries:

@@ -7,6 +7,8 @@ import numpy as np
 from .. import _tuning as tuning
 from .._base.component import Component, Sizes, array, require, scalar
 
+_TAIL = 0.2  # the share of the distances that the tail is fitted to
+
 
 class NoveltyScale(Component):
     """The distances at which the latest rows lay from their neighbours, before they were stored."""
@@ -15,7 +17,7 @@ class NoveltyScale(Component):
     distances = array(float, "rows", low=0)
 
     def __init__(self) -> None:
-        super().__init__(rows=tuning.NOVELTY_MEMORY)
+        super().__init__(rows=tuning.MEMORY)
 
     def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
         super().restore(saved, sizes)
@@ -28,7 +30,11 @@ class NoveltyScale(Component):
             self.count += 1
 
     def score(self, distance: float, is_unheard_of: bool) -> float:
-        """Return a distance's rank among the latest. It rises between ranks, and beyond all."""
+        """Return a distance's rank among the latest. It rises between ranks, and beyond all.
+
+        A filter withholds the rows that it flags, so the highest ranks wear away. Up there, the
+        score is at most what an exponential tail gives that is fitted further down.
+        """
         latest = np.sort(self.distances[: self.count])
         if not self.count or distance != distance:
             return 0.0
@@ -37,4 +43,8 @@ class NoveltyScale(Component):
         low = latest[rank - 1] if rank else 0.0
         high = latest[rank] if rank < len(latest) else distance + low
         part = (distance - low) / (high - low) if high > low else 0.0
-        return float((rank + part) / (len(latest) + 1))
+        score = float((rank + part) / (len(latest) + 1))
+        start, halved = (latest[int((1 - _TAIL * share) * len(latest))] for share in (1, 0.5))
+        if distance > halved > start:
+            return min(score, float(1 - _TAIL * 0.5 ** ((distance - start) / (halved - start))))
+        return score

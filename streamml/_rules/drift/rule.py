@@ -127,6 +127,8 @@ class DRIFTRule(UpdateRule):
 
     def drop_constraints(self) -> None:
         buffer = self.buffer
+        if not buffer.count:
+            return
         buffer.differences, buffer.positives = (
             np.zeros_like(buffer.differences),
             np.zeros_like(buffer.positives),

@@ -1,5 +1,6 @@
 """The latest pairs of each verdict, so that the order of the verdicts does not matter."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from ... import _tuning as tuning
 from ..._base.component import Component, Sizes, array, require
 from ..._kernels.linalg import copy
 from ..._kernels.numba_ext.jit import inline
-from ..._kernels.state import Floats
+from ..._kernels.state import DISSIMILAR, SIMILAR, Floats
 from ..._metric.scaler import rows_field
 
 
@@ -44,6 +45,18 @@ class Reservoir(Component):
     def clear(self) -> None:
         """Drop the pairs."""
         self.seen[:], self.rows = 0, np.zeros_like(self.rows)
+
+    def erase(self, is_gone: Callable[[Floats], Any]) -> None:
+        """Drop the pairs that have some rows."""
+        if not is_gone(self.rows).any():
+            return
+        each = [self.latest(verdict) for verdict in (SIMILAR, DISSIMILAR)]
+        self.clear()
+        self.term_distances = np.zeros_like(self.term_distances)
+        for verdict, (rows, terms) in enumerate(each):
+            kept = np.flatnonzero(~is_gone(rows).any(axis=1))[::-1]
+            self.rows[verdict, : len(kept)], self.seen[verdict] = rows[kept], len(kept)
+            self.term_distances[verdict, : len(kept)] = terms[kept]
 
 
 @inline

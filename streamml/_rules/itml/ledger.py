@@ -56,6 +56,7 @@ class RegretLedger(Component):
     history_stride = scalar(1, low=1)
     # A ring of the latest steps, which is empty without hindsight. A round may have several.
     steps_logged = scalar(0)
+    log_start = scalar(0)  # the round at which it was last erased
     logged_rounds = array(int, "logged")
     logged_kinds = array(int, "logged", high=MINED)
     logged_margins = array(float, "logged", **UNCHECKED)
@@ -106,7 +107,7 @@ class RegretLedger(Component):
         """Return the first of the latest rounds that the log has whole."""
         size = len(self.logged_rounds)
         oldest = self.logged_rounds[self.steps_logged % size] + 1 if self.steps_logged > size else 0
-        return max(int(oldest), self.rounds - _LOGGED_ROUNDS)
+        return max(int(oldest), self.log_start, self.rounds - _LOGGED_ROUNDS)
 
     def logged(self, start: int) -> Rounds:
         """Return the rounds from `start` on."""
@@ -128,6 +129,13 @@ class RegretLedger(Component):
         """Add the latest rounds to the moments, before the log overwrites them."""
         self.moments = self.current_moments() if self.all_exact else np.zeros((1, 1))
         self.rounds_folded = self.rounds
+
+    def erase_log(self) -> None:
+        """Drop the logged steps. The moments of exact distances are sums, and stay."""
+        if self.steps_logged:
+            self.fold()
+            self.steps_logged, self.log_start = 0, self.rounds
+            self.logged_differences = np.zeros_like(self.logged_differences)
 
 
 @inline

@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ..._base.arrays import are_equal
+from ..._input.landmarks import LANDMARK
 from ..._kernels.state import DIAGONAL, Floats
 from ..._metric import geometry as _geometry
 from ..._metric import prior as priors
@@ -84,11 +85,21 @@ Regret.__module__ = "streamml"  # the path that pickles hold
 def report(ledger: RegretLedger, context: Context, comparator: Any) -> Regret:
     """Make the report."""
     width, given = len(context.scaler.inverse_scale), None
+    # With landmarks, matrices are on their columns. No difference reaches the others.
+    own = [j for j, column in enumerate(context.columns) if column[0] == LANDMARK] or list(
+        range(width)
+    )
+    block, scale = np.ix_(own, own), context.scaler.inverse_scale[own]
     if comparator is not None:
-        given = priors.checked_matrix(comparator, "comparator", definite=False)
-        if len(given) != width:
-            raise ValueError(f"comparator must be {width} x {width}, in the order of `features`")
-        given = given / context.scaler.inverse_scale / context.scaler.inverse_scale[:, None]
+        matrix, given = (
+            priors.checked_matrix(comparator, "comparator", definite=False),
+            np.eye(width),
+        )
+        if len(matrix) != len(own):
+            raise ValueError(
+                f"comparator must be {len(own)} x {len(own)}, in the order of `features`"
+            )
+        given[block] = matrix / scale / scale[:, None]
     fields: dict[str, Any] = {
         "rounds": ledger.rounds,
         "loss": ledger.loss,
@@ -105,9 +116,7 @@ def report(ledger: RegretLedger, context: Context, comparator: Any) -> Regret:
         _prove(ledger, context, given, losses, fields)
     for name in "comparator", "origin", "best_matrix":
         if name in fields:
-            fields[name] = (
-                fields[name] * context.scaler.inverse_scale * context.scaler.inverse_scale[:, None]
-            )
+            fields[name] = fields[name][block] * scale * scale[:, None]
     return Regret(**fields)
 
 

@@ -63,6 +63,9 @@ class ITMLRule(UpdateRule):
     def restart(self) -> None:
         restart(self.ledger, self.ledger.rounds)
 
+    def erase(self) -> None:
+        self.ledger.erase_log()
+
     def follow_pull(self, share: float, log_volume: float) -> None:
         self.ledger.enter_pull(share, log_volume)
 

@@ -79,12 +79,7 @@ def mine_classes(
     for i in range(found):
         share = -pulls[i] / right if i < friends else pulls[i] / wrong
         pulls[i] = urgency * share / (query.distances[mined[i]] + softening)
-    return (
-        found,
-        mined[int(uniform(random) * min(friends, 2))],
-        mined[friends],
-        right**tuning.X7,
-    )
+    return found, mined[int(uniform(random) * min(friends, 2))], mined[friends], 1.0
 
 
 @inline
