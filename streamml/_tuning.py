@@ -34,12 +34,10 @@ CONCENTRATION_WEIGHT, CONCENTRATION_PRIOR, TARGET_BINS = 2.0, 4.0, 4
 VERDICT_PRIOR, VERDICT_RANGE, MOST_VERDICTS = 2.0, 4.0, 200.0
 # The weight of all the terms against the columns, if there are any.
 FIRST_GAIN, GAIN_RATE, GAIN_RANGE = 10.0, 0.05, 300.0
-REINDEX_EVERY, FIRST_REINDEX = 256, 16  # samples, or a quarter of those stored if that is fewer
+REINDEX_EVERY = 256  # samples, or a quarter of those stored if that is fewer
 SPARE_TERMS = 50_000  # that have had feedback, and that no stored sample has
 
 # The metric
-COMPONENTS_UNTIL = 4096  # rows from which a low rank takes its principal components
-COMPONENTS_CONSTRAINTS = 500  # or until so many constraints, whose work a new start would blur
 EIGENVALUE_CEILING = 1e3  # relative to the prior's, while mining
 EVENING = 0.3  # mined steps favour a low-rank factor's strongest direction, until no other is left
 FORGET_EVERY = 4  # ticks
@@ -72,10 +70,9 @@ MINED_RATIO = 2.0  # how many times farther an impostor should be than the posit
 DRIFT_MINED_FACTOR = 0.6  # DRIFT takes two steps for each constraint
 FEW_OTHERS = 0.35  # an anchor counts for less if the other classes have a smaller share
 MOST_MINED = 16  # neighbours that one mining pass looks at
-MINED_SOFTENING = 0.02  # share of the mean distance added to each, so that no one neighbour is all
 SIMILAR_TARGETS = 0.25  # share of their spread within which continuous targets are similar
 FIRST_BOOST = 2.0
-NEGLIGIBLE_GROWTH = 1e-3
+LEAST_MINED = 0.25
 MINED_PER_SIDE = 4
 
 # DRIFT
@@ -90,7 +87,7 @@ LONGEST_DRAW = 100  # in typical distances; a longer constraint is weighed down
 # Memory and votes
 SPARE_CLASSES = 256  # classes remembered beyond those in the window
 # Targets count as continuous once over so many are distinct, and either this share or this many.
-FEWEST_DISTINCT, DISTINCT_SHARE, MOST_DISTINCT = 32, 0.9, 200
+DISTINCT_SHARE, MOST_DISTINCT = 0.9, 200
 QUOTA_SHARE, QUOTA_AGE = 0.5, 50  # of the window, split among the classes; and in windows
 MOST_BLANKS = 3  # rows in a row without any value that are stored; more are an outage
 MOST_CONCEPTS, ASIDE_SHARE = 4, 0.2  # set aside, and the share of the window that they always keep
@@ -99,7 +96,7 @@ TARGET_CLIP = 10  # samples; and spreads, so a wild target is soon forgotten
 # The learned votes
 USUAL_NEIGHBORS, CANDIDATES = 5, 48
 RECENT_SPAN, RECENT_VOTERS = 96, 4
-VOTE_SOFTENING = 0.01  # share of the last candidate's distance added to each
+NEIGHBOR_SOFTENING = 0.01  # share of the last candidate's distance added to each
 SHARE_FLOOR = 0.03  # added to a share of a vote before taking its logarithm
 FIRST_CLASS_WEIGHTS = (1.0, 0.3, 0.5, 0.0, 0.5, 1.0, 0.0, 0.3)
 FIRST_FIT_WEIGHTS = (0.3, 0.0, 0.4, 0.0, 0.0, 0.0)
@@ -109,8 +106,8 @@ FIT_RIDGE, TREND_WEIGHT = 0.05, 0.1  # of the linear fit, and of age as one of i
 MOST_FITTED = 32  # neighbours
 CURVE_NUGGET, CURVE_REACH = 0.02, 4.0  # of the curved fit; the reach is in mean distances
 FIT_SOFTENING = 0.3  # in spreads: below it, the absolute error is rounded off
-RESIDUALS_USED, SPREAD_FLOOR = 240, 0.05
-SPAN_MEMORY, RECENT_LEAD = 300, 0.6  # the share of the loss at which a span is used
+SPREAD_FLOOR = 0.05
+SHORT_MEMORY, RECENT_LEAD = 300, 0.6  # the share of the loss at which a span is used
 
 # Changes of concept
 SHORTEST_CHANGE = 40
@@ -122,10 +119,9 @@ NOVELTY_NEIGHBORS, NOVELTY_SHARE, BULK_QUANTILE = 3, 0.1, 0.3
 LANDMARK_PATIENCE = 8
 
 # Chances of a match
-PAIRS_LOGGED, REFIT_EVERY, REFIT_ALWAYS_UNTIL = 2000, 16, 100
+PAIRS_LOGGED, REFIT_EVERY = 2000, 16
 SHORTEST_PAIR_MEMORY, MATCHES_REMEMBERED = 200, 25
 CURVE_PRIOR, CURVE_RIDGE = (0.0, -2.0), (0.0025, 0.001)  # intercept and slope
 FARTHEST_PAIR = 10.0  # in units of the median distance; beyond it, all pairs look alike
 # A field's comparisons run from 0 to 1. Each starts with this weight, and is held to it so firmly.
 COMPARISON_PRIOR, COMPARISON_RIDGE = -0.5, 0.05
-NEAREST_PAIR = 0.1  # added in the same units, so that a distance of zero has a logarithm

@@ -214,13 +214,13 @@ class Component:
         for name in self._parts:
             getattr(self, name).allocate(sizes)
 
-    def handle(self, *left_out: str) -> Handle:
-        """Return what compiled code takes for this component, but for some of its parts."""
+    def handle(self, parts: dict[str, Handle] | None = None) -> Handle:
+        """Return what compiled code takes for this component: with all its parts, or with these."""
         return Handle(
             self.integers,
             {name: field.kind for name, field in self._scalars.items()},
             {name: getattr(self, name) for name in self._arrays},
-            {name: getattr(self, name).handle() for name in self._parts if name not in left_out},
+            parts or {name: getattr(self, name).handle() for name in self._parts},
         )
 
     def saved(self) -> dict[str, Any]:

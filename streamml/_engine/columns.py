@@ -115,6 +115,8 @@ def reshape(
 ) -> None:
     """Have every part follow a change of the schema. New columns are centred on `row`."""
     options, scaler, metric, first = parts.options, parts.scaler, parts.metric, len(layout.kept)
+    if parts.schema.has_terms and layout.new and not layout.old:
+        parts.terms.gain = tuning.FIRST_GAIN
     scaler.reshape(layout, row, options.standardize, parts.schema.columns)
     if LANDMARK in parts.schema:
         added = np.arange(first, len(parts.schema.columns))

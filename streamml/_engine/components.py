@@ -187,8 +187,10 @@ class Components(Component):
         self.allocate(sizes)
         self.terms.find_documents(memory.stamps[: len(memory)])
         # Each loop gets no more than it needs, so that models of many kinds share its code.
-        self.state = self.handle("schema", "backlog", "rule")
-        self.feedback_state = self.handle("schema", "backlog", "rule", "vote")
+        names = [name for name in self._parts if name not in ("schema", "backlog", "rule", "vote")]
+        handles = {name: getattr(self, name).handle() for name in names}
+        self.state = self.handle(handles | {"vote": vote.handle()})
+        self.feedback_state = self.handle(handles)
         self.rule_state = self.rule.compiled_state(options).handle()
         mine = self.miner.compiled(self.rule, options, self.targets.kind == "continuous")
         self._on_demand("predict", ballots.predictor(vote.decide))

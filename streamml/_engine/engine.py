@@ -95,10 +95,8 @@ class Engine(FeedbackFeed, MetricQueries):
             probabilities[np.isnan(found)] = 1 / max(len(labels), 1)
             if None in labels:  # which a detector stores for a row without a target
                 probabilities = np.delete(probabilities, labels.index(None), axis=1) + 1e-300
-                probabilities, labels = (
-                    probabilities / probabilities.sum(axis=1, keepdims=True),
-                    self.classes(),
-                )
+                probabilities = probabilities / probabilities.sum(axis=1, keepdims=True)
+                labels = self.classes()
             return frames.table_like(X, probabilities, labels)
 
     def interval(self, x: Any, spec: NeighborSpec, confidence: float) -> tuple[float, float]:

@@ -81,10 +81,8 @@ def _move_landmarks(parts: Components, is_equal: Callable[[Floats], Any]) -> Non
     """Move a landmark that is the row to the mean of the nearest others, which is no one's row."""
     kernel = parts.schema.landmarks
     if LANDMARK in parts.schema and (is_gone := is_equal(kernel.rows)).any():
-        rows, others = (
-            kernel.rows.copy(),
-            np.where(np.isnan(kernel.rows), kernel.centre, kernel.rows)[~is_gone],
-        )
+        rows = kernel.rows.copy()
+        others = np.where(np.isnan(kernel.rows), kernel.centre, kernel.rows)[~is_gone]
         nearest = kernel.features(others) @ kernel.features(rows[is_gone])[0]
         others = np.vstack([kernel.centre, others[np.argsort(-nearest)[: tuning.USUAL_NEIGHBORS]]])
         rows[is_gone] = others.mean(axis=0)

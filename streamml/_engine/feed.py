@@ -34,12 +34,8 @@ def new_feedback(
 ) -> Floats:
     """Return what the loops take beside so many rows. Each value is given once, or for each row."""
     feedback = np.empty((count, len(FEEDBACK)))
-    feedback[:, KIND], feedback[:, GOAL], feedback[:, WEIGHT], feedback[:, ROLE] = (
-        kind,
-        goal,
-        weight,
-        role,
-    )
+    feedback[:, KIND], feedback[:, GOAL] = kind, goal
+    feedback[:, WEIGHT], feedback[:, ROLE] = weight, role
     return feedback
 
 

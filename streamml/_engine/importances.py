@@ -78,11 +78,9 @@ def _shuffled(parts: Components, features: dict[Hashable, list[int]]) -> Floats:
     stored = stored.take(stored.weights > UNLABELLED).take(slice(-min(parts.span, _SEARCHED), None))
     if len(stored.rows) <= 2 * tuning.USUAL_NEIGHBORS or not features:
         return np.zeros((0, 0))
-    z, targets, count = (
-        parts.scaler.standardise(stored.rows),
-        stored.targets,
-        min(len(stored.rows), _ASKED),
-    )
+    z = parts.scaler.standardise(stored.rows)
+    targets = stored.targets
+    count = min(len(stored.rows), _ASKED)
     points, asked = metric.embed(z), np.arange(len(z) - count, len(z))
     if parts.targets.continuous:  # by rank, so that a wild one does not decide
         targets = np.sort(targets).searchsorted(targets) / len(targets)

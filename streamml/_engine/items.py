@@ -29,10 +29,10 @@ def are_scales_due(parts: Components, store: ItemStore) -> bool:
 def estimate_scales(parts: Components, store: ItemStore) -> None:
     """Renew the scales, and any prior that follows the data, from a sample of the items."""
     metric, scaler, options = parts.metric, parts.scaler, parts.options
-    if parts.rule.n_constraints > tuning.COMPONENTS_CONSTRAINTS:
+    if parts.rule.n_constraints > tuning.STEP_DECAY:
         metric.settle_prior()
     size = max(tuning.MEMORY, tuning.ITEM_VALUES // metric.width)
-    size = tuning.COMPONENTS_UNTIL if metric.seeks_components(options) else size
+    size = tuning.RESCALE_EVERY if metric.seeks_components(options) else size
     store.align(parts.schema)
     slots = np.random.default_rng(0).choice(store.count, min(size, store.count), replace=False)
     z, moved, rescaled = scaler.estimate_from(store.rows[slots].astype(float))

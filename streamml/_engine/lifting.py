@@ -47,11 +47,9 @@ def started_again(parts: Components) -> Components:
     """Return new components with the same features and classes, and with landmarks."""
     fresh, rows = Components(type(parts.rule), parts.options), _distinct(parts.backlog.rows)
     fresh.schema, fresh.spec, fresh.targets = parts.schema.copy(), parts.spec, parts.targets.copy()
-    fresh.has_items, fresh.has_text_outputs, fresh.candidates = (
-        parts.has_items,
-        parts.has_text_outputs,
-        parts.candidates,
-    )
+    fresh.has_items = parts.has_items
+    fresh.has_text_outputs = parts.has_text_outputs
+    fresh.candidates = parts.candidates
     fresh.memory.resize(parts.memory.size)
     fresh.vote = new_vote(parts.targets.kind, 0)
     scale = statistics.centre_and_scale(statistics.without_outliers(rows))[1]

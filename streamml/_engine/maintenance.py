@@ -83,16 +83,17 @@ def make_room_for_terms(parts: Components, entries: int) -> None:
 
 def _rescale(parts: Components, incoming: Floats) -> None:
     categories.warn_of_unseen_names(parts)
+    ring = parts.scaler.recent
     if not parts.schema.columns:
         parts.scaler.wait(max(len(incoming), min(parts.scaler.rows_seen, tuning.RESCALE_EVERY)))
-        return
-    if estimate_scales(parts, incoming):
+    elif estimate_scales(parts, incoming):
         parts.rule.restart()
+    parts.is_bound &= parts.scaler.recent is ring
 
 
 def estimate_scales(parts: Components, incoming: Floats) -> bool:
     """Renew the scales and what depends on them. Tell if distances changed."""
-    if parts.metric.rows_sketched and parts.rule.n_constraints > tuning.COMPONENTS_CONSTRAINTS:
+    if parts.metric.rows_sketched and parts.rule.n_constraints > tuning.STEP_DECAY:
         parts.metric.settle_prior()
     by_items = items.own_scales(parts)
     seeks = parts.metric.seeks_components(parts.options) and not by_items
@@ -153,11 +154,9 @@ def _set_target_kind(parts: Components, kind: str) -> None:
 
 def renew_terms(parts: Components) -> None:
     """Weigh the terms anew, index the documents that are still in use, and make room for more."""
-    memory, count, are_continuous = (
-        parts.memory,
-        len(parts.memory),
-        parts.targets.kind == "continuous",
-    )
+    memory = parts.memory
+    count = len(parts.memory)
+    are_continuous = parts.targets.kind == "continuous"
     parts.terms.renew(parts.stamps(), memory.stamps[:count], memory.targets[:count], are_continuous)
     parts.is_bound = False
 

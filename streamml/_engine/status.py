@@ -43,10 +43,8 @@ Status.__module__ = "streamml"  # the path that pickles hold
 
 def report(parts: Components) -> Status:
     """Read the status off the components."""
-    is_continuous, (agreement, prior_agreement) = (
-        parts.targets.kind == "continuous",
-        parts.feedback.agreement.shares(),
-    )
+    is_continuous = parts.targets.kind == "continuous"
+    (agreement, prior_agreement) = parts.feedback.agreement.shares()
     score = parts.vote.score if parts.vote.graded else None
     return Status(
         rows_seen=parts.scaler.rows_seen,

@@ -31,11 +31,9 @@ class Codes:
 
     def __init__(self, rows: Any, scaler: Scaler, metric: MahalanobisMetric) -> None:
         self.centre, self.scale = scaler.centre.copy(), scaler.inverse_scale.copy()
-        self.version, self.geometry, self.factor = (
-            metric.version,
-            metric.geometry,
-            metric.factor.copy(),
-        )
+        self.version = metric.version
+        self.geometry = metric.geometry
+        self.factor = metric.factor.copy()
         self.has_gaps, self.turn, self.count = False, 0, 0
         self.codes = np.zeros(rows.shape, np.int8)
         # A row is its code times its unit, to within its error. A norm is a lower bound.
@@ -66,7 +64,7 @@ class Codes:
             self.errors[some] = np.linalg.norm(z, axis=1) + rounding * np.sqrt(self.sizes[some])
 
     def _measure(self, slots: Ints, z: Any) -> None:
-        factor = self.factor.astype(np.float32)
+        factor: Any = self.factor.astype(np.float32)
         largest = (
             np.abs(factor).max(initial=0) if self.geometry == DIAGONAL else np.linalg.norm(factor)
         )

@@ -132,11 +132,9 @@ class ItemStore(Component):
         if count > room or kind != self.rows.dtype or (overwrites and self._is_lent):
             room = room if count <= room else max(count, room + room // 4)
             rows, stamps = np.empty((room, self.rows.shape[1]), kind), np.zeros(room, np.int64)
-            rows[: self.count], stamps[: self.count] = (
-                self.rows[: self.count],
-                self.stamps[: self.count],
-            )
-            vars(self).update(rows=rows, stamps=stamps, search=ItemSearch(), _is_lent=False)
+            rows[: self.count] = self.rows[: self.count]
+            stamps[: self.count] = self.stamps[: self.count]
+            vars(self).update(rows=rows, stamps=stamps, _is_lent=False)
 
     def plan_put(
         self, slots: Ints, rows: Floats, leftovers: Sequence[Cells] = ()

@@ -74,10 +74,8 @@ class Landmarks(Component):
 
     def features(self, rows: Floats) -> Floats:
         """Return the Nystrom features of rows."""
-        out, z, points = (
-            np.empty((len(rows), len(self.rows))),
-            self._scaled(rows),
-            self._scaled(self.rows),
-        )
+        out = np.empty((len(rows), len(self.rows)))
+        z = self._scaled(rows)
+        points = self._scaled(self.rows)
         _lift(usable(z), usable(points), self.whitening, np.empty(len(points)), out)
         return out

@@ -25,10 +25,8 @@ class Backlog(Component):
     def add(self, is_sample: bool, members: Floats, feedback: Floats) -> None:
         """Keep a sample or a constraint."""
         self.sizes = np.r_[self.sizes, 0 if is_sample else len(members)]
-        self.rows, self.feedback = (
-            np.vstack([self.rows, members]),
-            np.vstack([self.feedback, feedback]),
-        )
+        self.rows = np.vstack([self.rows, members])
+        self.feedback = np.vstack([self.feedback, feedback])
 
     def entries(self) -> Iterator[tuple[bool, Floats, Floats]]:
         """Yield what `add` was given."""
@@ -39,8 +37,6 @@ class Backlog(Component):
         """Drop all that has some rows."""
         told = np.repeat(np.arange(len(self.sizes)), self.sizes.clip(1))
         is_kept = ~np.isin(np.arange(len(self.sizes)), told[is_gone(self.rows)])
-        self.rows, self.sizes, self.feedback = (
-            self.rows[is_kept[told]],
-            self.sizes[is_kept],
-            self.feedback[is_kept],
-        )
+        self.rows = self.rows[is_kept[told]]
+        self.sizes = self.sizes[is_kept]
+        self.feedback = self.feedback[is_kept]

@@ -96,10 +96,8 @@ class SampleMemory(SampleArrays):
         """Move all that is stored into new arrays."""
         for name, old in zip(Samples._fields, self.samples, strict=True):
             setattr(self, name, resized(old, capacity))
-        blocks, used = (
-            empty_blocks(capacity, self.blocks.shape[1]),
-            whole_blocks(self.count) // LANES,
-        )
+        blocks = empty_blocks(capacity, self.blocks.shape[1])
+        used = whole_blocks(self.count) // LANES
         blocks[:used] = self.blocks[:used]
         self.blocks, self._in_blocks = blocks, self._in_blocks.copy()
 

@@ -68,11 +68,9 @@ def store_sample(
     )
     copy(row, memory.rows[slot])
     put(memory.blocks, slot, point)
-    memory.targets[slot], memory.weights[slot], memory.stamps[slot] = (
-        target,
-        weight,
-        memory.samples_seen,
-    )
+    memory.targets[slot] = target
+    memory.weights[slot] = weight
+    memory.stamps[slot] = memory.samples_seen
     memory.latest[memory.samples_seen % len(memory.latest)] = slot
     memory.count = max(memory.count, slot + 1)
     memory.samples_seen += 1

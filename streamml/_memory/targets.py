@@ -98,7 +98,7 @@ class Targets(Component):
         labels: list[Any] = [y for y in self.labels if y is not None] if self.kind == "auto" else []
         enough = min(tuning.DISTINCT_SHARE * samples, tuning.MOST_DISTINCT)
         return (
-            len(labels) > max(enough, tuning.FEWEST_DISTINCT)
+            len(labels) > max(enough, tuning.FEWEST_VALUES)
             and all(isinstance(y, (float, int, np.number)) for y in labels)
             and all(abs(y) <= LARGEST for y in labels)
             and any(y % 1 for y in labels)

@@ -196,14 +196,14 @@ class MahalanobisMetric(Component):
         is_ours = (
             self.geometry == LOW_RANK and options.adaptive and not priors.size_of(options.prior)
         )
-        return is_ours and self.rows_sketched < tuning.COMPONENTS_UNTIL
+        return is_ours and self.rows_sketched < tuning.RESCALE_EVERY
 
     def _follow_components(self, z: Floats, scaler: Scaler) -> Floats:
         """Add the sample to the sketch, and turn a low-rank prior to the sketch's axes."""
         rows = np.vstack([self.sketch * scaler.inverse_scale, z - z.mean(axis=0)])
         rows = statistics.sketch(rows, 2 * len(self.prior))
         self.sketch, self.rows_sketched = rows / scaler.inverse_scale, scaler.rows_seen
-        if scaler.rows_seen >= tuning.COMPONENTS_UNTIL:
+        if scaler.rows_seen >= tuning.RESCALE_EVERY:
             self.settle_prior()
         return self._turn_prior(rows)
 
@@ -215,7 +215,7 @@ class MahalanobisMetric(Component):
 
     def settle_prior(self) -> None:
         """Keep the prior as it is from now on."""
-        self.sketch, self.rows_sketched = self.sketch[:0], tuning.COMPONENTS_UNTIL
+        self.sketch, self.rows_sketched = self.sketch[:0], tuning.RESCALE_EVERY
 
     def _whiten(self, z: Floats) -> Floats:
         """Renew the inverse-covariance prior; return the factor with the same steps on top."""

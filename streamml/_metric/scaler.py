@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _tuning as tuning
+from .._base.arrays import resized
 from .._base.checks import LARGEST
 from .._base.component import MOST_COUNTED, MOST_MEASURED, Component, Sizes, array, require, scalar
 from .._input.columns import Alignment, Column, Layout, column_kind
@@ -36,16 +37,11 @@ class Scaler(Component):
     is_rising = array(bool, "d")  # nearly always, from one row to the next
     is_fixed = array(bool, "d", edited=True)  # its scale is never estimated
     is_shared = array(bool, "d", edited=True)  # the coordinates of an embedding have one scale
-    groups = array(
-        int, "d", low=-1
-    )  # so have a vector's, which has a number from 1; a clock has -1
+    groups = array(int, "d", low=-1)  # so have each vector's, numbered from 1; a clock has -1
     blank = array(float, "d", low=0, high=0, gaps=True)  # no sighting: 0 for a category, else NaN
     first_varied = array(int, "d", low=-MOST_COUNTED, edited=True)  # a row's number
     last_seen = array(int, "d")
-    recent = rows_field("sampled d")  # a ring
-
-    def __init__(self) -> None:
-        super().__init__(sampled=tuning.SCALE_SAMPLE)
+    recent = rows_field("sampled d")  # a ring, which grows with the rows to come
 
     def saved(self) -> dict[str, Any]:
         return super().saved() | {"recent": self.sample.copy()}
@@ -66,8 +62,8 @@ class Scaler(Component):
 
     @sample.setter
     def sample(self, rows: Floats) -> None:
-        self.recent = np.zeros((max(tuning.SCALE_SAMPLE, len(rows)), rows.shape[1]))
-        self.recent[: len(rows)] = rows
+        wanted = max(len(rows) + self.next_estimate - self.rows_seen, tuning.FEWEST_VALUES)
+        self.recent = resized(rows, max(min(wanted, tuning.SCALE_SAMPLE), len(rows)))
 
     def absence(self) -> Ints:
         """Return the number of rows since each column was last seen."""
@@ -199,6 +195,12 @@ class Scaler(Component):
     def wait(self, rows: int) -> None:
         """Let so many rows pass before the next estimate."""
         self.next_estimate = self.rows_seen + rows
+        if (
+            self.rows_sampled
+            <= len(self.recent)
+            < min(self.rows_sampled + rows, tuning.SCALE_SAMPLE)
+        ):
+            self.sample = self.sample
 
     def drop_sample(self) -> None:
         """Forget the sampled rows and keep the estimates, which the next rows will renew."""
@@ -215,6 +217,7 @@ class Scaler(Component):
         """Set the number of rows seen, and keep the age of each column."""
         self.first_varied[:] = np.maximum(self.first_varied - (self.rows_seen - rows), 0)
         self.rows_seen, self.last_seen = rows, np.full_like(self.last_seen, rows)
+        self.wait(max(self.next_estimate - rows, 0))
 
     def pool(
         self, sources: Sequence["Scaler"], layouts: Sequence[Alignment], shares: Floats

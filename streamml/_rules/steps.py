@@ -137,7 +137,7 @@ def plan_growth(
         largest = max(largest, abs(growth[k]))
         active += not aligned or (differences[0, k] != 0) | (differences[1, k] != 0)
     if not moves:
-        if largest < tuning.NEGLIGIBLE_GROWTH:
+        if largest == 0:
             return False
         plan_scaling(1.0, probes, shifts)
     excess = max(-1.0, min(excess / max(active, 1), 1.0))

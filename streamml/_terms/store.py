@@ -133,10 +133,8 @@ class TermStore(Component):
         self.stamps, self.starts = (
             resized(a, len(a) + tuning.REINDEX_EVERY + needed + 2) for a in (stamps, starts)
         )
-        self.words, self.values = (
-            resized(words, len(words) + spare),
-            resized(values, len(values) + spare),
-        )
+        self.words = resized(words, len(words) + spare)
+        self.values = resized(values, len(values) + spare)
         self.weights, self.learned = (
             resized(w[:size], size + spare) for w in (self.weights, self.learned)
         )
@@ -158,7 +156,7 @@ class TermStore(Component):
     @property
     def is_due(self) -> bool:
         """Whether `renew` must come before more is learned."""
-        period = min(max(self.indexed // 4, tuning.FIRST_REINDEX), tuning.REINDEX_EVERY)
+        period = min(max(self.indexed // 4, tuning.JUDGED_AFTER), tuning.REINDEX_EVERY)
         return self.work >= MOST_TERMS or self.count - self.indexed >= period
 
     def renew(self, live: Ints, stored: Ints, targets: Floats, are_continuous: bool) -> None:

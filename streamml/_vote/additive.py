@@ -114,10 +114,8 @@ def learn_additive(state: State, truth: int, weight: float) -> None:
     for is_replay in range(2 * (len(model.biases) > 0)):
         if is_replay:
             slot = int(uniform(state.random) * memory.count)
-            truth, weight = (
-                int(memory.targets[slot]),
-                memory.weights[slot] / state.steps.usual_weight,
-            )
+            truth = int(memory.targets[slot])
+            weight = memory.weights[slot] / state.steps.usual_weight
             difference(
                 memory.rows[slot], scaler.centre, scaler.centre, scaler.inverse_scale, model.row
             )

@@ -66,7 +66,7 @@ def reach(query: Query) -> float:
 @inline
 def softening(query: Query) -> float:
     """Return what is added to each distance, so that an exact duplicate is not all that counts."""
-    return tuning.VOTE_SOFTENING * reach(query) + rounding_floor(query.point)
+    return tuning.NEIGHBOR_SOFTENING * reach(query) + rounding_floor(query.point)
 
 
 @inline
@@ -87,13 +87,11 @@ def _normalise(weights: Floats, count: int) -> None:
 def fill_ballots(state: State) -> None:
     """Weigh the voters in each way, where `vote.shares` holds their own weights."""
     query, vote, ballots = state.query, state.vote, state.vote.ballots
-    added, near, found, close, fresh = (
-        softening(query),
-        query.near,
-        vote.found,
-        vote.closeness,
-        ballots[FRESH],
-    )
+    added = softening(query)
+    near = query.near
+    found = vote.found
+    close = vote.closeness
+    fresh = ballots[FRESH]
     least = query.distances[query.nearest[0]] + added
     for i in range(found):
         close[i], fresh[i] = query.distances[query.nearest[i]], age_of(state, query.nearest[i])
@@ -114,7 +112,7 @@ def fill_ballots(state: State) -> None:
 @inline
 def follow_spans(vote: Vote, recent: float, whole: float) -> None:
     """Note the losses of the ballots among the latest samples, and among all."""
-    share = 1 / min(vote.graded + 1, tuning.SPAN_MEMORY)
+    share = 1 / min(vote.graded + 1, tuning.SHORT_MEMORY)
     vote.recent_loss += share * (recent - vote.recent_loss)
     vote.whole_loss += share * (whole - vote.whole_loss)
 

@@ -19,7 +19,7 @@ from .._kernels.numba_ext.simd import LANES, flat
 from .._kernels.state import ADAPTIVE, Floats, State
 from .additive import Additive, average_additive, learn_additive, predict_additive
 from .ballots import fill_ballots, follow_score, follow_spans, set_fixed_shares, softening
-from .base import ALL, BALLOTS, RECENT, NeighborSpec, Vote
+from .base import ALL, BALLOTS, FRESH, RECENT, NeighborSpec, Vote
 from .newton import add_curvature, newton_step
 
 _CLOSEST, _CENTRE, _COMMON, _ADDITIVE = range(BALLOTS, BALLOTS + 4)
@@ -92,12 +92,8 @@ def _score_classes(state: State) -> None:
 @inline
 def _softmax(state: State) -> int:
     """Set the probabilities, and return the likeliest class, which always has a voter."""
-    memory, nearest, vote, out = (
-        state.memory,
-        state.query.nearest,
-        state.vote,
-        state.vote.probabilities,
-    )
+    memory, nearest = state.memory, state.query.nearest
+    vote, out = state.vote, state.vote.probabilities
     for code in range(memory.classes):
         out[code] = dot(vote.weights, vote.scores[code])
     best, total = int(memory.targets[nearest[0]]), 0.0
@@ -162,7 +158,7 @@ def grade_class(state: State, prediction: float, target: float, weight: float) -
         for k in range(vote.bins.size):  # each bin is to span as many as a running mean
             flat(vote.bins)[k] *= 1 - tuning.NEWTON_EVERY / (_BINS * tuning.MEMORY)
         if is_learned:
-            newton_step(vote)
+            newton_step(vote, FRESH, RECENT + 1)  # labels in turn must not make recency a fault
             average_additive(vote.additive)
     return 1 - hit if is_known else math.nan
 

@@ -3,7 +3,7 @@
 import math
 
 from .. import _tuning as tuning
-from .._kernels.linalg import dot
+from .._kernels.linalg import TINY, dot
 from .._kernels.numba_ext.jit import inline
 from .._kernels.state import Floats
 from .base import Vote
@@ -40,8 +40,8 @@ def add_curvature(vote: Vote, direction: Floats, weight: float) -> None:
 
 
 @inline
-def newton_step(vote: Vote) -> None:
-    """Spend the gradient, and forget a little of the Hessian and of the weights."""
+def newton_step(vote: Vote, start: int, stop: int) -> None:
+    """Spend the gradient, and forget a little. The weights in a range never fall below zero."""
     matrix, step, size = vote.square, vote.column, len(vote.weights)
     forgotten = tuning.NEWTON_EVERY / tuning.MEMORY
     for i in range(size):
@@ -51,9 +51,13 @@ def newton_step(vote: Vote) -> None:
         matrix[i, i] += tuning.VOTE_RIDGE
         gap = vote.weights[i] - vote.first_weights[i]
         step[i], vote.gradient[i] = vote.gradient[i] + forgotten * tuning.VOTE_RIDGE * gap, 0.0
+        if start <= i < stop and vote.weights[i] <= 0 and step[i] > 0:
+            matrix[i, i] = 1 / TINY
     factorise(matrix, size)
     solve(matrix, step, size)
     length = math.sqrt(dot(step, step))
     if length < math.inf:
         for i in range(size):
             vote.weights[i] -= step[i] / max(length, 1.0)
+        for i in range(start, stop):
+            vote.weights[i] = max(vote.weights[i], 0.0)

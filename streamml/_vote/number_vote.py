@@ -185,11 +185,9 @@ def grade_number(state: State, prediction: float, target: float, weight: float) 
     if prediction != prediction:
         targets.mean = target
         return math.nan
-    miss, deviation, memory = (
-        abs(residual),
-        target - targets.mean,
-        min(vote.graded + 1, tuning.SPAN_MEMORY),
-    )
+    miss = abs(residual)
+    deviation = target - targets.mean
+    memory = min(vote.graded + 1, tuning.SHORT_MEMORY)
     logged = vote.residuals[vote.graded % len(vote.residuals)]
     logged[0], logged[1] = residual / max(vote.spread, 1e-100), prediction
     vote.usual_miss = _follow(vote.usual_miss, miss, memory)
@@ -198,12 +196,10 @@ def grade_number(state: State, prediction: float, target: float, weight: float) 
         _learn(vote, residual, weight)
         follow_spans(vote, _loss(vote, RECENT, target), _loss(vote, ALL, target))
     if follow_score(vote, miss) and vote.weighting == ADAPTIVE:
-        newton_step(vote)
+        newton_step(vote, 0, 0)
     error = miss / (miss + targets.spread) if miss > 0 else 0.0
-    most, memory = (
-        tuning.TARGET_CLIP * targets.spread or math.inf,
-        min(state.memory.count + 1, tuning.SPAN_MEMORY),
-    )
+    most = tuning.TARGET_CLIP * targets.spread or math.inf
+    memory = min(state.memory.count + 1, tuning.SHORT_MEMORY)
     targets.mean += max(-most, min(deviation, most)) / memory
     targets.spread = _follow(targets.spread, abs(deviation), memory)
     return error
@@ -243,7 +239,7 @@ class NumberVote(Vote):
         They come from the residuals of the most similar predictions.
         """
         residuals, predictions = self.residuals[: self.graded].T
-        count = max(tuning.RESIDUALS_USED, round(20 / max(1 - confidence, 1e-9)))
+        count = max(tuning.SHORT_MEMORY, round(20 / max(1 - confidence, 1e-9)))
         if count < len(residuals):
             residuals = residuals[np.abs(predictions - prediction).argpartition(count)[:count]]
         rank = math.floor((len(residuals) + 1) * (1 - confidence) / 2 + 1e-9)

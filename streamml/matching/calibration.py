@@ -26,7 +26,7 @@ _RENEW_EVERY = 4 * _LONGEST_WAIT
 
 def _scaled(distances: Any, unit: float) -> Any:
     relative = np.minimum(distances / unit, tuning.FARTHEST_PAIR)
-    return np.log((relative + tuning.NEAREST_PAIR) / (1 + tuning.NEAREST_PAIR))
+    return np.log((relative + tuning.SOFTENING) / (1 + tuning.SOFTENING))
 
 
 def sigmoid(scores: Any) -> Any:
@@ -178,7 +178,7 @@ class MatchCalibration(Component):
         return verdicts, np.concatenate(kept), np.concatenate(weights)
 
     def _refit(self) -> None:
-        wait = min(1 << (self.count // tuning.REFIT_ALWAYS_UNTIL).bit_length(), _LONGEST_WAIT)
+        wait = min(1 << (self.count // tuning.FEWEST_COMPARISONS).bit_length(), _LONGEST_WAIT)
         count = self.count - self.count % (wait if self.places else min(wait, tuning.REFIT_EVERY))
         if count <= self.fitted or not len((latest := self._latest(count))[0]):
             return

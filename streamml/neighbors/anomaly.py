@@ -118,10 +118,8 @@ class KNNAnomalyDetector(WindowModel, base.AnomalyDetector, saved_as="KNNAnomaly
             if not (neighbors := self.neighbors_one(x)):
                 return "No rows have been learned yet."
             row, parts = self._engine.explain(x, [neighbor.x for neighbor in neighbors])
-            new, score = (
-                self._engine.remoteness(x, self._spec, self.n_neighbors)[1],
-                self.score_one(x),
-            )
+            new = self._engine.remoteness(x, self._spec, self.n_neighbors)[1]
+            score = self.score_one(x)
         shares: collections.Counter[Any] = collections.Counter()
         for part in parts:
             shares.update(part)

@@ -117,10 +117,8 @@ class DRIFTRule(UpdateRule):
 
     def reshape(self, layout: Layout, metric: MahalanobisMetric) -> None:
         buffer = self.buffer
-        buffer.differences, buffer.positives = (
-            layout.values(buffer.differences, 0),
-            layout.rows(buffer.positives),
-        )
+        buffer.differences = layout.values(buffer.differences, 0)
+        buffer.positives = layout.rows(buffer.positives)
         size = min(metric.size, metric.width)
         buffer.eigenvalues, buffer.deviations = np.zeros(size), np.ones(metric.width)
         buffer.eigenvectors = np.zeros((0 if self._is_diagonal else size, metric.width))
@@ -129,10 +127,8 @@ class DRIFTRule(UpdateRule):
         buffer = self.buffer
         if not buffer.count:
             return
-        buffer.differences, buffer.positives = (
-            np.zeros_like(buffer.differences),
-            np.zeros_like(buffer.positives),
-        )
+        buffer.differences = np.zeros_like(buffer.differences)
+        buffer.positives = np.zeros_like(buffer.positives)
         buffer.count = buffer.next_slot = 0
 
     def _rebase(self, context: Context) -> Floats:
@@ -213,10 +209,8 @@ class DRIFTRule(UpdateRule):
         lengths = np.maximum((p * p).sum(axis=1), (q * q).sum(axis=1))
         cap = tuning.LONGEST_DRAW * metric.typical
         weights = buffer.weights[picks] * cap / np.maximum(lengths, cap)
-        matrix, strength = (
-            metric.factor.T @ metric.factor,
-            options.loss_weight * options.buffer_size,
-        )
+        matrix = metric.factor.T @ metric.factor
+        strength = options.loss_weight * options.buffer_size
         mass = tuning.GRADIENT_MEMORY * self.gradient_mass
         stepped, self.gradient_mass = stochastic_step(
             matrix, p, q, buffer.margins[picks], weights, strength, strength / 2, mass

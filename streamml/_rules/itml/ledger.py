@@ -12,7 +12,7 @@ from ..._kernels.state import DIAGONAL, EXACT, FOLD, FOLD_EVERY, LOW_RANK, MINED
 from ..steps import Constraint
 
 _LOGGED_ROUNDS = 5000  # of two steps each
-_HISTORY = 512
+_HISTORY = 128
 
 
 def triangle(width: int) -> tuple[Ints, Ints, Floats]:

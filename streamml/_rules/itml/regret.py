@@ -91,10 +91,8 @@ def report(ledger: RegretLedger, context: Context, comparator: Any) -> Regret:
     )
     block, scale = np.ix_(own, own), context.scaler.inverse_scale[own]
     if comparator is not None:
-        matrix, given = (
-            priors.checked_matrix(comparator, "comparator", definite=False),
-            np.eye(width),
-        )
+        matrix = priors.checked_matrix(comparator, "comparator", definite=False)
+        given = np.eye(width)
         if len(matrix) != len(own):
             raise ValueError(
                 f"comparator must be {len(own)} x {len(own)}, in the order of `features`"

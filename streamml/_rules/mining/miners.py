@@ -65,17 +65,18 @@ def mined_weight(state: State, anchor: int) -> float:
 
 
 @inline
+def _mined_share(state: State) -> float:
+    """Return the share of samples to mine. A step costs a pass over the window, so it falls."""
+    return min(max(tuning.MEMORY / (state.metric.age + 1), tuning.LEAST_MINED), 1.0)
+
+
+@inline
 def _pose_mined(
     state: State, anchor: int, positive: int, impostor: int, share: float
 ) -> Constraint:
     """Pose the triplet that a mining pass chose."""
-    miner, memory, query, steps, scaler = (
-        state.miner,
-        state.memory,
-        state.query,
-        state.steps,
-        state.scaler,
-    )
+    miner, memory, query = state.miner, state.memory, state.query
+    steps, scaler = state.steps, state.scaler
     for side in range(2):
         other, image = impostor if side else positive, steps.images[side]
         a, b = memory.rows[anchor], memory.rows[other]
@@ -104,6 +105,8 @@ def neighbor_miner(learn: Callable[..., int], choose: Callable[..., Any]) -> Min
     @inline
     def mine(state: State, rule: Any, anchor: int) -> int:
         memory, query, miner, count = state.memory, state.query, state.miner, state.memory.count
+        if state.steps.adaptive and uniform(state.random) > _mined_share(state):
+            return 0
         for slot in range(count, count + -count % LANES):
             query.distances[slot] = math.inf  # the new row may have begun a block
         span = useful_span(state.vote, count)

@@ -27,12 +27,12 @@ def _attend(distances: Floats, slots: Ints, floor: float, out: Floats) -> float:
         return 0.0
     mass = 0.0
     for i in range(len(slots)):
-        closeness = 1 / (distances[slots[i]] / mean + tuning.MINED_SOFTENING)
+        closeness = 1 / (distances[slots[i]] / mean + tuning.NEIGHBOR_SOFTENING)
         out[i] = closeness * closeness
         mass += out[i]
     for i in range(len(slots)):
         out[i] /= mass
-    return tuning.MINED_SOFTENING * mean
+    return tuning.NEIGHBOR_SOFTENING * mean
 
 
 @inline
