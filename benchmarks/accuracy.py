@@ -1,4 +1,4 @@
-"""Prequential accuracy of both learners and of every peer, as a table and a plot."""
+"""Prequential accuracy of both learners and of every peer."""
 
 import json
 from pathlib import Path
@@ -27,13 +27,13 @@ LATE = 100  # rows
 
 
 def on_stream(name, folder, stream, delay):
-    """Return the accuracy, and the log loss with chances held above 0.001."""
+    """Return the accuracy, and the log loss with probabilities held above 0.001."""
     X, y = datasets.load(folder, f"streams/{stream}")
     model, rows, hits, losses = MODELS[name](X.shape[1], y), workloads.as_dicts(X), 0, 0.0
     for i, x in enumerate(rows):
-        chances = model.predict_proba_one(x)
-        hits += max(chances, key=chances.get, default=None) == y[i]
-        losses -= np.log(max(chances.get(y[i], 0), 1e-3))
+        probabilities = model.predict_proba_one(x)
+        hits += max(probabilities, key=probabilities.get, default=None) == y[i]
+        losses -= np.log(max(probabilities.get(y[i], 0), 1e-3))
         if i >= delay:
             model.learn_one(rows[i - delay], y[i - delay])
     return 100 * hits / len(y), losses / len(y)
@@ -48,19 +48,6 @@ def remembered(results, name, folder, stream, delay):
         path.parent.mkdir(exist_ok=True)
         path.write_text(json.dumps(on_stream(name, folder, stream, delay)))
     return json.loads(path.read_text())
-
-
-def draw(models, panels):
-    from matplotlib import pyplot
-
-    figure, axes = pyplot.subplots(1, 3, figsize=(10, 3), sharey=True, layout="constrained")
-    colours = ["tab:blue" if m in OURS else "lightblue" if m in ABLATED else "0.7" for m in models]
-    for ax, (title, scores) in zip(axes, panels.items(), strict=True):
-        ax.bar_label(ax.barh(models, scores, color=colours), fmt="%.3g", padding=2)
-        ax.set(title=title)
-        ax.spines[["top", "right"]].set_visible(False)
-    axes[0].invert_yaxis()
-    figure.savefig(harness.FIGURES / "accuracy.png", dpi=90)
 
 
 if __name__ == "__main__":
@@ -78,6 +65,3 @@ if __name__ == "__main__":
     rows[f"The {len(timed)} in time order"] = prompt[np.isin(names, timed)].mean(axis=0)
     rows[f"The same, labels {LATE} rows late"] = late
     harness.table(["Stream", *models], [[name, *row] for name, row in rows.items()])
-    if models == list(MODELS):
-        titles = f"Accuracy on {len(names)} streams, %", "Log loss", "With late labels, %"
-        draw(models, dict(zip(titles, (prompt.mean(axis=0), loss, late), strict=True)))

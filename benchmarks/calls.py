@@ -1,6 +1,7 @@
 """The cost of each kind of row and of call, as a ratio to a plainer one in the same run."""
 
 import functools
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import harness
@@ -29,6 +30,8 @@ def kinds_of_row():
         yield f"{name} / floats", stream(rows, y), stream(floats, y)
     rows = [{key: value for key, value in x.items() if rng.random() > 0.1} for x in floats]
     yield "A tenth of the keys left out / floats", stream(rows, y), stream(floats, y)
+    rows = [x | {"id": f"u{i}"} for i, x in enumerate(floats)]
+    yield "An id that never repeats beside them / floats", stream(rows, y), stream(floats, y)
     codes = np.array(list("abcd"))[(X.argsort(axis=0).argsort(axis=0) * 4 // len(X))]
     rows = [dict(zip(floats[0], x, strict=True)) for x in codes.tolist()]
     wide = workloads.as_dicts(np.tile(X, 4) + rng.normal(size=(len(X), 80)))
@@ -83,6 +86,7 @@ def kinds_of_call():
 
 
 if __name__ == "__main__":
+    warnings.filterwarnings("ignore", "feature 'id'")
     repeats = harness.arguments(__doc__, repeats=7).repeats
     cases = (case for group in (kinds_of_row, kinds_of_call) for case in group())
     rows = [[name, harness.ratio(own, plain, repeats)] for name, own, plain in cases]

@@ -144,7 +144,7 @@ def judgements(folder, make):
 
 
 def clicks_needed(make, seed, before):
-    """Return the clicks that it takes to reach a recall of 0.5, after `before` of another taste."""
+    """Return the clicks that reach a recall of 0.5, after `before` of another preference."""
     learner, (items, triplets, queries, truth) = make(), workloads.clicks(n=6000, seed=seed)
     learner.learn_triplets(
         *workloads.clicks(n=before + 1, seed=seed + 50)[1][1:].transpose(1, 0, 2)

@@ -68,32 +68,10 @@ def mixed_types():
     return ["mixed: accuracy", *(harness.hits(m, *workloads.mixed()).mean() / 100 for m in models)]
 
 
-def large_index(count, rounds=60):
-    rng = np.random.default_rng(0)
-    items, queries, index = rng.normal(size=(count, 32)), rng.normal(size=(rounds, 32)), sm.Index()
-    index.add_many(range(count), items)
-    lengths, times = (items**2).sum(axis=1), []
-
-    def brute_force(query):
-        distances = lengths - 2 * (items @ query)
-        nearest = np.argpartition(distances, 10)[:10]
-        return nearest[np.argsort(distances[nearest])]
-
-    shown = index.search(queries[0])
-    for query in queries:
-        feedback = harness.seconds(index.learn_triplet, query, shown[-1].id, shown[0].id)
-        search = harness.seconds(lambda: shown.__setitem__(slice(None), index.search(query)))  # noqa: B023
-        times.append([feedback, search, harness.seconds(brute_force, query)])
-    feedback, search, plain = 1e3 * np.mean(times[5:], axis=0)
-    row = [f"{count:,}", feedback, search, plain, (feedback + search) / plain]
-    harness.table(["Items", "Feedback, ms", "Search, ms", "NumPy, ms", "Ratio"], [row], digits=2)
-
-
 if __name__ == "__main__":
-    options = harness.arguments(__doc__, data=True, items=1_000_000)
+    options = harness.arguments(__doc__, data=True)
     rows = [*matching(), retrieval(), regression("regression", *workloads.regression())]
     if datasets.present(options.data, "regression", ["bike"]):
         X, y = datasets.load(options.data, "regression/bike")
         rows.append(regression("bike", X, list(map(float, y))))
     harness.table(["Workload", "OnlineITML", "OnlineDRIFT", "Plain"], [*rows, mixed_types()], 3)
-    large_index(options.items)

@@ -1,8 +1,9 @@
-"""How well rows of a class that was never taught stand out, beside River's detectors."""
+"""How well outliers, and rows of an unseen class, stand out, beside River's detectors."""
 
 import datasets
 import harness
 import numpy as np
+import suites
 import workloads
 from river import anomaly, preprocessing
 from sklearn.metrics import roc_auc_score
@@ -35,9 +36,23 @@ def auc(name, folder, stream):
     return np.mean(found)
 
 
+def contaminated(name, rows, is_outlier):
+    """Return the ROC AUC from row 300 on, where each row is scored and then learned."""
+    model = MODELS[name]()
+    scores = [(model.score_one(x), model.learn_one(x))[0] for x in rows]
+    return roc_auc_score(is_outlier[300:], scores[300:])
+
+
+def report(title, names, models, found):
+    found = np.reshape(found, (len(names), -1))
+    rows = [[name, *row] for name, row in zip(names, found, strict=True)]
+    harness.table([title, *models], [*rows, ["**Mean**", *found.mean(axis=0)]], digits=3)
+
+
 if __name__ == "__main__":
-    options = harness.arguments(__doc__, data=True, jobs=2)
-    tasks = [(name, options.data, stream) for stream in NAMES for name in MODELS]
-    found = np.reshape(harness.spread(auc, tasks, options.jobs), (len(NAMES), -1))
-    rows = [[name, *row] for name, row in zip(NAMES, found, strict=True)]
-    harness.table(["ROC AUC", *MODELS], [*rows, ["**Mean**", *found.mean(axis=0)]], digits=3)
+    options = harness.arguments(__doc__, data=True, models=list(MODELS), jobs=2)
+    sets, models = suites.group(options.data, "outliers"), ["Without labels", "HalfSpaceTrees"]
+    tasks = [(name, *each) for each in sets.values() for name in models]
+    report("Contaminated", sets, models, harness.spread(contaminated, tasks, options.jobs))
+    tasks = [(name, options.data, stream) for stream in NAMES for name in options.models]
+    report("Unseen class", NAMES, options.models, harness.spread(auc, tasks, options.jobs))

@@ -7,6 +7,7 @@ from river import linear_model, preprocessing
 from sklearn.metrics import f1_score
 
 import streamml as sm
+from streamml.learners.base import engine_of
 from streamml.matching.records import RecordReader
 
 NAMES = ["fodors-zagats", "dblp-acm", "amazon-google", "abt-buy"]
@@ -44,11 +45,26 @@ def f1(model, test):
 def logistic(train, test):
     """Return the F1 of River's logistic regression on the same comparisons."""
     model = preprocessing.StandardScaler() | linear_model.LogisticRegression()
-    reader = RecordReader({}, {}, will_learn=True)
+    reader = RecordReader(engine_of(sm.OnlineITML()), will_learn=True)
     for a, b, match in zip(*train, strict=True):
         model.learn_one(reader.read(a, b)[1], bool(match))
     made = [model.predict_one(reader.read(a, b)[1]) for a, b in zip(*test[:2], strict=True)]
     return 100 * f1_score(test[2], made)
+
+
+def microseconds(folder, name):
+    """Time `predict_pairs`, and recordlinkage's Jaro-Winkler on each field, for each pair."""
+    import recordlinkage
+
+    train, test = load(folder, name)
+    model, comparer = taught(train, slice(500)), recordlinkage.Compare()
+    A, B = (pd.DataFrame(list(side)) for side in test[:2])
+    for field in A:
+        comparer.string(field, field, method="jarowinkler")
+    pairs = pd.MultiIndex.from_arrays([A.index, B.index])
+    model.predict_pairs(A[:5], B[:5]), comparer.compute(pairs[:5], A, B)
+    calls = (model.predict_pairs, A, B), (comparer.compute, pairs, A, B)
+    return [1e6 * harness.seconds(*call) / len(A) for call in calls]
 
 
 def scores(folder, name):
@@ -70,3 +86,6 @@ if __name__ == "__main__":
     header = ["F1", "All labels", "The same, frozen learner", "River's logistic regression"]
     rows = [[name, *row] for name, row in zip(NAMES, found, strict=True)]
     harness.table([*header, "200 random labels", "200 by `most_uncertain`"], rows)
+
+    rows = [[name, *microseconds(options.data, name)] for name in NAMES]
+    harness.table(["µs a pair", "`predict_pairs`", "recordlinkage"], rows, digits=0)

@@ -1,9 +1,8 @@
 """An index's time beside FAISS's flat index, before and after feedback, and its memory."""
 
 import functools
-import tempfile
+import time
 import tracemalloc
-from pathlib import Path
 
 import faiss
 import harness
@@ -25,44 +24,64 @@ def items(folder, kind, count, width, rng):
     return X / np.linalg.norm(X, axis=1, keepdims=True)
 
 
-def sizes(X):
-    """Return an index's memory, and what saving it adds, as multiples of the items' size."""
+def memory(X):
+    """Return an index's memory, as a multiple of the items' size."""
     tracemalloc.start()
     (index := sm.Index()).add_many(range(len(X)), X)
     index.search(X[0])
     held = tracemalloc.get_traced_memory()[0]
-    tracemalloc.reset_peak()
-    with tempfile.TemporaryDirectory() as folder:
-        sm.save(index, Path(folder) / "index.sml")
-    peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return held / X.nbytes, (peak - held) / X.nbytes
+    return held / X.nbytes
 
 
-def times(X, rng):
-    index, flat = sm.Index(), faiss.IndexFlatL2(X.shape[1])
-    index.add_many(range(len(X)), X), flat.add(X)
-    query = X[0] + 0.3 * X.std() * rng.standard_normal(X.shape[1], np.float32)
-    search, after = functools.partial(index.search, query), []
-    to_faiss = harness.ratio(search, lambda: flat.search(query[None], 10), 31)
-    plain = np.median([harness.seconds(search) for _ in range(9)])
-    for _ in range(5):
-        index.learn_triplets(*rng.integers(len(X), size=(3, 100)))
-        after.append(harness.seconds(search) / plain)
-    return 1e3 * plain, to_faiss, after[0], max(after)
+def times(X, rng, clicks=200):
+    """Return a search's milliseconds, and ratios to FAISS: plain, and after each of many clicks."""
+    index, flat, after = sm.Index(), faiss.IndexFlatL2(X.shape[1]), []
+    index.add_many(range(len(X)), X), flat.add(X), index.refresh()
+    noise = 0.3 * X.std() * rng.standard_normal((clicks + 1, X.shape[1]), np.float32)
+    first, *queries = X[: clicks + 1] + noise
+    ours, theirs = (
+        functools.partial(*call, 10) for call in ((index.search, first), (flat.search, first[None]))
+    )
+    plain, unit = (
+        harness.ratio(ours, theirs, 21),
+        np.median([harness.seconds(theirs) for _ in range(9)]),
+    )
+    query, shown = first, ours()
+    for following in queries:
+        index.learn_clicks(query, shown, [shown[rng.integers(10)]])
+        query, began = following, time.perf_counter()
+        shown = index.search(query)
+        after.append((time.perf_counter() - began) / unit)
+    return 1e3 * plain * unit, plain, np.median(after), max(after)
+
+
+def reranked(folder):
+    """Return P@10 on Banking77 from FAISS, from its top 100 reranked, and from an `Index`."""
+    data = np.load(folder / "feedback" / "banking77.npz")
+    (X, y), index = (data["X"].astype(np.float32), data["y"]), sm.Index()
+    (flat := faiss.IndexFlatL2(X.shape[1])).add(X[:3000]), index.add_many(range(3000), X[:3000])
+    for query, shown in enumerate(flat.search(X[3000:6000], 10)[1], 3000):
+        index.learn_clicks(X[query], shown, shown[y[shown] == y[query]])
+    wide = flat.search(X[6000:], 100)[1]
+    ranked = [
+        hits[index.learner.rerank(q, X[hits])] for q, hits in zip(X[6000:], wide, strict=True)
+    ]
+    exact = [[hit.id for hit in hits] for hits in index.search_many(X[6000:])]
+    return [
+        100 * np.mean(y[np.array(each)[:, :10]] == y[6000:, None]) for each in (wide, ranked, exact)
+    ]
 
 
 if __name__ == "__main__":
-    folder, rng, rows = harness.arguments(__doc__, data=True).data, np.random.default_rng(0), []
+    options = harness.arguments(__doc__, data=True, kinds=["Embeddings", "Gaussian"])
+    rng, rows = np.random.default_rng(0), []
+    times(items(options.data, "Gaussian", 3000, 8, rng), rng, 3)  # loads the code
     for count, width in (100_000, 384), (1_000_000, 32):
-        for kind in "Embeddings", "Gaussian":
-            X = items(folder, kind, count, width, rng)
-            rows.append([f"{count:,} × {width}, {kind}", *times(X, rng), *sizes(X)])
-    header = [
-        "Items",
-        "Search, ms",
-        "/ FAISS",
-        "After 100 triplets / plain",
-        "Worst of five rounds",
-    ]
-    harness.table([*header, "Memory / items", "Saving adds"], rows, digits=2)
+        for kind in options.kinds:
+            X = items(options.data, kind, count, width, rng)
+            rows.append([f"{count:,} × {width}, {kind}", *times(X, rng), memory(X)])
+    header = ["Items", "Search, ms", "/ FAISS", "After a click, median", "Slowest"]
+    harness.table([*header, "Memory / items"], rows, digits=2)
+    header = ["Banking77", "FAISS", "Its top 100, reranked", "`Index`"]
+    harness.table(header, [["Precision at 10", *reranked(options.data)]])

@@ -65,10 +65,10 @@ def knn(make, rows):
         right.append(harness.hits(model, X, y).mean())
         marks.append([time.perf_counter() - began, psutil.Process().memory_info().rss])
         engine = model.learner._engine
-        model.predict_one(X[0])  # leaves the squared distances to the window in the scratch
+        model.predict_one(X[0])  # leaves the squared distances to the window in the query
         parts, row = engine._parts, engine.encode_many(X[:1])[0]
         stored = parts.memory.rows[: len(parts.memory)]
-        embedded = parts.scratch.distances[: len(stored)]
+        embedded = parts.query.distances[: len(stored)]
         fresh = parts.metric.lengths(parts.scaler.offsets(row, stored))
         worst = max(worst, np.abs(np.sqrt(embedded) / fresh - 1).max())
     assert worst < 1e-6

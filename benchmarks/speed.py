@@ -1,10 +1,6 @@
-"""The time of predict + learn on dicts, of `learn_pairs`, and of a first prediction."""
+"""The time of predict + learn on dicts, and of `learn_pairs`."""
 
 import gc
-import os
-import subprocess
-import sys
-import tempfile
 import time
 
 import harness
@@ -24,12 +20,6 @@ SMALL = {
 SMALL["OnlineITML, the same with a fixed vote"] = lambda d, y: sm.KNNClassifier(
     window_size=1000, adaptive_vote=False
 )
-FIRST_PREDICTION = """
-import streamml as sm
-model = sm.KNNClassifier(sm.{}())
-model.learn_one({{"a": 1.0, "b": 2.0}}, 0)
-model.predict_one({{"a": 2.0, "b": 1.0}})
-"""
 
 
 def latencies(model, rows, y):
@@ -43,36 +33,23 @@ def latencies(model, rows, y):
     return 1e6 * np.diff(stamps)[999:]
 
 
-def capymoa_alone(X, y):
-    """Time CapyMOA's kNN at its best: on instances scaled beforehand, one for both calls."""
-    peer = peers.Capy("KNN", X.shape[1], y, k=5, window_size=1000)
-    stamps, Z = [], (X - X.mean(axis=0)) / X.std(axis=0)
-    for row, code in zip(Z, peer.codes, strict=True):
-        instance = peer.wrap(peer.schema, row, code)
-        peer.model.predict(instance)
-        peer.model.train(instance)
-        stamps.append(time.perf_counter())
-    return 1e6 * np.diff(stamps)[999:]
-
-
 def dict_path(repeats):
     X, y = workloads.switching()
     rows, makers = (
         workloads.as_dicts(X),
         SMALL | OURS | {"River kNN": lambda d, y: peers.river_knn(1000)},
     )
-    runs = {name: [] for name in [*makers, "CapyMOA kNN"]}
+    runs = {name: [] for name in makers}
     for _ in range(1 + repeats):  # the first round loads code, and is dropped
         for name, make in makers.items():
             runs[name].append(latencies(make(20, y), rows, y))
-        runs["CapyMOA kNN"].append(capymoa_alone(X, y))
     means = {name: np.median(np.mean(found[1:], axis=1)) for name, found in runs.items()}
     table = [
-        [name, means[name], means["River kNN"] / means[name], means["CapyMOA kNN"] / means[name]]
+        [name, means[name], means["River kNN"] / means[name]]
         + list(np.percentile(found[1:], [50, 99.9, 100]))
         for name, found in runs.items()
     ]
-    header = ["Predict + learn", "Mean, µs", "× River", "× CapyMOA", "p50", "p99.9", "Longest"]
+    header = ["Predict + learn", "Mean, µs", "× River", "p50", "p99.9", "Longest"]
     harness.table(header, table)
 
 
@@ -111,19 +88,7 @@ def pairs(repeats):
     harness.table(["100,000 pairs, d = 20", "µs a pair", "× NumPy"], rows, digits=2)
 
 
-def first_prediction(name):
-    with tempfile.TemporaryDirectory() as cache:
-        command = [sys.executable, "-c", FIRST_PREDICTION.format(name)]
-        variables = os.environ | {"NUMBA_CACHE_DIR": cache, "PYTHONDONTWRITEBYTECODE": ""}
-        return [
-            harness.seconds(lambda: subprocess.run(command, env=variables, check=True))
-            for _ in range(2)
-        ]
-
-
 if __name__ == "__main__":
     repeats = harness.arguments(__doc__, repeats=7).repeats
     dict_path(repeats)
     pairs(repeats)
-    rows = [[name, *first_prediction(name)] for name in OURS]
-    harness.table(["Start to first prediction", "Cold cache, s", "Warm cache, s"], rows)

@@ -23,7 +23,7 @@ MODELS = {
 }
 
 
-def chances(make, texts, y):
+def probabilities(make, texts, y):
     model, found = make(), []
     for text, label in zip(texts, y, strict=True):
         found.append(model.predict_proba_one(text).get(True, 0.0))
@@ -35,13 +35,13 @@ def with_vocabulary(words):
     """Return a run over 8,000 texts of 15 words each, drawn from so many."""
     drawn = np.random.default_rng(0).integers(words, size=(8000, 15))
     texts = [" ".join(f"w{word}" for word in row) for row in drawn.tolist()]
-    return lambda: chances(MODELS["`TFIDF`, kNN"], texts, (drawn[:, 0] % 2 == 0).tolist())
+    return lambda: probabilities(MODELS["`TFIDF`, kNN"], texts, (drawn[:, 0] % 2 == 0).tolist())
 
 
 if __name__ == "__main__":
     frame = pd.read_csv(harness.arguments(__doc__, data=True).data / "text" / "sms.csv.gz")
     texts, y, rows = frame["text"].tolist(), (frame["label"] == "spam").tolist(), []
-    runs = {name: lambda make=make: chances(make, texts, y) for name, make in MODELS.items()}
+    runs = {name: lambda make=make: probabilities(make, texts, y) for name, make in MODELS.items()}
     for name, run in runs.items():
         found, time = run()[500:], harness.ratio(run, runs["`BagOfWords`, `MultinomialNB`"], 3)
         scores = f1_score(y[500:], found > 0.5), roc_auc_score(y[500:], found)

@@ -21,9 +21,8 @@ def precision():
 print(f"Precision at 20, standardised Euclidean: {precision():.2f}")
 for x, kind in queries:
     shown = index.search(x, k=20)
-    clicked = [hit.id for hit in shown if hit.payload == kind]
-    skipped = [hit.id for hit in shown if hit.payload != kind]
-    if clicked and skipped:
-        index.learn_triplet(x, rng.choice(clicked), rng.choice(skipped))
+    # The user looks at the first results more often than at the last.
+    seen = [hit for position, hit in enumerate(shown, 1) if rng.random() < position**-0.5]
+    index.learn_clicks(x, shown, clicked=[hit for hit in seen if hit.payload == kind])
 print(f"Precision at 20, after the clicks:       {precision():.2f}")
 print("Like item 0, of another kind:", index.search(0, k=1, where=lambda kind: kind != items[0][1]))

@@ -4,6 +4,7 @@
 written once, by the commit that releases it, and never again.
 """
 
+import datetime
 import gzip
 import json
 import pickle
@@ -65,6 +66,15 @@ MODELS_SINCE_2 = {
     "classifier-noisy": sm.KNNClassifier,
     "regressor-noisy": sm.KNNRegressor,
 }
+MODELS_SINCE_3 = {
+    "classifier-landmarks": lambda: knn(ITML(landmarks=8), 100),
+    "classifier-waiting": lambda: knn(DRIFT(landmarks=800, **SMALL), 100),
+    "regressor-times": lambda: sm.KNNRegressor(
+        ITML(kinds={7: "number"}), window_size=100, delay=10
+    ),
+    "index-centred": lambda: sm.Index(center_queries=True),
+}
+SAVED = MODELS | MODELS_SINCE_2 | MODELS_SINCE_3
 # What only a pickle can hold.
 WRAPPED = {
     "pipeline": lambda: preprocessing.StatImputer() | knn(ITML()),
@@ -93,6 +103,7 @@ def row_for(name, i):
         "vector": {"vector": [i % 3, i % 5, i % 7]},
         "codes": {"zip": f"{i % 4:03}" if i < 50 else "AB"[i % 2], f"tag{i % 3}": 1},
         "noisy": {f"n{j}": round(value, 2) for j, value in enumerate(noise(i)[1:])},
+        "times": {"when": datetime.datetime(2024, 1, 1) + datetime.timedelta(hours=5 * i)},
         "records": {"title": f"{'big' if row(i)['size'] > 3 + i % 5 else 'small'} box B-{i % 9}"},
     }
     return row(i) | kinds.get(name.rpartition("-")[2], {})
@@ -121,7 +132,7 @@ def step(name, model, i):
         model.append((x, y))
     elif hasattr(model, "learn_one"):
         model.learn_one(x, None if name.startswith("detector") and i % 4 == 0 else y)
-    if name in MODELS | MODELS_SINCE_2 and not name.startswith(("classifier", "regressor")):
+    if name in SAVED and not name.startswith(("classifier", "regressor")):
         model.learn_pair(x, other, similar=y == target(name, i + 1))
         if i % 3 == 0 and not name.startswith("pairs"):
             near, far = sorted([other, third], key=lambda r: abs(r["size"] - x["size"]))
@@ -138,7 +149,7 @@ def taught(name, rows=SAVED_AT):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # a few iterations do not converge
             return SOLVERS[name]().fit(*table())
-    model = (MODELS | MODELS_SINCE_2 | WRAPPED)[name]()
+    model = (SAVED | WRAPPED)[name]()
     for i in range(rows):
         step(name, model, i)
     return model
@@ -155,9 +166,13 @@ def error(name, model):
     return float(np.mean(np.abs(misses) if name.startswith("regressor") else misses != 0))
 
 
+def query(name, at=803):
+    return row_for(name, at) | {"size": 4.321}
+
+
 def answers(model, name="", at=803):
     """What a user sees of a model: lists of numbers or text, by name."""
-    x, has_terms = row_for(name, at) | {"size": 4.321}, name.endswith("terms")
+    x, has_terms = query(name, at), name.endswith(("terms", "landmarks"))
     if hasattr(model, "fit"):
         found = {"transform": numbers(model.transform(table()[0][:5]))}
         if hasattr(model, "covariance"):
@@ -206,11 +221,11 @@ def answers(model, name="", at=803):
 if __name__ == "__main__":
     folder, expected = Path(sys.argv[1]), {}
     folder.mkdir(parents=True)
-    for name in sys.argv[2:] or MODELS | MODELS_SINCE_2 | WRAPPED | SOLVERS:
+    for name in sys.argv[2:] or SAVED | WRAPPED | SOLVERS:
         model = taught(name)
         expected[name] = answers(model, name)
         (folder / f"{name}.pickle.gz").write_bytes(gzip.compress(pickle.dumps(model), mtime=0))
-        if name in MODELS | MODELS_SINCE_2:
+        if name in SAVED:
             sm.save(model, file := folder / f"{name}.sml")
             file.with_suffix(".sml.gz").write_bytes(gzip.compress(file.read_bytes(), mtime=0))
             file.unlink()

@@ -13,6 +13,7 @@ from sklearn.pipeline import make_pipeline
 from streamml import batch
 from streamml._rules.drift.gaussians import Gaussians
 from streamml.batch._objective import SHARPNESS, Objective, Triplets
+from streamml.batch.drift import _mended
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -120,3 +121,11 @@ def test_fewer_rows_than_features_and_given_triplets():
     assert (squared(A - P, model.matrix_) + 0.5 < squared(A - N, model.matrix_)).all()
     np.testing.assert_allclose(model.instances_[model.triplets_[:, 1]], P, atol=1e-12)
     assert np.linalg.eigvalsh(model.covariance(0))[0] > 0
+
+
+def test_a_matrix_that_has_lost_useful_directions_is_mended():
+    X, y = load_iris(return_X_y=True)
+    poor, good = np.diag([0.0, 1, 0, 0]), np.diag([0.0, 0, 1, 1])
+    with pytest.warns(UserWarning, match="lost most directions"):
+        assert np.linalg.matrix_rank(_mended(X, y, poor)) == 4
+    assert _mended(X, y, good) is good

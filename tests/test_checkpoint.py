@@ -25,6 +25,7 @@ from saved_models import FOLDER, MAKERS, answers, teach
 
 import streamml as sm
 from streamml._persistence import codec
+from streamml._persistence.upgrade import VERSION
 
 
 @pytest.fixture
@@ -84,7 +85,11 @@ def test_another_process_with_another_hash_seed_continues_bit_for_bit(tmp_path):
 def test_files_of_every_released_version_open_whole(version, name):
     file = FOLDER / f"v{version}" / f"{name}.sml"
     model, expected = sm.load(file), json.loads((file.parent / "answers.json").read_text())
-    assert answers(model) == pytest.approx(expected[name], rel=1e-6, abs=1e-9)
+    found, pinned_ones = answers(model), expected[name]
+    if version < VERSION and name in ("classifier", "regressor"):  # whose vote is fitted anew
+        count = model.learner.matrix.size + len(model.learner.transform_one({})) + 3
+        found, pinned_ones = found[:count], pinned_ones[:count]
+    assert found == pytest.approx(pinned_ones, rel=1e-6, abs=1e-9)
     assert np.isfinite(answers(teach(model, 70, 200))).all()
 
 
@@ -241,4 +246,4 @@ def test_a_newer_or_edited_file_is_refused(path):
     with pytest.raises(sm.CheckpointError, match="checksum"):
         sm.load(rewritten(path, lambda _, content: content.replace(b"1000", b"1001")))
     with pytest.raises(sm.CheckpointError, match="version 99.*upgrade"):
-        sm.load(rewritten(path, lambda _, c: c.replace(b'"version": 2', b'"version": 99')))
+        sm.load(rewritten(path, lambda _, c: c.replace(b'"version": 3', b'"version": 99')))

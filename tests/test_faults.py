@@ -12,8 +12,10 @@ import pinned_models as pinned
 import pytest
 from helpers import mahalanobis, state_of, stream
 from river import base
+from test_memory import concepts
 
 import streamml as sm
+from streamml._engine import maintenance
 
 PACKAGE = str(Path(sm.__file__).parent)
 # These change no state, so a fault in them is one at the line that called them.
@@ -173,14 +175,14 @@ def test_a_detector_that_raises_does_not_stop_the_learning():
         def update(self, x):
             raise ZeroDivisionError
 
-    (X, y), raised = stream(1200), 0
+    (X, y), raised = concepts(1000, 200), 0
     model = sm.KNNClassifier(sm.OnlineITML(drift_detector=Broken()), window_size=2000)
     for x, label in zip(X, y, strict=True):
         try:
             model.learn_one(x, label)
         except ZeroDivisionError:
             raised += 1
-    assert raised == 1200 // 128
+    assert raised and model.status().samples_seen == 1200 and not model.status().changes
     expected = np.sort(mahalanobis(X, X[0] + 1, model.learner.matrix))[:5]
     assert [n.distance for n in model.neighbors_one(X[0] + 1)[:5]] == pytest.approx(expected)
 
@@ -228,3 +230,21 @@ def test_real_signals_save_and_time_out(tmp_path):
     finally:
         signal.signal(signal.SIGPROF, inherited)
     assert timeouts >= 25  # Python drops one that strikes in a callback of the garbage collector
+
+
+def test_an_interrupted_matcher_and_detector_keep_what_goes_with_their_rows(monkeypatch):
+    (X, y), calls, upkeep = stream(4000), itertools.count(1), maintenance.upkeep
+
+    def now_and_then(*arguments):
+        if next(calls) % 12 == 0:
+            raise KeyboardInterrupt
+        upkeep(*arguments)
+
+    monkeypatch.setattr(maintenance, "upkeep", now_and_then)
+    matcher, detector, same = sm.PairClassifier(), sm.KNNAnomalyDetector(), np.equal(y, 0)
+    others = np.where(same[:, None], 1.1 * X, X[::-1])
+    for call in lambda: matcher.learn_pairs(X, others, same), lambda: detector.learn_many(X):
+        with pytest.raises(KeyboardInterrupt):
+            call()
+    assert matcher.predict_proba_pairs(X, others)[:, 1].mean() == pytest.approx(0.25, abs=0.1)
+    assert detector.score_one(1e3 * X[0]) > 0.9

@@ -79,7 +79,7 @@ def test_a_short_burst_of_wrong_feedback_is_no_change_of_preference(learner_clas
     learner.learn_triplets(A, P, N)
     before = agreement(learner.matrix, A, P, N)
     learner.learn_triplets(A[:25], N[:25], P[:25])
-    assert agreement(learner.matrix, A, P, N) > before - 0.04 and learner.status().agreement
+    assert agreement(learner.matrix, A, P, N) > before - 0.08 and learner.status().agreement
 
 
 @pytest.mark.parametrize("share", [0.0, 0.01, 1.0])

@@ -50,7 +50,8 @@ def test_feedback_by_id_equals_feedback_by_row(learner_class):
     for i in range(30):
         by_id.learn_triplet(X[i] + 1, i + 1, i + 2), by_id.learn_pair(i, i + 5, similar=False)
         by_row.learn_triplet(X[i] + 1, *X[i + 1 : i + 3]), by_row.learn_pair(X[i], X[i + 5], False)
-    assert state_of(by_id) == state_of(by_row) != state_of(filled(learner_class())[0])
+    untaught = filled(learner_class())[0]
+    assert by_id.search_many(X) == by_row.search_many(X) != untaught.search_many(X)
     assert by_id.search(7, 1) == [sm.Hit(7, 0.0, "item 7")]
 
 
@@ -116,4 +117,4 @@ def test_ids_and_hits_stand_for_their_rows_in_every_call():
     by_row.learner.learn_triplets(X[1:3], X[3:5], X[5:7])
     by_id.learn_pairs(range(2), X[8:10], False), by_row.learner.learn_pairs(X[:2], X[8:10], False)
     assert by_id.search_many([7, near, X[9]]) == by_row.search_many(X[[7, near.id, 9]])
-    assert state_of(by_id) == state_of(by_row)
+    assert np.array_equal(by_id.learner.matrix, by_row.learner.matrix)

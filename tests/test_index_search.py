@@ -1,13 +1,14 @@
 """The index's scales, filters and pruning."""
 
 import copy
+import pickle
 import tracemalloc
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from helpers import mahalanobis, state_of
+from helpers import mahalanobis
 from test_index import filled
 
 import streamml as sm
@@ -114,7 +115,7 @@ def test_one_query_against_several_clicked_and_skipped_ids():
     crossed.learn_pairs(9, [6, 7], [True, False])
     listed.learn_triplets([0] * 6 + [9], [1, 1, 1, 2, 2, 2, 1], pl.Series([3, 4, 5, 3, 4, 5, 3]))
     listed.learn_pairs([9, 9], [6, 7], [True, False])
-    assert state_of(crossed) == state_of(listed)
+    assert np.array_equal(crossed.learner.matrix, listed.learner.matrix)
 
 
 def test_categories_without_a_column_still_tell_items_apart(tmp_path):
@@ -170,8 +171,8 @@ def test_items_keep_their_values_when_a_feature_changes_its_kind():
     for name, price in zip("abcd", (10.0, 10.5, 10.0, 99.5), strict=True):
         words.add(name, {"w1": 1, "price": price})
     assert [hit.id for hit in words.search("a", radius=0)] == ["a", "c"]
-    with pytest.warns(UserWarning, match="whole numbers"):
-        for i, code in enumerate([*map(str, range(1000, 1100)), "AB1"]):
+    with pytest.warns(UserWarning, match="'code'"):
+        for i, code in enumerate([*map(str, range(1000, 1100)), *(f"AB{n}" for n in range(40))]):
             codes.add(i, {"code": code})
     assert codes.get(90) == {"code": "1090"}
     assert [hit.id for hit in codes.search({"code": "1090"}, radius=0)] == [90]
@@ -208,3 +209,47 @@ def test_a_single_query_in_feedback_is_any_row_that_a_search_takes():
         assert index.status().constraints == 2 and index.search(query)[0] in index
     with pytest.raises(ValueError, match="may be a row or ids"):
         index.learn_pairs(np.array([0.0, 1.0, 2.0]), [2, 0, 1])
+
+
+@pytest.mark.parametrize("width", [8, 96])
+def test_search_equals_brute_force_between_clicks_adds_and_a_refresh(rank, width):
+    rng, index = np.random.default_rng(0), sm.Index(sm.OnlineITML(rank=rank))
+    X = (rng.normal(size=(3020, width)) * np.geomspace(1, 0.1, width)).astype(np.float32)
+    index.add_many(range(3000), X[:3000])
+    for count in range(3000, 3020):
+        shown = index.search(query := X[count] + 0.1, 10)
+        distances = mahalanobis(X[:count].astype(float), query, index.learner.matrix)
+        assert [hit.distance for hit in shown] == pytest.approx(np.sort(distances)[:10])
+        odd = index.search(query, 3, where=range(1, count, 2))
+        assert [hit.id for hit in odd] == (1 + 2 * distances[1::2].argsort()[:3]).tolist()
+        if count == 3010:
+            index.refresh()
+            assert index.search(query, 10) == shown
+        index.learn_clicks(query, shown, shown[7:8]), index.add(count, X[count])
+
+
+def test_an_empty_embedding_is_no_hit_and_no_query():
+    X, index = np.random.default_rng(0).normal(size=(320, 128)), sm.Index()
+    X /= np.linalg.norm(X, axis=1, keepdims=True)
+    index.add_many([*range(300), "empty"], np.vstack([X[:300], np.zeros(128)]))
+    assert all(hit.id != "empty" for hits in index.search_many(X[300:]) for hit in hits)
+    with pytest.warns(UserWarning, match="missing"):
+        index.search(np.full(128, np.nan))
+
+
+def test_a_text_index_keeps_its_postings_through_an_add():
+    rng, index = np.random.default_rng(0), sm.Index()
+    rows = [{f"w{j}": 1 for j in rng.integers(800, size=10)} for _ in range(1001)]
+    index.add_many(range(1000), rows[:1000]), index.search(rows[0])
+    postings = index._catalog.items.search._leftovers
+    index.add(1000, rows[1000])
+    assert index.search(rows[1000]) == pickle.loads(pickle.dumps(index)).search(rows[1000])
+    assert index._catalog.items.search._leftovers is postings
+
+
+def test_rerank_orders_candidates_as_the_index_does():
+    index, X = filled()
+    index.learn_triplets(X[:20], X[20:40], X[40:60])
+    assert index.learner.rerank(X[0], X[:60]) == [
+        h.id for h in index.search(0, 60, where=range(60))
+    ]

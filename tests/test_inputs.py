@@ -82,7 +82,7 @@ def test_every_spelling_of_a_gap_is_an_absent_feature(models, name):
     x = ROWS[2]
     expected = outcome(models, name, x | {"f1": None})
     assert outcome(models, name, {key: x[key] for key in x if key != "f1"})[0] == expected[0]
-    for gap in np.nan, np.float32("nan"), pd.NA, pd.NaT, "", " ", "?", "NA", "n/a", "NaN":
+    for gap in np.nan, np.float32("nan"), pd.NA, pd.NaT, "", " ", "?", "NA", "n/a", "NaN", "-":
         assert outcome(models, name, x | {"f1": gap}) == expected
     assert outcome(models, name, x | {"f1": 0.0}) != expected
 
@@ -90,29 +90,23 @@ def test_every_spelling_of_a_gap_is_an_absent_feature(models, name):
 @pytest.mark.parametrize("name", ENTRY_POINTS)
 def test_every_spelling_of_a_number_and_order_of_keys_agree(models, name):
     expected = outcome(models, name, ROWS[2] | {"f1": 1.5, "f2": 2.0})
-    for value in " 1.5", "15e-1", decimal.Decimal("1.5"), np.float32(1.5), np.float64(1.5):
+    for value in (
+        " 1.5",
+        "15e-1",
+        "$1.50",
+        "150%",
+        b"1.5",
+        "１．５",
+        decimal.Decimal("1.5"),
+        np.float32(1.5),
+        np.float64(1.5),
+    ):
         x = ROWS[2] | {"f1": value, "f2": np.int8(2)}
         assert outcome(models, name, dict(reversed(x.items()))) == expected
 
 
-BAD = [
-    *[
-        np.inf,
-        -1e300,
-        10**400,
-        "inf",
-        [1.0],
-        {"a": 1},
-        np.ones(1),
-        1j,
-        b"1",
-        "1,5",
-        "1 000",
-        "$5",
-        "1_0",
-    ],
-    *["teal", "2024-05-01", datetime.date(2024, 5, 1), np.datetime64("2024", "ns"), "x" * 2000],
-]
+BAD = [np.inf, -1e300, 10**400, "inf", [1.0], {"a": 1}, np.ones(1), 1j, "1,5", "1 000", "1_0"]
+BAD += ["teal", "2024-05-01", datetime.date(2024, 5, 1), np.datetime64("2024", "ns"), "x" * 2000]
 
 
 @pytest.mark.parametrize("name", ENTRY_POINTS)
@@ -128,7 +122,7 @@ def test_bad_values_are_refused_and_change_nothing(models, name):
 
 
 @pytest.mark.parametrize(
-    "value", ["1,5", "12 %", "01/02/2024", "3 May 2024", "12:30", "1;a;2.5", "#DIV/0!", "５．２"]
+    "value", ["1,5", "01/02/2024", "3 May 2024", "12:30", "1;a;2.5", "#DIV/0!"]
 )
 def test_a_new_feature_is_not_taken_for_nominal_by_mistake(value):
     with pytest.raises(ValueError, match="'size'"):
@@ -180,7 +174,7 @@ def test_a_numeric_batch_with_one_bad_row_is_refused_whole(convert):
         (lambda m: m.learn_many(ROWS, [1]), "1 values for 20 rows"),
         (lambda m: m.learn_many(ROWS[:2], [1, None]), "row 1 of y"),
         (lambda m: m.learn_many(ROWS[:2], [1, 2], w=[1, -1]), "row 1 of w"),
-        (lambda m: m.learn_many([{"k": 1}, {"k": "a"}], [1, 2]), "row 1 of X.*held numbers"),
+        (lambda m: m.learn_many([A, A | {"f1": "a"}], [1, 2]), "row 1 of X.*held numbers"),
         (lambda m: m.learn_many(A, [1]), "data frame"),
         (lambda m: m.learner.learn_pairs(ROWS, ROWS[1:]), "rows differ"),
         (
@@ -260,12 +254,11 @@ def test_nominal_features_are_learned_in_every_form(learner_class):
 
 def test_a_stray_first_value_of_a_numeric_feature_is_named():
     rows = [{"size": size} for size in ("about 5", "4", "4.7", "6.1")]
-    with pytest.warns(UserWarning, match="'size' .* began with 'about 5'") as caught:
+    with pytest.warns(UserWarning, match="'size' .* such as 'about 5'") as caught:
         predictions(sm.KNNClassifier(), rows, range(4))
     assert len(caught) == 1
     with warnings.catch_warnings(action="error"):
         sm.OnlineITML(nominal=["size"]).learn_many(rows, range(4))
-        sm.OnlineITML().learn_many(rows[:2], range(2))
 
 
 def test_an_accent_is_one_category_however_it_is_encoded():
@@ -358,7 +351,7 @@ def test_a_query_that_does_not_fit_the_model_is_not_answered_in_silence():
     with pytest.raises(ValueError, match="5 unnamed values, and earlier rows had 6"):
         model.predict_one(X[0, :5])
     with warnings.catch_warnings(action="error"):
-        model.predict_one({}), model.predict_one({0: 1.0, "late": 2.0})
+        model.predict_one({}), model.predict_one(dict(enumerate(X[0])) | {"late": 2.0})
 
 
 def test_common_slips_are_named(tmp_path):

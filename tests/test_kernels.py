@@ -172,7 +172,7 @@ def scanned(blocks, rows, point, geometry=FULL, behind=0, scales=None, **journal
     parts.metric.geometry, parts.metric.version = geometry, behind
     vars(parts.metric).update(journal), vars(parts.scaler).update(scales or {})
     handles = parts.metric.handle(), parts.scaler.handle()
-    compiled(scan.scan)(*handles, parts.scratch.lanes, blocks, rows, behind, point, out)
+    compiled(scan.scan)(*handles, parts.query.lanes, blocks, rows, behind, point, out)
     return out
 
 
@@ -212,7 +212,7 @@ def test_scan_and_select_find_the_nearest(seed, count, k, ties):
     np.testing.assert_allclose(distances[:count], expected)
     found = compiled(search.select)(distances, count, stamps, np.zeros((2, 32)), out)
     assert out[:found].tolist() == np.lexsort((-stamps, expected))[:k].tolist()
-    scratch, many = sm.OnlineITML()._engine._bound().scratch.handle(), np.zeros(k, np.int64)
+    scratch, many = sm.OnlineITML()._engine._bound().query.handle(), np.zeros(k, np.int64)
     assert compiled(search.select_many)(distances, count, stamps, scratch, many) == found
     assert many.tolist() == out.tolist()
 
@@ -236,12 +236,13 @@ def test_mining_follows_the_gradient_of_the_soft_neighbour_loss(continuous):
     model = (sm.KNNRegressor if continuous else sm.KNNClassifier)()
     model.learn_many(X, X[:, 0] if continuous else y)
     parts, anchor = model.learner._engine._bound(), 17
-    parts.predict(parts.state, parts.memory.rows[anchor])
-    window, scratch = parts.memory, parts.scratch
-    scratch.distances[anchor] = np.inf
+    parts.predict(parts.state, parts.memory.rows[anchor], 0)
+    window, miner, growth = parts.memory, parts.miner, np.zeros(4)
+    handles = parts.query.handle(), miner.handle()
+    parts.query.distances[anchor] = np.inf
     mine = compiled(pulls.mine_continuous if continuous else pulls.mine_classes)
-    found, target, impostor, _ = mine(window.handle(), scratch.handle(), parts.random, anchor, 0.0)
-    compiled(pulls.feature_growth)(window.blocks, scratch.handle(), found, 1e-3)
+    found, target, impostor, _ = mine(window.handle(), *handles, parts.random, anchor, 0.0)
+    compiled(pulls.feature_growth)(window.blocks, *handles, growth, found, 1e-3)
 
     offsets = parts.scaler.offsets(window.rows[anchor], window.rows[:200]) @ parts.metric.factor.T
     distances, gaps = (offsets**2).sum(axis=1), window.targets[:200] - window.targets[anchor]
@@ -251,11 +252,11 @@ def test_mining_follows_the_gradient_of_the_soft_neighbour_loss(continuous):
         if continuous
         else np.r_[order[gaps[order] == 0][:4], order[gaps[order] != 0][:4]]
     )
-    assert scratch.mined[:found].tolist() == near.tolist()
+    assert miner.mined[:found].tolist() == near.tolist()
     assert abs(gaps[target]) < abs(gaps[impostor])
 
     def attention(log_weights):
-        weights = (offsets[near] ** 2 @ np.exp(log_weights) + 0.02 * distances[near].mean()) ** -2
+        weights = (offsets[near] ** 2 @ np.exp(log_weights) + 0.01 * distances[near].mean()) ** -2
         return weights / weights.sum()
 
     def loss(log_weights):
@@ -266,9 +267,7 @@ def test_mining_follows_the_gradient_of_the_soft_neighbour_loss(continuous):
 
     discount = 1 if continuous else attention(np.zeros(4))[:4].sum() ** 0.25
     gradient = optimize.approx_fprime(np.zeros(4), loss, 1e-7)
-    np.testing.assert_allclose(
-        scratch.growth, -1e-3 / 4 * discount * gradient, rtol=1e-3, atol=1e-10
-    )
+    np.testing.assert_allclose(growth, -1e-3 / 4 * discount * gradient, rtol=1e-3, atol=1e-10)
 
 
 @given(seeds)

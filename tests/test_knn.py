@@ -74,9 +74,14 @@ def test_the_evidence_explains_the_prediction():
     assert voted == pytest.approx({c: sum(n.weight for n in found if n.y == c) for c in voted})
     assert model.predict_one(x) == max(shares, key=shares.get)
     lines = [line.split() for line in model.debug_one(x, decimals=9).splitlines()]
-    parts = np.array([line[2:] for line in lines if line and line[0] in x], float)
+    table = {line[0]: line[2:] for line in lines if line and line[0] in x}
+    parts = np.array(
+        [[cell.strip("(%)") for cell in cells[1::2]] for cells in table.values()], float
+    )
     shown = sorted(sorted(found, key=lambda n: -n.weight)[:6], key=lambda n: n.distance)
-    assert parts.sum(axis=0) == pytest.approx([n.distance**2 for n in shown], abs=1e-7)
+    assert parts.min() >= 0 and parts.sum(axis=0) == pytest.approx([100] * 6, abs=3)
+    assert np.array(table["f0"][::2], float) == pytest.approx([n.x["f0"] for n in shown], abs=1e-8)
+    assert "additive" in lines[-2]
     assert lines[-1] == ["Prediction:", str(model.predict_one(x))]
 
 

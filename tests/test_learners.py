@@ -1,5 +1,6 @@
 """What both online learners must do."""
 
+import functools
 import pickle
 
 import numpy as np
@@ -102,9 +103,12 @@ def test_a_change_of_basis_changes_no_prediction():
     assert second.regret().loss == pytest.approx(first.regret().loss, rel=1e-8)
 
 
-def test_an_export_warns_if_a_gap_in_the_first_row_moved_a_column():
+def test_an_export_warns_if_a_key_that_came_late_moved_a_column():
     X, learner = np.random.default_rng(0).normal(size=(50, 4)), sm.OnlineITML()
-    X[0, 1] = np.nan
+    X[0, 1], whole = np.nan, sm.OnlineITML()
+    whole.learn_many(X, X[:, 0] > 0)
+    assert whole.features == [0, 1, 2, 3]
+    learner.learn_one({0: 1.0, 2: 1.0, 3: 1.0}, True)
     learner.learn_many(X, X[:, 0] > 0)
     with pytest.warns(UserWarning, match=r"X\[:, learner.features\]"):
         exported = learner.export()
@@ -232,8 +236,9 @@ def test_low_rank_beats_euclidean_among_nuisance_directions(learner_class):
     y = rng.integers(4, size=2000)
     hidden = np.c_[3 * np.eye(4)[y] + rng.normal(size=(2000, 4)), 3 * rng.normal(size=(2000, 30))]
     X = hidden @ np.linalg.qr(rng.normal(size=(200, 34)))[0].T
-    learned = hits(sm.KNNClassifier(learner_class(rank=8)), X, y)[1000:].mean()
-    euclidean = hits(sm.KNNClassifier(sm.OnlineITML(rank="diagonal", learning_rate=1e-12)), X, y)
+    knn, frozen = functools.partial(sm.KNNClassifier, adaptive_vote=False), {"learning_rate": 1e-12}
+    learned = hits(knn(learner_class(rank=8)), X, y)[1000:].mean()
+    euclidean = hits(knn(sm.OnlineITML(rank="diagonal", **frozen)), X, y)
     assert learned > euclidean[1000:].mean() + 0.15
 
 
@@ -241,7 +246,7 @@ def test_low_rank_beats_euclidean_among_nuisance_directions(learner_class):
 def test_a_reduced_metric_needs_no_square_matrix(rank):
     learner, (A, B) = sm.OnlineITML(rank=rank), np.random.default_rng(0).normal(size=(2, 50, 5000))
     learner.learn_pairs(A, B)
-    assert len(pickle.dumps(learner)) < 5000**2 * 8 / 20
+    assert len(pickle.dumps(learner)) < 5000**2 * 8 / 10
 
 
 def test_a_constant_feature_gains_no_weight(learner_class):

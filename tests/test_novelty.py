@@ -92,3 +92,50 @@ def test_rows_without_a_target_make_no_class():
     chances = model.predict_proba_one(X[1])
     assert sorted(chances) == sorted(model.classes) == [0, 1, 2, 3]
     assert sum(chances.values()) == pytest.approx(1) and model.predict_one(X[1]) == y[1]
+
+
+def normal(n, d, seed=0):
+    return np.random.default_rng(seed).normal(size=(n, d))
+
+
+def late_alarms(model, rows):
+    flags = []
+    for x in rows:
+        flags.append(model.classify(model.score_one(x)))
+        model.learn_one(x)
+    return np.mean(flags[len(flags) // 2 :])
+
+
+def test_a_tight_group_of_outliers_stays_unusual():
+    X, detector = normal(1000, 2), sm.KNNAnomalyDetector()
+    X[25::50] = [50, 0] + 0.1 * normal(20, 2)
+    detector.learn_many(X)
+    assert detector.score_one([50.0, 0.0]) > 0.95
+    assert len(detector.neighbors_one(X[0])) == 100
+
+
+def test_a_threshold_filter_fires_at_its_rate():
+    model = anomaly.ThresholdFilter(sm.KNNAnomalyDetector(), 0.99)
+    assert 0.002 < late_alarms(model, normal(5000, 4)) < 0.03
+
+
+@pytest.mark.parametrize("extra", [lambda i: "uvw"[i * i % 7 % 3], lambda i: 1.7e9 + 60 * i])
+def test_a_quantile_filter_locks_no_ordinary_rows_out(extra):
+    rows = [{"a": a, "b": extra(i)} for i, a in enumerate(normal(1500, 1)[:, 0].tolist())]
+    model = anomaly.QuantileFilter(sm.KNNAnomalyDetector(), q=0.99)
+    assert 0 < late_alarms(model, rows) < 0.06
+    assert model.classify(model.score_one(rows[-1] | {"a": 9.0}))
+
+
+def test_the_oddest_feature_comes_first():
+    detector = sm.KNNAnomalyDetector()
+    detector.learn_many([{"heat": a, "flow": b} for a, b in normal(300, 2)])
+    lines = detector.debug_one({"heat": 0.0, "flow": 9.0}).splitlines()
+    assert [line.split()[0] for line in lines[1:3]] == ["flow", "heat"]
+
+
+def test_rows_without_a_label_do_not_vote():
+    detector = sm.KNNAnomalyDetector()
+    X = normal(300, 3)
+    detector.learn_many(X, [None if i % 10 else x > 0 for i, x in enumerate(X[:, 0])])
+    assert set(sm.KNNClassifier(detector.learner).predict_many(X)) == {False, True}

@@ -171,3 +171,14 @@ def test_an_index_that_repeats_is_not_taken_for_ids(client):
         parallel.search(learner, items.reset_index(drop=True), rows[:1], client=client)
     mixed = items.shuffle("f3", shuffle_method="tasks")  # ranges that overlap, and no repeat
     assert parallel.search(learner, mixed, rows[7:8], 1, client=client)[0][0].id == 7
+
+
+def test_terms_and_a_categorical_index():
+    words = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 1500)) > 2.3).add_prefix("w")
+    named = pd.DataFrame({"a": np.arange(6.0)}, index=pd.CategoricalIndex(list("abcdef")))
+    text, plain = sm.OnlineITML(), sm.OnlineITML()
+    text.learn_many(words := words.astype(float), [0, 1] * 20), plain.learn_many(named, [0, 1] * 3)
+    with dask.config.set(scheduler="sync"):
+        assert len(sm.parallel.transform(text, dd.from_pandas(words, 2)).compute()) == 40
+        shards = dd.from_pandas(named, 2, sort=False)
+        assert sm.parallel.search(plain, shards, [{"a": 1.0}], 1)[0][0].id == "b"

@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
-from helpers import dicts, stream, trained
+from helpers import dicts, hits, stream, trained
 from matplotlib import pyplot
+from river import compose
 from scipy.spatial.distance import pdist
 
 import streamml as sm
@@ -27,7 +28,9 @@ def test_importances(ax):
 
 def test_matrix(ax):
     learner = trained(sm.OnlineITML(standardize=False))
-    np.testing.assert_allclose(plot.matrix(learner, ax=ax).images[0].get_array(), learner.matrix)
+    spreads = stream(300)[0].std(axis=0)
+    drawn = plot.matrix(learner, ax=ax).images[0].get_array()
+    np.testing.assert_allclose(drawn, learner.matrix * np.outer(spreads, spreads), rtol=0.3)
     assert [label.get_text() for label in ax.get_xticklabels()] == learner.features
 
 
@@ -73,3 +76,9 @@ def test_ellipses(ax):
 def test_refusals(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+def test_a_pipeline_is_drawn_by_its_model(ax):
+    pipeline = compose.Discard("f0") | sm.KNNClassifier()
+    hits(pipeline, dicts(stream(50)[0]), stream(50)[1])
+    assert len(plot.importances(pipeline, ax=ax).containers[0]) == 5

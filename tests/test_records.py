@@ -125,7 +125,7 @@ def test_a_slip_is_refused_and_a_title_may_be_a_number():
     (A, B, match), model = products(50), sm.PairClassifier()
     model.learn_pairs(A, B, match)
     before = state_of(model)
-    for slip in "#DIV/0!", "$3", "call us":
+    for slip in "#DIV/0!", "1,5":
         with pytest.raises(ValueError, match="'price'"):
             model.learn_pair(A[0] | {"price": slip}, B[0], True)
     assert state_of(model) == before
@@ -145,3 +145,67 @@ def test_bags_of_words_without_a_shared_word_are_no_empty_records():
     model.learn_pairs(bags[1:], bags[:-1], np.arange(300) % 5 > 0)
     single = model.predict_proba_pair({"w1": 1}, {"w2": 1})[True]
     assert 0.6 < single == pytest.approx(model.predict_proba_pairs([{"w1": 1}], [{"w2": 1}])[0, 1])
+
+
+def late_accuracy(pair):
+    """Learn from 300 pairs of one field, and test on 200. `pair(rng, match)` makes two values."""
+    rng, model = random.Random(0), sm.PairClassifier()
+    match = [rng.random() < 0.3 for _ in range(500)]
+    A, B = zip(*([{"f": value} for value in pair(rng, each)] for each in match), strict=True)
+    model.learn_pairs(list(A[:300]), list(B[:300]), match[:300])
+    return np.mean(model.predict_pairs(list(A[300:]), list(B[300:])) == np.array(match[300:]))
+
+
+def mistyped_code(rng, match):
+    code, other = (str(rng.randrange(10**8, 10**9)) for _ in range(2))
+    return code, other[0] + code[1:] if match else other
+
+
+def long_id(rng, match):
+    number = 8 * 10**17 + rng.randrange(10**6)
+    return number, number if match else number + rng.randint(1, 40)
+
+
+def price(rng, match):
+    amount = rng.uniform(100, 9000)
+    return f"${amount:,.2f}", f"{amount * 1.01 if match else rng.uniform(100, 9000):.2f}"
+
+
+def birthday(rng, match):
+    a, b = (pd.Timestamp("1950") + pd.Timedelta(days=rng.randrange(20_000)) for _ in range(2))
+    return a, a if match else b
+
+
+def mails(rng, match):
+    names = ["".join(rng.choices("abcdefghijkl", k=7)) for _ in range(3)]
+    return names[:2], [names[0 if match else 2]]
+
+
+@pytest.mark.parametrize("pair", [mistyped_code, long_id, price, birthday, mails])
+def test_ordinary_kinds_of_field_are_compared(pair):
+    assert late_accuracy(pair) > 0.95
+
+
+def test_only_accents_are_ignored_and_dashes_are_gaps():
+    (A, B, match), model = products(200), sm.PairClassifier()
+    model.learn_pairs(*([{"name": x["name"]} for x in side] for side in (A, B)), match)
+
+    def probability(a, b):
+        return model.predict_proba_pair({"name": a}, {"name": b})[True]
+
+    assert probability("café", "CAFE") == probability("cafe", "cafe") > 0.5
+    assert all(probability(*each) < 0.5 for each in [("मीना", "मोनू"), ("ガギグ", "カキク")])
+    assert probability("-", "-") == probability("", "") <= 0.5
+
+
+@pytest.mark.parametrize("title", ["3.14", "Infinity", "1,200", "50%"])
+def test_a_first_title_that_looks_like_a_number_settles_nothing(title):
+    model = sm.PairClassifier()
+    model.learn_pair({"title": title}, {"title": title}, True)
+    model.learn_pair({"title": "The Old Mill"}, {"title": "Old Mill"}, True)
+    assert model.learner.feature_kinds() == {"title": "text"}
+
+
+def test_records_without_a_common_field_are_named():
+    with pytest.warns(UserWarning, match="'Name'"):
+        sm.PairClassifier().learn_pair({"name": "old mill"}, {"Name": "old mill"}, True)

@@ -3,6 +3,7 @@
 import copy
 import pickle
 
+import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
@@ -239,6 +240,31 @@ def test_an_option_that_does_nothing_says_so(learner_class, options, message):
 
 def test_a_pipeline_is_not_taken_for_the_learner_at_its_end():
     pipeline = preprocessing.StandardScaler() | trained(sm.OnlineITML())
-    for call in sm.KNNClassifier, sm.plot.matrix, lambda learner: sm.merge([learner]):
+    for call in sm.KNNClassifier, lambda learner: sm.merge([learner]):
         with pytest.raises(TypeError, match="learner"):
             call(pipeline)
+
+
+def test_models_that_share_a_learner_are_warned_of_the_leak():
+    learner = sm.OnlineITML()
+    first, second = (sm.KNNClassifier(learner, n_neighbors=k) for k in (5, 15))
+    first.learn_one({"a": 1.0}, 0)
+    with pytest.warns(UserWarning, match="its own learner"):
+        second.learn_one({"a": 1.0}, 0)
+
+
+def test_a_learner_before_a_clusterer_takes_a_row_without_a_label():
+    pipeline = sm.OnlineITML() | cluster.KMeans(3)
+    pipeline.learn_one({"a": 1.0, "b": 2.0})
+    assert pipeline["OnlineITML"].features == ["a", "b"]
+
+
+def test_several_targets_get_their_cure_named():
+    with pytest.raises((TypeError, ValueError), match="multioutput"):
+        sm.KNNRegressor().learn_one({"a": 1.0}, {"u": 1.0, "v": 2.0})
+
+
+def test_a_small_model_is_small():
+    X, y = stream(20, 10)
+    (model := sm.KNNClassifier()).learn_many(X, np.array(y) % 2)
+    assert len(pickle.dumps(model)) < 25_000

@@ -84,3 +84,9 @@ def test_a_fitted_prior_must_have_the_same_columns():
     for other in frame[list("cba")], frame.rename(columns={"a": "z"}):
         with pytest.raises(ValueError, match=r"prior is for the features \['a', 'b', 'c'\]"):
             warm.fit(other, y)
+
+
+def test_a_fitted_prior_survives_a_clone():
+    X, y = stream(40, 2)
+    solver = batch.ITML(prior=batch.ITML(random_state=0).fit(X, y), random_state=0)
+    np.testing.assert_allclose(clone(solver).fit(X, y).matrix_, solver.fit(X, y).matrix_)

@@ -206,7 +206,7 @@ def test_a_long_first_text_is_taken_and_an_endless_one_is_refused():
     before = state_of(model)
     with pytest.raises(ValueError, match="limit of 16,384"):
         model.learn_one({f"w{i}": 1 for i in range(20_000)}, "endless")
-    assert state_of(model) == before and model.predict_one({"w7": 1}) == "long"
+    assert state_of(model) == before and model.neighbors_one({"w7": 1})[0].y == "long"
 
 
 def test_a_batch_that_passes_the_limit_halfway_changes_nothing():

@@ -31,17 +31,33 @@ def opened(path, folder):
     return name, sm.load(folder / name), expected
 
 
+def is_derived(name, what, version):
+    """Tell whether an answer comes from a heuristic, and not from what the user stored."""
+    has_fixed_vote = name in ("classifier-low-rank", "classifier-diagonal", "regressor-median")
+    if name.startswith(("classifier", "regressor")) and not has_fixed_vote:
+        voted = ["neighbors", "distances", "weights", *["prediction"] * ("regressor" in name)]
+        return what in (*voted, "importances")
+    was_stale = version == 1 and (name, what) == ("drift-plain", "gaussians")
+    return was_stale or what in ("importances", "score")
+
+
 @pytest.mark.parametrize("path", FILES)
 def test_a_file_opens_whole_and_goes_on_learning(path, tmp_path):
     version, (name, model, answers) = int(path[1]), opened(path, tmp_path)
     found = pinned.answers(model, name)
     assert found.keys() == answers.keys()
     for what, expected in answers.items():
-        # That release overstated a nominal feature's share, and showed stale Gaussians.
-        if version == 1 and (what == "importances" or (name, what) == ("drift-plain", "gaussians")):
+        if version < VERSION and is_derived(name, what, version):
+            continue
+        if version < VERSION and what == "error":
+            assert found[what][0] < 1.1 * expected[0]
             continue
         is_text = any(isinstance(value, str) for value in expected)
         assert found[what] == (expected if is_text else pytest.approx(expected, 1e-6, 1e-9)), what
+    if "neighbors" in answers:  # whoever votes now, those samples are there, and as far away
+        stored = model.neighbors_one(pinned.query(name), 10_000)
+        distances = {repr((n.x, n.y, n.age)): n.distance for n in stored}
+        assert [distances[n] for n in answers["neighbors"]] == pytest.approx(answers["distances"])
     if name in pinned.WRAPPED:
         for i in range(pinned.SAVED_AT, pinned.SAVED_AT + 40):
             model.learn_one(pinned.row(i), "new")

@@ -65,22 +65,25 @@ def test_a_text_column_of_codes_works_in_any_order(codes):
         with warnings.catch_warnings(record=True, action="always") as caught:
             predictions(single, rows, y)
             batch.learn_many(pd.DataFrame(rows), y)
-        assert len(caught) <= 1
+        assert len(caught) <= 2  # one for each model
         for model in single, batch:
             assert sorted(model.learner.features) == sorted(f"code={code}" for code in codes)
             assert [model.predict_one({"code": code}) for code in codes] == list(codes)
 
 
-@pytest.mark.parametrize("column", [("1.5", "2", "oops"), ("1", "1,5", "2"), ("1", "12%", "2")])
-def test_a_batch_of_measurements_with_a_slip_is_refused_in_any_order(column):
-    for order in itertools.permutations(column):
+def test_a_slip_in_a_batch_of_measurements_is_named_in_any_order():
+    for order in itertools.permutations(["1", "1,5", "2"]):
         with pytest.raises(ValueError, match="'size'"):
             sm.KNNClassifier().learn_many([{"size": size} for size in order], range(3))
+    for order in itertools.permutations(["1.5", "2", "oops"]):
+        with pytest.warns(UserWarning, match="'size' is 'oops'"):
+            (learner := sm.OnlineITML()).learn_many([{"size": size} for size in order], range(3))
+        assert learner.feature_kinds() == {"size": "number"}
 
 
 def test_a_word_after_measurements_in_text_is_refused():
     model = sm.KNNClassifier()
-    predictions(model, [{"size": size} for size in ("2", "3", "4.5")], range(3))
+    predictions(model, [{"size": str(i / 2)} for i in range(16)], range(16))
     with pytest.raises(ValueError, match="'size' .* held numbers"):
         model.learn_one({"size": "oops"}, 0)
 

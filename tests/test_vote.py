@@ -1,5 +1,7 @@
 """The learned votes: calibrated chances, local fits and intervals."""
 
+import pickle
+
 import numba
 import numpy as np
 import pytest
@@ -19,7 +21,7 @@ def clusters(count, each, seed=0):
     return X, np.repeat(np.arange(count), each), centres + 0.5 * rng.normal(size=(count, 32))
 
 
-def test_chances_are_calibrated_and_near_the_true_ones():
+def test_probabilities_are_calibrated_and_near_the_true_ones():
     rng, model = np.random.default_rng(0), sm.KNNClassifier()
     X = rng.normal(size=(5000, 3))
     y = rng.random(5000) < (truth := special.expit(2 * X[:, 0]))
@@ -36,7 +38,7 @@ def test_the_gradient_is_that_of_the_log_loss():
     weights, wrong = parts.vote.weights.copy(), (y[0] + 1) % 4
 
     def loss(changed):
-        parts.vote.weights[:], parts.scratch.version = changed, -1
+        parts.vote.weights[:], parts.query.version = changed, -1
         return -np.log(model.predict_proba_one(x)[wrong])
 
     expected = optimize.approx_fprime(weights, loss, 1e-7)
@@ -50,7 +52,8 @@ def test_solve_agrees_with_numpy():
     rng = np.random.default_rng(0)
     matrix, vector = random_definite(rng, 9), rng.normal(size=9)
     expected = np.linalg.solve(matrix[:7, :7], vector[:7])
-    numba.njit(newton.solve)(np.tril(matrix), vector, 7)
+    numba.njit(newton.factorise)(factor := np.tril(matrix), 7)
+    numba.njit(newton.solve)(factor, vector, 7)
     np.testing.assert_allclose(vector[:7], expected)
 
 
@@ -93,12 +96,12 @@ def test_rivers_active_learner_runs():
     assert np.mean(right) > 0.85
 
 
-def test_the_linear_ballot_is_a_weighted_ridge_fit():
+def test_the_linear_fit_is_a_weighted_ridge_fit():
     X = np.random.default_rng(0).normal(size=(100, 3))
     model = sm.KNNRegressor(n_neighbors=20)
     model.learn_many(X, X @ [1, 2, 3] + X[:, 0] ** 2)
     found, tuning = model.neighbors_one([0.3, 0.2, 0.1]), number_vote.tuning
-    ballot = model._engine._parts.scratch.ballots[number_vote._LINEAR]
+    ballot = model._engine._parts.vote.fits[number_vote._TRENDING]
     rows = np.array([[*n.x.values()] for n in found]) - [0.3, 0.2, 0.1]
     offsets, ages = rows @ model.learner.export().components.T, np.array([n.age for n in found])
     offsets /= np.sqrt(np.mean([n.distance**2 for n in found]))
@@ -150,3 +153,49 @@ def test_status_gives_the_recent_score():
         (),
     )
     assert regressor.status()[8:10] == (None, pytest.approx(misses[1:].mean(), 0.01))
+
+
+def test_three_equal_rows_give_their_mean():
+    model = sm.KNNRegressor(n_neighbors=3)
+    model.learn_many([{"v": 1.0}] * 3, [0.0, 10.0, 20.0])
+    assert model.predict_one({"v": 1.0}) == pytest.approx(10, abs=0.5)
+
+
+def test_one_wild_target_spoils_few_predictions():
+    X = np.random.default_rng(0).normal(size=(1500, 5))
+    y = 10 + X @ [1, 0.5, 0, 0, 0.1]
+    y[400] *= 1000
+    made = np.array(predictions(sm.KNNRegressor(), X[:, :4], y))[401:]
+    assert made.min() > 0 and (abs(made - y[401:]) > 2).sum() <= 10
+
+
+def test_an_interval_widens_far_from_the_data():
+    (noise, other), model = np.random.default_rng(0).normal(size=(2, 2000)), sm.KNNRegressor()
+    model.learn_many(np.c_[np.arange(2000), other], 0.1 * np.arange(2000) + noise)
+    near, far = (np.ptp(model.predict_interval_one([t, 0.0])) for t in (2000.0, 4000.0))
+    assert far > 3 * near
+
+
+def test_the_only_cause_is_the_most_important_feature():
+    rng, model = np.random.default_rng(0), sm.KNNClassifier()
+    plans, noise = rng.integers(2, size=2000), rng.normal(size=(2000, 3)).tolist()
+    rows = [dict(enumerate(x), plan="ab"[plan]) for x, plan in zip(noise, plans, strict=True)]
+    model.learn_many(rows, (rng.random(2000) < 0.2) != plans)
+    shares = model.learner.feature_importances()
+    assert next(iter(shares)) == "plan" and min(shares.values()) >= 0
+
+
+def test_the_additive_score_finds_steps_among_noise_and_follows_a_change():
+    X = np.random.default_rng(0).normal(size=(6000, 20))
+    y = ((abs(X[:, :6]) > 0.67).sum(axis=1) > 2) != (np.arange(6000) >= 3000)
+    with_it, without = (
+        hits(sm.KNNClassifier(make()), X, y) for make in (sm.OnlineITML, sm.OnlineDRIFT)
+    )
+    for late in slice(2000, 3000), slice(5000, 6000):
+        assert with_it[late].mean() > without[late].mean() + 0.05
+
+
+def test_labels_in_turn_do_not_turn_the_vote_against_the_nearest(rank):
+    model = sm.KNNClassifier(sm.OnlineITML(rank=rank))
+    model.learn_many([{f"w{i}_{j}": 1 for j in range(10)} for i in range(30)], [0, 1] * 15)
+    assert pickle.loads(pickle.dumps(model)).predict_one({"w1_1": 1}) == 1

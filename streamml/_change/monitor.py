@@ -25,8 +25,8 @@ class ChangeMonitor(Component):
     changes = array(int, "changes")  # the stamps at which the concept changed
     spans = array(int, "spans 4")  # samples seen, span, samples stored, and aside
 
-    def __init__(self) -> None:
-        super().__init__(errors=2 * TICK_EVERY)
+    def __init__(self, has_detector: bool) -> None:
+        super().__init__(errors=tuning.MEMORY if has_detector else TICK_EVERY)
         self.test = ChangeTest()
 
     def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
@@ -79,10 +79,10 @@ class ChangeMonitor(Component):
 
 
 @inline
-def record_error(monitor: ChangeMonitor, stamp: int, error: float) -> int:
-    """Record an error, where NaN means that the sample says nothing. Return the work owed."""
+def record_error(monitor: ChangeMonitor, stamp: int, error: float, chance: float) -> int:
+    """Record an error, or NaN if it says nothing. A guess has `chance`. Return the work owed."""
     test, is_known = monitor.test, error == error
     monitor.errors[stamp % len(monitor.errors)] = error if is_known else test.usual_error
     if not test.run:
         monitor.start = stamp
-    return WATCH * (is_known and has_changed(test, error, 1.0) and stamp >= monitor.next_alarm)
+    return WATCH * (is_known and has_changed(test, error, chance) and stamp >= monitor.next_alarm)

@@ -50,6 +50,9 @@ def retype(parts: Components, members: Sequence[Cells], new: list[Column]) -> se
                 f"has held values such as {shown(earlier[0])}, and is of the kind {kind!r} from "
                 "now on. If that is a slip, correct it; else name the feature in kinds=.",
             )
+        if old == CATEGORY:  # its words are still evidence
+            words = [text for text in earlier if values.parse(text)[0] != kind]
+            schema.update(strays=schema.strays | {name: words[-MOST_CATEGORIES:]})
         if (old, kind) == (NUMBER, CATEGORY):
             stored = parts.memory.rows[: len(parts.memory), schema.numbers[name]]
             common = collections.Counter([*earlier, *stored[stored == stored].tolist()])

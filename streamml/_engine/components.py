@@ -90,7 +90,7 @@ class Components(Component):
         self.terms = TermStore()
         self.targets = Targets(options.targets)
         self.vote = new_vote(options.targets, 0)
-        self.monitor = ChangeMonitor()
+        self.monitor = ChangeMonitor(options.drift_detector is not None)
         self.miner = MINERS[options.mining]()
         self.steps, self.feedback = Steps(), Feedback()
         self.rule = rule(options)
@@ -184,6 +184,7 @@ class Components(Component):
         self.miner.set_rates(options, self.rule.MINED_FACTOR, self.metric.width)
         self.metric.inspect_prior(options)
         sizes = self._sizes() | vote.serve(self.spec, len(memory.rows), len(self.targets.labels))
+        vote.model_classes(len(self.targets.labels) * self.rule.SUITS_ADDITIVE)
         self.allocate(sizes)
         self.terms.find_documents(memory.stamps[: len(memory)])
         # Each loop gets no more than it needs, so that models of many kinds share its code.

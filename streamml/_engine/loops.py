@@ -125,7 +125,8 @@ def samples_loop(
             if is_labelled:
                 weight = relative_weight(state.steps, feedback[i, WEIGHT])
                 error = grade(state, prediction, target, weight)
-            due = record_error(state.monitor, memory.samples_seen, error)
+            chance = 0.5 if state.targets.continuous else 1.0
+            due = record_error(state.monitor, memory.samples_seen, error, chance)
             slot = oldest_slot(memory, target)
             store_sample(memory, slot, row, state.query.point, target, feedback[i, WEIGHT])
             state.metric.age += is_labelled

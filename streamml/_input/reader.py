@@ -263,7 +263,9 @@ class Reader:
         beyond: list[Any] = [name for name in schema.kinds if cast(int, name) >= width]
         earlier = (len(cells) for _, cells in self._rows[-1:] if type(cells) is ArrayRow)
         half = max(len(self._held(0)) / 2, 1) if beyond else 0
-        if any(len(self._held(name)) > half for name in beyond) or max(earlier, default=0) > width:
+        flags = schema.zero_set if schema.absent == "auto" and not schema.matrix_width else ()
+        counts = ((np.count_nonzero if n in flags else len)(self._held(n)) for n in beyond)
+        if any(count > half for count in counts) or max(earlier, default=0) > width:
             needed = max(beyond) + 1 if beyond else len(self._rows[-1][1])
             raise ValueError(
                 f"{argument} has {width} unnamed values, and earlier rows had {needed}; "
@@ -284,7 +286,7 @@ class Reader:
             return
         lacking = [name for name in schema.kinds if name not in query]
         if len(lacking) == len(schema.kinds):
-            if schema.absent != "auto" or not sparse.looks_like_text(query):
+            if schema.absent != "auto" or all(len(self._held(name)) > 1 for name in lacking[:2]):
                 problem = f"has none of the model's features, such as {shown(lacking[0])}"
                 warnings.warn(f"a query {problem}, so it counts as empty", stacklevel=5)
         elif type(query) is ArrayRow:

@@ -55,6 +55,7 @@ def decoded(columns: Sequence[Column], zeros: Collection[Hashable], row: Floats)
                 cells[name] = value
         elif len(column) == 2:
             if value == 1 or (value == 0 and name not in cells and name not in zeros):
+                cells.pop(name, None)  # so that the features are in the order of their columns
                 cells[name] = column[1] if value else OTHER
         elif column[1:] == (0, TIME) and value == value:
             cells[name] = times.from_columns(row[place : place + len(times.PARTS)].tolist())
@@ -278,7 +279,7 @@ class Schema(Component):
                 if type(value) is Stray:
                     earlier = self.strays.get(name, [])[1 - MOST_CATEGORIES :]
                     self.strays = self.strays | {name: [*earlier, value.text]}
-                elif type(value) is values.Category and name not in self.pinned:
+                elif type(value) is values.Category and name not in (*self.pinned, *self.declared):
                     self.pinned = [*self.pinned, name]
 
     def update(self, **fields: Any) -> None:
@@ -305,7 +306,7 @@ class Schema(Component):
             zeros=among(optional, *(self.zeros if zeros is None else zeros)),
             unjudged=among(optional, *self.unjudged, *born),
             merged=among(self.categories, *self.merged, *numbers),
-            strays={name: texts for name, texts in self.strays.items() if name in same},
+            strays={name: texts for name, texts in self.strays.items() if name in self.kinds},
             warned=among({*self.places, *self.declared}, *self.warned),
             **{
                 key: among(self.categories, *getattr(self, key))

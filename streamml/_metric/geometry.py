@@ -161,7 +161,7 @@ def is_regular(factor: Floats) -> bool:
 
 def divergence(matrix: Floats, origin: Floats) -> float:
     """Return the LogDet divergence D(A, L'L), which is infinite for a singular A."""
-    if not is_regular(origin):
+    if not is_regular(origin.T):
         return np.inf
     whitened = np.linalg.solve(origin.T, np.linalg.solve(origin.T, matrix).T)
     values = np.linalg.eigvalsh(whitened)

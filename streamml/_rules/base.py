@@ -28,6 +28,7 @@ class UpdateRule(Component, abc.ABC):
 
     OPTIONS: ClassVar[type[Options]]
     MINED_FACTOR: ClassVar[float] = 1.0
+    SUITS_ADDITIVE: ClassVar[bool] = True  # whether the vote may have an additive model
     MERGES_INVERSES: ClassVar[bool]  # whether steps add up in the inverse of the matrix
 
     # Compiled: (state, its own, constraint, the rows of the candidates that were given) -> work

@@ -113,6 +113,9 @@ class Vote(Component):
             "classes": 0,
         }
 
+    def model_classes(self, count: int) -> None:
+        """Have an additive model of so many classes, if this kind of vote takes one."""
+
     def allocate(self, sizes: Sizes) -> None:
         super().allocate(sizes)
         self.newest_first -= np.arange(len(self.latest))

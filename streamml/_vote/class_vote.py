@@ -180,9 +180,11 @@ class ClassVote(Vote):
         self.additive = Additive(knots=tuning.RAMPS + 1, d=width)
 
     def serve(self, spec: NeighborSpec, slots: int, classes: int) -> Sizes:
-        room, sizes = classes + 1, super().serve(spec, slots, classes)
-        self.additive.make_room(classes * (self.weighting == ADAPTIVE))
-        return sizes | {"classes": room, "knots": len(self.additive.knots)}
+        sizes = super().serve(spec, slots, classes)
+        return sizes | {"classes": classes + 1, "knots": len(self.additive.knots)}
+
+    def model_classes(self, count: int) -> None:
+        self.additive.make_room(count * (self.weighting == ADAPTIVE))
 
     def keep_classes(self, codes: Floats) -> None:
         self.additive.keep_classes(codes.astype(int))

@@ -16,6 +16,17 @@ from .._persistence.saved_model import SavedModel
 from .._rules.base import UpdateRule
 
 
+def _warn_of_moved_columns(features: list[Hashable]) -> None:
+    """Warn if the features are an array's columns, but not in the array's order."""
+    positions = list(range(len(features)))
+    if features != positions and set(features) == set(positions):
+        warnings.warn(
+            "the columns are in the order of `features`, where one that the first row lacked "
+            "comes late; use X[:, learner.features] in place of an array X",
+            stacklevel=3,
+        )
+
+
 class Learner(
     SavedModel,
     base.SupervisedTransformer,
@@ -181,6 +192,7 @@ class Learner(
     @property
     def matrix(self) -> Floats:
         """A copy of the matrix, in the features' own units: `distance**2 == z @ matrix @ z`."""
+        _warn_of_moved_columns(self.features)
         return self._engine.matrix()
 
     def feature_importances(self) -> dict[Hashable, float]:
@@ -199,6 +211,7 @@ class Learner(
 
     def export(self) -> Projection:
         """Return the metric as a matrix and an offset, for a vector database or as a `prior=`."""
+        _warn_of_moved_columns(self.features)
         return self._engine.export()
 
     def _as_prior(self) -> Projection:

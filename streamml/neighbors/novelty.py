@@ -17,7 +17,7 @@ class NoveltyScale(Component):
     distances = array(float, "rows", low=0)
 
     def __init__(self) -> None:
-        super().__init__(rows=tuning.MEMORY)
+        super().__init__(rows=tuning.MEMORY // 2)
 
     def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
         super().restore(saved, sizes)

@@ -41,6 +41,7 @@ class DRIFTRule(UpdateRule):
     """Steps on buffered constraints, and renews their Gaussians."""
 
     OPTIONS, MERGES_INVERSES, MINED_FACTOR = DRIFTOptions, False, tuning.DRIFT_MINED_FACTOR
+    SUITS_ADDITIVE = False  # which learns from undisturbed rows, and so is brittle under noise
     buffer: Buffer = part()
     gradient_mass = scalar(0.0, low=0)  # the plain solver's
     has_warned = scalar(False)

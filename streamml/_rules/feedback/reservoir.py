@@ -12,6 +12,8 @@ from ..._kernels.numba_ext.jit import inline
 from ..._kernels.state import DISSIMILAR, SIMILAR, Floats
 from ..._metric.scaler import rows_field
 
+_MOST_VALUES = 2**20  # so that very wide rows keep fewer pairs
+
 
 class Reservoir(Component):
     """Two rings, one for each verdict. They grow by doubling."""
@@ -63,7 +65,8 @@ class Reservoir(Component):
 def is_cramped(reservoir: Reservoir) -> bool:
     """Tell whether a ring is full, and may still grow."""
     size = reservoir.rows.shape[1]
-    return size < tuning.PAIRS_KEPT and max(reservoir.seen[0], reservoir.seen[1]) == size
+    may_grow = size < tuning.PAIRS_KEPT and reservoir.rows.size < _MOST_VALUES // 2
+    return may_grow and max(reservoir.seen[0], reservoir.seen[1]) == size
 
 
 @inline

@@ -1,0 +1,108 @@
+"""Time and memory against another checkout, such as `git worktree add ../old COMMIT`.
+
+The two take turns, each in a process of its own.
+"""
+
+import json
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+import time
+import tracemalloc
+from pathlib import Path
+
+import harness
+import numpy as np
+import workloads
+
+START = """
+import numpy as np, streamml as sm
+model = sm.KNNClassifier()
+for x in np.random.default_rng(0).normal(size=(300, 5)).tolist():
+    model.predict_one(dict(enumerate(x))), model.learn_one(dict(enumerate(x)), x[0] > 0)
+"""
+
+
+def least(work, count):
+    """Return the microseconds for each of `count` things, in the best of three runs."""
+    return 1e6 * min(harness.seconds(work) for _ in range(3)) / count
+
+
+def small_models(sm, rows, y, count=20):
+    def taught():
+        harness.predictions(model := sm.KNNClassifier(), rows, y)
+        return model
+
+    each = least(lambda: [taught() for _ in range(count)], count) / 1e3
+    tracemalloc.start()
+    models = [taught() for _ in range(count)]
+    memory = tracemalloc.get_traced_memory()[0] / len(models) / 1e3
+    tracemalloc.stop()
+    name = "A model of 20 rows × 10 features"
+    return {
+        f"{name}: teaching, ms": each,
+        f"{name}: memory, kB": memory,
+        f"{name}: pickle, kB": len(pickle.dumps(models[0])) / 1e3,
+    }
+
+
+def measure():
+    import streamml as sm
+
+    (X, y), found, rng = workloads.switching(), {}, np.random.default_rng(0)
+    (S, steady), rows = workloads.switching(20_000, switch=20_000), workloads.as_dicts(X)
+    streams = {
+        "6,000 rows with a change": (rows, y),
+        "20,000 steady rows": (workloads.as_dicts(S), steady),
+    }
+    for make in sm.OnlineITML, sm.OnlineDRIFT:
+        for name, stream in streams.items():
+            found[f"{make.__name__}: predict + learn, {name}, µs"] = least(
+                lambda: harness.predictions(sm.KNNClassifier(make()), *stream),  # noqa: B023
+                len(stream[1]),
+            )
+        for width, count in (20, 20_000), (384, 500):
+            (A, P, N), similar = rng.normal(size=(3, count, width)), rng.random(count) < 0.5
+            P = A + P * np.where(np.arange(width) < width // 3, 0.5, 1.4)
+            given = {"pairs": (A, np.where(similar[:, None], P, N), similar), "triplets": (A, P, N)}
+            for kind, members in given.items():
+                found[f"{make.__name__}: `learn_{kind}`, {width} features, µs"] = least(
+                    lambda: getattr(make(), f"learn_{kind}")(*members),  # noqa: B023
+                    count,
+                )
+    return found | small_models(sm, workloads.as_dicts(X[:20, :10]), np.array(y[:20]) % 2)
+
+
+def run(checkout, *arguments, **variables):
+    variables = (
+        os.environ | {"PYTHONPATH": f"{checkout}{os.pathsep}{Path(__file__).parent}"} | variables
+    )
+    command = [sys.executable, *arguments]
+    return subprocess.run(
+        command, env=variables, cwd=checkout, check=True, stdout=subprocess.PIPE
+    ).stdout
+
+
+def starts(checkout):
+    with tempfile.TemporaryDirectory() as cache:
+        found = {}
+        for name in "cold", "warm":
+            began = time.perf_counter()
+            run(checkout, "-c", START, NUMBA_CACHE_DIR=cache)
+            found[f"Start to the 300th sample, {name} cache, s"] = time.perf_counter() - began
+        return found
+
+
+if __name__ == "__main__":
+    options = harness.arguments(__doc__, other="../old", repeats=3)
+    checkouts = Path(options.other).resolve(), Path(__file__).resolve().parent.parent
+    code = "import json, release; print(json.dumps(release.measure()))"
+    runs = [[json.loads(run(c, "-c", code)) for c in checkouts] for _ in range(options.repeats)]
+    old, new = (
+        {name: min(each[i][name] for each in runs) for name in runs[0][i]} | starts(checkout)
+        for i, checkout in enumerate(checkouts)
+    )
+    rows = [[name, old[name], new[name], f"{new[name] / old[name]:.2f}"] for name in new]
+    harness.table(["Measure", "Other", "This", "Ratio"], rows)
