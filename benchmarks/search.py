@@ -35,11 +35,11 @@ def memory(X):
 
 
 def times(X, rng, clicks=200):
-    """Return a search's milliseconds, and ratios to FAISS: plain, and after each of many clicks."""
+    """Return a search's milliseconds, and ratios to FAISS: plain, after clicks, and after pages."""
     index, flat, after = sm.Index(), faiss.IndexFlatL2(X.shape[1]), []
     index.add_many(range(len(X)), X), flat.add(X), index.refresh()
-    noise = 0.3 * X.std() * rng.standard_normal((clicks + 1, X.shape[1]), np.float32)
-    first, *queries = X[: clicks + 1] + noise
+    noise = 0.3 * X.std() * rng.standard_normal((clicks + 31, X.shape[1]), np.float32)
+    first, *queries = X[: len(noise)] + noise
     ours, theirs = (
         functools.partial(*call, 10) for call in ((index.search, first), (flat.search, first[None]))
     )
@@ -48,12 +48,22 @@ def times(X, rng, clicks=200):
         np.median([harness.seconds(theirs) for _ in range(9)]),
     )
     query, shown = first, ours()
-    for following in queries:
-        index.learn_clicks(query, shown, [shown[rng.integers(10)]])
+    for i, following in enumerate(queries):
+        clicked = shown[rng.integers(1, 10)]
+        if i < clicks:
+            index.learn_triplet(query, clicked, shown[0])
+        else:
+            index.learn_clicks(query, shown, [clicked])
         query, began = following, time.perf_counter()
         shown = index.search(query)
         after.append((time.perf_counter() - began) / unit)
-    return 1e3 * plain * unit, plain, np.median(after), max(after)
+    return (
+        1e3 * plain * unit,
+        plain,
+        np.median(after[:clicks]),
+        max(after[:clicks]),
+        np.median(after[clicks:]),
+    )
 
 
 def reranked(folder):
@@ -81,7 +91,7 @@ if __name__ == "__main__":
         for kind in options.kinds:
             X = items(options.data, kind, count, width, rng)
             rows.append([f"{count:,} × {width}, {kind}", *times(X, rng), memory(X)])
-    header = ["Items", "Search, ms", "/ FAISS", "After a click, median", "Slowest"]
+    header = ["Items", "Search, ms", "/ FAISS", "After a click, median", "Slowest", "After a page"]
     harness.table([*header, "Memory / items"], rows, digits=2)
     header = ["Banking77", "FAISS", "Its top 100, reranked", "`Index`"]
     harness.table(header, [["Precision at 10", *reranked(options.data)]])

@@ -5,14 +5,17 @@ from river import datasets
 import streamml as sm
 
 AHEAD = 6  # hourly readings; a target is known only so many rows after it was predicted
-series = list(datasets.WaterFlow())
+times, flows = zip(*datasets.WaterFlow(), strict=True)  # each time is {"Time": a datetime}
+series = [
+    (times[i] | {"latest": flows[i - AHEAD - 1]}, flows[i]) for i in range(AHEAD + 1, len(flows))
+]
 model, errors, plain, inside = sm.KNNRegressor(delay=AHEAD), [], [], []
 for i in range(AHEAD, len(series)):
-    x, flow = series[i]  # x is {"Time": a datetime with a zone}
+    x, flow = series[i]
     if i > 200:
         low, high = model.predict_interval_one(x, confidence=0.9)
         errors.append(abs(model.predict_one(x) - flow))
-        plain.append(abs(series[i - AHEAD - 1][1] - flow))
+        plain.append(abs(x["latest"] - flow))
         inside.append(low <= flow <= high)
     model.learn_one(*series[i - AHEAD])
 

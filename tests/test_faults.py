@@ -233,14 +233,15 @@ def test_real_signals_save_and_time_out(tmp_path):
 
 
 def test_an_interrupted_matcher_and_detector_keep_what_goes_with_their_rows(monkeypatch):
-    (X, y), calls, upkeep = stream(4000), itertools.count(1), maintenance.upkeep
+    (X, y), struck, upkeep = stream(4000), set(), maintenance.upkeep
 
-    def now_and_then(*arguments):
-        if next(calls) % 12 == 0:
+    def once_for_each_model(parts, *arguments):
+        if parts.scaler.rows_seen > 3000 and parts.options not in struck:
+            struck.add(parts.options)
             raise KeyboardInterrupt
-        upkeep(*arguments)
+        upkeep(parts, *arguments)
 
-    monkeypatch.setattr(maintenance, "upkeep", now_and_then)
+    monkeypatch.setattr(maintenance, "upkeep", once_for_each_model)
     matcher, detector, same = sm.PairClassifier(), sm.KNNAnomalyDetector(), np.equal(y, 0)
     others = np.where(same[:, None], 1.1 * X, X[::-1])
     for call in lambda: matcher.learn_pairs(X, others, same), lambda: detector.learn_many(X):

@@ -171,3 +171,10 @@ def test_a_renamed_feature_and_another_width_get_one_warning_each():
     renamed, narrow = (str(warning.message) for warning in caught)
     assert "'Hour'" in renamed and "300 columns" in narrow
     assert sparse.predict_one(X[[7]].todok()) == sparse.predict_one(X[[7]])
+
+
+def test_a_gap_beside_a_number_in_a_model_with_terms():
+    rng, learner = random.Random(0), sm.OnlineITML()
+    learner.learn_many([bag(rng, y) for y in LABELS[:50]], LABELS[:50])
+    learner.learn_pair(bag(rng, 0) | {"age": None}, bag(rng, 0) | {"age": 31.5})
+    assert learner.feature_kinds() == {"age": "number"}

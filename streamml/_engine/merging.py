@@ -27,7 +27,10 @@ def combine(merged: Components, sources: Sequence[Components], shares: Floats) -
     merged.metric.settle_prior()
     merged.metric.age = sum(source.metric.age for source in sources)
     _combine_windows(merged, sources, shares, aligned)
-    merged.monitor, merged.miner = ChangeMonitor(), type(merged.miner)()
+    merged.monitor, merged.miner = (
+        ChangeMonitor(merged.options.drift_detector is not None),
+        type(merged.miner)(),
+    )
     merged.rule, merged.owed = type(merged.rule)(merged.options), 0
     all_new = Layout(np.zeros(0, np.int64), merged.schema.columns, [])
     merged.rule.reshape(all_new, merged.metric)

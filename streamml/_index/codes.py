@@ -83,7 +83,7 @@ class Codes:
     def _products(self, vectors: Floats) -> Any:
         out, codes = np.empty((len(vectors), self.count), np.float32), self.codes[: self.count]
         vectors = np.ascontiguousarray(vectors, np.float32)
-        if len(vectors) < _PROBES // 4:
+        if len(vectors) <= _PROBES // 2:
             multiply_codes(codes, vectors, out)
             return out
         for start in range(0, self.count, step := chunk_size(codes.shape[1])):

@@ -123,7 +123,8 @@ class Reader:
             place = rows[0][0]
             try:
                 kind = self._kind(name, [values.plain(cells[name]) for _, cells in rows])
-                is_changed = kind != schema.kinds.get(name, NUMBER if schema.has_terms else kind)
+                before = schema.kinds.get(name, NUMBER if schema.has_terms else kind)
+                is_changed = kind not in (before, None)
                 rows = [row for row in self._rows if name in row[1]] if is_changed else rows
                 merged = [name] if name in schema.numbers else schema.merged
                 for place, cells in rows:  # noqa: B007 - an error names the place

@@ -48,21 +48,23 @@ def columns_for(name: Hashable, cell: Any) -> list[Column]:
 def decoded(columns: Sequence[Column], zeros: Collection[Hashable], row: Floats) -> Cells:
     """Return the features of a stored row, without those that a missing key would stand for."""
     cells: Cells = {}
+    others: Cells = {}
     for place, (column, value) in enumerate(zip(columns, row.tolist(), strict=True)):
         name = column[0]
         if len(column) == 1:
             if value != 0 if name in zeros else value == value:
                 cells[name] = value
         elif len(column) == 2:
-            if value == 1 or (value == 0 and name not in cells and name not in zeros):
-                cells.pop(name, None)  # so that the features are in the order of their columns
-                cells[name] = column[1] if value else OTHER
+            if value == 1:
+                cells[name] = column[1]
+            elif value == 0 and name not in zeros:
+                others[name] = OTHER
         elif column[1:] == (0, TIME) and value == value:
             cells[name] = times.from_columns(row[place : place + len(times.PARTS)].tolist())
         elif column[1] == 0 and column[2] != TIME and name != LANDMARK:
             vector = row[place : place + column[2]].astype(float)
             cells |= {} if np.isnan(vector).all() else {name: vector}
-    return cells
+    return cells | {name: other for name, other in others.items() if name not in cells}
 
 
 class Schema(Component):

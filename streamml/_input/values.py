@@ -142,7 +142,7 @@ def _parse_text(text: str, is_declared: bool) -> tuple[str, Any]:
 
 def is_missing(value: object) -> bool:
     """Tell whether a value of any type stands for a missing number."""
-    return parse(value)[0] == GAP if isinstance(value, str) else is_gap(value)
+    return is_blank(value) or (isinstance(value, str) and value.strip().lower() in _OTHER_GAPS)
 
 
 def is_blank(value: object) -> bool:

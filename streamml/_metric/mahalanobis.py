@@ -232,7 +232,9 @@ class MahalanobisMetric(Component):
         second = (first + 1 + first * _SCATTER % max(len(z) - 1, 1)) % len(z)
         differences = z[first % len(z)] - z[second]
         distances = geometry.squared_lengths(self.geometry, self.prior, differences)
-        self.differences = differences[:: 1 + len(first) // _DIFFERENCES_KEPT].copy()
+        self.differences = differences[
+            :: 1 + len(first) // min(_DIFFERENCES_KEPT, len(z) + 1)
+        ].copy()
         if bounds := statistics.percentile_bounds(distances):
             self._set_bounds(*bounds)
 

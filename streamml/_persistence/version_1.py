@@ -16,6 +16,7 @@ _TICK_EVERY, _NEXT_TICK_EVERY = 64, 128
 _REFRESH = 4  # the flag for an alpha-step that is owed
 _PAIRS_LOGGED, _RESIDUALS_KEPT, _ROWS_SKETCHED = 4000, 800, 4096
 _CLASS_WEIGHTS = (1.0, 0.5, 0.0, 1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.2, 0.0, 0.0, 0.3, 0.5, 0.0)
+_FRESHEST = 5  # among those, the weight of the score that favours new samples most
 _FIT_WEIGHTS = (0.0, 0.3, 0.4, 0.0, 0.0)
 
 
@@ -140,7 +141,7 @@ def _engine(kind: str, parts: dict[str, Any], options: dict[str, Any]) -> dict[s
         | _scalars(window, "mean=target_mean spread=target_spread"),
         "concepts": {"concepts": []},
         "terms": _no_terms(),
-        "vote": _vote(targets.state["kind"]),
+        "vote": _vote(targets.state["kind"], window.state["scores"]),
         "monitor": {
             "latest_errors": np.tile(window.state["errors"], _NEXT_TICK_EVERY // _TICK_EVERY),
             "changes": np.zeros(0, np.int64),
@@ -169,13 +170,14 @@ def _new_pace() -> dict[str, Any]:
     return zeros | first | {"has_warned": False}
 
 
-def _vote(targets: str) -> dict[str, Any]:
-    """Start a learned vote."""
+def _vote(targets: str, scores: Any) -> dict[str, Any]:
+    """Start a learned vote. Nine were scored, in three groups that favour new samples in turn."""
     weights = np.array(_FIT_WEIGHTS if targets == "continuous" else _CLASS_WEIGHTS)
     losses = "score", "short_span_loss", "whole_window_loss"
     vote = dict.fromkeys(losses, 0.0) | {"graded": 0, "weights": weights}
     if targets == "continuous":
         return vote | {"usual_miss": 0.0, "residuals": np.zeros((_RESIDUALS_KEPT, 2))}
+    weights[_FRESHEST] += 3 * (int(np.argmax(scores)) // 3)
     return vote | {"reliability": np.zeros((10, 3))}
 
 

@@ -141,7 +141,9 @@ class RecordReader:
             for compared, own in zip(found, measures, strict=False):
                 compared.update({(name, measure): float(v) for measure, v in own.items()})
         if not self.texts:  # numbers alone are left to the metric
-            numeric = {name for name, _ in found[0] if _parse(records[0][name])[0] == NUMBER}
+            numeric = {
+                name for name, _ in found[0] if _parse(values.plain(records[0][name]))[0] == NUMBER
+            }
             numeric -= {name for name in numeric if (name, "gap") not in found[0]}
             found[0] = {key: value for key, value in found[0].items() if key[0] not in numeric}
         if not self._will_learn:

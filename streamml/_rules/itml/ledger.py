@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._base.arrays import resized
 from ..._base.component import UNCHECKED, Component, Sizes, array, require, scalar
 from ..._input.columns import Layout
 from ..._kernels.linalg import copy
@@ -71,12 +72,17 @@ class RegretLedger(Component):
         logged = 2 * (_LOGGED_ROUNDS + 1) * options.hindsight
         super().__init__(factor_rows=int(rows or 0), history=_HISTORY, logged=logged, moments=1)
 
+    def saved(self) -> dict[str, Any]:
+        used = self.history_count + 1 if len(self.history) == _HISTORY else None
+        return super().saved() | {"history": self.history[:used].copy()}
+
     def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
         width, has_hindsight = sizes["d"], len(self.logged_kinds) > 0
         super().restore(saved, sizes)
         logged, latest = sizes["logged"], max(self.first_covered, self.rounds_folded)
         require(latest <= self.rounds, "the rounds do not add up")
         require(self.history_count < len(self.history), "the history has no room")
+        self.history = resized(self.history, max(len(self.history), _HISTORY))
         require(logged >= FOLD_EVERY if has_hindsight else not logged, "the log has no room")
         is_packed = len(self.moments) in (1, 1 + width * (width + 1) // 2)
         require(is_packed, "the moments are for other columns")

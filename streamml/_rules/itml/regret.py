@@ -53,7 +53,7 @@ class Regret:
         compared: The rounds that hindsight spans.
         basis: How hindsight knows them: "exact" from the moments of exact distances, "replay"
             from a log of all rounds, or "window" from the latest ones only.
-        history: At most 512 evenly spaced rows of round, loss, capped loss and certificate.
+        history: A bounded number of evenly spaced rows of round, loss, capped loss and certificate.
     """
 
     rounds: int
