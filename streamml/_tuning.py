@@ -65,7 +65,6 @@ LEVEL_TOLERANCE = 4.0
 
 # Mining
 MINED_RATE = 0.051
-LOW_RANK_RATE = 0.03
 MINED_RATIO = 2.0  # how many times farther an impostor should be than the positive
 DRIFT_MINED_FACTOR = 0.6  # DRIFT takes two steps for each constraint
 FEW_OTHERS = 0.35  # an anchor counts for less if the other classes have a smaller share

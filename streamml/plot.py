@@ -201,18 +201,18 @@ def _gaussians(model: Any) -> tuple[list[Any], Floats, Any, Floats]:
 
 
 def reliability(model: Any, *, ax: Axes | None = None) -> Axes:
-    """Draw how often a classifier's predictions were right, against the chance that it gave them.
+    """Draw how often a classifier's predictions were right, against their probability.
 
     It spans about the last 10,000 samples, each predicted before it was learned.
     """
     bins = engine_of(_learner(model)).history()[1]
     if not bins.any():
         raise ValueError("the model has not predicted any class yet")
-    (counts, chances, hits), ax = bins[bins[:, 0] > 0].T, _axes(ax)
+    (counts, given, hits), ax = bins[bins[:, 0] > 0].T, _axes(ax)
     ax.plot([0, 1], [0, 1], ":", color="0.5", label="calibrated")
-    ax.plot(chances / counts, hits / counts, label="model")
-    ax.scatter(chances / counts, hits / counts, s=10 + 200 * counts / counts.sum())
-    ax.set(xlabel="chance given", ylabel="share that was right", title="Reliability")
+    ax.plot(given / counts, hits / counts, label="model")
+    ax.scatter(given / counts, hits / counts, s=10 + 200 * counts / counts.sum())
+    ax.set(xlabel="probability given", ylabel="share that was right", title="Reliability")
     ax.legend(fontsize="small")
     return ax
 

@@ -110,7 +110,7 @@ def test_a_detector_sees_the_change_and_is_repeatable(detector):
     assert state_of(first) == state_of(second)
 
 
-def test_the_memory_and_the_chances_are_drawn():
+def test_the_memory_and_the_probabilities_are_drawn():
     model = sm.KNNClassifier()
     model.learn_many(*concepts(640, 320))
     span, stored, aside, change = sm.plot.span(model).lines

@@ -89,9 +89,9 @@ def test_rows_without_a_target_make_no_class():
     (X, y), detector = stream(200), sm.KNNAnomalyDetector()
     detector.learn_many(X, [label if i % 2 else None for i, label in enumerate(y)])
     model = sm.KNNClassifier(detector.learner)
-    chances = model.predict_proba_one(X[1])
-    assert sorted(chances) == sorted(model.classes) == [0, 1, 2, 3]
-    assert sum(chances.values()) == pytest.approx(1) and model.predict_one(X[1]) == y[1]
+    probabilities = model.predict_proba_one(X[1])
+    assert sorted(probabilities) == sorted(model.classes) == [0, 1, 2, 3]
+    assert sum(probabilities.values()) == pytest.approx(1) and model.predict_one(X[1]) == y[1]
 
 
 def normal(n, d, seed=0):

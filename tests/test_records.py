@@ -73,9 +73,9 @@ def test_unseen_values_differ_and_empty_fields_prove_nothing(options):
         model.learn_pair({"name": f"x{i % 30}"}, {"name": f"x{(i + i % 2) % 30}"}, i % 2 == 0)
     A = [{"name": "north"}, {"name": "north"}, {"name": ""}, {}]
     B = [{"name": "north"}, {"name": "quay"}, {"name": None}, {}]
-    chances = [model.predict_proba_pair(a, b)[True] for a, b in zip(A, B, strict=True)]
-    assert chances[0] > 0.8 and chances[1] < 0.2 and max(chances[2:]) <= 0.5
-    assert model.predict_proba_pairs(A, B)[:, 1] == pytest.approx(chances)
+    probabilities = [model.predict_proba_pair(a, b)[True] for a, b in zip(A, B, strict=True)]
+    assert probabilities[0] > 0.8 and probabilities[1] < 0.2 and max(probabilities[2:]) <= 0.5
+    assert model.predict_proba_pairs(A, B)[:, 1] == pytest.approx(probabilities)
 
 
 @pytest.mark.parametrize("convert", [list, pd.DataFrame, pl.DataFrame])
@@ -98,8 +98,8 @@ def test_the_most_uncertain_pairs_are_nearest_to_the_threshold():
     (A, B, match), model = products(300), sm.PairClassifier()
     assert len(model.most_uncertain(A, B, 5)) == 5
     model.learn_pairs(A[:20], B[:20], match[:20])
-    chances = model.predict_proba_pairs(A, B)[:, 1]
-    assert model.most_uncertain(A, B, 5) == np.argsort(np.abs(chances - 0.5))[:5].tolist()
+    probabilities = model.predict_proba_pairs(A, B)[:, 1]
+    assert model.most_uncertain(A, B, 5) == np.argsort(np.abs(probabilities - 0.5))[:5].tolist()
 
 
 def test_triplets_of_records_teach_the_learner():

@@ -1,4 +1,4 @@
-"""The learned votes: calibrated chances, local fits and intervals."""
+"""The learned votes: calibrated probabilities, local fits and intervals."""
 
 import pickle
 
@@ -26,10 +26,12 @@ def test_probabilities_are_calibrated_and_near_the_true_ones():
     X = rng.normal(size=(5000, 3))
     y = rng.random(5000) < (truth := special.expit(2 * X[:, 0]))
     model.learn_many(X[:4000], y[:4000])
-    chances = model.predict_proba_many(X[4000:])
-    np.testing.assert_allclose(chances.sum(axis=1), 1)
-    assert np.abs(chances[:, model.classes.index(True)] - truth[4000:]).mean() < 0.09
-    assert list(model.predict_many(X[4000:])) == [model.classes[i] for i in chances.argmax(axis=1)]
+    probabilities = model.predict_proba_many(X[4000:])
+    np.testing.assert_allclose(probabilities.sum(axis=1), 1)
+    assert np.abs(probabilities[:, model.classes.index(True)] - truth[4000:]).mean() < 0.09
+    assert list(model.predict_many(X[4000:])) == [
+        model.classes[i] for i in probabilities.argmax(axis=1)
+    ]
 
 
 def test_the_gradient_is_that_of_the_log_loss():
@@ -101,14 +103,14 @@ def test_the_linear_fit_is_a_weighted_ridge_fit():
     model = sm.KNNRegressor(n_neighbors=20)
     model.learn_many(X, X @ [1, 2, 3] + X[:, 0] ** 2)
     found, tuning = model.neighbors_one([0.3, 0.2, 0.1]), number_vote.tuning
-    ballot = model._engine._parts.vote.fits[number_vote._TRENDING]
+    scheme = model._engine._parts.vote.fits[number_vote._TRENDING]
     rows = np.array([[*n.x.values()] for n in found]) - [0.3, 0.2, 0.1]
     offsets, ages = rows @ model.learner.export().components.T, np.array([n.age for n in found])
     offsets /= np.sqrt(np.mean([n.distance**2 for n in found]))
     inputs = np.c_[np.ones(20), offsets, ages / ages.mean() * tuning.TREND_WEIGHT**0.5]
     weighted = inputs.T / (tuning.FIT_RIDGE * (1 + (offsets**2).sum(axis=1)) ** 2)
     expected = np.linalg.solve(weighted @ inputs + np.diag([0, 1, 1, 1, 1]), weighted)[0]
-    np.testing.assert_allclose(ballot, expected, atol=1e-8)
+    np.testing.assert_allclose(scheme, expected, atol=1e-8)
 
 
 def test_the_regressor_follows_a_slope_and_its_neighbours_explain_it():

@@ -30,10 +30,10 @@ from .._rules.mining.base import MINERS, Miner
 from .._rules.steps import Constraint, Steps
 from .._terms import learning
 from .._terms.store import TermStore
-from .._vote import ballots
-from .._vote.ballots import useful_span
+from .._vote import voters
 from .._vote.base import NeighborSpec, Vote
 from .._vote.choice import new_vote
+from .._vote.voters import useful_span
 from . import loops
 from .loops import Code
 
@@ -194,7 +194,7 @@ class Components(Component):
         self.feedback_state = self.handle(handles)
         self.rule_state = self.rule.compiled_state(options).handle()
         mine = self.miner.compiled(self.rule, options, self.targets.kind == "continuous")
-        self._on_demand("predict", ballots.predictor(vote.decide))
+        self._on_demand("predict", voters.predictor(vote.decide))
         self._on_demand("predict_many", loops.predictions_loop)
         self._on_demand("samples_loop", loops.samples_loop(vote.grade, mine))
         self._on_demand("constraints_loop", loops.constraints_loop(self.rule.given_round))
@@ -222,9 +222,7 @@ class Components(Component):
         if name != "constraints_loop" or len(self.memory.rows):
             code.scan = address(scan_memory, *self._scanned())
         if name != "constraints_loop":
-            code.predict = address(
-                ballots.predictor(self.vote.decide), state, self.scaler.centre, 0
-            )
+            code.predict = address(voters.predictor(self.vote.decide), state, self.scaler.centre, 0)
             code.measure_terms = has_terms and address(learning.measure_terms, state)
         if name == "samples_loop":
             code.keep_terms = has_terms and address(learning.keep_terms, state, 0)

@@ -208,13 +208,13 @@ class Engine(FeedbackFeed, MetricQueries):
     # Rows that a model stores for itself
 
     def read_queries(self, X: Any, is_single: bool = False) -> tuple[Floats, list[Cells]]:
-        """Return the columns and the leftovers of a mini-batch, or of a single row as one."""
+        """Return the columns and the sparse cells of a mini-batch, or of a single row as one."""
         with self.lock:
             schema, slow = self._bound().schema, queries.reader(self._parts)
             if is_single and schema.quick.read(X):
                 return schema.quick.row[None].copy(), []
             table = Table([slow.row(X)]) if is_single else slow.table(X)
-            return table.encode(schema), table.leftovers(schema)
+            return table.encode(schema), table.sparse_cells(schema)
 
     def encode_many(self, X: Any, standardised: bool = False) -> Floats:
         """Return the columns of rows."""
@@ -239,11 +239,11 @@ class Engine(FeedbackFeed, MetricQueries):
     def _items(self, store: ItemStore) -> Items:
         parts, count = self._bound(), store.count
         store.align(parts.schema)
-        held = store.rows[:count], store.stamps[:count], store.leftovers
+        held = store.rows[:count], store.stamps[:count], store.sparse_cells
         return Items(*held, parts.scaler, parts.metric, parts.terms)
 
     def search(
-        self, store: ItemStore, rows: Floats, leftovers: list[Cells], wanted: Wanted
+        self, store: ItemStore, rows: Floats, sparse_cells: list[Cells], wanted: Wanted
     ) -> list[tuple[Ints, Floats]]:
         """Return the slots of each query's nearest items, and their distances."""
         with self.lock:
@@ -252,7 +252,7 @@ class Engine(FeedbackFeed, MetricQueries):
                 warnings.warn(
                     "a query's embedding is missing, so its hits mean nothing", stacklevel=6
                 )
-            return list(store.search.nearest(items, rows, leftovers, wanted))
+            return list(store.search.nearest(items, rows, sparse_cells, wanted))
 
     def refresh(self, store: ItemStore) -> None:
         """Do the work that the next searches would owe."""

@@ -101,7 +101,7 @@ def _erase_words(
         return
     stamps = parts.stamps().tolist()
     documents = terms.documents(stamps)
-    for other in itertools.chain(documents, store.leftovers.values() if store else ()):
+    for other in itertools.chain(documents, store.sparse_cells.values() if store else ()):
         words = words.difference(other) if not words.isdisjoint(other) else words
     lessons = {word: learned for word, learned in terms.lessons().items() if word not in words}
     terms.hold(dict(zip(stamps, documents, strict=True)), lessons)

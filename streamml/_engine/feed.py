@@ -154,7 +154,7 @@ class Feed(Owner):
         columns.check_first_rows(self._parts, tables)
 
     def observe_items(self, table: Table, store: ItemStore) -> tuple[Floats, list[Any]]:
-        """Give an index's items their columns, for good, and return their rows and leftovers."""
+        """Give an index's items their columns, for good, and return their rows and the rest."""
         with self.lock:
             self.check_first_rows([table])
             if not self._settled().has_items:
@@ -162,7 +162,7 @@ class Feed(Owner):
             rows_seen = self._parts.scaler.rows_seen
             self.learn_tables([table], new_feedback(len(table), OBSERVED))
             store.note_start(rows_seen)
-            return table.encode(self._parts.schema), table.leftovers(self._parts.schema)
+            return table.encode(self._parts.schema), table.sparse_cells(self._parts.schema)
 
     def scale_by_items(self, store: ItemStore) -> None:
         """Take the scales from an index's items, if enough of them have changed."""

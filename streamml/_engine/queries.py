@@ -9,7 +9,7 @@ from .._input.columns import Cells
 from .._input.reader import Reader
 from .._kernels.state import ADAPTIVE, UNLABELLED, Floats, Ints, usable
 from .._terms.store import Document
-from .._vote.base import ALL, BALLOTS
+from .._vote.base import ALL, SCHEMES
 from .._vote.class_vote import ClassVote
 from . import categories
 from .components import Components
@@ -73,7 +73,7 @@ def predict_each(parts: Components, X: Any, classes: int) -> tuple[Floats, Float
 def votes(parts: Components, row: Floats) -> tuple[Ints, Floats]:
     """Return the slots that a prediction rests on, and their shares of it, which sum to one.
 
-    A class's probability is split among its voters, by the weight that the ballots give each.
+    A class's probability is split among its voters, by the weight that the schemes give each.
     """
     parts.predict(parts.state, row, 0)
     vote, found = parts.vote, parts.vote.found
@@ -81,8 +81,8 @@ def votes(parts: Components, row: Floats) -> tuple[Ints, Floats]:
     slots, first, places = np.unique(voters, return_index=True, return_inverse=True)
     order, shares = np.argsort(first), vote.shares[:found]  # as found, so ties stay settled
     if isinstance(vote, ClassVote) and vote.weighting == ADAPTIVE:
-        weights = np.maximum(vote.weights[:BALLOTS], 0) + 0.01 * (np.arange(BALLOTS) == ALL)
-        shares = weights @ vote.ballots[:, :found] + 1e-9 * vote.closeness[:found]
+        weights = np.maximum(vote.weights[:SCHEMES], 0) + 0.01 * (np.arange(SCHEMES) == ALL)
+        shares = weights @ vote.schemes[:, :found] + 1e-9 * vote.closeness[:found]
     slots, shares = slots[order], np.bincount(places, shares)[order]
     if isinstance(vote, ClassVote) and found:
         codes = parts.memory.targets[slots].astype(int)

@@ -60,14 +60,14 @@ class Catalog(Component):
         self,
         ids: Sequence[Hashable],
         rows: Floats,
-        leftovers: Sequence[Any],
+        sparse_cells: Sequence[Any],
         payloads: Sequence[Any],
     ) -> None:
         """Add or replace items. Of those with one id, the last stands."""
         start, latest = len(self.ids), dict(zip(ids, payloads, strict=True))
         new = {i: slot for slot, i in enumerate((i for i in latest if i not in self.slots), start)}
         slots = np.array([new[i] if i in new else self.slots[i] for i in ids])
-        write_rows = self.items.plan_put(slots, rows, leftovers)
+        write_rows = self.items.plan_put(slots, rows, sparse_cells)
 
         def write() -> None:
             write_rows()

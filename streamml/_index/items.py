@@ -22,7 +22,7 @@ def _narrowest(rows: Any) -> Any:
     return np.float32 if is_exact else np.float64
 
 
-def _are_leftovers(saved: Any) -> bool:
+def _are_sparse_cells(saved: Any) -> bool:
     are_dicts = type(saved) is list and all(type(cells) is dict for cells in saved)
     return are_dicts and all(
         type(v) is str or (type(v) is float and 0 < abs(v) <= LARGEST)
@@ -34,12 +34,13 @@ def _are_leftovers(saved: Any) -> bool:
 class ItemStore(Component):
     """Rows in slots 0 to n - 1, which are float32 for as long as that is exact.
 
-    An item's *leftovers* are what its columns cannot hold: terms, and categories without a column.
+    An item's *sparse cells* are what its columns cannot hold: terms, and categories without a
+    column.
     """
 
     rows = rows_field("items width", narrow=np.float32)
     stamps = array(int, "items", low=-MOST_COUNTED, high=0)  # they fall with each addition
-    leftovers: dict[int, Cells] = plain({}, _are_leftovers)  # by slot; a file has a list
+    sparse_cells: dict[int, Cells] = plain({}, _are_sparse_cells)  # by slot; a file has a list
     changes = scalar(0)  # since the scales were last estimated
     rows_before = scalar(0)  # that the learner had seen when the first item came
 
@@ -55,22 +56,25 @@ class ItemStore(Component):
 
     def saved(self) -> dict[str, Any]:
         """Return the state. The rows are lent, since a copy would double the memory."""
-        self._is_lent, slots = True, range(self.count * any(self.leftovers.values()))
+        self._is_lent, slots = True, range(self.count * any(self.sparse_cells.values()))
         return {
             "rows": self.rows[: self.count],
             "stamps": self.stamps[: self.count].copy(),
             "changes": self.changes,
             "rows_before": self.rows_before,
-            "leftovers": [dict(self.leftovers.get(slot, {})) for slot in slots],
+            "sparse_cells": [dict(self.sparse_cells.get(slot, {})) for slot in slots],
         }
 
     def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
         super().restore(saved, sizes)
         require(sizes["width"] <= sizes["d"], "the items have more columns than the learner")
         self.count, self._last_stamp = len(self.rows), int(self.stamps.min(initial=0))
-        leftovers, self._is_lent = saved["leftovers"], True
-        require(len(leftovers) in (0, self.count), "the items and their leftovers differ in number")
-        self.leftovers = dict(enumerate(leftovers))
+        sparse_cells, self._is_lent = saved["sparse_cells"], True
+        require(
+            len(sparse_cells) in (0, self.count),
+            "the items and their sparse cells differ in number",
+        )
+        self.sparse_cells = dict(enumerate(sparse_cells))
 
     def name_columns(self, schema: Schema) -> None:
         """Take restored rows to have the schema's first columns."""
@@ -83,11 +87,13 @@ class ItemStore(Component):
         if (old is new or old == new) and self._zeros == schema.zero_set and kernel == self._kernel:
             self._columns = new
             return
-        leftovers, wanted = self.leftovers, set(new)
+        sparse_cells, wanted = self.sparse_cells, set(new)
         kept = np.array([j for j, column in enumerate(old) if column in wanted], np.int64)
         names = {column[0] for column in new[len(kept) :]}
         # Else some became terms, or a term or a category that was left over got a column.
-        is_plain = all(map(names.isdisjoint, leftovers.values())) and self._zeros <= schema.zero_set
+        is_plain = (
+            all(map(names.isdisjoint, sparse_cells.values())) and self._zeros <= schema.zero_set
+        )
         is_plain = is_plain and not np.nan_to_num(np.delete(self.rows[: self.count], kept, 1)).any()
         if is_plain and new[: len(kept)] == [old[j] for j in kept]:
             zeroed = [schema.places[name][0] for name in schema.zero_set - self._zeros]
@@ -96,12 +102,12 @@ class ItemStore(Component):
         else:
             cells = [self.cells(slot) for slot in range(self.count)]
             rows = np.array([schema.vector(c) for c in cells], float).reshape(len(cells), len(new))
-            leftovers = {slot: schema.leftovers(SparseRow(c)) for slot, c in enumerate(cells)}
+            sparse_cells = {slot: schema.sparse_cells(SparseRow(c)) for slot, c in enumerate(cells)}
         self.changes = self.count
         vars(self).update(
             rows=rows.astype(_narrowest(rows), copy=False),
             _kernel=kernel,
-            leftovers=leftovers,
+            sparse_cells=sparse_cells,
             search=ItemSearch(),
             _columns=new,
             _zeros=schema.zero_set,
@@ -111,7 +117,7 @@ class ItemStore(Component):
     def cells(self, slot: int) -> Cells:
         """Return an item's features."""
         dense = decoded(self._columns, self._zeros, self.rows[slot])
-        return dense | dict(self.leftovers.get(slot, {}))
+        return dense | dict(self.sparse_cells.get(slot, {}))
 
     def uses(self, place: int) -> bool:
         """Tell whether any item has a value other than zero in a column."""
@@ -137,7 +143,7 @@ class ItemStore(Component):
             vars(self).update(rows=rows, stamps=stamps, _is_lent=False)
 
     def plan_put(
-        self, slots: Ints, rows: Floats, leftovers: Sequence[Cells] = ()
+        self, slots: Ints, rows: Floats, sparse_cells: Sequence[Cells] = ()
     ) -> Callable[[], None]:
         """Make room, and return a function that writes rows. It may be called more than once."""
         start, stop = self.count, max(self.count, int(slots.max()) + 1)
@@ -148,9 +154,9 @@ class ItemStore(Component):
         def write() -> None:
             self.search.note_change(slots)
             self.rows[slots], self.stamps[start:stop] = rows, stamps[1:]
-            for slot, cells in zip(slots.tolist(), leftovers, strict=False):
-                if cells or slot in self.leftovers:
-                    self.leftovers[slot] = cells
+            for slot, cells in zip(slots.tolist(), sparse_cells, strict=False):
+                if cells or slot in self.sparse_cells:
+                    self.sparse_cells[slot] = cells
             self.count, self._last_stamp, self.changes = stop, int(stamps[-1]), changes
 
         return write
@@ -159,14 +165,14 @@ class ItemStore(Component):
         """Return a function that moves the last row into `slot`. It too may be repeated."""
         self._reserve(self.count, self.rows.dtype, overwrites=True)
         last, changes = self.count - 1, self.changes + 1
-        moved = self.leftovers.get(last)
+        moved = self.sparse_cells.get(last)
 
         def write() -> None:
             self.search.note_change(np.array([slot]))
             self.rows[slot], self.stamps[slot] = self.rows[last], self.stamps[last]
-            if moved or slot in self.leftovers:
-                self.leftovers[slot] = moved or {}
-            self.leftovers.pop(last, None)
+            if moved or slot in self.sparse_cells:
+                self.sparse_cells[slot] = moved or {}
+            self.sparse_cells.pop(last, None)
             self.count, self.changes = last, changes
 
         return write

@@ -17,7 +17,7 @@ from .._metric.mahalanobis import MahalanobisMetric
 from .._metric.scaler import Scaler
 from .._terms.store import TermStore
 from .codes import Codes
-from .leftovers import Postings
+from .sparse_cells import Postings
 
 _GROUP = 256  # items, of which the one with the least bound is measured first
 _PRODUCTS = 2**24  # that queries which are searched together may make
@@ -28,7 +28,7 @@ class Items(NamedTuple):
 
     rows: Any
     stamps: Ints
-    leftovers: Mapping[int, Cells]
+    sparse_cells: Mapping[int, Cells]
     scaler: Scaler
     metric: MahalanobisMetric
     terms: TermStore
@@ -48,12 +48,12 @@ class ItemSearch:
     def __init__(self) -> None:
         self._codes: Codes | None = None
         self._changed: set[int] = set()
-        self._leftovers: Postings | None = None
+        self._sparse_cells: Postings | None = None
 
     def note_change(self, slots: Ints) -> None:
         """Note that these slots are about to be written."""
-        if self._leftovers is not None and not self._leftovers.note_change(slots):
-            self._leftovers = None
+        if self._sparse_cells is not None and not self._sparse_cells.note_change(slots):
+            self._sparse_cells = None
         if self._codes is not None:
             self._changed.update(slots.tolist())
 
@@ -74,7 +74,7 @@ class ItemSearch:
         return codes
 
     def nearest(
-        self, items: Items, queries: Floats, leftovers: list[Cells], wanted: Wanted
+        self, items: Items, queries: Floats, sparse_cells: list[Cells], wanted: Wanted
     ) -> Iterator[tuple[Ints, Floats]]:
         """Yield each query's nearest slots and their distances; the earlier added wins a tie."""
         count = len(items.rows)
@@ -85,9 +85,11 @@ class ItemSearch:
         queries = np.where(np.isnan(queries), items.scaler.centre, queries)
         for i, query in enumerate(queries):
             extra = None
-            if leftovers and count and (leftovers[i] or items.terms.vocabulary):
-                self._leftovers = self._leftovers or Postings(items.leftovers, count)
-                extra = self._leftovers.distances(items.leftovers, count, leftovers[i], items.terms)
+            if sparse_cells and count and (sparse_cells[i] or items.terms.vocabulary):
+                self._sparse_cells = self._sparse_cells or Postings(items.sparse_cells, count)
+                extra = self._sparse_cells.distances(
+                    items.sparse_cells, count, sparse_cells[i], items.terms
+                )
             if few is None and i % together == 0:
                 with np.errstate(all="ignore"):
                     bounds = iter(self.refresh(items).bounds(queries[i : i + together]))

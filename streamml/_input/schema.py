@@ -189,7 +189,7 @@ class Schema(Component):
             if is_number(value) and value and name not in self and self._is_term(cells, name)
         }
 
-    def leftovers(self, cells: Cells) -> Cells:
+    def sparse_cells(self, cells: Cells) -> Cells:
         """Return what a row's columns cannot hold: its terms, and categories that have none."""
         others: Cells = {}
         for name, places in self.categories.items():

@@ -38,10 +38,10 @@ class Table:
         """Return the first row that the schema must change for, or `stop`."""
         return next((i for i in range(start, stop) if not schema.fits(self._rows[i])), stop)
 
-    def leftovers(self, schema: Schema) -> list[Cells]:
+    def sparse_cells(self, schema: Schema) -> list[Cells]:
         """Return what each row's columns cannot hold, or nothing if that is so for all."""
         count = len(self) * (schema.has_terms or bool(schema.categories))
-        return [schema.leftovers(self.cells(i)) for i in range(count)]
+        return [schema.sparse_cells(self.cells(i)) for i in range(count)]
 
     def documents(self, schema: Schema) -> list[Any]:
         """Return each row's terms, or nothing if the schema has none."""

@@ -44,6 +44,8 @@ def upgrade(kind: str, state: dict[str, Any], options: Container[str]) -> dict[s
         learned = learned | {"calibration": _calibration(learned["calibration"])}
     elif kind == "KNNAnomalyDetector":
         learned = learned | {"scale": _renamed(learned["scale"], "count=rows_seen")}
+    elif kind == "Index":
+        learned = learned | {"items": _renamed(learned["items"], "sparse_cells=leftovers")}
     return state | {"learned": learned}
 
 

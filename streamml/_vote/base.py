@@ -29,8 +29,8 @@ _WEIGHTINGS = {
     "median": state.MEDIAN,
 }
 
-# A ballot is one way to weigh the voters: the nearest few, all, the freshest, or the latest span's.
-NEAREST, ALL, FRESH, RECENT, BALLOTS = range(5)
+# A scheme is one way to weigh the voters: the nearest few, all, the freshest, or the latest span's.
+NEAREST, ALL, FRESH, RECENT, SCHEMES = range(5)
 
 
 class NeighborSpec(NamedTuple):
@@ -61,13 +61,13 @@ class Vote(Component):
     """The base of the votes.
 
     The compiled half is two functions. `decide(state)` predicts from the voters that were found,
-    and leaves their shares or ballots. `grade(state, prediction, target, weight)` learns from the
+    and leaves their shares or schemes. `grade(state, prediction, target, weight)` learns from the
     outcome, and returns an error in [0, 1].
     """
 
     graded = scalar(0)
     score = scalar(0.0, low=0)  # the recent accuracy or mean absolute error
-    recent_loss = scalar(0.0)  # of the ballot among the latest samples
+    recent_loss = scalar(0.0)  # of the scheme among the latest samples
     whole_loss = scalar(0.0)  # of that among all
     weights = array(float, "scores")
     gradient = array(float, "scores")  # since the last Newton step
@@ -81,7 +81,7 @@ class Vote(Component):
     prediction = scalar(0.0, saved=False)
     found = scalar(0, saved=False)
     closeness = scratch(float, "voters")
-    ballots = scratch(float, f"{BALLOTS} voters")
+    schemes = scratch(float, f"{SCHEMES} voters")
     shares = scratch(float, "voters")
     latest = scratch(float, "span")  # the distances of the latest samples, newest first
     newest_first = scratch(int, "span")  # falling numbers, to settle their ties

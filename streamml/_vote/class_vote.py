@@ -1,6 +1,6 @@
 """The vote on classes: a fixed one, or a softmax of scores that learns by the log loss.
 
-A class's scores are its share of each ballot, the closeness of its nearest sample and of its local
+A class's scores are its share of each scheme, the closeness of its nearest sample and of its local
 centre, its share of the window, and its probability under the additive model. All classes have the
 same weight for a score.
 """
@@ -18,11 +18,11 @@ from .._kernels.numba_ext.jit import inline
 from .._kernels.numba_ext.simd import LANES, flat
 from .._kernels.state import ADAPTIVE, Floats, State
 from .additive import Additive, average_additive, learn_additive, predict_additive
-from .ballots import fill_ballots, follow_score, follow_spans, set_fixed_shares, softening
-from .base import ALL, BALLOTS, FRESH, RECENT, NeighborSpec, Vote
+from .base import ALL, FRESH, RECENT, SCHEMES, NeighborSpec, Vote
 from .newton import add_curvature, newton_step
+from .voters import follow_score, follow_spans, set_fixed_shares, softening, weigh_voters
 
-_CLOSEST, _CENTRE, _COMMON, _ADDITIVE = range(BALLOTS, BALLOTS + 4)
+_CLOSEST, _CENTRE, _COMMON, _ADDITIVE = range(SCHEMES, SCHEMES + 4)
 _NEGLIGIBLE = 0.005  # a probability below which a class adds nothing to the Hessian
 _BINS = 10  # of the probabilities that were given
 
@@ -54,7 +54,7 @@ def _to_local_centre(state: State, code: int) -> float:
     for i in range(query.near):
         slot = query.nearest[i]
         if memory.targets[slot] == code and taken < tuning.USUAL_NEIGHBORS:
-            weight = vote.ballots[ALL, i] * vote.closeness[i]
+            weight = vote.schemes[ALL, i] * vote.closeness[i]
             mass, taken, block = mass + weight, taken + 1, memory.blocks[slot // LANES]
             for k in range(len(centre)):
                 centre[k] += weight * (block[k, slot % LANES] - query.point[k])
@@ -71,8 +71,8 @@ def _score_classes(state: State) -> None:
     for i in range(vote.found):
         own = scores[int(memory.targets[query.nearest[i]])]
         own[_CLOSEST] = max(own[_CLOSEST], vote.closeness[i], 1e-6)
-        for ballot in range(BALLOTS):
-            own[ballot] += vote.ballots[ballot, i]
+        for scheme in range(SCHEMES):
+            own[scheme] += vote.schemes[scheme, i]
     predict_additive(vote.additive, query.standardised, memory.class_counts)
     added = softening(query)
     least = query.distances[query.nearest[0]] + added
@@ -117,7 +117,7 @@ def decide_class(state: State) -> float:
         return float(_tally(state))
     for i in range(state.vote.found):
         state.vote.shares[i] = state.memory.weights[state.query.nearest[i]]
-    fill_ballots(state)
+    weigh_voters(state)
     _score_classes(state)
     return float(_softmax(state))
 

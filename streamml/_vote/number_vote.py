@@ -1,7 +1,7 @@
 """The vote on numbers: a fixed one, or a mixture of local means and local fits.
 
-Each fit is linear in the neighbours' targets, so it is one more ballot, whose weights may be
-negative. The mixture starts from the `NEAREST` ballot, and learns how far to move toward each of
+Each fit is linear in the neighbours' targets, so it is one more scheme, whose weights may be
+negative. The mixture starts from the `NEAREST` scheme, and learns how far to move toward each of
 the others by the absolute error.
 """
 
@@ -18,9 +18,9 @@ from .._kernels.numba_ext.simd import flat
 from .._kernels.search import offset_from
 from .._kernels.state import ADAPTIVE, MEDIAN, Floats, State
 from .._memory.query import Query
-from .ballots import age_of, fill_ballots, follow_score, follow_spans, reach, set_fixed_shares
 from .base import ALL, NEAREST, RECENT, NeighborSpec, Vote
 from .newton import add_curvature, factorise, newton_step, solve
+from .voters import age_of, follow_score, follow_spans, reach, set_fixed_shares, weigh_voters
 
 _LINEAR, _TRENDING, _CURVED, _FITS = range(4)
 
@@ -104,11 +104,11 @@ def _median(values: Floats) -> float:
 
 @inline
 def _mix(state: State) -> None:
-    """Set the shares, and note how far each ballot's mean lies from the first's.
+    """Set the shares, and note how far each scheme's mean lies from the first's.
 
     A voter whose target lies wildly far from those of the nearest few counts for less.
     """
-    vote, nearest, ballots = state.vote, state.query.nearest, state.vote.ballots
+    vote, nearest, schemes = state.vote, state.query.nearest, state.vote.schemes
     middle = _median(
         vote.targets[: min((tuning.USUAL_NEIGHBORS - 1) | 1, (state.query.near - 1) | 1)]
     )
@@ -116,15 +116,15 @@ def _mix(state: State) -> None:
     for i in range(vote.found):
         excess = max(1.0, min(abs(vote.targets[i] - middle) / limit, 1e30))
         vote.shares[i] = state.memory.weights[nearest[i]] / excess**2
-    fill_ballots(state)
+    weigh_voters(state)
     _fit(state)
-    base = _mean(vote, ballots[NEAREST])
-    copy(ballots[NEAREST], vote.shares)
+    base = _mean(vote, schemes[NEAREST])
+    copy(schemes[NEAREST], vote.shares)
     for k in range(len(vote.weights)):
-        other = vote.fits[k] if k < _FITS else ballots[k - _FITS + ALL]
+        other = vote.fits[k] if k < _FITS else schemes[k - _FITS + ALL]
         vote.scores[k] = _mean(vote, other) - base
         for i in range(vote.found):
-            vote.shares[i] += vote.weights[k] * (other[i] - ballots[NEAREST, i])
+            vote.shares[i] += vote.weights[k] * (other[i] - schemes[NEAREST, i])
 
 
 @inline
@@ -142,7 +142,7 @@ def decide_number(state: State) -> float:
         set_fixed_shares(state)
     is_median = vote.weighting == MEDIAN
     prediction = _median(vote.targets[: vote.found]) if is_median else _mean(vote, vote.shares)
-    weights = vote.ballots[ALL] if vote.weighting == ADAPTIVE else vote.shares
+    weights = vote.schemes[ALL] if vote.weighting == ADAPTIVE else vote.shares
     mass = spread = 0.0
     for i in range(vote.found):
         mass += weights[i]
@@ -167,8 +167,8 @@ def _learn(vote: "NumberVote", residual: float, weight: float) -> None:
 
 
 @inline
-def _loss(vote: "NumberVote", ballot: int, target: float) -> float:
-    miss = abs(_mean(vote, vote.ballots[ballot]) - target)
+def _loss(vote: "NumberVote", scheme: int, target: float) -> float:
+    miss = abs(_mean(vote, vote.schemes[scheme]) - target)
     return min(miss / vote.usual_miss, tuning.TARGET_CLIP)
 
 

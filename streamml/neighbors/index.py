@@ -11,7 +11,7 @@ import numpy as np
 from .._base import checks
 from .._base.checks import shown
 from .._index.catalog import Catalog
-from .._index.leftovers import category_distance
+from .._index.sparse_cells import category_distance
 from .._input import arguments, frames, sparse
 from .._input.tables import Table
 from .._kernels.state import CENTRED_QUERY, ITEM, QUERY
@@ -279,13 +279,13 @@ class Index(LearnerModel, saved_as="Index"):
         with self._engine.lock:
             self._engine.refresh(self._items().items)
 
-    def _search(self, rows: Any, leftovers: Any, roles: Any, wanted: Filter) -> list[list[Hit]]:
+    def _search(self, rows: Any, sparse_cells: Any, roles: Any, wanted: Filter) -> list[list[Hit]]:
         if self.center_queries:
             rows = rows - np.outer(np.equal(roles, CENTRED_QUERY), self._engine.query_offset())
         catalog = self._items()
         ids, payloads = catalog.ids, catalog.payloads
         found = wanted.apply(
-            lambda what: self._engine.search(catalog.items, rows, leftovers, what),
+            lambda what: self._engine.search(catalog.items, rows, sparse_cells, what),
             catalog.slots,
             lambda slot: payloads.get(ids[slot]),
         )

@@ -27,10 +27,8 @@ class Miner(Component, abc.ABC):
         """Take the step sizes from the options, and a rule's `factor` on them."""
         rate = tuning.MINED_RATE
         self.diagonal_rate = options.learning_rate * options.diagonal_rate
-        if (
-            options.geometry == LOW_RANK
-        ):  # a step moves one direction, which counts for less among many
-            rate, self.diagonal_rate = tuning.LOW_RANK_RATE * math.sqrt(width), 0.0
+        if options.geometry == LOW_RANK:  # a step moves one direction of many
+            rate, self.diagonal_rate = rate * math.sqrt(width), 0.0
         self.rate = options.rate * (rate * factor if options.adaptive else 1.0)
 
     @abc.abstractmethod

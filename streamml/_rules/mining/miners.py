@@ -19,7 +19,7 @@ from ..._kernels.state import DISSIMILAR, LOW_RANK, MINED, SIMILAR, Floats, Stat
 from ..._memory.scan import keep_to
 from ..._memory.storing import is_unlabelled
 from ..._metric.scaler import is_absent
-from ..._vote.ballots import useful_span
+from ..._vote.voters import useful_span
 from ..feedback.posing import finish_round, pose_pair
 from ..steps import Constraint
 from .pulls import feature_growth
@@ -67,7 +67,7 @@ def mined_weight(state: State, anchor: int) -> float:
 @inline
 def _mined_share(state: State) -> float:
     """Return the share of samples to mine. A step costs a pass over the window, so it falls."""
-    return min(max(tuning.MEMORY / (state.metric.age + 1), tuning.LEAST_MINED), 1.0)
+    return max(tuning.MEMORY / (state.metric.age + 1), tuning.LEAST_MINED)
 
 
 @inline

@@ -11,7 +11,7 @@ from .._kernels.search import select
 from .._kernels.state import INVERSE_DISTANCE, Floats, Ints, State
 from .._memory.query import Query
 from .._memory.scan import search_window
-from .base import ALL, BALLOTS, FRESH, NEAREST, RECENT, Vote
+from .base import ALL, FRESH, NEAREST, RECENT, SCHEMES, Vote
 
 
 @inline
@@ -84,14 +84,14 @@ def _normalise(weights: Floats, count: int) -> None:
 
 
 @inline
-def fill_ballots(state: State) -> None:
+def weigh_voters(state: State) -> None:
     """Weigh the voters in each way, where `vote.shares` holds their own weights."""
-    query, vote, ballots = state.query, state.vote, state.vote.ballots
+    query, vote, schemes = state.query, state.vote, state.vote.schemes
     added = softening(query)
     near = query.near
     found = vote.found
     close = vote.closeness
-    fresh = ballots[FRESH]
+    fresh = schemes[FRESH]
     least = query.distances[query.nearest[0]] + added
     for i in range(found):
         close[i], fresh[i] = query.distances[query.nearest[i]], age_of(state, query.nearest[i])
@@ -100,18 +100,18 @@ def fill_ballots(state: State) -> None:
         fresh[i] = vote.shares[i] * (close[i] / math.sqrt(fresh[i])) ** 3
     for i in range(found):
         weight = vote.shares[i] * close[i]
-        ballots[NEAREST, i] = 0.0
-        ballots[ALL, i] = weight * (i < near)
-        ballots[RECENT, i] = weight * ((i >= near) | (near == found))
+        schemes[NEAREST, i] = 0.0
+        schemes[ALL, i] = weight * (i < near)
+        schemes[RECENT, i] = weight * ((i >= near) | (near == found))
     for i in range(min(tuning.USUAL_NEIGHBORS, near)):
-        ballots[NEAREST, i] = vote.shares[i] * math.sqrt(close[i])
-    for ballot in range(BALLOTS):
-        _normalise(ballots[ballot], found)
+        schemes[NEAREST, i] = vote.shares[i] * math.sqrt(close[i])
+    for scheme in range(SCHEMES):
+        _normalise(schemes[scheme], found)
 
 
 @inline
 def follow_spans(vote: Vote, recent: float, whole: float) -> None:
-    """Note the losses of the ballots among the latest samples, and among all."""
+    """Note the losses of the schemes among the latest samples, and among all."""
     share = 1 / min(vote.graded + 1, tuning.SHORT_MEMORY)
     vote.recent_loss += share * (recent - vote.recent_loss)
     vote.whole_loss += share * (whole - vote.whole_loss)

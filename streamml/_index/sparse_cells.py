@@ -17,12 +17,12 @@ def _terms(cells: Cells) -> dict[Hashable, float]:
 
 
 def category_distance(a: Cells, b: Cells) -> float:
-    """Return what the categories in two rows' leftovers add to their squared distance."""
+    """Return what the categories in two rows' sparse cells add to their squared distance."""
     return _APART * sum(isinstance(v, str) and b.get(name, v) != v for name, v in a.items())
 
 
-class Leftovers:
-    """The leftovers of all the items, arranged for search."""
+class SparseCells:
+    """The sparse cells of all the items, arranged for search."""
 
     def __init__(self, by_slot: Mapping[int, Cells], count: int) -> None:
         from scipy import sparse  # which would slow `import streamml`
@@ -44,7 +44,7 @@ class Leftovers:
         }
 
     def distances(self, query: Cells, terms: TermStore) -> Floats:
-        """Return the leftovers' part of every item's squared distance."""
+        """Return the sparse cells' part of every item's squared distance."""
         found = np.zeros(self._count)
         for name in self._holders.keys() & query.keys():
             found[self._holders[name]] += _APART
@@ -55,10 +55,10 @@ class Leftovers:
 
 
 class Postings:
-    """`Leftovers` of most items, and apart from them those of the few that have changed since."""
+    """`SparseCells` of most items, and apart from them those of the few that have changed since."""
 
     def __init__(self, by_slot: Mapping[int, Cells], count: int) -> None:
-        self._most, self._count = Leftovers(by_slot, count), count
+        self._most, self._count = SparseCells(by_slot, count), count
         self._changed: set[int] = set()
 
     def note_change(self, slots: Ints) -> bool:
@@ -69,10 +69,10 @@ class Postings:
     def distances(
         self, by_slot: Mapping[int, Cells], count: int, query: Cells, terms: TermStore
     ) -> Floats:
-        """Return the leftovers' part of every item's squared distance."""
+        """Return the sparse cells' part of every item's squared distance."""
         found = resized(self._most.distances(query, terms), count)
         if slots := [slot for slot in self._changed if slot < count]:
-            changed = Leftovers(
+            changed = SparseCells(
                 {i: by_slot.get(slot, {}) for i, slot in enumerate(slots)}, len(slots)
             )
             found[slots] = changed.distances(query, terms)
