@@ -24,6 +24,7 @@ plugins:
 nav:
   - index.md
   - knn.md
+  - time.md
   - text.md
   - matching.md
   - search.md

@@ -81,10 +81,13 @@ class Numeric:
     edited: bool = False
     scratch: bool = False
 
-    def zeros(self, sizes: Sizes) -> Any:
-        """Return a new array. An extent that `sizes` does not name is zero."""
-        extents = [int(e) if e.isdigit() else sizes.get(e, 0) for e in self.shape.split()]
-        return np.zeros(extents, self.kind)
+    def zeros(self, sizes: Sizes, old: Any = None) -> Any:
+        """Return zeros, in `old` if it has the shape. An extent that `sizes` lacks is zero."""
+        shape = tuple([int(e) if e.isdigit() else sizes.get(e, 0) for e in self.shape.split()])
+        if old is None or old.shape != shape:
+            return np.zeros(shape, self.kind)
+        old.fill(0)
+        return old
 
     def check(self, key: str, value: Any, sizes: Sizes) -> None:
         """Refuse a value of another type or shape, or out of range."""
@@ -174,6 +177,7 @@ class Component:
     _arrays: ClassVar[dict[str, Numeric]] = {}
     _parts: ClassVar[tuple[str, ...]] = ()
     _copied: ClassVar[tuple[str, ...]] = ()
+    _handle: Handle | None = None  # the latest, which serves until an array or a part is replaced
 
     def __init_subclass__(cls) -> None:
         own = {n: f for n, f in vars(cls).items() if isinstance(f, (Numeric, _Plain, _Part))}
@@ -202,26 +206,27 @@ class Component:
         twin = object.__new__(type(self))
         twin.__dict__ = state = self.__dict__.copy()
         twin._take_words(self.integers)  # noqa: SLF001
+        state["_handle"] = None
         for name in self._copied:
             state[name] = state[name].copy()
         return twin
 
     def allocate(self, sizes: Sizes) -> None:
-        """Make the working memory anew, that of the parts too."""
+        """Clear the working memory, that of the parts too. A twin gets its own."""
         for name, field in self._arrays.items():
             if field.scratch:
-                setattr(self, name, field.zeros(sizes))
+                setattr(self, name, field.zeros(sizes, self._handle and getattr(self, name)))
         for name in self._parts:
             getattr(self, name).allocate(sizes)
 
     def handle(self, parts: dict[str, Handle] | None = None) -> Handle:
         """Return what compiled code takes for this component: with all its parts, or with these."""
-        return Handle(
-            self.integers,
-            {name: field.kind for name, field in self._scalars.items()},
-            {name: getattr(self, name) for name in self._arrays},
-            parts or {name: getattr(self, name).handle() for name in self._parts},
-        )
+        arrays = {name: getattr(self, name) for name in self._arrays}
+        parts = parts or {name: getattr(self, name).handle() for name in self._parts}
+        if self._handle is None or not self._handle.holds(arrays, parts):
+            kinds = {name: field.kind for name, field in self._scalars.items()}
+            self._handle = Handle(self.integers, kinds, arrays, parts)
+        return self._handle
 
     def saved(self) -> dict[str, Any]:
         """Return a copy of the state, as plain data."""

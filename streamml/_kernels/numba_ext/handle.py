@@ -7,6 +7,7 @@ reads them all as attributes, and can assign to the scalars.
 """
 
 import hashlib
+import operator
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -50,6 +51,10 @@ class Handle(int):
             tuple((name, part.layout) for name, part in parts.items()),
         )
         return handle
+
+    def holds(self, arrays: Mapping[str, Any], parts: Mapping[str, "Handle"]) -> bool:
+        """Tell whether it refers to these very arrays and parts."""
+        return parts == self.parts and all(map(operator.is_, arrays.values(), self._held[2]))
 
     def __reduce__(self) -> tuple[Any, ...]:
         raise TypeError("a handle is an address, which means nothing in a copy")

@@ -37,7 +37,7 @@ def follow_exact(goals: Goals, goal: float, distance: float) -> None:
     goals.log_size += (math.log(goal) - goals.log_size) / min(goals.exact_seen, tuning.MEMORY)
     if not 0.5 * goals.unit <= math.exp(goals.log_size) <= 2 * goals.unit:
         goals.unit = math.exp(goals.log_size)
-    if distance > TINY:
+    if distance > TINY and 2 * goal >= goals.unit:  # tiny goals would drag a mean of logarithms
         goals.mismatches_seen += 1
         gap = math.log(goal) - math.log(distance) - goals.log_mismatch
         goals.log_mismatch += gap / min(goals.mismatches_seen, tuning.MEMORY)
