@@ -1,5 +1,6 @@
 """How much each feature matters to which rows are near."""
 
+import math
 from collections.abc import Hashable
 
 import numpy as np
@@ -9,7 +10,7 @@ from .._input.landmarks import LANDMARK
 from .._kernels.state import DIAGONAL, UNLABELLED, Floats
 from .components import Components
 
-_ASKED, _SEARCHED = 400, 1000  # stored samples; more would take longer, and change little
+_SEARCHED = 1000  # stored samples; the time grows as their square
 
 
 def importances(parts: Components) -> dict[Hashable, float]:
@@ -80,23 +81,22 @@ def _shuffled(parts: Components, features: dict[Hashable, list[int]]) -> Floats:
         return np.zeros((0, 0))
     z = parts.scaler.standardise(stored.rows)
     targets = stored.targets
-    count = min(len(stored.rows), _ASKED)
-    points, asked = metric.embed(z), np.arange(len(z) - count, len(z))
+    points, neighbours = metric.embed(z), math.isqrt(len(z)) // 2
     if parts.targets.continuous:  # by rank, so that a wild one does not decide
         targets = np.sort(targets).searchsorted(targets) / len(targets)
-    gaps = np.minimum(np.abs(targets[asked, None] - targets), 1)
-    lengths, donors = (points**2).sum(axis=1), np.random.default_rng(0).integers(len(z), size=count)
-    squares = lengths - 2 * points[asked] @ points.T
-    squares[np.arange(count), asked] = np.inf
+    gaps = np.minimum(np.abs(targets[:, None] - targets), 1)
+    lengths, donors = (points**2).sum(axis=1), np.random.default_rng(0).integers(len(z), size=len(z))
+    squares = lengths - 2 * points @ points.T
+    np.fill_diagonal(squares, np.inf)
 
     def losses(squares: Floats) -> Floats:
-        nearest = squares.argpartition(tuning.USUAL_NEIGHBORS, axis=1)[:, : tuning.USUAL_NEIGHBORS]
+        nearest = squares.argpartition(neighbours, axis=1)[:, :neighbours]
         return np.asarray(np.take_along_axis(gaps, nearest, axis=1).mean(axis=1))
 
     pulls = points * metric.factor if metric.geometry == DIAGONAL else points @ metric.factor
     found = []
     for places in features.values():
-        moves = _moves(parts, stored.rows[asked], stored.rows[donors], places)
+        moves = _moves(parts, stored.rows, stored.rows[donors], places)
         moved = np.flatnonzero(moves.any(axis=0))
         found.append(losses(squares - 2 * moves[:, moved] @ pulls[:, moved].T))
     return np.array(found).T - losses(squares)[:, None]
