@@ -20,7 +20,7 @@ features = {"f0": numbers, "f1": numbers, 5: numbers, "colour": st.sampled_from(
 rows = st.fixed_dictionaries({}, optional=features)
 labels = st.sampled_from([0, 1, "c"])
 WINDOW = 40
-pytestmark = pytest.mark.filterwarnings("ignore:a query has none of the model")
+pytestmark = pytest.mark.filterwarnings("ignore:a query has")
 
 
 class Calls(RuleBasedStateMachine):

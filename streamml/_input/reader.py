@@ -124,7 +124,7 @@ class Reader:
             try:
                 kind = self._kind(name, [values.plain(cells[name]) for _, cells in rows])
                 before = schema.kinds.get(name, NUMBER if schema.has_terms else kind)
-                is_changed = kind not in (before, None)
+                is_changed, kind = kind not in (before, None), kind or NUMBER
                 rows = [row for row in self._rows if name in row[1]] if is_changed else rows
                 merged = [name] if name in schema.numbers else schema.merged
                 for place, cells in rows:  # noqa: B007 - an error names the place

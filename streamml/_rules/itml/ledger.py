@@ -73,8 +73,8 @@ class RegretLedger(Component):
         super().__init__(factor_rows=int(rows or 0), history=_HISTORY, logged=logged, moments=1)
 
     def saved(self) -> dict[str, Any]:
-        used = self.history_count + 1 if len(self.history) == _HISTORY else None
-        return super().saved() | {"history": self.history[:used].copy()}
+        room = self.history_count + 1 if len(self.history) == _HISTORY else len(self.history)
+        return super().saved() | {"history": resized(self.history[: self.history_count], room)}
 
     def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
         width, has_hindsight = sizes["d"], len(self.logged_kinds) > 0
