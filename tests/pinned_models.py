@@ -68,7 +68,7 @@ MODELS_SINCE_2 = {
 }
 MODELS_SINCE_3 = {
     "classifier-landmarks": lambda: knn(ITML(landmarks=8), 100),
-    "classifier-waiting": lambda: knn(DRIFT(landmarks=800, **SMALL), 100),
+    "classifier-waiting": lambda: knn(DRIFT(landmarks=8, **SMALL), 100),
     "regressor-times": lambda: sm.KNNRegressor(
         ITML(kinds={7: "number"}), window_size=100, delay=10
     ),
@@ -103,6 +103,7 @@ def row_for(name, i):
         "vector": {"vector": [i % 3, i % 5, i % 7]},
         "codes": {"zip": f"{i % 4:03}" if i < 50 else "AB"[i % 2], f"tag{i % 3}": 1},
         "noisy": {f"n{j}": round(value, 2) for j, value in enumerate(noise(i)[1:])},
+        "waiting": {"size": i % 10, 7: i % 3, "late": 1},  # too few distinct rows for landmarks
         "times": {"when": datetime.datetime(2024, 1, 1) + datetime.timedelta(hours=5 * i)},
         "records": {"title": f"{'big' if row(i)['size'] > 3 + i % 5 else 'small'} box B-{i % 9}"},
     }

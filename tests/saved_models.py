@@ -49,7 +49,8 @@ def answers(model):
     learner, x = getattr(model, "learner", model), row(3) | {"size": 4.321}
     found = [*learner.matrix.ravel(), *learner.transform_one(x).values()]
     if isinstance(learner, sm.OnlineITML):
-        found += [learner.regret().rounds, learner.regret().loss, learner.regret().certificate]
+        report = learner.regret()
+        found += [report.rounds, report.loss, report.certificate]
     else:
         found += [instance.dual_sum for instance in learner.instances()]
     if hasattr(model, "neighbors_one"):

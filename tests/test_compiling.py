@@ -133,9 +133,7 @@ def test_an_untested_numba_inlines_by_its_public_interface(tmp_path):
         "import numba; numba.version_info = numba.version_info._replace(short=(0, {}))\n"
         "import streamml as sm; learner = sm.OnlineITML()\n"
         "learner.learn_triplet([0, 1], [1, 3], [1, 1]); print(learner.matrix.round(9).tolist())\n"
-        "from numba.core.typing.templates import builtin_registry as registry\n"
-        "print(any('inline' in repr(kind.templates) for _, kind in registry.globals\n"
-        "          if hasattr(kind, 'templates') and 'streamml' in repr(kind.templates)))"
+        "import sys; print('streamml._kernels.numba_ext.inlining' in sys.modules)"
     )
     tested = run_python("-c", script.format(68)).splitlines()
     untested = run_python("-c", script.format(99), NUMBA_CACHE_DIR=str(tmp_path)).splitlines()

@@ -85,7 +85,10 @@ def _shuffled(parts: Components, features: dict[Hashable, list[int]]) -> Floats:
     if parts.targets.continuous:  # by rank, so that a wild one does not decide
         targets = np.sort(targets).searchsorted(targets) / len(targets)
     gaps = np.minimum(np.abs(targets[:, None] - targets), 1)
-    lengths, donors = (points**2).sum(axis=1), np.random.default_rng(0).integers(len(z), size=len(z))
+    lengths, donors = (
+        (points**2).sum(axis=1),
+        np.random.default_rng(0).integers(len(z), size=len(z)),
+    )
     squares = lengths - 2 * points @ points.T
     np.fill_diagonal(squares, np.inf)
 
