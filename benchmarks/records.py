@@ -45,7 +45,7 @@ def f1(model, test):
 def logistic(train, test):
     """Return the F1 of River's logistic regression on the same comparisons."""
     model = preprocessing.StandardScaler() | linear_model.LogisticRegression()
-    reader = RecordReader(engine_of(sm.OnlineITML()), will_learn=True)
+    reader = RecordReader(engine_of(sm.OnlineITML()).bound(), will_learn=True)
     for a, b, match in zip(*train, strict=True):
         model.learn_one(reader.read(a, b)[1], bool(match))
     made = [model.predict_one(reader.read(a, b)[1]) for a, b in zip(*test[:2], strict=True)]

@@ -64,9 +64,9 @@ def knn(make, rows):
         began = time.perf_counter()
         right.append(harness.hits(model, X, y).mean())
         marks.append([time.perf_counter() - began, psutil.Process().memory_info().rss])
-        engine = model.learner._engine
         model.predict_one(X[0])  # leaves the squared distances to the window in the query
-        parts, row = engine._parts, engine.encode_many(X[:1])[0]
+        parts = model.learner._engine.bound()
+        row = parts.query.row
         stored = parts.memory.rows[: len(parts.memory)]
         embedded = parts.query.distances[: len(stored)]
         fresh = parts.metric.lengths(parts.scaler.offsets(row, stored))

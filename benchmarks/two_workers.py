@@ -14,6 +14,7 @@ import workloads
 from distributed import Client, LocalCluster
 
 import streamml as sm
+from streamml._engine import maintenance
 
 
 def merging(folder, make):
@@ -68,7 +69,7 @@ def two_workers(partitions, rows):
         header, [[f"{partitions * rows:,}", single, both, single / both, f"{traffic:,}"]], 2
     )
 
-    small._engine.drop_rows()
+    small._engine.change(maintenance.drop_rows)
     task, merge = single / partitions, harness.seconds(sm.merge, [small] * 100)
     serial = merge + 100 * 0.013  # merging, and 13 ms for the scheduler to handle each task
     print(

@@ -3,9 +3,10 @@
 import importlib
 import types
 
+from ._engine.queries import Neighbor
 from ._engine.status import Status
 from ._metric.projection import Projection
-from ._persistence import old_pickles as _old_pickles
+from ._persistence import upgrade as _upgrade
 from ._persistence.archive import load, save
 from ._persistence.upgrade import CheckpointError
 from ._rules.itml.regret import Regret
@@ -15,10 +16,10 @@ from .learners.itml import OnlineITML
 from .learners.merge import merge
 from .matching.pair_classifier import PairClassifier
 from .neighbors.anomaly import KNNAnomalyDetector
-from .neighbors.base import Neighbor
 from .neighbors.classifier import KNNClassifier
 from .neighbors.engine import LearnedSearch
-from .neighbors.index import Hit, Index
+from .neighbors.filters import Hit
+from .neighbors.index import Index
 from .neighbors.regressor import KNNRegressor
 from .warming import warm_up
 
@@ -47,8 +48,8 @@ __all__ = [
     "warm_up",
 ]
 
-_old_pickles.register(_old_pickles.PRIVATE_CLASSES)
-_old_pickles.register(
+_upgrade.register_old_paths(_upgrade.PRIVATE_CLASSES)
+_upgrade.register_old_paths(
     {
         "_checkpoint.CheckpointError": CheckpointError,
         "_pairs.PairClassifier": PairClassifier,

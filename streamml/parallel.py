@@ -13,17 +13,16 @@ import sys
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, TypeVar
 
-import numpy as np
-
 from ._base import checks
-from ._base.extras import require
+from ._engine import maintenance, merging, outputs
+from ._engine.queries import read_for_search
 from ._index.items import ItemStore
 from ._persistence import archive
 from .learners.base import Learner, engine_of, is_learner
 from .learners.merge import merge
 from .neighbors.filters import Filter, Hit
 
-require("parallel", "dask", "dask.dataframe", "distributed")
+checks.installed("parallel", "dask", "dask.dataframe", "distributed")
 
 import dask  # noqa: E402
 from dask.base import unpack_collections  # noqa: E402
@@ -69,9 +68,8 @@ def learn(
         raise ValueError(f"target {target!r} is not among the columns {list(frame.columns)}")
     parts = [_dask.delayed(_split_target)(part, target) for part in frame.to_delayed()]
     options = per_round, checkpoint, resume, progress, client
-    return _rounds(
-        learner, "learn_many", parts, *options, [repr(target), *sorted(map(repr, frame.columns))]
-    )
+    names = [repr(target), *sorted(map(repr, frame.columns))]
+    return _rounds(learner, "learn_many", parts, options, names)
 
 
 def learn_pairs(
@@ -89,7 +87,8 @@ def learn_pairs(
     A batch is a tuple `(A, B, similar)`, or a dict of the arguments of `Learner.learn_pairs`. Give
     it as a delayed object or a future, so that it is made on the workers.
     """
-    return _rounds(learner, "learn_pairs", batches, per_round, checkpoint, resume, progress, client)
+    options = per_round, checkpoint, resume, progress, client
+    return _rounds(learner, "learn_pairs", batches, options)
 
 
 def learn_triplets(
@@ -103,9 +102,8 @@ def learn_triplets(
     client: Any = None,
 ) -> _L:
     """Do as `learn_pairs`, from batches `(A, P, N)` of triplets."""
-    return _rounds(
-        learner, "learn_triplets", batches, per_round, checkpoint, resume, progress, client
-    )
+    options = per_round, checkpoint, resume, progress, client
+    return _rounds(learner, "learn_triplets", batches, options)
 
 
 def _split_target(partition: Any, target: Hashable) -> tuple[Any, Any]:
@@ -115,20 +113,19 @@ def _split_target(partition: Any, target: Hashable) -> tuple[Any, Any]:
 def _packed(learner: Learner) -> bytes:
     """Pickle a learner without its rows. Bytes also keep tasks from sharing one object."""
     if not is_learner(learner):
-        raise TypeError(
-            f"learner must be an OnlineITML or an OnlineDRIFT, not a {type(learner).__name__}"
-        )
+        kind = type(learner).__name__
+        raise TypeError(f"learner must be an OnlineITML or an OnlineDRIFT, not a {kind}")
     learner = copy.deepcopy(learner)
-    engine_of(learner).drop_rows()
+    engine_of(learner).change(maintenance.drop_rows)
     return pickle.dumps(learner)
 
 
 def _learn_batch(packed: bytes, method: str, batch: Any) -> tuple[bytes, int]:
     learner = pickle.loads(packed)
-    before, learn_from = engine_of(learner).rows_seen(), getattr(learner, method)
+    before, learn_from = learner.status().rows_seen, getattr(learner, method)
     learn_from(**batch) if isinstance(batch, dict) else learn_from(*batch)
     # Merging with itself clears the regret ledger, whose log may hold differences of rows.
-    return _packed(merge([learner])), engine_of(learner).rows_seen() - before
+    return _packed(merge([learner])), learner.status().rows_seen - before
 
 
 def _check_same_job(path: _Path, saved: Any, notes: Any, learner: Learner, start: Any) -> None:
@@ -165,17 +162,8 @@ def _layers(collection: Any) -> Iterable[Any]:
     return getattr(graph, "layers", {"": graph}).values()
 
 
-def _rounds(
-    learner: _L,
-    method: str,
-    batches: Iterable[Any],
-    per_round: int,
-    checkpoint: _Path,
-    resume: bool,
-    progress: bool,
-    client: Any,
-    columns: list[str] | None = None,
-) -> _L:
+def _rounds(learner: _L, method: str, batches: Any, options: Any, columns: Any = None) -> _L:
+    per_round, checkpoint, resume, progress, client = options
     checks.integer("per_round", per_round)
     batches, packed, done = list(batches), _packed(learner), 0
     job = {"method": method, "batches": len(batches), "per_round": int(per_round)}
@@ -199,32 +187,30 @@ def _rounds(
         if any(rows):
             merged = merge(map(pickle.loads, returned), rows)
             # Every copy counts the rows of earlier rounds, and the merged learner should once.
-            engine_of(merged).recount(engine_of(pickle.loads(packed)).rows_seen() + sum(rows))
+            rows_seen = pickle.loads(packed).status().rows_seen + sum(rows)
+            engine_of(merged).change(merging.recount, rows_seen)
             packed = _packed(merged)
         if checkpoint is not None:
             archive.write(pickle.loads(packed), checkpoint, start | {"rounds": number + 1})
         if progress:
-            line = (
-                f"round {number + 1} of {rounds}: {sum(rows):,} rows, {traffic:,} bytes of learners"
-            )
-            print(line, file=sys.stderr)
-    result: _L = pickle.loads(packed)
-    return result
+            amounts = f"{sum(rows):,} rows, {traffic:,} bytes of learners"
+            print(f"round {number + 1} of {rounds}: {amounts}", file=sys.stderr)
+    return pickle.loads(packed)
 
 
 def _require_trained(learner: Learner) -> bytes:
     packed = _packed(learner)
-    if not engine_of(learner).has_features():
+    if not engine_of(learner).bound().has_features:
         raise ValueError("the learner has not learned anything yet")
     return packed
 
 
 def _transform_partition(partition: Any, packed: bytes) -> Any:
     learner = pickle.loads(packed)
-    outputs = learner.transform_many(partition)
-    if engine_of(learner).is_sparse():  # each partition must have a column for every term
-        return outputs.reindex(columns=engine_of(learner).output_names(), fill_value=0.0)
-    return outputs
+    mapped, parts = learner.transform_many(partition), engine_of(learner).bound()
+    if parts.schema.is_sparse:  # each partition must have a column for every term
+        return mapped.reindex(columns=outputs.output_names(parts), fill_value=0.0)
+    return mapped
 
 
 def transform(learner: Learner, frame: Any) -> Any:
@@ -236,33 +222,21 @@ def transform(learner: Learner, frame: Any) -> Any:
 
 def _search_partition(
     partition: Any, packed: bytes, queries: Any, wanted: Filter, payload: Hashable
-) -> list[list[Hit]]:
-    engine, store = engine_of(pickle.loads(packed)), ItemStore()
-    ids = partition.index.tolist()
-    payloads = [None] * len(ids) if payload is None else partition[payload].tolist()
-    engine.align(store)
-    if ids:
-        features = partition if payload is None else partition.drop(columns=[payload])
-        store.plan_put(np.arange(len(ids)), *engine.read_queries(features))()
-    found = wanted.apply(
-        lambda what: engine.search(store, queries[0], queries[1], what),
-        {item_id: slot for slot, item_id in enumerate(ids)},
-        payloads.__getitem__,
-    )
-    return [
-        [
-            Hit(ids[slot], distance, payloads[slot])
-            for slot, distance in zip(slots.tolist(), distances.tolist(), strict=True)
-        ]
-        for slots, distances in found
-    ]
-
-
-def _search_shard(partition: Any, *search: Any) -> tuple[Any, tuple[Any, Any] | None]:
+) -> tuple[Any, Any]:
     """Return a partition's hits, or None if its ids repeat, and its least and greatest ids."""
-    ids = partition.index.tolist()
-    hits = _search_partition(partition, *search) if partition.index.is_unique else None
-    return hits, (min(ids), max(ids)) if ids else None
+    if not partition.index.is_unique:
+        return None, None
+    parts, store, ids = (
+        engine_of(pickle.loads(packed)).bound(),
+        ItemStore(),
+        partition.index.tolist(),
+    )
+    store.align(parts.schema)
+    if ids:
+        payloads = [None] * len(ids) if payload is None else partition[payload].tolist()
+        features = partition if payload is None else partition.drop(columns=[payload])
+        store.put(ids, *read_for_search(parts, features), payloads)
+    return wanted.hits(parts, store, *queries), (min(ids), max(ids)) if ids else None
 
 
 def _do_ids_repeat(items: Any, spans: Iterable[Any], client: Any) -> bool:
@@ -302,9 +276,9 @@ def search(
     wanted, packed = Filter(k, where, exclude, radius), _require_trained(learner)
     if payload not in items.columns and (wanted.test or payload is not None):
         raise ValueError(f"payload must name one of the columns {list(items.columns)}")
-    read = engine_of(pickle.loads(packed)).read_queries(queries)
+    read = engine_of(pickle.loads(packed)).ask(read_for_search, queries)
     shared = [_dask.delayed(value, traverse=False) for value in (read, wanted)]
-    task: Callable[..., Any] = _dask.delayed(_search_shard)
+    task: Callable[..., Any] = _dask.delayed(_search_partition)
     results = _dask.compute(
         *(task(part, packed, *shared, payload) for part in items.to_delayed()), scheduler=client
     )

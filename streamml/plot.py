@@ -11,13 +11,16 @@ import numpy as np
 from river import compose
 
 from ._base import checks
-from ._base.extras import require
+from ._engine import outputs
+from ._engine.components import Components
+from ._engine.queries import read_rows
+from ._engine.status import status_of
 from ._input import arguments
 from ._kernels.state import Floats
 from ._rules.itml.regret import Regret
 from .learners.base import Learner, engine_of, is_learner
 
-require("plot", "matplotlib")
+checks.installed("plot", "matplotlib")
 
 from matplotlib import pyplot  # noqa: E402
 from matplotlib.axes import Axes  # noqa: E402
@@ -34,15 +37,12 @@ def _axes(ax: Axes | None) -> Axes:
 
 def _learner(model: Any) -> Learner:
     if isinstance(model, compose.Pipeline):  # the last of our models among its steps
-        steps = [
-            step for step in model.steps.values() if is_learner(getattr(step, "learner", step))
-        ]
-        model = steps[-1] if steps else model
+        steps = reversed(model.steps.values())
+        model = next((step for step in steps if is_learner(getattr(step, "learner", step))), model)
     learner = getattr(model, "learner", model)
     if not is_learner(learner):
-        raise TypeError(
-            f"expected an online learner or a model that has one, not a {type(model).__name__}"
-        )
+        kind = type(model).__name__
+        raise TypeError(f"expected an online learner or a model that has one, not a {kind}")
     if not learner.features:
         raise ValueError("the learner has not learned anything yet")
     return learner
@@ -66,8 +66,8 @@ def matrix(learner: Any, *, ax: Axes | None = None) -> Axes:
     """
     learner = _learner(learner)
     with (engine := engine_of(learner)).lock:
-        values, names = engine.matrix(standardised=True), list(map(str, learner.features))
-        spreads = engine.spreads()
+        values, names = engine.ask(outputs.matrix, True), list(map(str, learner.features))
+        spreads = np.sqrt(engine.bound().scaler.variances())
     values = values * spreads * spreads[:, None]
     shown = np.sort(np.argsort(-values.diagonal(), kind="stable")[:_MOST_LABELS])
     values, labels, ax = values[np.ix_(shown, shown)], [names[i][:24] for i in shown], _axes(ax)
@@ -77,10 +77,13 @@ def matrix(learner: Any, *, ax: Axes | None = None) -> Axes:
     size = "small" if 2 * len(shown) < _MOST_LABELS else "xx-small"
     ax.set_xticks(range(len(shown)), labels, rotation=90, fontsize=size)
     ax.set_yticks(range(len(shown)), labels, fontsize=size)
-    ax.set_title(
-        "Learned matrix" + f", {len(shown)} of {len(names)} columns" * (len(shown) < len(names))
-    )
+    part = f", {len(shown)} of {len(names)} columns" if len(shown) < len(names) else ""
+    ax.set_title(f"Learned matrix{part}")
     return ax
+
+
+def _standardised(parts: Components, X: Any) -> Floats:
+    return parts.scaler.standardise(read_rows(parts, X)[0])
 
 
 def _principal_plane(points: Floats) -> Floats:
@@ -97,9 +100,8 @@ def embedding(
     With `learned=False` the rows are only standardised, which gives the view before learning.
     """
     learner = _learner(learner)
-    engine = engine_of(learner)
-    points = np.asarray(learner.transform_many(X) if learned else engine.encode_many(X, True))
-    plane, ax = _principal_plane(points), _axes(ax)
+    points = learner.transform_many(X) if learned else engine_of(learner).ask(_standardised, X)
+    plane, ax = _principal_plane(np.asarray(points)), _axes(ax)
     labels: Any = [None] * len(plane) if y is None else arguments.sequence(y, len(plane), "y")
     classes = sorted(set(labels), key=str)
     if len(classes) > 20 and not any(isinstance(label, str) for label in classes):
@@ -156,8 +158,7 @@ def _report(model: Any) -> Regret:
     learner: Any = _learner(model)
     if not hasattr(learner, "regret"):
         raise TypeError("only OnlineITML tracks its regret")
-    report: Regret = learner.regret()
-    return report
+    return learner.regret()
 
 
 def ellipses(model: Any, *, features: Sequence[Any] | None = None, ax: Axes | None = None) -> Axes:
@@ -197,7 +198,8 @@ def _gaussians(model: Any) -> tuple[list[Any], Floats, Any, Floats]:
     if not instances:
         raise ValueError("expected an OnlineDRIFT that has learned, or a fitted batch.DRIFT")
     rows, dual_sums, covariances = zip(*instances, strict=True)
-    return learner.features, engine_of(learner).encode_many(rows), covariances, np.array(dual_sums)
+    points = engine_of(learner).ask(read_rows, rows)[0]
+    return learner.features, points, covariances, np.array(dual_sums)
 
 
 def reliability(model: Any, *, ax: Axes | None = None) -> Axes:
@@ -205,7 +207,7 @@ def reliability(model: Any, *, ax: Axes | None = None) -> Axes:
 
     It spans about the last 10,000 samples, each predicted before it was learned.
     """
-    bins = engine_of(_learner(model)).history()[1]
+    bins = engine_of(_learner(model)).ask(lambda parts: np.array(getattr(parts.vote, "bins", 0)))
     if not bins.any():
         raise ValueError("the model has not predicted any class yet")
     (counts, given, hits), ax = bins[bins[:, 0] > 0].T, _axes(ax)
@@ -219,11 +221,14 @@ def reliability(model: Any, *, ax: Axes | None = None) -> Axes:
 
 def span(model: Any, *, ax: Axes | None = None) -> Axes:
     """Draw the memory over time: the span in use, the samples kept, and the changes of concept."""
-    learner = _learner(model)
-    (samples, *curves), ax = engine_of(learner).history()[0].T, _axes(ax)
+    now, spans = engine_of(_learner(model)).ask(
+        lambda parts: (status_of(parts), parts.monitor.spans)
+    )
+    latest = now.samples_seen, now.span, now.samples_stored, now.samples_aside
+    (samples, *curves), ax = np.vstack([spans, latest]).T, _axes(ax)
     for label, curve in zip(("span in use", "stored", "set aside"), curves, strict=True):
         ax.plot(samples, curve, label=label)
-    for change in learner.status().changes:
+    for change in now.changes:
         ax.axvline(change, linestyle=":", color="0.5")
     ax.set(xlabel="samples seen", ylabel="samples", title="Memory")
     ax.legend(fontsize="small")

@@ -9,7 +9,6 @@ import numpy as np
 from river import base
 
 from ._base.checks import shown
-from ._input.landmarks import Landmarks
 from ._input.sparse import SparseRow
 from .learners.base import Learner, engine_of
 from .learners.model import LearnerModel
@@ -78,12 +77,12 @@ def _exercise(model: Any) -> None:
         kinds = []
     if isinstance(model, Index):
         _search(Index())
-    if isinstance(model, PairClassifier):
-        importlib.import_module("scipy.optimize")
-    if learner.landmarks:
-        Landmarks.around(_X, 2, np.ones(2)).features(_X)
+    if isinstance(model, PairClassifier) or learner.landmarks:
+        importlib.import_module("scipy.optimize")  # and with it the distances
+    schema = engine_of(learner).ask(lambda parts: parts.schema)
+    may_get_terms = schema.is_sparse or (schema.absent != "missing" and not schema.columns)
     texts = [SparseRow.fromkeys(range(i, i + 2000), 1.0) for i in range(3)]
-    batches: list[Any] = [_X, texts] if engine_of(learner).may_get_terms() else [_X]
+    batches: list[Any] = [_X, texts] if may_get_terms else [_X]
     for rows in batches:
         small = type(learner)(**options)
         small.learn_triplets([rows[0]] * 3, [rows[1]] * 3, [rows[2]] * 3)

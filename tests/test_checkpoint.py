@@ -63,7 +63,7 @@ def test_every_copy_continues_bit_for_bit(name, saved_at, path):
 
 def test_a_loaded_model_runs_the_code_that_is_already_compiled(learner_class, path):
     learner = trained(learner_class())
-    fresh, loaded = learner._engine._bound(), reloaded(learner, path)._engine._bound()
+    fresh, loaded = learner._engine.bound(), reloaded(learner, path)._engine.bound()
     assert numba.typeof(loaded.state) == numba.typeof(fresh.state)
 
 
@@ -229,6 +229,8 @@ def test_damage_is_reported_or_harmless(path):
 def test_saved_state_holds_no_private_name():
     models = [teach(make(), 0, 70) for make in MAKERS.values()]
     models += [models[0].export(), models[0].regret(), *map(pinned.taught, pinned.SOLVERS)]
+    models += [trained(sm.OnlineITML(landmarks=8)).export(), models[0].status()]
+    models += trained(sm.KNNClassifier()).neighbors_one({"f0": 0})
     texts = [text for _, text, _ in pickletools.genops(pickle.dumps(models)) if type(text) is str]
     assert "streamml.learners.itml" in texts
     assert [text for text in texts if text.startswith("streamml") and "._" in text] == []

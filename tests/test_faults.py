@@ -91,7 +91,7 @@ def test_a_fault_in_learn_one_leaves_the_row_learned_or_not(name, row):
     model, expected = pinned.taught(name, row), pinned.taught(name, row + 2).learner.matrix
     outcomes = set()
     for twin in faults(model, lambda twin: pinned.step(name, twin, row)):
-        outcomes.add(seen := twin._engine.samples_seen())
+        outcomes.add(seen := twin.status().samples_seen)
         assert_search_is_exact(twin)
         for i in range(seen, row + 2):
             pinned.step(name, twin, i)
@@ -113,7 +113,7 @@ def test_a_save_at_any_line_is_sound_and_disturbs_nothing(name, row):
     expected = pinned.taught(name, row + 2).learner.matrix
     for twin in map(pickle.loads, set(saved)):
         assert_search_is_exact(twin)
-        for i in range(twin._engine.samples_seen(), row + 2):
+        for i in range(twin.status().samples_seen, row + 2):
             pinned.step(name, twin, i)
         np.testing.assert_allclose(twin.learner.matrix, expected, rtol=1e-9, atol=1e-12)
 
@@ -132,7 +132,7 @@ def test_a_fault_in_a_mini_batch_leaves_some_whole_rows():
     expected = copy.deepcopy(model)
     expected.learn_many(X[60:], y[60:])
     for twin in faults(model, lambda twin: twin.learn_many(X[60:130], y[60:130])):
-        seen = twin._engine.samples_seen()
+        seen = twin.status().samples_seen
         twin.learn_many(X[seen:], y[seen:])
         np.testing.assert_allclose(twin.learner.matrix, expected.learner.matrix, rtol=1e-9)
 
@@ -201,7 +201,7 @@ def test_a_timeout_reaches_the_caller_from_any_line_of_ours_or_numpys(call):
     model.learn_many(X[:60], y[:60])
     folders = PACKAGE, str(Path(np.__file__).parent)
     struck = faults(model, lambda twin: call(twin, X[60:], y[60:]), TimeoutError, folders)
-    assert min(twin._engine.samples_seen() for twin in struck) == 60
+    assert min(twin.status().samples_seen for twin in struck) == 60
 
 
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="no interval timers")
@@ -225,8 +225,8 @@ def test_real_signals_save_and_time_out(tmp_path):
             except TimeoutError:
                 timeouts += 1
             for twin in model, sm.load(tmp_path / "model"):
-                newest = min(twin._engine.nearest(X[0], 100), key=lambda sample: sample.age)
-                assert twin.neighbors_one(newest.cells)[0].distance == 0
+                newest = min(twin.neighbors_one(X[0], 100), key=lambda sample: sample.age)
+                assert twin.neighbors_one(newest.x)[0].distance == 0
     finally:
         signal.signal(signal.SIGPROF, inherited)
     assert timeouts >= 25  # Python drops one that strikes in a callback of the garbage collector

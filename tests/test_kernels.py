@@ -18,7 +18,7 @@ from streamml._kernels import linalg, logdet, random, search
 from streamml._kernels.numba_ext import simd
 from streamml._kernels.state import DIAGONAL, FULL, LOW_RANK
 from streamml._memory import scan
-from streamml._memory.blocks import empty_blocks, whole_blocks
+from streamml._memory.samples import empty_blocks, whole_blocks
 from streamml._rules.drift.gaussians import Gaussians
 from streamml._rules.mining import pulls
 
@@ -41,9 +41,10 @@ def stepped(geometry, factor, differences, rho_p, rho_q):
     """Return the new factor, and the probes and shifts that made it."""
     size, width = factor.shape
     probes, shifts, new = np.zeros((2, width)), np.zeros((3, size)), factor.copy()
-    compiled(linalg.plan)(
-        geometry, differences, differences @ factor.T, rho_p, rho_q, probes, shifts
+    compiled(linalg.plan_first)(
+        geometry, differences, differences @ factor.T, rho_p, probes, shifts
     )
+    compiled(linalg.plan_second)(geometry, differences[1], rho_q, probes, shifts)
     compiled(linalg.move_factor)(geometry, new, probes, shifts)
     return new, probes, shifts
 
@@ -168,7 +169,7 @@ def test_low_rank_step_is_the_smallest_change_with_that_effect():
 
 
 def scanned(blocks, rows, point, geometry=FULL, behind=0, scales=None, **journal):
-    parts, out = sm.OnlineITML()._engine._bound(), np.zeros(whole_blocks(len(rows)))
+    parts, out = sm.OnlineITML()._engine.bound(), np.zeros(whole_blocks(len(rows)))
     parts.metric.geometry, parts.metric.version = geometry, behind
     vars(parts.metric).update(journal), vars(parts.scaler).update(scales or {})
     handles = parts.metric.handle(), parts.scaler.handle()
@@ -212,7 +213,7 @@ def test_scan_and_select_find_the_nearest(seed, count, k, ties):
     np.testing.assert_allclose(distances[:count], expected)
     found = compiled(search.select)(distances, count, stamps, np.zeros((2, 32)), out)
     assert out[:found].tolist() == np.lexsort((-stamps, expected))[:k].tolist()
-    scratch, many = sm.OnlineITML()._engine._bound().query.handle(), np.zeros(k, np.int64)
+    scratch, many = sm.OnlineITML()._engine.bound().query.handle(), np.zeros(k, np.int64)
     assert compiled(search.select_many)(distances, count, stamps, scratch, many) == found
     assert many.tolist() == out.tolist()
 
@@ -235,14 +236,14 @@ def test_mining_follows_the_gradient_of_the_soft_neighbour_loss(continuous):
     X, y = stream(200, 4)
     model = (sm.KNNRegressor if continuous else sm.KNNClassifier)()
     model.learn_many(X, X[:, 0] if continuous else y)
-    parts, anchor = model.learner._engine._bound(), 17
+    parts, anchor = model.learner._engine.bound(), 17
     parts.predict(parts.state, parts.memory.rows[anchor], 0)
-    window, miner, growth = parts.memory, parts.miner, np.zeros(4)
-    handles = parts.query.handle(), miner.handle()
+    window, miner, growth = parts.memory, parts.miner, parts.steps.growth
     parts.query.distances[anchor] = np.inf
     mine = compiled(pulls.mine_continuous if continuous else pulls.mine_classes)
-    found, target, impostor, _ = mine(window.handle(), *handles, parts.random, anchor, 0.0)
-    compiled(pulls.feature_growth)(window.blocks, *handles, growth, found, 1e-3)
+    found, target, impostor, _ = mine(parts.state, anchor, 0.0)
+    miner.count = found
+    compiled(pulls.feature_growth)(parts.state, 1e-3)
 
     offsets = parts.scaler.offsets(window.rows[anchor], window.rows[:200]) @ parts.metric.factor.T
     distances, gaps = (offsets**2).sum(axis=1), window.targets[:200] - window.targets[anchor]
@@ -333,7 +334,7 @@ def test_every_loop_keeps_the_window_embedded(learner_class, rank, window_size):
     model.learner.learn_pairs(rows[:20], rows[20:40], distance=np.arange(20))
     model.learn_triplet(*rows[:3])
     model.predict_one({})
-    parts = model.learner._engine._bound()
+    parts = model.learner._engine.bound()
     assert len(parts.memory) == window_size
     kept = parts.memory.blocks.transpose(0, 2, 1).reshape(-1, parts.metric.size)[
         : len(parts.memory)

@@ -41,7 +41,7 @@ def lines():
                 yield f"{path}: {thing.__base__.__name__}"
             elif thing is sm.Learner:
                 yield path
-            elif dataclasses.is_dataclass(thing):
+            elif dataclasses.is_dataclass(thing) and not hasattr(thing, "fit"):
                 yield from (f"{path}.{field.name}" for field in dataclasses.fields(thing))
             else:
                 yield path + signature(thing)

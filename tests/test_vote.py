@@ -36,7 +36,7 @@ def test_probabilities_are_calibrated_and_near_the_true_ones():
 
 def test_the_gradient_is_that_of_the_log_loss():
     model, (X, y) = trained(sm.KNNClassifier(), 304), stream(1, seed=5)
-    x, parts = dict(zip(model.learner.features, X[0], strict=True)), model._engine._bound()
+    x, parts = dict(zip(model.learner.features, X[0], strict=True)), model._engine.bound()
     weights, wrong = parts.vote.weights.copy(), (y[0] + 1) % 4
 
     def loss(changed):

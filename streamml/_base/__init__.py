@@ -1,1 +1,1 @@
-"""What every layer uses: checks of options, the bases of models and components, and extras."""
+"""What every layer uses: checks, the options, and the base of the components."""

@@ -1,5 +1,6 @@
-"""Checks of options, and values as messages show them."""
+"""Checks of options and of extras, and values as messages show them."""
 
+import importlib
 import numbers
 from typing import Any
 
@@ -50,3 +51,15 @@ def bounds(near: Any, far: Any) -> None:
             real(name, value, 1 / LARGEST, LARGEST)
     if near is not None and far is not None and near > far:
         raise ValueError(f"similar_within ({near}) must not exceed dissimilar_beyond ({far})")
+
+
+def installed(extra: str, *modules: str) -> None:
+    """Import some modules, or say how to install the extra that brings them."""
+    for module in modules:
+        try:
+            importlib.import_module(module)
+        except ImportError as error:
+            raise ImportError(
+                f"streamml.{extra} needs {module}. In a clone of streamml, run: "
+                f'pip install ".[{extra}]"'
+            ) from error

@@ -1,7 +1,7 @@
 """The base of the parts of a model, and the declaration of their state.
 
 A field is declared once, as a class attribute. Its first value, its check, its place in a file, its
-copy for a rollback and its name in compiled code all follow from that.
+copy for a rollback, its name in compiled code and its way through a change of columns all follow.
 """
 
 import copy
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from .._kernels.numba_ext.handle import Handle
 from .._kernels.state import usable
-from .checks import shown
+from .checks import LARGEST, shown
 
 MOST_MEASURED = 1e140  # the product of two such floats is finite
 MOST_COUNTED = 2**61  # counters can be added to one another without overflow
@@ -69,6 +69,8 @@ class Numeric:
         saved: Whether it goes into a file. Else it is made again from what does.
         edited: Whether Python writes into the array, so that a rollback needs its own copy.
         scratch: Whether the array is working memory, which `allocate` makes anew.
+        fill: What `reshape` puts in a new column, or "rows". None leaves that to the component.
+        may_be_empty: Whether a saved array may have no room, which a ring may not.
     """
 
     kind: type
@@ -80,6 +82,8 @@ class Numeric:
     saved: bool = True
     edited: bool = False
     scratch: bool = False
+    fill: Any = None
+    may_be_empty: bool = True
 
     def zeros(self, sizes: Sizes, old: Any = None) -> Any:
         """Return zeros, in `old` if it has the shape. An extent that `sizes` lacks is zero."""
@@ -100,6 +104,7 @@ class Numeric:
             extents = zip(self.shape.split(), [*value.shape, 0, 0, 0], strict=False)
             shape = [int(e) if e.isdigit() else sizes.setdefault(e, n) for e, n in extents]
             require(list(value.shape) == shape, f"{key} has the shape {value.shape}, not {shape}")
+            require(self.may_be_empty or value.size, f"there is no room in {key}")
         low, high = (-MOST_MEASURED, MOST_MEASURED) if self.kind is float else (0, MOST_COUNTED)
         low, high = low if self.low is None else self.low, high if self.high is None else self.high
         # Reductions need no memory, which matters for a large index. `fmin` passes over NaN.
@@ -137,6 +142,7 @@ class _Plain:
 
 @dataclasses.dataclass
 class _Part:
+    make: Callable[[], Any] | None
     saved: bool
 
 
@@ -160,9 +166,14 @@ def plain(first: _T, is_sound: Callable[[Any], Any]) -> _T:
     return cast(_T, _Plain(first, is_sound))
 
 
-def part(saved: bool = True) -> Any:
+def rows_field(shape: str, fill: Any = "rows", **limits: Any) -> NDArray[Any]:
+    """Declare rows, in the user's units."""
+    return array(float, shape, low=-LARGEST, high=LARGEST, gaps=True, fill=fill, **limits)
+
+
+def part(make: Callable[[], Any] | None = None, saved: bool = True) -> Any:
     """Declare a nested component. Parts are restored in order, and share their sizes."""
-    return _Part(saved)
+    return _Part(make, saved)
 
 
 class Component:
@@ -196,6 +207,8 @@ class Component:
                 setattr(self, name, field.zeros(sizes))
             elif name not in self._parts:
                 setattr(self, name, copy.copy(field.first))
+            elif field.make:
+                setattr(self, name, field.make())
 
     def _take_words(self, words: Any) -> None:
         view = memoryview(bytearray(words))
@@ -218,6 +231,27 @@ class Component:
                 setattr(self, name, field.zeros(sizes, self._handle and getattr(self, name)))
         for name in self._parts:
             getattr(self, name).allocate(sizes)
+
+    def reshape(self, layout: Any) -> None:
+        """Follow a change of columns, as do the parts."""
+        for name, field in self._arrays.items():
+            if field.fill == "rows":
+                setattr(self, name, layout.rows(getattr(self, name)))
+            elif field.fill is not None:
+                setattr(self, name, layout.values(getattr(self, name), field.fill))
+        for name in self._parts:
+            getattr(self, name).reshape(layout)
+
+    def convert(self, axis: str, change: Callable[[Any], Any]) -> None:
+        """Replace each array whose first extent has some name."""
+        for name, field in self._arrays.items():
+            if field.shape.split()[0] == axis:
+                setattr(self, name, change(getattr(self, name)))
+
+    def extend(self, **entries: Any) -> None:
+        """Replace some arrays by longer ones."""
+        for name, more in entries.items():
+            setattr(self, name, np.concatenate([getattr(self, name), more]))
 
     def handle(self, parts: dict[str, Handle] | None = None) -> Handle:
         """Return what compiled code takes for this component: with all its parts, or with these."""
@@ -248,6 +282,10 @@ class Component:
                 setattr(self, name, copy.copy(value))
             else:
                 raise InconsistentError(f"{name} cannot be {shown(value)}")
+        self._restored(sizes)
+
+    def _restored(self, sizes: Sizes) -> None:
+        """Check what must agree among the restored fields, and derive what is not saved."""
 
     def _restore_part(self, name: str, saved: dict[str, Any], sizes: Sizes) -> None:
         getattr(self, name).restore(saved, sizes)

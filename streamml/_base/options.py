@@ -57,9 +57,7 @@ class Options:
             checks.integer("landmarks", self.landmarks, 2)
             checks.real("landmarks", self.landmarks, 2, self.limit[0] - 1)
             if not (self.prior is None or isinstance(self.prior, str)) or self.whitens:
-                raise ValueError(
-                    "prior is a metric on the features, so it cannot go with landmarks"
-                )
+                raise ValueError("prior is a metric on the features, so landmarks cannot have one")
         if not isinstance(self.output_prefix, (str, type(None))):
             raise TypeError(f"output_prefix must be text or None, not {shown(self.output_prefix)}")
         if self.nominal is not None and not (
@@ -106,6 +104,11 @@ class Options:
     def geometry(self) -> int:
         """The form of the factor."""
         return FULL if self.rank is None else DIAGONAL if self.rank == "diagonal" else LOW_RANK
+
+    @property
+    def factor_rows(self) -> int:
+        """The rows of the factor while there are no columns."""
+        return 1 if self.rank == "diagonal" else int(self.rank or 0)
 
     @property
     def adaptive(self) -> bool:

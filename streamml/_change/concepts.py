@@ -1,73 +1,54 @@
 """Earlier concepts, set aside with their metrics so that they can come back."""
 
-from collections.abc import Callable
-from typing import Any, Self
+from typing import Any
+
+import numpy as np
 
 from .. import _tuning as tuning
-from .._base.component import Component, Sizes, array, require, require_keys, scalar
-from .._kernels.state import Floats
+from .._base.component import Sizes, array, require
+from .._kernels.state import Floats, are_equal
 from .._memory.samples import SampleArrays, Samples
 
 
-class Concept(SampleArrays):
-    """The samples of an earlier concept, and how it was predicted. It is never changed."""
+class Concepts(SampleArrays):
+    """Their samples, which count toward the window's size, and how each was predicted."""
 
-    factor = array(float, "factor_rows d")
-    usual_error = scalar(0.0, low=0, high=1)
-    age = scalar(0)  # the metric's
-
-    def changed(self, samples: Samples | None = None, **fields: Any) -> Self:
-        """Return a twin with other samples or fields."""
-        twin = self.copy()
-        for name, value in ((samples._asdict() if samples else {}) | fields).items():
-            setattr(twin, name, value)
-        return twin
-
-
-class Concepts(Component):
-    """The concepts that are set aside. Their samples count toward the window's size."""
-
-    aside: tuple[Concept, ...] = ()
-
-    def saved(self) -> dict[str, Any]:
-        return {"concepts": [concept.saved() for concept in self.aside]}
+    owners = array(int, "slots")  # each sample's concept
+    factors = array(float, "concepts factor_rows d")
+    usual_errors = array(float, "concepts", low=0, high=1)
+    ages = array(int, "concepts")  # the metrics'
 
     def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
-        require_keys(saved, ["concepts"], "the concepts")
-        require(type(saved["concepts"]) is list, "the concepts are no list")
-        self.aside = tuple(Concept() for _ in saved["concepts"])
-        for concept, state in zip(self.aside, saved["concepts"], strict=True):
-            concept.restore(state, {name: sizes[name] for name in ("d", "factor_rows")})
-            require(len(concept.rows) and concept.weights.all(), "a concept has no weight")
+        super().restore(saved, {name: sizes[name] for name in ("d", "factor_rows")})
+        is_whole = are_equal(np.unique(self.owners), np.arange(len(self.ages)))
+        require(is_whole and self.weights.all(), "a concept has no weight")
 
     def __len__(self) -> int:
         """Return the number of samples."""
-        return sum(len(concept.rows) for concept in self.aside)
+        return len(self.rows)
+
+    def of(self, concept: int) -> Samples:
+        """Return the samples of one concept."""
+        return self.samples.take(self.owners == concept)
 
     def add(self, samples: Samples, factor: Floats, usual_error: float, age: int) -> None:
         """Set a concept aside. If there are too many, the smallest goes."""
-        if len(samples.rows):
-            new = Concept().changed(samples, factor=factor, usual_error=usual_error, age=age)
-            by_size = sorted([*self.aside, new], key=lambda concept: len(concept.rows))
-            self.aside = tuple(by_size[-tuning.MOST_CONCEPTS :])
+        self.extend(**samples._asdict(), owners=np.full(len(samples.rows), len(self.ages)))
+        self.extend(factors=[factor], usual_errors=[usual_error], ages=[age])
+        by_size = np.bincount(self.owners).argsort(kind="stable")
+        self.keep(np.isin(self.owners, by_size[-tuning.MOST_CONCEPTS :]))
 
-    def remove(self, concept: Concept) -> None:
-        """Give up a concept that is in use again."""
-        self.aside = tuple(other for other in self.aside if other is not concept)
+    def keep(self, which: Any) -> None:
+        """Keep some samples, and the concepts that then have any."""
+        self.convert("slots", lambda old: old[which])
+        used, self.owners = np.unique(self.owners, return_inverse=True)
+        self.convert("concepts", lambda old: old[used])
 
     def trim(self, most: int) -> None:
         """Keep `most` samples. The largest concepts lose their oldest ones."""
-        kept, left = [], len(self.aside)
-        for concept in sorted(self.aside, key=lambda concept: len(concept.rows)):
-            count = min(len(concept.rows), most // left)
-            most, left = most - count, left - 1
-            if count:
-                kept.append(concept.changed(concept.samples.take(slice(-count, None))))
-        self.aside = tuple(kept)
-
-    def convert(self, **conversions: Callable[[Any], Any]) -> None:
-        """Follow a change of columns or of codes, by a function for each field that it affects."""
-        self.aside = tuple(
-            concept.changed(**{name: f(getattr(concept, name)) for name, f in conversions.items()})
-            for concept in self.aside
-        )
+        sizes, is_kept = np.bincount(self.owners), np.zeros(len(self), bool)
+        for done, concept in enumerate(sizes.argsort(kind="stable")):
+            count = min(sizes[concept], most // (len(sizes) - done))
+            is_kept[np.flatnonzero(self.owners == concept)[::-1][:count]] = True
+            most -= count
+        self.keep(is_kept)

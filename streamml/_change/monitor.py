@@ -1,4 +1,4 @@
-"""Noticing that the concept has changed, and when it did."""
+"""Noticing that the concept, or a preference, has changed."""
 
 import inspect
 from typing import Any
@@ -6,20 +6,54 @@ from typing import Any
 import numpy as np
 
 from .. import _tuning as tuning
-from .._base.component import Component, Sizes, array, part, require, scalar
+from .._base.component import Component, array, part, scalar
 from .._kernels.numba_ext.jit import inline
 from .._kernels.state import TICK_EVERY, WATCH, Floats
-from .concepts import Concept
-from .cusum import ChangeTest, has_changed, restart_test
 
 _CHANGES_KEPT, _SPANS_KEPT = 100, 256
+
+
+class ChangeTest(Component):
+    """A CUSUM test for errors that stay severely above their usual rate."""
+
+    errors_seen = scalar(0)
+    usual_error = scalar(0.0, low=0, high=1)
+    excess = scalar(0.0, low=0)  # the cumulative sum
+    run = scalar(0)  # the errors since that was last zero
+
+
+@inline
+def severe_error(usual: float, chance: float) -> float:
+    """Return the error rate that is severely above the usual one. Guessing has that of `chance`."""
+    return usual + tuning.SEVERE_LOSS * chance * (1 - usual)
+
+
+@inline
+def has_changed(test: ChangeTest, error: float, chance: float) -> bool:
+    """Enter an error in [0, 1], and tell whether the test fires.
+
+    The sum is capped, so it leaves the cap as soon as a burst is over.
+    """
+    excess = test.excess + error - severe_error(test.usual_error, chance)
+    test.excess = max(0.0, min(excess, tuning.ALARM))
+    test.run = test.run + 1 if test.excess > 0 else 0
+    test.errors_seen += 1
+    test.usual_error += (error - test.usual_error) / min(test.errors_seen, tuning.MEMORY)
+    return test.excess >= tuning.ALARM and test.run >= tuning.SHORTEST_CHANGE
+
+
+@inline
+def restart_test(test: ChangeTest) -> None:
+    """Begin again, with no usual error."""
+    test.errors_seen = test.run = 0
+    test.excess = 0.0
 
 
 class ChangeMonitor(Component):
     """Tests the prediction errors for a change, and keeps the history that users see."""
 
-    test: ChangeTest = part()
-    errors = array(float, "errors", low=0, high=1)  # a ring, by stamp
+    test: ChangeTest = part(ChangeTest)
+    errors = array(float, "errors", low=0, high=1, may_be_empty=False)  # a ring, by stamp
     start = scalar(0)  # the stamp from which errors have been above their usual rate
     next_alarm = scalar(0)  # the stamp before which the test is not heard again
     changes = array(int, "changes")  # the stamps at which the concept changed
@@ -27,11 +61,6 @@ class ChangeMonitor(Component):
 
     def __init__(self, has_detector: bool) -> None:
         super().__init__(errors=tuning.MEMORY if has_detector else TICK_EVERY)
-        self.test = ChangeTest()
-
-    def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
-        super().restore(saved, sizes)
-        require(len(self.errors), "there is no room for errors")
 
     def latest(self, samples_seen: int, count: int) -> Floats:
         """Return the latest errors, as far as they are kept."""
@@ -60,22 +89,17 @@ class ChangeMonitor(Component):
                 return True
         return False
 
-    def note_change(self, stamp: int, recalled: Concept | None) -> None:
-        """Begin a concept. One that is recalled brings its own usual error."""
+    def note_change(self, stamp: int) -> None:
+        """Begin a concept."""
         self.changes = np.r_[self.changes[1 - _CHANGES_KEPT :], stamp]
         restart_test(self.test)
-        if recalled:
-            self.test.usual_error, self.test.errors_seen = recalled.usual_error, recalled.age
 
     def note_span(self, samples: int, span: int, stored: int, aside: int) -> None:
         """Add to the history of the memory. When that is full, every other point is dropped."""
-        if (
-            len(self.spans) > 1
-            and samples - self.spans[-1, 0] < self.spans[1, 0] - self.spans[0, 0]
-        ):
-            return
-        spans = self.spans[1::2] if len(self.spans) >= _SPANS_KEPT else self.spans
-        self.spans = np.concatenate([spans, [[samples, span, stored, aside]]])
+        noted = self.spans[:, 0]
+        if len(noted) < 2 or samples - noted[-1] >= noted[1] - noted[0]:
+            spans = self.spans[1::2] if len(noted) >= _SPANS_KEPT else self.spans
+            self.spans = np.concatenate([spans, [[samples, span, stored, aside]]])
 
 
 @inline

@@ -35,9 +35,8 @@ def gather(parts: Components, members: Sequence[Cells], new: Sequence[Column]) -
     for row, cells in zip(values[len(sampled) :], members, strict=True):
         for name in places.keys() & cells.keys():
             value = cells[name]
-            row[places[name]] = (
-                value if isinstance(value, float) else isinstance(value, str) and value == "True"
-            )
+            is_set = isinstance(value, str) and value == "True"
+            row[places[name]] = value if isinstance(value, float) else is_set
     return Evidence(names, np.nan_to_num(values), values == values)
 
 
@@ -76,9 +75,8 @@ def to_terms(parts: Components, seen: Evidence, zeros: Collection[Hashable]) -> 
     is_over = schema.n_features + len(born) > parts.options.limit[0]
     found = {*itertools.compress(seen.names, is_rare), *(born if is_over else ())}
     found = found.intersection(zeros) - schema.declared.keys()
-    return (
-        found if schema.has_terms or is_over or len(found) > tuning.MOST_SPARSE_COLUMNS else set()
-    )
+    are_many = schema.has_terms or is_over or len(found) > tuning.MOST_SPARSE_COLUMNS
+    return found if are_many else set()
 
 
 def move_to_terms(parts: Components, names: Collection[Hashable]) -> None:
@@ -87,7 +85,7 @@ def move_to_terms(parts: Components, names: Collection[Hashable]) -> None:
     moved = [name for name in schema.places if name in names]
     places = [schema.places[name][0] for name in moved]
     stamps = parts.stamps().tolist()
-    stored = [memory.rows[: len(memory)], *(concept.rows for concept in parts.concepts.aside)]
+    stored = memory.rows[: len(memory)], parts.concepts.rows
     documents = terms.documents(stamps)
     for document, row in zip(documents, np.nan_to_num(np.vstack(stored)[:, places]), strict=True):
         document.update({moved[j]: float(row[j]) for j in np.flatnonzero(row)})

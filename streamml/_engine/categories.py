@@ -15,10 +15,23 @@ from .._input.schema import MOST_CATEGORIES, decoded
 from .._input.values import CATEGORY, NUMBER, TEXT
 from .components import Components
 
+_RETYPED = (
+    "has held values such as {}, and is of the kind {!r} from now on. If that is a slip, correct "
+    "it; else name the feature in kinds=."
+)
+_HAS_UNIT = (
+    "looks like numbers with a unit, such as {}, and counts as categories; take the unit off, or "
+    "name the feature in kinds=."
+)
+_CROWDED = (
+    f"has more categories than there is room for ({MOST_CATEGORIES} at most), so further ones "
+    "count as one 'other'. If it is an id, drop it."
+)
+
 
 def held(parts: Components, name: Hashable) -> list[Any]:
     """Return the values of a feature in the sampled rows, and any that it is known to have had."""
-    schema, scaler, places = parts.schema, parts.scaler, parts.schema.places[name]
+    schema, scaler, places = parts.schema, parts.scaler, parts.schema.places.get(name, [])
     rows = scaler.sample[:, places]
     rows = rows[~np.isnan(rows).all(axis=1)]
     if name in schema.numbers:
@@ -44,12 +57,7 @@ def retype(parts: Components, members: Sequence[Cells], new: list[Column]) -> se
             continue
         retired.update(schema.places[name])
         if (earlier := held(parts, name)) and old != kind:
-            _warn(
-                parts,
-                name,
-                f"has held values such as {shown(earlier[0])}, and is of the kind {kind!r} from "
-                "now on. If that is a slip, correct it; else name the feature in kinds=.",
-            )
+            _warn(parts, name, _RETYPED.format(shown(earlier[0]), kind))
         if old == CATEGORY:  # its words are still evidence
             words = [text for text in earlier if values.parse(text)[0] != kind]
             schema.update(strays=schema.strays | {name: words[-MOST_CATEGORIES:]})
@@ -70,12 +78,7 @@ def _inspect(parts: Components, name: Hashable) -> set[int]:
     """Look at a feature that gets many categories. Return the columns that it should give up."""
     schema, places = parts.schema, parts.schema.categories[name]
     if sum(map(bool, map(values.WITH_UNIT.fullmatch, places))) >= tuning.CLEAR_SHARE * len(places):
-        _warn(
-            parts,
-            name,
-            f"looks like numbers with a unit, such as {shown(next(iter(places)))}, and counts as "
-            "categories; take the unit off, or name the feature in kinds=.",
-        )
+        _warn(parts, name, _HAS_UNIT.format(shown(next(iter(places)))))
     if len(held(parts, name)) > len(places):
         return set()
     _warn(parts, name, "has had no value twice. If it is an id, drop it.")
@@ -97,12 +100,7 @@ def settle(
             retired |= _inspect(parts, name)
     new = [column for column in new if not schema.must_wait([column])]
     for column in schema.crowded(new, parts.options.category_room):
-        _warn(
-            parts,
-            column[0],
-            f"has more categories than there is room for ({MOST_CATEGORIES} at most), so further "
-            "ones count as one 'other'. If it is an id, drop it.",
-        )
+        _warn(parts, column[0], _CROWDED)
         if column[0] not in schema.wary:
             schema.update(wary=[*schema.wary, column[0]])
         siblings = set(schema.categories.get(column[0], {}).values()) - retired
@@ -117,9 +115,8 @@ def settle(
 def warn_of_unseen_names(parts: Components) -> None:
     """Warn of the declared features that the first rows did not have."""
     schema, count = parts.schema, parts.scaler.rows_seen
-    for name, kind in (
-        schema.declared.items() if tuning.JUDGED_AFTER <= count < tuning.MEMORY else ()
-    ):
+    is_due = tuning.JUDGED_AFTER <= count < tuning.MEMORY
+    for name, kind in schema.declared.items() if is_due else ():
         if kind != TEXT and name not in schema and schema.is_first_warning(name):
             option = "nominal" if name in (parts.options.nominal or ()) else "kinds"
             parts.warn(

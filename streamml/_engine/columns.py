@@ -1,6 +1,7 @@
 """Giving columns to new features and categories, and matching them with a given prior."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,6 @@ from .._input.reader import TooManyFeaturesError, check_size
 from .._input.schema import columns_for
 from .._input.sparse import SparseRow
 from .._input.tables import Table
-from .._kernels.state import Floats
 from .._metric import prior as priors
 from . import absence, categories, maintenance
 from .components import Components
@@ -51,7 +51,7 @@ def admit(parts: Components, members: Sequence[Cells]) -> None:
         layout = schema.change(retired | _surplus(parts, members, new, retired), new, zeros)
         check_size(schema.n_features, *parts.options.limit)
         rows = np.array([schema.vector(cells) for cells in members], float)
-        reshape(parts, layout, np.fmax.reduce(rows, axis=0), new, by_position)
+        reshape(parts, layout, np.fmax.reduce(rows, axis=0), by_position)
     if lacking and parts.scaler.rows_seen >= tuning.JUDGED_AFTER:
         schema.update(unjudged=[name for name in schema.unjudged if name not in lacking])
 
@@ -65,7 +65,7 @@ def unite(engines: Sequence[Components]) -> None:
         for parts in engines:
             absence.move_to_terms(parts, terms)
             gone = [own[0] for name, own in parts.schema.places.items() if name in terms]
-            reshape(parts, parts.schema.change(gone, []), parts.scaler.centre[:0], [], False)
+            reshape(parts, parts.schema.change(gone, []))
     own = set(merged.schema.columns)
     new = list(dict.fromkeys(c for parts in engines for c in parts.schema.columns if c not in own))
     new.sort(key=lambda column: (natural_order(column[0]), column[1:]))
@@ -74,7 +74,7 @@ def unite(engines: Sequence[Components]) -> None:
     if new or not merged.schema.zero_set.issuperset(zeros):
         layout = merged.schema.change([], new, [*merged.schema.zeros, *zeros])
         check_size(merged.schema.n_features, *merged.options.limit)
-        reshape(merged, layout, np.zeros(len(merged.schema.columns)), new, False)
+        reshape(merged, layout)
 
 
 def _surplus(
@@ -110,72 +110,60 @@ def _dormant(parts: Components) -> list[int]:
     return list(candidates[~used.any(axis=0)].tolist())
 
 
-def reshape(
-    parts: Components, layout: Layout, row: Floats, new: list[Column], by_position: bool
-) -> None:
+def reshape(parts: Components, layout: Layout, row: Any = 0.0, by_position: bool = False) -> None:
     """Have every part follow a change of the schema. New columns are centred on `row`."""
-    options, scaler, metric, first = parts.options, parts.scaler, parts.metric, len(layout.kept)
+    options, scaler, metric, concepts = parts.options, parts.scaler, parts.metric, parts.concepts
     if parts.schema.has_terms and layout.new and not layout.old:
         parts.terms.gain = tuning.FIRST_GAIN
-    scaler.reshape(layout, row, options.standardize, parts.schema.columns)
+    scaler.take_columns(layout, row, options.standardize)
     if LANDMARK in parts.schema:
-        added = np.arange(first, len(parts.schema.columns))
+        added = np.flatnonzero(~layout.is_kept)
         scaler.fix(added, np.where(np.isin(added, parts.schema.places[LANDMARK]), 1.0, _MUTED))
-    metric.reshape(layout, [options.seed or 0, scaler.rows_seen])
+    metric.take_columns(layout, [options.seed or 0, scaler.rows_seen])
     numeric = [column_name(column) for column in parts.schema.columns if len(column) != 2]
     known = numeric if by_position else priors.names_of(options.prior) or ()
     names = {name: j for j, name in enumerate(known)}
-    matches = [(first + i, names[n]) for i, n in enumerate(map(column_name, new)) if n in names]
+    matches = [(j, names[n]) for j, new in layout.new.items() if (n := column_name(new)) in names]
     if matches:
         columns, given = np.array(matches).T
         scales, factor = priors.standardised(options.prior, metric.geometry, len(metric.factor))
         has_scale = ~np.isin(given, priors.constant_in(options.prior)) | scaler.is_fixed[columns]
         scaler.fix(columns[has_scale], scales[given[has_scale]])
         metric.adopt_prior(columns, factor[:, given])
-    parts.memory.reshape(layout)
-    parts.backlog.rows = layout.rows(parts.backlog.rows)
-    parts.concepts.convert(rows=layout.rows, factor=lambda old: metric.reshaped(old, layout))
-    parts.feedback.reshape(layout)
-    parts.vote.reshape(layout)
-    parts.rule.reshape(layout, metric)
+    factors = [metric.reshaped(factor, layout) for factor in concepts.factors]
+    concepts.factors = np.reshape(factors, (len(factors), *metric.factor.shape))
+    for each in parts.memory, parts.backlog, concepts, parts.feedback, parts.additive, parts.rule:
+        each.reshape(layout)
     maintenance.rebuild(parts)
 
 
 def check_first_rows(parts: Components, tables: Sequence[Table]) -> None:
     """Refuse first rows that a given prior, or another option, cannot be matched with."""
-    if parts.schema.numbers or parts.schema.spans or parts.schema.has_terms:
-        return
-    _check_prior(parts, tables)
-    for i in range(len(tables[0]) if tables else 0):
-        if numeric := [name for name, value in _given(tables, i).items() if is_number(value)]:
-            return parts.options.check_features(numeric)
-
-
-def _given(tables: Sequence[Table], i: int) -> Cells:
-    """Return the values that any member of one constraint has."""
-    pairs = (pair for table in tables for pair in table.cells(i).items())
-    return {name: value for name, value in pairs if is_given(value)}
-
-
-def _check_prior(parts: Components, tables: Sequence[Table]) -> None:
     schema, prior = parts.schema, parts.options.prior
-    size, names = priors.size_of(prior), priors.names_of(prior)
-    if not size or (names and schema.columns):
+    if schema.numbers or schema.spans or schema.has_terms or not tables:
         return
-    for i in range(len(tables[0]) if tables else 0):
-        cells = _given(tables, i)
-        found = sum(len(columns_for(n, v)) for n, v in cells.items() if not isinstance(v, str))
-        if names and cells:
-            if not {column_name(c) for c in schema.unknown(cells)} & set(names):
-                raise ValueError(
-                    f"prior is for the features {shown(names)}, and the first row has "
-                    f"none of them: {shown(list(cells))}"
-                )
-            return
-        if found not in (0, size):
+    size, names = priors.size_of(prior), priors.names_of(prior)
+    if names and not schema.columns:
+        cells = next(_given(tables, lambda value: True), {})
+        if cells and not {column_name(column) for column in schema.unknown(cells)} & set(names):
+            raise ValueError(
+                f"prior is for the features {shown(names)}, and the first row has "
+                f"none of them: {shown(list(cells))}"
+            )
+    elif size and not names:
+        cells = next(_given(tables, lambda value: not isinstance(value, str)), {})
+        if (found := sum(len(columns_for(*cell)) for cell in cells.items())) not in (0, size):
             raise ValueError(
                 f"prior is for {size} features, but the first row has {found} numeric values; "
                 "begin with a complete row, or give a prior that has names"
             )
-        if found:
-            return
+    if numeric := next(_given(tables, is_number), None):
+        parts.options.check_features(list(numeric))
+
+
+def _given(tables: Sequence[Table], counts: Callable[[Any], bool]) -> Iterator[Cells]:
+    """Yield the values that count, of all the members of each constraint that has any."""
+    for i in range(len(tables[0])):
+        pairs = (pair for table in tables for pair in table.cells(i).items())
+        if cells := {name: value for name, value in pairs if is_given(value) and counts(value)}:
+            yield cells

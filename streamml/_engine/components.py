@@ -13,40 +13,33 @@ from .._base.component import Component, Sizes, array, part, plain, require, sca
 from .._base.options import Options
 from .._change.concepts import Concepts
 from .._change.monitor import ChangeMonitor
+from .._input.landmarks import Backlog
 from .._input.schema import Schema
 from .._kernels import random
 from .._kernels.numba_ext.jit import address, entry
 from .._kernels.state import RESCALE, WATCH, Ints
-from .._memory.backlog import Backlog
-from .._memory.query import Query
 from .._memory.samples import SampleMemory
-from .._memory.scan import scan_memory
+from .._memory.scan import Query, scan_memory
 from .._memory.targets import Targets
 from .._metric.mahalanobis import MahalanobisMetric
 from .._metric.scaler import Scaler
-from .._rules.base import Context, UpdateRule
+from .._rules.base import UpdateRule
 from .._rules.feedback.choice import Feedback
-from .._rules.mining.base import MINERS, Miner
+from .._rules.mining.miners import miner_for
+from .._rules.mining.pulls import Miner
 from .._rules.steps import Constraint, Steps
 from .._terms import learning
 from .._terms.store import TermStore
-from .._vote import voters
-from .._vote.base import NeighborSpec, Vote
-from .._vote.choice import new_vote
-from .._vote.voters import useful_span
+from .._vote.additive import Additive
+from .._vote.class_vote import ClassVote
+from .._vote.number_vote import NumberVote
+from .._vote.voters import ADAPTIVE, NeighborSpec, Vote, predictor, useful_span
 from . import loops
 from .loops import Code
 
-# River counts a model's memory through machine code, into all of Numba and beyond, but it stops at
-# a plain function. One with named arguments is the quickest to call.
-_HIDDEN: dict[int, Callable[[Any], Callable[..., Any]]] = {
-    3: lambda code: lambda a, b, c: code(a, b, c),
-    5: lambda code: lambda a, b, c, d, e: code(a, b, c, d, e),
-}
-
 
 class Components(Component):
-    """The parts, and `state` and `rule_state`, the handles of them that kernels take."""
+    """The parts, and their handles for kernels: `state`, `feedback_state` and `rule_state`."""
 
     has_items = scalar(False)  # an index's items need every column for good, and set the scales
     items_in_scales = scalar(0)
@@ -55,22 +48,23 @@ class Components(Component):
     random = array(np.uint64, "1", high=2**64 - 1, edited=True)
     # Each may check its shapes against those before it.
     schema: Schema = part()
-    scaler: Scaler = part()
+    scaler: Scaler = part(Scaler)
     metric: MahalanobisMetric = part()
     spec: NeighborSpec = plain(NeighborSpec("auto", 1), NeighborSpec.is_sound)
     memory: SampleMemory = part()
-    backlog: Backlog = part()
+    backlog: Backlog = part(Backlog)
     concepts: Concepts = part()
-    terms: TermStore = part()
+    terms: TermStore = part(TermStore)
     targets: Targets = part()
     vote: Vote = part()
+    additive: Additive = part()
     monitor: ChangeMonitor = part()
-    miner: Miner = part(saved=False)
-    steps: Steps = part()
-    feedback: Feedback = part()
+    miner: Miner = part(Miner, saved=False)
+    steps: Steps = part(Steps)
+    feedback: Feedback = part(Feedback)
     rule: UpdateRule = part()
-    code: Code = part(saved=False)
-    query: Query = part(saved=False)
+    code: Code = part(Code, saved=False)
+    query: Query = part(Query, saved=False)
     # The compiled code, which `bind` chooses.
     predict: Callable[..., float]
     predict_many: Callable[..., None]
@@ -83,18 +77,13 @@ class Components(Component):
         self.spec = NeighborSpec(options.targets, int(options.window_size))
         self.random = random.seeded(options.seed or 0)
         self.schema = Schema(options.declared, options.absent)
-        self.scaler = Scaler()
         self.metric = MahalanobisMetric(options)
         self.memory = SampleMemory(options.window_size)
-        self.backlog, self.concepts = Backlog(), Concepts()
-        self.terms = TermStore()
+        self.concepts = Concepts(factor_rows=options.factor_rows)
         self.targets = Targets(options.targets)
-        self.vote = new_vote(options.targets, 0)
+        self.start_vote()
         self.monitor = ChangeMonitor(options.drift_detector is not None)
-        self.miner = MINERS[options.mining]()
-        self.steps, self.feedback = Steps(), Feedback()
         self.rule = rule(options)
-        self.code, self.query = Code(), Query()
         self.candidates = 2  # the most that a constraint has had, rounded up to an even number
         self.notices: list[Callable[[], None]] = []  # warnings and logs, once a change is complete
         self.is_bound = self.is_ready = False
@@ -109,6 +98,11 @@ class Components(Component):
         """Warn once the change is complete, since a filter may turn the warning into an error."""
         self.notices.append(functools.partial(warnings.warn, message, stacklevel=2))
 
+    def start_vote(self) -> None:
+        """Take a new vote, of the kind that suits the targets."""
+        self.vote = NumberVote() if self.targets.continuous else ClassVote()
+        self.additive = Additive(knots=tuning.RAMPS + 1, d=self.metric.width)
+
     @property
     def span(self) -> int:
         """The number of latest samples that have lately predicted best."""
@@ -116,25 +110,12 @@ class Components(Component):
 
     def stamps(self) -> Ints:
         """Return the stamps of the samples that are stored, and then of those set aside."""
-        stored = self.memory.stamps[: len(self.memory)]
-        return np.concatenate([stored, *(concept.stamps for concept in self.concepts.aside)])
+        return np.r_[self.memory.stamps[: len(self.memory)], self.concepts.stamps]
 
     @property
     def has_features(self) -> bool:
         """Whether there are any columns or terms."""
         return bool(self.schema.columns) or self.schema.has_terms
-
-    @property
-    def context(self) -> Context:
-        """What the update rule may read."""
-        return Context(
-            self.options,
-            self.scaler,
-            self.metric,
-            self.random,
-            self.schema.columns,
-            self.warn,
-        )
 
     def saved(self) -> dict[str, Any]:
         """Bring the window up to date first, so that a prediction never shows in what is saved."""
@@ -151,17 +132,15 @@ class Components(Component):
             self.spec = NeighborSpec(**cast(Any, self.spec))
             self.memory = SampleMemory(self.spec.window_size)
         elif name == "vote":
-            self.vote = new_vote(self.targets.kind, sizes["d"])
+            self.start_vote()
         super()._restore_part(name, saved, sizes)
 
-    def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
-        super().restore(saved, sizes)
+    def _restored(self, sizes: Sizes) -> None:
         require(not self.owed & RESCALE, "the work that is owed is unknown")
         require(self.spec.targets in (self.targets.kind, "auto"), "the kinds of target disagree")
-        memory, aside = self.memory, self.concepts.aside
-        self.targets.check_codes(
-            np.concatenate([memory.targets[: len(memory)], *(c.targets for c in aside)])
-        )
+        memory, codes = self.memory, np.arange(len(self.targets.labels))
+        is_known = np.isin(np.r_[memory.targets[: len(memory)], self.concepts.targets], codes)
+        require(self.targets.continuous or is_known.all(), "a sample has an unknown label")
         stamps, documents = self.stamps(), self.terms.stamps[: len(self.terms)]
         require(self.schema.has_terms == bool(self.terms.vocabulary), "terms have no vocabulary")
         has_documents = np.isin(stamps, documents).all() and (documents < memory.samples_seen).all()
@@ -176,29 +155,30 @@ class Components(Component):
         options, memory, vote = self.options, self.memory, self.vote
         if memory.is_stale:
             memory.embed(self.scaler, self.metric)
-        memory.leave_room(len(self.concepts))
+        memory.room = max(memory.size - len(self.concepts), 1)
         memory.managed, self.terms.rate = self.spec.managed, options.learning_rate
         self.steps.adaptive, self.steps.rate = options.adaptive, options.rate
         goals, bounds = self.feedback.goals, (options.similar_within, options.dissimilar_beyond)
         goals.near, goals.far = ((bound or 0) ** 2 for bound in bounds)
         self.miner.set_rates(options, self.rule.MINED_FACTOR, self.metric.width)
         self.metric.inspect_prior(options)
-        sizes = self._sizes() | vote.serve(self.spec, len(memory.rows), len(self.targets.labels))
-        vote.model_classes(len(self.targets.labels) * self.rule.SUITS_ADDITIVE)
-        self.allocate(sizes)
+        self.rule.configure(options)
+        classes = len(self.targets.labels)
+        sizes = vote.serve(self.spec, len(memory.rows), classes + (not self.targets.continuous))
+        self.additive.make_room(classes * (self.rule.SUITS_ADDITIVE and vote.weighting == ADAPTIVE))
+        self.allocate(self._sizes() | sizes)
         self.terms.find_documents(memory.stamps[: len(memory)])
         # Each loop gets no more than it needs, so that models of many kinds share its code.
-        names = [name for name in self._parts if name not in ("schema", "backlog", "rule", "vote")]
-        handles = {name: getattr(self, name).handle() for name in names}
-        self.state = self.handle(handles | {"vote": vote.handle()})
-        self.feedback_state = self.handle(handles)
-        self.rule_state = self.rule.compiled_state(options).handle()
-        mine = self.miner.compiled(self.rule, options, self.targets.kind == "continuous")
-        self._on_demand("predict", voters.predictor(vote.decide))
+        shared = "scaler metric memory terms targets miner steps feedback code query".split()  # noqa: SIM905
+        handles = {name: getattr(self, name).handle() for name in shared}
+        voting = {name: getattr(self, name).handle() for name in ("vote", "additive", "monitor")}
+        self.state, self.feedback_state = self.handle(handles | voting), self.handle(handles)
+        self.rule_state = self.rule.handle()
+        mine = miner_for(self.rule, options.mining, self.targets.continuous)
+        self._on_demand("predict", predictor(vote.decide))
         self._on_demand("predict_many", loops.predictions_loop)
         self._on_demand("samples_loop", loops.samples_loop(vote.grade, mine))
         self._on_demand("constraints_loop", loops.constraints_loop(self.rule.given_round))
-        self.probabilities = getattr(vote, "probabilities", np.zeros(0)).data  # quick to read
         self.is_bound = True
 
     def _sizes(self) -> Sizes:
@@ -210,6 +190,7 @@ class Components(Component):
             "slots": slots,
             "term_slots": slots * self.schema.has_terms,
             "candidates": self.candidates,
+            "knots": len(self.additive.knots),
             "mined": max(tuning.MOST_MINED, 2 * tuning.MINED_PER_SIDE),
         }
 
@@ -222,7 +203,7 @@ class Components(Component):
         if name != "constraints_loop" or len(self.memory.rows):
             code.scan = address(scan_memory, *self._scanned())
         if name != "constraints_loop":
-            code.predict = address(voters.predictor(self.vote.decide), state, self.scaler.centre, 0)
+            code.predict = address(predictor(self.vote.decide), state, self.scaler.centre, 0)
             code.measure_terms = has_terms and address(learning.measure_terms, state)
         if name == "samples_loop":
             code.keep_terms = has_terms and address(learning.keep_terms, state, 0)
@@ -237,7 +218,8 @@ class Components(Component):
         def load(*arguments: Any) -> Any:
             cast(Components, owner())._link(name)  # noqa: SLF001
             compiled = entry(kernel, *arguments)
-            setattr(owner(), name, _HIDDEN[len(arguments)](compiled))
+            # River counts a model's memory through machine code, but it stops at a plain function.
+            setattr(owner(), name, lambda *arguments: compiled(*arguments))
             return compiled(*arguments)
 
         setattr(self, name, load)

@@ -9,24 +9,20 @@ from typing import Any
 import numpy as np
 
 from .._base.checks import LARGEST
-from .._base.options import Options
-from .._index.items import ItemStore
 from .._input import arguments, values
-from .._input.columns import Cells, Column
+from .._input.columns import Cells, Column, Layout
 from .._input.reader import Reader, TooManyFeaturesError
 from .._input.tables import Table
-from .._kernels.state import ITEM, OBSERVED, UNLABELLED, Floats
-from .._rules.base import UpdateRule
-from .._vote.base import NeighborSpec
-from . import columns, items, lifting, maintenance, queries
+from .._kernels.state import ITEM, OBSERVED, Floats
+from .._vote.voters import NeighborSpec
+from . import columns, lifting, maintenance, queries
 from .components import Components
 from .loops import FEEDBACK, GOAL, KIND, ROLE, WEIGHT
 from .owner import Owner
 
-write_feedback = struct.Struct("4d").pack_into
+_write_feedback = struct.Struct("4d").pack_into
 _BLOCK = 1 << 21  # entries of the factor that one block of constraints may update in all
 SAMPLES, CONSTRAINTS = "samples_loop", "constraints_loop"
-_NO_ROWS = np.zeros((0, 0, 0))
 
 
 def new_feedback(
@@ -40,77 +36,76 @@ def new_feedback(
 
 
 class Feed(Owner):
-    """The half of the engine that learns."""
+    """The part of the engine that learns from rows."""
 
-    def __init__(self, rule: type[UpdateRule], options: Options) -> None:
-        super().__init__(rule, options)
+    def __init__(self, parts: Components) -> None:
+        super().__init__(parts)
         self._feedback = new_feedback(1)  # that of a single call
         self._feedback_bytes = self._feedback.data
 
     def reader(self) -> Reader:
         """Return a reader for the rows of one learn call. Hold the lock until they are learned."""
-        return queries.reader(self._bound(), self._parts.options.limit)
-
-    def _settled(self) -> Components:
-        """Return the components, after any work that an exception left undone."""
-        if due := self._bound().owed:
-            self._upkeep(due, _NO_ROWS)
-        return self._parts
+        return queries.reader(self.bound(), self._parts.options.limit)
 
     def learn_sample(self, x: Any, y: Any, w: Any, spec: NeighborSpec | None = None) -> None:
         """Learn from one labelled row. Without a `spec`, the window stays as it is set."""
         with self.lock:
             parts = self._parts
             if not parts.is_ready or parts.owed:
-                parts = self._settled()
+                parts = self.settled()
             schema, targets = parts.schema, parts.targets
             ready = (spec is parts.spec or spec is None) and not parts.options.landmarks
             if ready and w.__class__ is float and 1e-12 <= w <= 1e12:
-                if targets.kind == "continuous":
+                if targets.continuous:
                     code = y if isinstance(y, (float, int)) and abs(y) <= LARGEST else None
                 else:
                     code = targets.codes.get(y) if y.__hash__ else None
                 passing: list[Column] = []
                 is_read = code is not None and schema.quick.read(x, passing)
                 if is_read and (not passing or schema.must_wait(passing)):
-                    write_feedback(self._feedback_bytes, 0, 0.0, code, w, ITEM)
+                    _write_feedback(self._feedback_bytes, 0, 0.0, code, w, ITEM)
                     rows, feedback = schema.quick.sample, self._feedback
                     done, due = parts.samples_loop(parts.state, parts.rule_state, rows, feedback, 0)
                     if due:
-                        self._upkeep(due, rows[done:])
+                        self.change(maintenance.upkeep, due, rows[done:])
                         self._run(SAMPLES, rows, feedback, done)
                     return
-            cells, spec = self.reader().row(x), spec or parts.spec
-            y, weight = targets.read(y, self._kind(spec)), arguments.weight(w)
-            if ready and weight and schema.fits(cells):
-                write_feedback(self._feedback_bytes, 0, 0.0, *self._encoded([y]), weight, ITEM)
-                self._put_terms([cells])
-                self._run(SAMPLES, np.array([[schema.vector(cells)]], float), self._feedback)
-            else:
-                self.learn_tables([Table([cells])], new_feedback(1, weight=weight), [y], spec)
+            spec = spec or parts.spec
+            y = targets.read(y, self._kind(spec))
+            self.learn_one({"x": x}, (0, 0.0, arguments.weight(w), ITEM), y, spec)
 
-    def store_row(self, x: Any, spec: NeighborSpec) -> None:
-        """Store a row that has no target. It informs the scales, and is never mined."""
-        with self.lock:
-            parts = self._settled()
-            schema, is_ready = parts.schema, spec is parts.spec and not parts.options.landmarks
-            if is_ready and schema.quick.read(x):
-                write_feedback(
-                    self._feedback_bytes, 0, 0.0, *self._encoded([None]), UNLABELLED, ITEM
-                )
-                return self._run(SAMPLES, schema.quick.sample, self._feedback)
-            feedback = new_feedback(1, weight=UNLABELLED)
-            self.learn_tables([Table([self.reader().row(x)])], feedback, [None], spec)
+    def learn_one(self, members: dict[str, Any], told: Any, y: Any = None, spec: Any = None) -> Any:
+        """Do `learn_tables` for one constraint or sample, whose result the next call overwrites.
 
-    def observe_row(self, x: Any) -> None:
-        """Give a row its columns, and let it inform the scales."""
+        The members are keyed by their names in messages, and `told` is one row of feedback.
+        """
         with self.lock:
-            self.learn_tables([Table([self.reader().row(x)])], new_feedback(1, OBSERVED))
+            parts, read = self.settled(), []
+            schema, feedback = parts.schema, self._feedback
+            _write_feedback(self._feedback_bytes, 0, *told)
+            is_ready = (spec or parts.spec) is parts.spec and not parts.options.landmarks
+            rows = np.empty((1, len(members), len(schema.columns)))
+            for member, x in enumerate(members.values()):
+                if not (is_ready and told[WEIGHT] and schema.quick.read(x)):
+                    read = self.reader().rows(members)
+                    if not (is_ready and told[WEIGHT] and all(map(schema.fits, read))):
+                        return self.learn_tables(
+                            [Table([row]) for row in read], feedback, [y], spec
+                        )
+                    rows[0] = [schema.vector(cells) for cells in read]
+                    break
+                rows[0, member] = schema.quick.row
+            if spec:
+                feedback[:, GOAL] = self._encoded([y])
+            if schema.has_terms and told[KIND] != OBSERVED:
+                self._put_terms(read)
+            self._run(SAMPLES if spec else CONSTRAINTS, rows, feedback)
+            return feedback
 
     def learn_samples(self, X: Any, y: Any, w: Any, spec: NeighborSpec | None = None) -> None:
         """Learn from labelled rows."""
         with self.lock:
-            spec, table = spec or self._settled().spec, self.reader().table(X)
+            spec, table = spec or self.settled().spec, self.reader().table(X)
             labels = self.read_targets(arguments.sequence(y, len(table), "y"), spec)
             weights = arguments.per_row(arguments.weight, w, len(table), "w")
             self.learn_tables([table], new_feedback(len(table), weight=weights), labels, spec)
@@ -118,24 +113,23 @@ class Feed(Owner):
     def _encoded(self, labels: Sequence[Any]) -> list[float]:
         """Return what the window stores for at most a tick's worth of targets."""
         if not self._parts.targets.knows(labels):
-            self._change(maintenance.add_classes, labels)
+            self.change(lambda parts: parts.targets.add(labels), rebind=True)
         return list(map(self._parts.targets.encode, labels))
 
     def _put_terms(self, members: Sequence[Cells]) -> None:
         """Hand the terms of the rows that are about to be learned to the loops."""
-        schema = self._parts.schema
-        if schema.has_terms:
-            if self._parts.terms.is_due:
-                self._change(maintenance.renew_terms)
-            documents = [schema.terms(cells) for cells in members]
-            entries = sum(map(len, documents)) + len(documents)
-            if not self._parts.terms.has_room(len(documents), entries):
-                self._change(maintenance.make_room_for_terms, entries)
-            self._parts.terms.put(documents, is_learned=True)
+        schema, terms = self._parts.schema, self._parts.terms
+        if terms.is_due:
+            self.change(maintenance.renew_terms)
+        documents = [schema.terms(cells) for cells in members]
+        entries = sum(map(len, documents)) + len(documents)
+        if not terms.has_room(len(documents), entries):
+            self.change(lambda parts: parts.terms.make_room(entries), rebind=True)
+        terms.put(documents, is_learned=True)
 
     def read_targets(self, y: Sequence[Any], spec: NeighborSpec, gaps: bool = False) -> list[Any]:
         """Check the targets of a mini-batch. With `gaps`, a missing one becomes None."""
-        targets, kind = self._settled().targets, self._kind(spec)
+        targets, kind = self.settled().targets, self._kind(spec)
 
         def read(kind: str, value: Any) -> Any:
             return None if gaps and values.is_gap(value) else targets.read(value, kind)
@@ -149,34 +143,8 @@ class Feed(Owner):
     def _kind(self, spec: NeighborSpec) -> str:
         return self._parts.targets.kind if spec.targets == "auto" else spec.targets
 
-    def check_first_rows(self, tables: Sequence[Table]) -> None:
-        """Refuse first rows that the options cannot be matched with."""
-        columns.check_first_rows(self._parts, tables)
-
-    def observe_items(self, table: Table, store: ItemStore) -> tuple[Floats, list[Any]]:
-        """Give an index's items their columns, for good, and return their rows and the rest."""
-        with self.lock:
-            self.check_first_rows([table])
-            if not self._settled().has_items:
-                self._change(items.take_first_items)
-            rows_seen = self._parts.scaler.rows_seen
-            self.learn_tables([table], new_feedback(len(table), OBSERVED))
-            store.note_start(rows_seen)
-            return table.encode(self._parts.schema), table.sparse_cells(self._parts.schema)
-
-    def scale_by_items(self, store: ItemStore) -> None:
-        """Take the scales from an index's items, if enough of them have changed."""
-        with self.lock:
-            if items.are_scales_due(self._settled(), store):
-                self._change(items.estimate_scales, store)
-                store.note_scales()
-
     def learn_tables(
-        self,
-        tables: Sequence[Table],
-        feedback: Floats,
-        labels: Sequence[Any] = (),
-        spec: NeighborSpec | None = None,
+        self, tables: list[Table], feedback: Floats, labels: Any = (), spec: Any = None
     ) -> Floats:
         """Learn from checked rows: labelled samples if there is a `spec`, else constraints.
 
@@ -188,7 +156,7 @@ class Feed(Owner):
             labels = [labels[i] for i in live.tolist()] if spec else ()
         if len(feedback) == 0:
             return feedback
-        self.check_first_rows(tables)
+        columns.check_first_rows(self._parts, tables)
         with self.within_limit(tables if len(feedback) > 1 or spec else []):
             self._learn_blocks(tables, feedback, labels, spec)
         return feedback
@@ -199,7 +167,7 @@ class Feed(Owner):
 
         Whether it does depends on what becomes a term or falls dormant on the way.
         """
-        parts = self._settled()
+        parts = self.settled()
         widths = {name: width for table in tables for name, width in table.widths().items()}
         added = sum(width for name, width in widths.items() if name not in parts.schema)
         is_tight = added and parts.schema.n_features + added > parts.options.limit[0]
@@ -213,23 +181,16 @@ class Feed(Owner):
                 self._parts = restored
             raise
 
-    def _learn_blocks(
-        self,
-        tables: Sequence[Table],
-        feedback: Floats,
-        labels: Sequence[Any],
-        spec: NeighborSpec | None,
-    ) -> None:
+    def _learn_blocks(self, tables: list[Table], feedback: Floats, labels: Any, spec: Any) -> None:
         start = 0
         if spec and spec is not self._parts.spec:
-            self._change(maintenance.set_spec, spec, tables[0].cells(0))
+            self.change(maintenance.set_spec, spec, tables[0].cells(0))
         while start < len(feedback):
             parts = self._parts
             is_waiting = lifting.is_waiting(parts)
             # Labels are coded one tick at a time, because a tick may change the codes.
-            block = (
-                parts.memory.until_tick if spec else 8 + _BLOCK // (parts.metric.factor.size + 256)
-            )
+            block = 8 + _BLOCK // (parts.metric.factor.size + 256)
+            block = parts.memory.until_tick if spec else block
             stop = min(
                 start + (1 if parts.schema.has_terms or is_waiting else block), len(feedback)
             )
@@ -245,7 +206,7 @@ class Feed(Owner):
             if parts.schema.has_terms and feedback[start, KIND] != OBSERVED:
                 self._put_terms([table.cells(start) for table in tables])
             if is_waiting:
-                self._change(lifting.keep, spec is not None, rows[0], feedback[start])
+                self.change(lifting.keep, rows[0], feedback[start], spec is not None)
             self._run(SAMPLES if spec else CONSTRAINTS, rows, feedback[start:stop])
             if is_waiting and lifting.are_due(parts):
                 self._settle_landmarks()
@@ -253,20 +214,20 @@ class Feed(Owner):
 
     def _settle_landmarks(self) -> None:
         """Teach new components all that came so far, and take them once they are whole."""
-        old, twin = self._parts, Feed(type(self._parts.rule), self._parts.options)
-        twin._parts = lifting.started_again(old)  # noqa: SLF001
-        schema, added = twin._bound().schema, twin._parts.metric.width - old.metric.width  # noqa: SLF001
-        for is_sample, members, feedback in old.backlog.entries():
-            rows = schema.lifted(np.pad(members, [(0, 0), (0, added)]))
+        twin = Feed(lifting.started_again(self._parts))
+        schema = twin.bound().schema
+        layout = Layout(self._parts.schema.columns, schema.columns)
+        for is_sample, members, feedback in self._parts.backlog.entries():
+            rows = schema.lifted(layout.rows(members))
             twin._run(SAMPLES if is_sample else CONSTRAINTS, rows[None], feedback[None].copy())  # noqa: SLF001
-        self._parts = twin._parts  # noqa: SLF001
+        self._parts = twin.bound()
 
     def _admit(self, members: Sequence[Cells]) -> None:
         """Fit the schema to some rows. Categories that only pass need no change of columns."""
         schema = self._parts.schema
         new = [column for cells in members for column in schema.unknown(cells)]
         if not (all(map(schema.is_plain, members)) and schema.must_wait(new)):
-            self._change(columns.admit, members)
+            self.change(columns.admit, members)
 
     def _run(self, name: str, rows: Floats, feedback: Floats, done: int = 0) -> None:
         """Run a loop to the last row, and do the upkeep that it asks for on the way."""
@@ -276,7 +237,4 @@ class Feed(Owner):
             state = parts.state if name == SAMPLES else parts.feedback_state
             done, due = loop(state, parts.rule_state, rows, feedback, done)
             if due:
-                self._upkeep(due, rows[done:])
-
-    def _upkeep(self, due: int, incoming: Floats) -> None:
-        self._change(maintenance.upkeep, due, incoming)
+                self.change(maintenance.upkeep, due, rows[done:])

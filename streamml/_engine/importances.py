@@ -10,6 +10,7 @@ from .._input.landmarks import LANDMARK
 from .._kernels.state import DIAGONAL, UNLABELLED, Floats
 from .components import Components
 
+_Features = dict[Hashable, list[int]]  # the places of their columns
 _SEARCHED = 1000  # stored samples; the time grows as their square
 
 
@@ -28,9 +29,8 @@ def importances(parts: Components) -> dict[Hashable, float]:
     errors = losses.std(axis=0) / np.sqrt(len(losses))
     gains = np.maximum(losses.mean(axis=0) - errors, 0).tolist()
     noise = float(errors.mean()) or 1e-9
-    return _shares(
-        {name: gain + noise * shares[name] for name, gain in zip(features, gains, strict=True)}
-    )
+    pairs = zip(features, gains, strict=True)
+    return _shares({name: gain + noise * shares[name] for name, gain in pairs})
 
 
 def _shares(amounts: dict[Hashable, float]) -> dict[Hashable, float]:
@@ -38,7 +38,7 @@ def _shares(amounts: dict[Hashable, float]) -> dict[Hashable, float]:
     return {name: amount / total if total else 1 / len(amounts) for name, amount in amounts.items()}
 
 
-def _spreads(parts: Components, features: dict[Hashable, list[int]]) -> dict[Hashable, float]:
+def _spreads(parts: Components, features: _Features) -> dict[Hashable, float]:
     """Return the mean squared distance from the centre that each feature makes."""
     scaler, metric = parts.scaler, parts.metric
     columns = (metric.factor**2).sum(axis=0) * scaler.variances()
@@ -58,19 +58,15 @@ def _moves(parts: Components, rows: Floats, donors: Floats, places: list[int]) -
     return parts.scaler.offsets(parts.schema.lifted(changed), rows)
 
 
-def _kernel_spreads(
-    parts: Components, features: dict[Hashable, list[int]]
-) -> dict[Hashable, float]:
+def _kernel_spreads(parts: Components, features: _Features) -> dict[Hashable, float]:
     """Return the mean squared distance by which rows move, if they swap a feature."""
     rows = parts.scaler.sample
-    moves = (
-        (name, _moves(parts, rows, np.roll(rows, len(rows) // 2, 0), own))
-        for name, own in features.items()
-    )
+    donors = np.roll(rows, len(rows) // 2, 0)
+    moves = ((name, _moves(parts, rows, donors, own)) for name, own in features.items())
     return {name: float((parts.metric.lengths(z) ** 2).sum()) for name, z in moves}
 
 
-def _shuffled(parts: Components, features: dict[Hashable, list[int]]) -> Floats:
+def _shuffled(parts: Components, features: _Features) -> Floats:
     """Return how much farther the neighbours' targets lie from a row's, if a feature is shuffled.
 
     There is a row for each of the latest samples, and a column for each feature.
@@ -85,11 +81,8 @@ def _shuffled(parts: Components, features: dict[Hashable, list[int]]) -> Floats:
     if parts.targets.continuous:  # by rank, so that a wild one does not decide
         targets = np.sort(targets).searchsorted(targets) / len(targets)
     gaps = np.minimum(np.abs(targets[:, None] - targets), 1)
-    lengths, donors = (
-        (points**2).sum(axis=1),
-        np.random.default_rng(0).integers(len(z), size=len(z)),
-    )
-    squares = lengths - 2 * points @ points.T
+    donors = np.random.default_rng(0).integers(len(z), size=len(z))
+    squares = (points**2).sum(axis=1) - 2 * points @ points.T
     np.fill_diagonal(squares, np.inf)
 
     def losses(squares: Floats) -> Floats:

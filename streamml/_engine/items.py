@@ -1,35 +1,46 @@
-"""Taking the scales from the items that an index holds, whatever the order in which they came."""
+"""Adding an index's items, whose scales the learner takes whatever their order."""
+
+from typing import Any
 
 import numpy as np
 
 from .. import _tuning as tuning
 from .._index.items import ItemStore
+from .._input.tables import Table
+from .._kernels.state import OBSERVED
+from . import columns
 from .components import Components
+from .engine import Engine
+from .feed import new_feedback
 
 
-def take_first_items(parts: Components) -> None:
-    """Keep every column from now on."""
-    parts.has_items = True
+def put(engine: Engine, store: ItemStore, ids: list[Any], table: Table, payloads: Any) -> None:
+    """Give items their columns, for good, and store them."""
+    columns.check_first_rows(engine.settled(), [table])
+    if not engine.bound().has_items:
+        engine.change(setattr, "has_items", True)
+    rows_seen = engine.bound().scaler.rows_seen
+    engine.learn_tables([table], new_feedback(len(table), OBSERVED))
+    store.rows_before = store.rows_before if store.last_stamp else rows_seen
+    store.align(schema := engine.bound().schema)
+    store.put(ids, table.encode(schema), table.sparse_cells(schema), payloads)
+    rescale(engine, store)
 
 
-def own_scales(parts: Components) -> bool:
-    """Tell whether the scales are the items', so that no row that passes may change them."""
-    return parts.has_items and len(parts.memory) <= parts.items_in_scales
+def rescale(engine: Engine, store: ItemStore) -> None:
+    """Estimate anew if enough have changed. A learner's scales stand while its rows were more."""
+    parts = engine.settled()
+    are_enough = store.count >= max(store.rows_before, len(parts.memory), 1)
+    share = 0.5 if parts.metric.seeks_components(parts.options) else tuning.ITEM_SHARE
+    if are_enough and parts.metric.width and store.changes >= share * store.count:
+        engine.change(_estimate_scales, store, rebind=True)
+        store.changes = 0
 
 
-def are_scales_due(parts: Components, store: ItemStore) -> bool:
-    """Tell whether to estimate anew. A trained learner's scales stand while its rows were more."""
-    if store.count < max(store.rows_before, len(parts.memory), 1) or not parts.metric.width:
-        return False
-    is_dear = parts.metric.seeks_components(parts.options)
-    share = 0.5 if is_dear else tuning.ITEM_SHARE
-    return store.changes >= share * store.count
-
-
-def estimate_scales(parts: Components, store: ItemStore) -> None:
+def _estimate_scales(parts: Components, store: ItemStore) -> None:
     """Renew the scales, and any prior that follows the data, from a sample of the items."""
     metric, scaler, options = parts.metric, parts.scaler, parts.options
-    if parts.rule.n_constraints > tuning.STEP_DECAY:
+    if parts.rule.rounds > tuning.STEP_DECAY:
         metric.settle_prior()
     size = max(tuning.MEMORY, tuning.ITEM_VALUES // metric.width)
     size = tuning.RESCALE_EVERY if metric.seeks_components(options) else size
@@ -39,4 +50,4 @@ def estimate_scales(parts: Components, store: ItemStore) -> None:
     if metric.follow_items(z, moved, options) or rescaled:
         parts.rule.restart()
     parts.memory.embed(scaler, metric)
-    parts.is_bound, parts.items_in_scales = False, store.count
+    parts.items_in_scales = store.count

@@ -16,7 +16,7 @@ from typing import Any
 
 from .._base.component import Component, scalar
 from .._change.monitor import record_error
-from .._kernels.linalg import same_row
+from .._kernels.linalg import copy, same_row
 from .._kernels.numba_ext.jit import call, kernel
 from .._kernels.state import (
     EXACT,
@@ -31,8 +31,8 @@ from .._kernels.state import (
     Floats,
     State,
 )
-from .._memory.query import EVERY_ROW
-from .._memory.storing import is_outage, oldest_slot, store_sample
+from .._memory.samples import is_outage, oldest_slot, store_sample
+from .._memory.scan import EVERY_ROW
 from .._metric.scaler import observe
 from .._rules.feedback.posing import finish_round, pose_page, pose_pair
 from .._rules.feedback.queries import follow_query
@@ -98,10 +98,7 @@ def constraints_loop(learn: Callable[..., int]) -> Loop:
 
 
 @functools.cache
-def samples_loop(
-    grade: Callable[..., float],
-    mine: Mine,
-) -> Loop:
+def samples_loop(grade: Callable[..., float], mine: Mine) -> Loop:
     """Make the loop that predicts each labelled row, stores it, and learns from it."""
 
     @kernel
@@ -143,11 +140,8 @@ def samples_loop(
 
 
 @kernel
-def predictions_loop(
-    state: State, rows: Floats, predictions: Floats, probabilities: Floats, out: Floats
-) -> None:
+def predictions_loop(state: State, rows: Floats, predictions: Floats, out: Floats) -> None:
     """Predict rows. Copy as many of the vote's probabilities as `out` has room for."""
     for i in range(len(rows)):
         predictions[i] = call(state.code.predict, (state, rows[i], 0))
-        for code in range(out.shape[1]):
-            out[i, code] = probabilities[code]
+        copy(state.vote.probabilities[: out.shape[1]], out[i])

@@ -1,20 +1,19 @@
 """The work that the compiled loops hand back to Python, and other changes that span components.
 
-Each function runs inside `Owner._change`. One that replaces an array clears `is_bound`.
+Each function runs inside `Owner.change`. One that replaces an array clears `is_bound`.
 """
 
-from collections.abc import Hashable, Sequence
+import math
+from typing import Any
 
 import numpy as np
 
 from .. import _tuning as tuning
-from .._base.options import Options
 from .._input.columns import Cells
-from .._kernels import state
-from .._kernels.state import DIAGONAL, TICK_EVERY, Floats
-from .._vote.base import NeighborSpec
-from .._vote.choice import new_vote
-from . import categories, changes, items
+from .._kernels.state import DIAGONAL, GROW, PULL, RESCALE, REVIEW, TICK, TICK_EVERY, WATCH, Floats
+from .._vote.number_vote import NumberVote
+from .._vote.voters import NeighborSpec
+from . import categories, changes
 from .components import Components
 from .loops import GOAL
 
@@ -24,27 +23,24 @@ _SHARED = (
 )
 
 
-def upkeep(parts: Components, due: int, incoming: Floats) -> None:
-    """Do the work that a loop asked for. `incoming` holds the rows that it will take next."""
+def upkeep(parts: Components, due: int, incoming: Any) -> None:
+    """Do the work that a loop asked for. `incoming` holds any rows that it will take next."""
     metric, version = parts.metric, parts.metric.version
-    if due & state.RESCALE:
+    if due & RESCALE:
         _rescale(parts, incoming[0])
-    if due & state.PULL:
+    if due & PULL:
         _pull(parts)
-    if due & state.REVIEW:
+    if due & REVIEW:
         _review(parts)
-    if due & state.GROW:
+    if due & GROW:
         _grow(parts)
-    if due & ~(state.TICK | state.WATCH):
-        parts.rule.upkeep(due, parts.context)
+    if due & ~(TICK | WATCH):
+        parts.rule.upkeep(due, parts)
     moved = False
-    if due & (state.TICK | state.WATCH):
-        moved = (
-            parts.options.adaptive
-            and parts.has_features
-            and changes.follow(parts, bool(due & state.WATCH))
-        )
-        if due & state.TICK:
+    if due & (TICK | WATCH):
+        if parts.options.adaptive and parts.has_features:
+            moved = changes.follow(parts, bool(due & WATCH))
+        if due & TICK:
             _tick(parts, moved)
         changes.share_room(parts)
     if moved or metric.version != version:
@@ -53,12 +49,12 @@ def upkeep(parts: Components, due: int, incoming: Floats) -> None:
 
 
 def _pull(parts: Components) -> None:
-    share = parts.feedback.take_pull()
-    if not parts.metric.width:
-        return
-    largest, log_volume = parts.metric.pull(share)
-    parts.feedback.log_volume = log_volume * (1 - share)
-    parts.rule.follow_pull(largest, -share * log_volume)
+    """Go the share of the way to the prior that is owed."""
+    share, parts.feedback.pull_owed = -math.expm1(-parts.feedback.pull_owed), 0.0
+    if parts.metric.width:
+        largest, log_volume = parts.metric.pull(share)
+        parts.feedback.log_volume = log_volume * (1 - share)
+        parts.rule.follow_pull(largest, -share * log_volume)
 
 
 def _review(parts: Components) -> None:
@@ -68,17 +64,6 @@ def _review(parts: Components) -> None:
     for warning in feedback.agreement.take_warning(), feedback.queries.take_warning(parts.scaler):
         if warning:
             parts.warn(warning)
-
-
-def make_room_for_page(parts: Components, candidates: int) -> None:
-    """Have the working memory made anew, for so many candidates."""
-    parts.candidates, parts.is_bound = candidates + candidates % 2, False
-
-
-def make_room_for_terms(parts: Components, entries: int) -> None:
-    """Give the documents room for so many more entries."""
-    parts.terms.make_room(entries)
-    parts.is_bound = False
 
 
 def _rescale(parts: Components, incoming: Floats) -> None:
@@ -93,14 +78,15 @@ def _rescale(parts: Components, incoming: Floats) -> None:
 
 def estimate_scales(parts: Components, incoming: Floats) -> bool:
     """Renew the scales and what depends on them. Tell if distances changed."""
-    if parts.metric.rows_sketched and parts.rule.n_constraints > tuning.STEP_DECAY:
+    if parts.metric.rows_sketched and parts.rule.rounds > tuning.STEP_DECAY:
         parts.metric.settle_prior()
-    by_items = items.own_scales(parts)
+    # No row that passes may change the scales of an index's items.
+    by_items = parts.has_items and len(parts.memory) <= parts.items_in_scales
     seeks = parts.metric.seeks_components(parts.options) and not by_items
     z, moved, rescaled = parts.scaler.estimate(incoming, seeks, only_new=by_items)
     changed = parts.metric.follow_scales(z, moved, parts.scaler, parts.options, by_items)
     if len(z):
-        parts.vote.follow_scales(z)
+        parts.additive.place_knots(z)
     return changed or rescaled
 
 
@@ -118,12 +104,11 @@ def _tick(parts: Components, has_changed: bool) -> None:
 
 def prune_classes(parts: Components) -> None:
     """Forget the classes that no sample has."""
-    memory, stored = parts.memory, parts.memory.targets[: len(parts.memory)]
-    codes = np.unique(np.concatenate([stored, *(c.targets for c in parts.concepts.aside)]))
+    stored, aside = parts.memory.targets[: len(parts.memory)], parts.concepts.targets
+    codes = np.unique(np.r_[stored, aside])
     parts.targets.keep(codes)
-    parts.vote.keep_classes(codes)
-    memory.set_targets(codes.searchsorted(stored))
-    parts.concepts.convert(targets=lambda targets: codes.searchsorted(targets).astype(float))
+    parts.additive.keep_classes(codes.astype(int))
+    stored[:], aside[:] = codes.searchsorted(stored), codes.searchsorted(aside)
     parts.is_bound = False
 
 
@@ -139,42 +124,22 @@ def _tidy(parts: Components) -> bool:
 
 
 def _set_target_kind(parts: Components, kind: str) -> None:
-    backlog = parts.backlog.feedback.copy()
-    is_sample = parts.backlog.sizes == 0
+    backlog, is_sample = parts.backlog.feedback, parts.backlog.sizes == 0
     told = list(map(parts.targets.decode, backlog[is_sample, GOAL]))
     parts.targets.become(kind, parts.memory)
     parts.targets.add(told)
     backlog[is_sample, GOAL] = list(map(parts.targets.encode, told))
-    parts.backlog.feedback = backlog
-    if type(vote := new_vote(kind, parts.metric.width)) is not type(parts.vote):
-        parts.vote = vote
+    if parts.targets.continuous != isinstance(parts.vote, NumberVote):
+        parts.start_vote()
         parts.concepts.trim(0)
     parts.is_bound = False
 
 
 def renew_terms(parts: Components) -> None:
     """Weigh the terms anew, index the documents that are still in use, and make room for more."""
-    memory = parts.memory
-    count = len(parts.memory)
-    are_continuous = parts.targets.kind == "continuous"
-    parts.terms.renew(parts.stamps(), memory.stamps[:count], memory.targets[:count], are_continuous)
+    stored = parts.memory.samples.take(slice(len(parts.memory)))
+    parts.terms.renew(parts.stamps(), stored.stamps, stored.targets, parts.targets.continuous)
     parts.is_bound = False
-
-
-def add_classes(parts: Components, labels: Sequence[Hashable]) -> None:
-    """Give codes to any new labels."""
-    parts.targets.add(labels)
-    parts.is_bound = False
-
-
-def name_outputs_by_text(parts: Components) -> None:
-    """Name a low-rank metric's outputs "0", "1" and so on from now on."""
-    parts.has_text_outputs = True
-
-
-def set_options(parts: Components, options: Options) -> None:
-    """Put changed options into effect."""
-    parts.options, parts.is_bound = options, False
 
 
 def _warn_of_idle_bounds(parts: Components) -> None:
@@ -217,7 +182,7 @@ def set_spec(parts: Components, spec: NeighborSpec, incoming: Cells | None = Non
 def rebuild(parts: Components) -> None:
     """Bring every part in line with a metric whose arrays were replaced."""
     parts.memory.embed(parts.scaler, parts.metric)
-    parts.rule.rebuild(parts.context)
+    parts.rule.rebuild(parts)
     parts.is_bound = False
 
 
@@ -225,7 +190,7 @@ def drop_rows(parts: Components) -> None:
     """Forget every stored row, and keep what was learned from them."""
     parts.scaler.drop_sample()
     parts.metric.drop_differences()
-    parts.memory.clear()
+    parts.memory.hold(parts.memory.samples.take(slice(0)))
     parts.concepts.trim(0)
     if parts.schema.has_terms:
         parts.terms.hold({}, parts.terms.lessons())

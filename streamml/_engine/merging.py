@@ -1,57 +1,53 @@
 """The components of one learner from those of several."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
 from .._change.monitor import ChangeMonitor
-from .._input.columns import Alignment, Layout
+from .._input.columns import Layout
 from .._kernels.state import DIAGONAL, FULL, LOW_RANK, Floats
+from .._memory.samples import Samples
 from .._metric import geometry as _geometry
-from .._vote.choice import new_vote
 from . import columns, maintenance
 from .components import Components
 
 
-def combine(merged: Components, sources: Sequence[Components], shares: Floats) -> None:
+def combine(merged: Components, sources: list[Components], shares: Floats) -> None:
     """Turn a copy of one of the sources into their weighted mean. The sources may change."""
     merged.has_items = False
     columns.unite([merged, *sources])
-    aligned = [Alignment.between(s.schema.columns, merged.schema.columns) for s in sources]
+    layouts = [Layout(s.schema.columns, merged.schema.columns) for s in sources]
     if merged.metric.width:
-        _combine_metrics(merged, sources, shares, aligned)
+        _combine_metrics(merged, sources, shares, layouts)
     else:
         merged.scaler.recount(sum(source.scaler.rows_seen for source in sources))
     merged.metric.settle_prior()
     merged.metric.age = sum(source.metric.age for source in sources)
-    _combine_windows(merged, sources, shares, aligned)
-    merged.monitor, merged.miner = (
-        ChangeMonitor(merged.options.drift_detector is not None),
-        type(merged.miner)(),
-    )
+    _combine_windows(merged, sources, shares, layouts)
+    merged.monitor = ChangeMonitor(merged.options.drift_detector is not None)
     merged.rule, merged.owed = type(merged.rule)(merged.options), 0
-    all_new = Layout(np.zeros(0, np.int64), merged.schema.columns, [])
-    merged.rule.reshape(all_new, merged.metric)
+    merged.rule.reshape(Layout([], merged.schema.columns))
     maintenance.rebuild(merged)
 
 
 def _combine_metrics(
-    merged: Components, sources: Sequence[Components], shares: Floats, aligned: list[Alignment]
+    merged: Components, sources: list[Components], shares: Floats, layouts: list[Layout]
 ) -> None:
-    counts = merged.scaler.pool([source.scaler for source in sources], aligned, shares)
+    counts = merged.scaler.pool([source.scaler for source in sources], layouts, shares)
     factors = [
-        alignment.values(source.metric.factor, 0.0)
+        layout.values(source.metric.factor, 0.0)
         * (count > 0)
-        * alignment.values(source.scaler.inverse_scale, 1.0)
+        * layout.values(source.scaler.inverse_scale, 1.0)
         / merged.scaler.inverse_scale
-        for source, alignment, count in zip(sources, aligned, counts, strict=True)
+        for source, layout, count in zip(sources, layouts, counts, strict=True)
     ]
     merged.metric.set_factor(_mean(merged, factors, shares, counts))
 
 
-def _mean_lessons(sources: Sequence[Components], shares: Floats) -> dict[Hashable, Floats]:
+def _mean_lessons(sources: list[Components], shares: Floats) -> dict[Hashable, Floats]:
     """Average what was learned about each term, over the learners that know it."""
     sums: dict[Hashable, tuple[Any, float]] = {}
     for source, share in zip(sources, shares.tolist(), strict=True):
@@ -79,9 +75,8 @@ def _mean(merged: Components, factors: list[Floats], shares: Floats, counts: Flo
     if harmonic:
         for root, factor, count in zip(scaled, factors, counts, strict=True):
             root[:], known = 0, np.flatnonzero(count)
-            inverse = (
-                1 / factor[:, known] if geometry == DIAGONAL else np.linalg.pinv(factor[:, known]).T
-            )
+            block = factor[:, known]
+            inverse = 1 / block if geometry == DIAGONAL else np.linalg.pinv(block).T
             root[:, known] = inverse * np.sqrt(count[known])
     stacked, exponent = np.vstack(scaled), -0.5 if harmonic else 0.5
     if geometry == FULL:
@@ -90,36 +85,35 @@ def _mean(merged: Components, factors: list[Floats], shares: Floats, counts: Flo
 
 
 def _combine_windows(
-    merged: Components, sources: Sequence[Components], shares: Floats, aligned: list[Alignment]
+    merged: Components, sources: list[Components], shares: Floats, layouts: list[Layout]
 ) -> None:
     """Interleave the windows' samples, each at a pace in proportion to its share."""
     rows, weights, lateness = [], [], []
     targets: list[Any] = []
     documents: list[Any] = []
-    for source, share, alignment in zip(sources, shares, aligned, strict=True):
+    for source, share, layout in zip(sources, shares, layouts, strict=True):
         stored = source.memory.stored()
-        rows.append(alignment.rows(stored.rows))
+        rows.append(layout.rows(stored.rows))
         documents += source.terms.documents(stored.stamps)
         targets += map(source.targets.decode, stored.targets)
         weights.append(stored.weights)
         lateness.append((np.arange(-len(stored.rows), 0) + 0.5) / share)
     kind = merged.targets.kind
-    if kind != "continuous" and any(
-        s.targets.kind == "continuous" and len(s.memory) for s in sources
-    ):
+    if any(source.targets.continuous and len(source.memory) for source in sources):
         kind = "continuous"
         if merged.spec.targets != "auto":
             merged.spec = merged.spec._replace(targets=kind)
     merged.targets.reset(kind)
     merged.concepts.trim(0)
-    merged.vote = new_vote(kind, merged.metric.width)
+    merged.start_vote()
     latest = np.argsort(np.concatenate(lateness), kind="stable")[-merged.memory.size :]
     merged.targets.add(targets[i] for i in latest)
     codes = np.array([merged.targets.encode(targets[i]) for i in latest], float)
     stacked = np.vstack(rows)[latest]
     zeros = [merged.schema.places[name][0] for name in merged.schema.zeros]
     stacked[:, zeros] = np.nan_to_num(stacked[:, zeros])
-    merged.memory.fill(stacked, codes, np.concatenate(weights)[latest])
+    merged.memory.samples_seen, stamps = len(latest), np.arange(len(latest))
+    merged.memory.hold(Samples(stacked, codes, np.concatenate(weights)[latest], stamps))
     if merged.schema.has_terms:
         gain = math.exp(shares @ np.log([source.terms.gain for source in sources]))
         by_stamp = {stamp: documents[i] for stamp, i in enumerate(latest.tolist())}

@@ -4,26 +4,26 @@ import os
 import threading
 import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
-from .._base.options import Options
-from .._rules.base import UpdateRule
+from .._vote.voters import NeighborSpec
 from . import maintenance
 from .components import Components
 
+_T = TypeVar("_T")
 _OWNERS: "weakref.WeakSet[Owner]" = weakref.WeakSet()
 
 
 class Owner:
-    """Holds the components and their lock. Python changes them only inside `_change`.
+    """Holds the components and their lock. Python changes them only inside `change`.
 
     An exception can strike between any two lines, but never within a compiled loop. So the state
     is always that after some whole rows, with or without the upkeep that is owed for the last.
     """
 
-    def __init__(self, rule: type[UpdateRule], options: Options) -> None:
+    def __init__(self, parts: Components) -> None:
         self.lock = threading.RLock()
-        self._parts = Components(rule, options)
+        self._parts = parts
         self._before: Components | None = None  # during a change, the parts as it found them
         self._twin: tuple[Any, Components] | None = None  # for questions under other settings
         _OWNERS.add(self)
@@ -34,10 +34,10 @@ class Owner:
             self.lock.release()
         else:
             self.lock = threading.RLock()
-            self._parts, self._before = self._before or self._parts, None
+            self._parts, self._before = self.whole(), None
 
-    def _bound(self) -> Components:
-        """Return the components, fit for use."""
+    def bound(self) -> Components:
+        """Return the components, fit for use. Hold the lock while they are in use."""
         parts = self._parts
         if not parts.is_ready:
             if self._before is not None:
@@ -50,37 +50,60 @@ class Owner:
             parts.is_ready = True
         return parts
 
-    def _change(self, work: Callable[..., None], *arguments: Any) -> None:
+    def whole(self) -> Components:
+        """Return the components as they were before any change that is under way."""
+        return self._before or self._parts
+
+    def settled(self) -> Components:
+        """Do `bound`, after any upkeep that an exception left undone."""
+        if due := self.bound().owed:
+            self.change(maintenance.upkeep, due, None)
+        return self._parts
+
+    def serving(self, spec: NeighborSpec | None) -> Components:
+        """Do `bound`, for a window that is searched as `spec` says.
+
+        If it was filled under other settings, that is a twin, as a question must discard nothing.
+        """
+        parts = self.bound()
+        if spec is None or parts.spec == spec or not len(parts.memory):
+            return parts
+        key = spec, parts.metric.version, parts.memory.samples_seen
+        if self._twin is None or self._twin[0] != key:
+            twin = parts.copy()
+            twin.schema = parts.schema  # which remembers the last row that it read
+            twin.memory.detach()
+            maintenance.set_spec(twin, spec)
+            twin.bind()
+            self._twin = key, twin
+        return self._twin[1]
+
+    def ask(self, question: Callable[..., _T], *arguments: Any, spec: Any = None) -> _T:
+        """Return `question(components, *arguments)`, which must change nothing."""
+        with self.lock:
+            return question(self.serving(spec), *arguments)
+
+    def change(self, work: Callable[..., _T], *arguments: Any, rebind: bool = False) -> _T:
         """Do `work(components, *arguments)` wholly, or not at all.
 
-        Undoing it is one assignment, so it needs no memory and a second signal cannot split it.
+        Work that replaces an array must clear `is_bound`, or be given with `rebind`. Undoing it is
+        one assignment, so that needs no memory and a second signal cannot split it.
         """
-        parts, self._twin = self._bound(), None
-        before = parts.copy()
-        try:
-            self._before, parts.is_ready = before, False
-            work(parts, *arguments)
-            self._before = None
-        except BaseException:
-            self._parts, self._before = before, None
-            raise
-        self._bound()
-        while parts.notices:
-            parts.notices.pop(0)()
-
-    def set_options(self, options: Options) -> None:
-        """Put changed options into effect."""
         with self.lock:
-            self._change(maintenance.set_options, options)
-
-    def saved(self) -> dict[str, Any]:
-        """Return a copy of all that was learned, as plain data."""
-        with self.lock:
-            return (self._before or self._parts).saved()
-
-    def restore(self, saved: dict[str, Any]) -> None:
-        """Check what `saved` returned, and take it. The engine must be new."""
-        self._parts.restore(saved, {})
+            parts, self._twin = self.bound(), None
+            before = parts.copy()
+            try:
+                self._before, parts.is_ready = before, False
+                result = work(parts, *arguments)
+                parts.is_bound &= not rebind
+                self._before = None
+            except BaseException:
+                self._parts, self._before = before, None
+                raise
+            self.bound()
+            while parts.notices:
+                parts.notices.pop(0)()
+            return result
 
 
 def _recover_all() -> None:

@@ -1,31 +1,43 @@
 """Reading queries, and their neighbours out of the latest search."""
 
 import functools
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._input.columns import Cells
 from .._input.reader import Reader
-from .._kernels.state import ADAPTIVE, UNLABELLED, Floats, Ints, usable
+from .._input.tables import Table
+from .._kernels.state import UNLABELLED, Floats, Ints, usable
 from .._terms.store import Document
-from .._vote.base import ALL, SCHEMES
 from .._vote.class_vote import ClassVote
+from .._vote.voters import ADAPTIVE, ALL, SCHEMES
 from . import categories
 from .components import Components
 
 _QUERIES = 1024  # in one compiled call, during which no signal is handled
 
 
-class Sample(NamedTuple):
-    """A stored sample that a search found. Its stamp is the number of samples learned before it."""
+class Neighbor(NamedTuple):
+    """One of the stored samples behind a prediction.
 
-    cells: Cells
-    target: Any
+    Attributes:
+        x: Its features, without the missing ones.
+        y: Its target.
+        distance: Its distance from the query, under the current metric.
+        weight: Its share of the prediction. A class's shares add up to its probability, among the
+            classes that have a voter. In the regressor's local fit a share can be negative.
+        age: The number of samples learned since, counting itself.
+    """
+
+    x: dict[Hashable, Any]
+    y: Any
     distance: float
-    share: float
-    stamp: int
+    weight: float
     age: int
+
+
+Neighbor.__module__ = "streamml.neighbors.base"  # the path that pickles hold
 
 
 def reader(parts: Components, limit: tuple[int, str] | None = None) -> Reader:
@@ -48,7 +60,7 @@ def read_rows(parts: Components, X: Any, argument: str = "X") -> tuple[Floats, l
     return usable(table.encode(parts.schema), float), table.documents(parts.schema)
 
 
-def ask(parts: Components, x: Any) -> Floats:
+def read_query(parts: Components, x: Any) -> Floats:
     """Read the row that the next prediction is for, and return its columns."""
     row, document = read_row(parts, x)
     if parts.schema.has_terms:
@@ -60,17 +72,16 @@ def predict_each(parts: Components, X: Any, classes: int) -> tuple[Floats, Float
     """Return what the window would store for each row's prediction, and so many probabilities."""
     rows, documents = read_rows(parts, X)
     found, probabilities = np.empty(len(rows)), np.empty((len(rows), classes))
-    own = np.asarray(parts.probabilities)
     step = 1 if documents else _QUERIES
     for start in range(0, len(rows), step):
         if documents:
             parts.terms.put([documents[start]], is_learned=False)
         span = slice(start, start + step)
-        parts.predict_many(parts.state, rows[span], found[span], own, probabilities[span])
+        parts.predict_many(parts.state, rows[span], found[span], probabilities[span])
     return found, probabilities
 
 
-def votes(parts: Components, row: Floats) -> tuple[Ints, Floats]:
+def _votes(parts: Components, row: Floats) -> tuple[Ints, Floats]:
     """Return the slots that a prediction rests on, and their shares of it, which sum to one.
 
     A class's probability is split among its voters, by the weight that the schemes give each.
@@ -100,26 +111,32 @@ def nearest(parts: Components, row: Floats, count: int, delay: int) -> Ints:
     return slots[query.distances[slots] < np.inf]
 
 
-def samples(parts: Components, row: Floats, slots: Ints, shares: Floats) -> list[Sample]:
+def voters(parts: Components, x: Any, count: int | None) -> list[Neighbor]:
+    """Return the samples that a prediction rests on, or the `count` nearest."""
+    slots, shares = _votes(parts, row := read_query(parts, x))
+    if count is not None:
+        by_slot: Any = np.bincount(slots, shares, len(parts.memory))
+        shares = by_slot[slots := nearest(parts, row, count, 0)]
+    return described(parts, row, slots, shares)
+
+
+def described(parts: Components, row: Floats, slots: Ints, shares: Any) -> list[Neighbor]:
     """Describe stored samples, nearest first, with distances measured afresh from their rows."""
-    if not len(slots):
-        return []
-    memory = parts.memory
-    distances = parts.metric.lengths(parts.scaler.offsets(row, memory.rows[slots]))
+    samples, found = parts.memory.samples.take(slots), []
+    distances = parts.metric.lengths(parts.scaler.offsets(row, samples.rows))
     if parts.schema.has_terms:
         distances = np.sqrt(distances**2 + parts.query.term_distances[slots])
-    documents = parts.terms.documents(memory.stamps[slots])
-    found = zip(slots.tolist(), distances.tolist(), shares.tolist(), documents, strict=True)
-    return [
-        Sample(
-            parts.schema.cells(memory.rows[slot]) | document,
-            parts.targets.decode(memory.targets[slot])
-            if memory.weights[slot] > UNLABELLED
-            else None,
-            distance,
-            share,
-            int(memory.stamps[slot]),
-            memory.samples_seen - int(memory.stamps[slot]),
-        )
-        for slot, distance, share, document in sorted(found, key=lambda each: each[1])
-    ]
+    shares, ages = np.broadcast_to(shares, len(slots)), parts.memory.samples_seen - samples.stamps
+    for i, document in enumerate(parts.terms.documents(samples.stamps)):
+        x = parts.schema.cells(samples.rows[i]) | document
+        y = parts.targets.decode(samples.targets[i]) if samples.weights[i] > UNLABELLED else None
+        found.append(Neighbor(x, y, float(distances[i]), float(shares[i]), int(ages[i])))
+    return sorted(found, key=lambda neighbor: neighbor.distance)
+
+
+def read_for_search(parts: Components, X: Any, is_single: bool = False) -> tuple[Floats, list[Any]]:
+    """Return the columns and the sparse cells of a mini-batch, or of a single row as one."""
+    if is_single and parts.schema.quick.read(X):
+        return parts.schema.quick.row[None].copy(), []
+    table = Table([reader(parts).row(X)]) if is_single else reader(parts).table(X)
+    return table.encode(parts.schema), table.sparse_cells(parts.schema)

@@ -41,21 +41,20 @@ class Status(NamedTuple):
 Status.__module__ = "streamml"  # the path that pickles hold
 
 
-def report(parts: Components) -> Status:
+def status_of(parts: Components) -> Status:
     """Read the status off the components."""
-    is_continuous = parts.targets.kind == "continuous"
-    (agreement, prior_agreement) = parts.feedback.agreement.shares()
+    agreement, prior_agreement = parts.feedback.agreement.shares()
     score = parts.vote.score if parts.vote.graded else None
     return Status(
         rows_seen=parts.scaler.rows_seen,
-        constraints=parts.rule.n_constraints,
+        constraints=parts.rule.rounds,
         agreement=agreement,
         prior_agreement=prior_agreement,
         samples_seen=parts.memory.samples_seen,
         samples_stored=len(parts.memory),
         samples_aside=len(parts.concepts),
         span=parts.span,
-        accuracy=None if is_continuous else score,
-        error=score if is_continuous else None,
+        accuracy=None if parts.targets.continuous else score,
+        error=score if parts.targets.continuous else None,
         changes=tuple(parts.monitor.changes.tolist()),
     )

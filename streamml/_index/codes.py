@@ -11,13 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from .._base.arrays import are_equal, resized
-from .._kernels.state import DIAGONAL, Floats, Ints
-from .._memory.blocks import chunk_size
+from .._kernels.numba_ext.jit import reordering_kernel
+from .._kernels.state import DIAGONAL, Floats, Ints, are_equal, resized
+from .._memory.samples import chunk_size
 from .._metric import geometry
 from .._metric.mahalanobis import MahalanobisMetric
 from .._metric.scaler import Scaler
-from .scan import add_square, multiply_codes, to_bounds
 
 _STEPS = 127  # of a code, to either side of zero
 _ROUNDING = float(np.finfo(np.float32).eps)
@@ -31,8 +30,7 @@ class Codes:
 
     def __init__(self, rows: Any, scaler: Scaler, metric: MahalanobisMetric) -> None:
         self.centre, self.scale = scaler.centre.copy(), scaler.inverse_scale.copy()
-        self.version = metric.version
-        self.geometry = metric.geometry
+        self.version, self.geometry = metric.version, metric.geometry
         self.factor = metric.factor.copy()
         self.has_gaps, self.turn, self.count = False, 0, 0
         self.codes = np.zeros(rows.shape, np.int8)
@@ -65,9 +63,8 @@ class Codes:
 
     def _measure(self, slots: Ints, z: Any) -> None:
         factor: Any = self.factor.astype(np.float32)
-        largest = (
-            np.abs(factor).max(initial=0) if self.geometry == DIAGONAL else np.linalg.norm(factor)
-        )
+        is_diagonal = self.geometry == DIAGONAL
+        largest = np.abs(factor).max(initial=0) if is_diagonal else np.linalg.norm(factor)
         slack = _ROUNDING * (z.shape[1] + 8) * largest * np.sqrt(self.sizes[slots])
         lengths = np.sqrt(geometry.squared_lengths(self.geometry, factor, z)) - slack
         self.norms[slots] = np.where(np.isfinite(lengths), np.maximum(lengths, 0) ** 2, np.nan)
@@ -116,9 +113,8 @@ class Codes:
         usual = np.nanmedian(norms[:: 1 + self.count // 256] / sizes[:: 1 + self.count // 256])
         matters = np.abs(weights) > _LOOSEST * usual / _RENEWALS
         weights, axes = weights[matters], span @ axes[:, matters]
-        rest = np.linalg.norm(change - geometry.compose(weights, axes)) + 1e-12 * np.linalg.norm(
-            new
-        )
+        rest = np.linalg.norm(change - geometry.compose(weights, axes))
+        rest += 1e-12 * np.linalg.norm(new)
         if not rest < _LOOSEST * usual or len(weights) > _PROBES // 2:
             return False
         norms *= growth * (1 - 4 * _ROUNDING)
@@ -136,3 +132,39 @@ class Codes:
         for own, length, constant in zip(found, lengths.tolist(), constants.tolist(), strict=True):
             to_bounds(own, length, constant * (1 - 1e-9), *self._each("units", "errors", "norms"))
         return found
+
+
+@reordering_kernel
+def multiply_codes(codes: Any, vectors: Any, out: Any) -> None:
+    """Write vectors @ codes.T. Four streams of reads keep the memory busiest."""
+    last, quarter = len(codes) - 1, (len(codes) + 3) // 4
+    for i in range(quarter):
+        j, k, m = min(i + quarter, last), min(i + 2 * quarter, last), min(i + 3 * quarter, last)
+        first, second, third, fourth = codes[i], codes[j], codes[k], codes[m]
+        for row in range(len(vectors)):
+            vector = vectors[row]
+            a = b = c = d = np.float32(0)
+            for at in range(len(vector)):
+                a += np.float32(first[at]) * vector[at]
+                b += np.float32(second[at]) * vector[at]
+                c += np.float32(third[at]) * vector[at]
+                d += np.float32(fourth[at]) * vector[at]
+            out[row, i], out[row, j], out[row, k], out[row, m] = a, b, c, d
+
+
+@reordering_kernel
+def add_square(products: Any, weight: float, units: Any, errors: Any, norms: Any) -> None:
+    """Add to each norm the least that `weight` times the square of its item's product can be."""
+    for i in range(len(norms)):
+        size = abs(units[i] * products[i])
+        extreme = max(size - errors[i], 0.0) if weight > 0 else size + errors[i]
+        norms[i] = (norms[i] + weight * extreme * extreme) - 1e-6 * abs(norms[i])
+
+
+@reordering_kernel
+def to_bounds(
+    products: Any, length: float, constant: float, units: Any, errors: Any, norms: Any
+) -> None:
+    """Turn products with the direction of Mq, which has some `length`, into bounds on distances."""
+    for i in range(len(norms)):
+        products[i] = constant + norms[i] - 2 * length * (units[i] * products[i] + errors[i])

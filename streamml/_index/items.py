@@ -1,18 +1,28 @@
-"""The rows of an index's items, which follow the learner's columns when they are next used."""
+"""An index's items, whose rows follow the learner's columns when they are next used."""
 
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+import functools
+from collections.abc import Callable, Hashable
+from typing import Any, Self
 
 import numpy as np
 
 from .._base.checks import LARGEST
-from .._base.component import MOST_COUNTED, Component, Sizes, array, plain, require, scalar
+from .._base.component import (
+    MOST_COUNTED,
+    Component,
+    Numeric,
+    are_distinct,
+    array,
+    plain,
+    require,
+    rows_field,
+    scalar,
+)
 from .._input.columns import Cells, Column, Layout
 from .._input.schema import Schema, decoded
 from .._input.sparse import SparseRow
-from .._kernels.state import Floats, Ints
-from .._metric.scaler import rows_field
-from .search import ItemSearch
+from .._kernels.state import Floats, State
+from .search import Items, ItemSearch
 
 
 def _narrowest(rows: Any) -> Any:
@@ -31,13 +41,23 @@ def _are_sparse_cells(saved: Any) -> bool:
     )
 
 
+def _set_or_drop(entries: dict[Any, Any], key: Any, value: Any) -> None:
+    if value is None:
+        entries.pop(key, None)
+    else:
+        entries[key] = value
+
+
 class ItemStore(Component):
-    """Rows in slots 0 to n - 1, which are float32 for as long as that is exact.
+    """Items in slots 0 to n - 1. The rows are float32 for as long as that is exact.
 
     An item's *sparse cells* are what its columns cannot hold: terms, and categories without a
-    column.
+    column. The items are too large to copy before each change. So a change is planned first, as
+    writes that may be repeated, and if an exception cuts them short, `finished` does them again.
     """
 
+    ids: list[Hashable] = plain([], lambda ids: type(ids) is np.ndarray or are_distinct(ids))
+    payloads: dict[Hashable, Any] = plain({}, lambda payloads: type(payloads) is dict)
     rows = rows_field("items width", narrow=np.float32)
     stamps = array(int, "items", low=-MOST_COUNTED, high=0)  # they fall with each addition
     sparse_cells: dict[int, Cells] = plain({}, _are_sparse_cells)  # by slot; a file has a list
@@ -47,17 +67,27 @@ class ItemStore(Component):
     def __init__(self) -> None:
         super().__init__()
         self.rows = self.rows.astype(np.float32)
-        self.count = self._last_stamp = 0
+        self.count = self.last_stamp = 0
         self.search = ItemSearch()
         self._columns: list[Column] = []
         self._kernel = b""
+        self._unfinished: Callable[[], None] | None = None
         self._zeros: frozenset[Hashable] = frozenset()
         self._is_lent = False  # whether something else holds `rows`, so that none may be changed
+
+    @functools.cached_property
+    def slots(self) -> dict[Hashable, int]:
+        """The slot of each id. It is made on first use, since checking a file needs none."""
+        return {item_id: slot for slot, item_id in enumerate(self.ids)}
 
     def saved(self) -> dict[str, Any]:
         """Return the state. The rows are lent, since a copy would double the memory."""
         self._is_lent, slots = True, range(self.count * any(self.sparse_cells.values()))
+        ids: Any = self.ids[:]
+        are_integers = set(map(type, ids)) == {int} and max(map(abs, ids)) < 2**63
         return {
+            "ids": np.array(ids, np.int64) if are_integers else ids,  # which takes less memory
+            "payloads": dict(self.payloads),
             "rows": self.rows[: self.count],
             "stamps": self.stamps[: self.count].copy(),
             "changes": self.changes,
@@ -65,21 +95,30 @@ class ItemStore(Component):
             "sparse_cells": [dict(self.sparse_cells.get(slot, {})) for slot in slots],
         }
 
-    def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
-        super().restore(saved, sizes)
-        require(sizes["width"] <= sizes["d"], "the items have more columns than the learner")
-        self.count, self._last_stamp = len(self.rows), int(self.stamps.min(initial=0))
-        sparse_cells, self._is_lent = saved["sparse_cells"], True
-        require(
-            len(sparse_cells) in (0, self.count),
-            "the items and their sparse cells differ in number",
-        )
-        self.sparse_cells = dict(enumerate(sparse_cells))
+    def restore_under(self, saved: dict[str, Any], schema: Schema) -> None:
+        """Check saved state, and take it. The rows have the schema's first columns."""
+        self.restore(saved, {})
+        self.count, width = self.rows.shape
+        if type(ids := saved["ids"]) is np.ndarray:
+            Numeric(int, "items", -np.inf, np.inf).check("the ids", ids, {})
+            require(np.diff(np.sort(ids)).all(), "the ids repeat")
+            self.ids = ids.tolist()
+        require(len(ids) == self.count, "the ids and the items differ in number")
+        payloads, cells = self.payloads, saved["sparse_cells"]
+        require(sum(i in payloads for i in self.ids) == len(payloads), "a payload has no item")
+        require(width <= len(schema.columns), "the items have more columns than the learner")
+        require(len(cells) in (0, self.count), "the items and their sparse cells differ in number")
+        self.sparse_cells, self.last_stamp = dict(enumerate(cells)), int(self.stamps.min(initial=0))
+        self._columns, self._zeros = schema.columns[:width], schema.zero_set
+        self._kernel, self._is_lent = schema.landmarks.whitening.tobytes(), True
+        self.align(schema)
 
-    def name_columns(self, schema: Schema) -> None:
-        """Take restored rows to have the schema's first columns."""
-        self._columns, self._zeros = schema.columns[: self.rows.shape[1]], schema.zero_set
-        self._kernel = schema.landmarks.whitening.tobytes()
+    def finished(self) -> Self:
+        """Complete any change that was cut short. Every use must come through here."""
+        if write := self._unfinished:
+            write()
+            self._unfinished = None
+        return self
 
     def align(self, schema: Schema) -> None:
         """Follow the learner's columns, and its landmarks."""
@@ -87,17 +126,14 @@ class ItemStore(Component):
         if (old is new or old == new) and self._zeros == schema.zero_set and kernel == self._kernel:
             self._columns = new
             return
-        sparse_cells, wanted = self.sparse_cells, set(new)
-        kept = np.array([j for j, column in enumerate(old) if column in wanted], np.int64)
-        names = {column[0] for column in new[len(kept) :]}
+        sparse_cells, layout, rows = self.sparse_cells, Layout(old, new), self.rows[: self.count]
+        names = {column[0] for column in layout.new.values()}
         # Else some became terms, or a term or a category that was left over got a column.
-        is_plain = (
-            all(map(names.isdisjoint, sparse_cells.values())) and self._zeros <= schema.zero_set
-        )
-        is_plain = is_plain and not np.nan_to_num(np.delete(self.rows[: self.count], kept, 1)).any()
-        if is_plain and new[: len(kept)] == [old[j] for j in kept]:
-            zeroed = [schema.places[name][0] for name in schema.zero_set - self._zeros]
-            rows = Layout(kept, new[len(kept) :], old, zeroed).rows(self.rows[: self.count])
+        is_plain = not np.nan_to_num(np.delete(rows, layout.kept, 1)).any()
+        is_plain = is_plain and all(map(names.isdisjoint, sparse_cells.values()))
+        if is_plain and self._zeros <= schema.zero_set:
+            layout.zeroed = [schema.places[name][0] for name in schema.zero_set - self._zeros]
+            rows = layout.rows(rows)
             rows = schema.lifted(rows.astype(float)) if kernel else rows
         else:
             cells = [self.cells(slot) for slot in range(self.count)]
@@ -123,15 +159,6 @@ class ItemStore(Component):
         """Tell whether any item has a value other than zero in a column."""
         return bool(np.nan_to_num(self.rows[: self.count, place]).any())
 
-    def note_start(self, rows_seen: int) -> None:
-        """Note how many rows the learner had seen, if the first items are about to come."""
-        if not self._last_stamp:
-            self.rows_before = rows_seen
-
-    def note_scales(self) -> None:
-        """Note that the scales were just estimated from the items."""
-        self.changes = 0
-
     def _reserve(self, count: int, kind: Any, overwrites: bool) -> None:
         """Have room for so many rows, in arrays that may be written."""
         room = len(self.rows)
@@ -142,37 +169,52 @@ class ItemStore(Component):
             stamps[: self.count] = self.stamps[: self.count]
             vars(self).update(rows=rows, stamps=stamps, _is_lent=False)
 
-    def plan_put(
-        self, slots: Ints, rows: Floats, sparse_cells: Sequence[Cells] = ()
-    ) -> Callable[[], None]:
-        """Make room, and return a function that writes rows. It may be called more than once."""
-        start, stop = self.count, max(self.count, int(slots.max()) + 1)
+    def put(self, ids: list[Any], rows: Floats, sparse_cells: list[Cells], payloads: Any) -> None:
+        """Add or replace items. Of those with one id, the last stands."""
+        start, latest = self.count, dict(zip(ids, payloads, strict=True))
+        new = {i: slot for slot, i in enumerate((i for i in latest if i not in self.slots), start)}
+        slots, stop = (
+            np.array([new[i] if i in new else self.slots[i] for i in ids]),
+            start + len(new),
+        )
         kind = np.float64 if self.rows.dtype == np.float64 else _narrowest(rows)
         self._reserve(stop, kind, overwrites=bool(slots.min() < start))
-        stamps, changes = self._last_stamp - np.arange(stop - start + 1), self.changes + len(slots)
+        stamps, changes = self.last_stamp - np.arange(len(new) + 1), self.changes + len(slots)
 
         def write() -> None:
             self.search.note_change(slots)
-            self.rows[slots], self.stamps[start:stop] = rows, stamps[1:]
+            self.rows[slots], self.stamps[start:stop], self.ids[start:] = rows, stamps[1:], new
+            self.slots.update(new)
             for slot, cells in zip(slots.tolist(), sparse_cells, strict=False):
-                if cells or slot in self.sparse_cells:
-                    self.sparse_cells[slot] = cells
-            self.count, self._last_stamp, self.changes = stop, int(stamps[-1]), changes
+                _set_or_drop(self.sparse_cells, slot, cells or None)
+            for item_id, payload in latest.items():
+                _set_or_drop(self.payloads, item_id, payload)
+            self.count, self.last_stamp, self.changes = stop, int(stamps[-1]), changes
 
-        return write
+        self._unfinished = write
+        self.finished()
 
-    def plan_removal(self, slot: int) -> Callable[[], None]:
-        """Return a function that moves the last row into `slot`. It too may be repeated."""
+    def remove(self, slot: int) -> None:
+        """Remove an item, and move the last one into its slot."""
         self._reserve(self.count, self.rows.dtype, overwrites=True)
-        last, changes = self.count - 1, self.changes + 1
-        moved = self.sparse_cells.get(last)
+        last, changes, slots = self.count - 1, self.changes + 1, self.slots
+        gone, moved, cells = self.ids[slot], self.ids[last], self.sparse_cells.get(last)
 
         def write() -> None:
             self.search.note_change(np.array([slot]))
             self.rows[slot], self.stamps[slot] = self.rows[last], self.stamps[last]
-            if moved or slot in self.sparse_cells:
-                self.sparse_cells[slot] = moved or {}
-            self.sparse_cells.pop(last, None)
+            self.ids[slot : slot + 1], slots[moved] = [moved], slot
+            _set_or_drop(self.sparse_cells, slot, cells)
+            del self.ids[last:]
+            for entries, key in (slots, gone), (self.payloads, gone), (self.sparse_cells, last):
+                _set_or_drop(entries, key, None)
             self.count, self.changes = last, changes
 
-        return write
+        self._unfinished = write
+        self.finished()
+
+    def under(self, parts: State) -> Items:
+        """Return the items, as they are searched under a learner's metric."""
+        self.align(parts.schema)
+        held = self.rows[: self.count], self.stamps[: self.count], self.sparse_cells
+        return Items(*held, parts.scaler, parts.metric, parts.terms)

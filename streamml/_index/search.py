@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._base.arrays import are_equal
 from .._input.columns import Cells
-from .._kernels.state import Floats, Ints
-from .._memory.blocks import chunk_size
+from .._kernels.state import Floats, Ints, are_equal
+from .._memory.samples import chunk_size
 from .._metric.mahalanobis import MahalanobisMetric
 from .._metric.scaler import Scaler
 from .._terms.store import TermStore

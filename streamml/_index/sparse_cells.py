@@ -4,9 +4,8 @@ from collections.abc import Hashable, Mapping
 
 import numpy as np
 
-from .._base.arrays import resized
 from .._input.columns import Cells
-from .._kernels.state import Floats, Ints
+from .._kernels.state import Floats, Ints, resized
 from .._terms.store import NO_TERMS, TermStore
 
 _APART = 2.0  # the squared distance of two categories that have columns, under the prior

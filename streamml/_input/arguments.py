@@ -14,17 +14,19 @@ from .values import BOOLEANS, as_float, is_gap
 _T = TypeVar("_T")
 
 
-def each(
-    read: Callable[[Any], _T], items: Iterable[Any], argument: str, first: int = 0
-) -> list[_T]:
+def placed(error: Exception, place: str) -> Exception:
+    """Return an error about a value again, with where that value is."""
+    return (TypeError if isinstance(error, TypeError) else ValueError)(f"{place}{error}")
+
+
+def each(read: Callable[[Any], _T], items: Iterable[Any], argument: str) -> list[_T]:
     """Read every item, and name the row in an error."""
     results: list[_T] = []
     try:
         for item in items:
             results.append(read(item))
     except (TypeError, ValueError) as error:
-        kind = TypeError if isinstance(error, TypeError) else ValueError
-        raise kind(f"row {first + len(results)} of {argument}: {error}") from None
+        raise placed(error, f"row {len(results)} of {argument}: ") from None
     return results
 
 

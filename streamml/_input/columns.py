@@ -3,12 +3,12 @@
 import math
 import re
 from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from .._base.checks import LARGEST
-from .._kernels.state import Floats, Ints
+from .._kernels.state import Floats
 from . import times
 from .values import CATEGORY, NUMBER, TIME, VECTOR, parse
 
@@ -26,19 +26,26 @@ def column_kind(column: Column) -> str:
     return (NUMBER, CATEGORY, TIME if column[-1] == TIME else VECTOR)[len(column) - 1]
 
 
-class Layout(NamedTuple):
-    """A change of columns: those at `kept` stay, in order, and `new` ones follow them."""
+class Layout:
+    """A change from `old` columns to other `columns`.
 
-    kept: Ints
-    new: Sequence[Column]
-    old: Sequence[Column]
-    zeroed: list[int] = []  # the columns, after the change, whose stored gaps prove to be zeros
-    blanked: list[int] = []  # and the other way round
+    Among those, the stored gaps of the `zeroed` prove to be zeros, and the zeros of the `blanked`
+    prove to be gaps.
+    """
+
+    def __init__(self, old: Sequence[Column], columns: Sequence[Column]) -> None:
+        places = {column: place for place, column in enumerate(old)}
+        self.old, self.columns = old, columns
+        self.is_kept = np.array([column in places for column in columns], bool)
+        self.kept = np.array([places[column] for column in columns if column in places], int)
+        self.new = {j: column for j, column in enumerate(columns) if column not in places}
+        self.zeroed: list[int] = []
+        self.blanked: list[int] = []
 
     def rows(self, old: Floats) -> Floats:
         """Convert stored rows, also where a feature turns from numbers to categories, or back."""
         rows, places = self.values(old, np.nan), by_feature(self.old) if old.size else {}
-        for j, column in enumerate(self.new, len(self.kept)):
+        for j, column in self.new.items():
             own = places.get(column[0], [])
             change = own and (column_kind(self.old[own[0]]), column_kind(column))
             if change == (CATEGORY, CATEGORY):
@@ -48,14 +55,17 @@ class Layout(NamedTuple):
             elif change == (CATEGORY, NUMBER):
                 for place in own:
                     rows[old[..., place] == 1, j] = number_in(self.old[place][1])
-        rows[..., self.zeroed] = np.nan_to_num(rows[..., self.zeroed])
-        rows[..., self.blanked] = np.where(rows[..., self.blanked], rows[..., self.blanked], np.nan)
+        for j in self.zeroed:
+            rows[np.isnan(rows[..., j]), j] = 0
+        for j in self.blanked:
+            rows[rows[..., j] == 0, j] = np.nan
         return rows
 
     def values(self, old: Any, fill: Any) -> Any:
-        """Convert an array whose last axis is the columns, and fill the new ones."""
-        new = np.broadcast_to(np.asarray(fill, old.dtype), (*old.shape[:-1], len(self.new)))
-        return np.ascontiguousarray(np.concatenate([old[..., self.kept], new], axis=-1))
+        """Convert an array whose last axis is the columns. `fill` is one value, or one for each."""
+        values = np.full((*old.shape[:-1], len(self.columns)), fill, old.dtype)
+        values[..., self.is_kept] = old[..., self.kept]
+        return values
 
 
 def number_in(category: str) -> float:
@@ -70,30 +80,6 @@ def by_feature(columns: Sequence[Column]) -> dict[Hashable, list[int]]:
     for place, column in enumerate(columns):
         places.setdefault(column[0], []).append(place)
     return places
-
-
-class Alignment(NamedTuple):
-    """Where one model has the columns of another, or -1 where it has not."""
-
-    places: Ints
-    like: Ints  # any column of the same feature
-
-    @classmethod
-    def between(cls, own: Sequence[Column], wanted: Sequence[Column]) -> "Alignment":
-        """Find each wanted column among a model's own."""
-        places = {column: place for place, column in enumerate(own)}
-        features = {column[0]: place for column, place in places.items()}
-        like = np.array([features.get(column[0], -1) for column in wanted], int)
-        return cls(np.array([places.get(column, -1) for column in wanted], int), like)
-
-    def rows(self, own: Floats) -> Floats:
-        """Convert stored rows, as `Layout.rows` does."""
-        return self.values(own, 0 * Alignment(self.like, self.like).values(own, np.nan))
-
-    def values(self, own: Any, fill: Any) -> Any:
-        """Convert an array whose last axis is the columns, and fill the unknown ones."""
-        padded = np.concatenate([own, np.zeros((*own.shape[:-1], 1), own.dtype)], axis=-1)
-        return np.where(self.places >= 0, padded[..., self.places], fill)
 
 
 def column_name(column: Column) -> Hashable:

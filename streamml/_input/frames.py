@@ -12,6 +12,12 @@ from .sparse import SparseRow
 from .values import declared
 
 
+def as_frame(X: Any) -> nw.DataFrame[Any] | None:
+    """Return any library's eager frame under one interface, or None for anything else."""
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    return frame if isinstance(frame, nw.DataFrame) else None
+
+
 def _cells(column: Any) -> Iterable[tuple[int, Any]]:
     """Return a column's values by row. A sparse one's fill value of 0 or NaN is left out."""
     array = getattr(column.to_native(), "array", None)
@@ -23,8 +29,7 @@ def _cells(column: Any) -> Iterable[tuple[int, Any]]:
 
 def rows_of(X: Any, argument: str = "X") -> Sequence[Any]:
     """Return the rows of a mini-batch, unchecked. Cells of categorical columns are marked."""
-    frame = nw.from_native(X, eager_only=True, pass_through=True)
-    if isinstance(frame, nw.DataFrame):
+    if (frame := as_frame(X)) is not None:
         kind = SparseRow if sparse.is_sparse_frame(X) else dict
         rows: list[dict[Hashable, Any]] = [kind() for _ in range(len(frame))]
         for column in frame.iter_columns():
@@ -64,14 +69,12 @@ class TextKeyed(dict[Hashable, float]):
 
 def needs_text_names(X: Any) -> bool:
     """Tell whether X is a frame whose columns can be named by text alone."""
-    frame = nw.from_native(X, eager_only=True, pass_through=True)
-    return isinstance(frame, nw.DataFrame) and not frame.implementation.is_pandas_like()
+    return (frame := as_frame(X)) is not None and not frame.implementation.is_pandas_like()
 
 
 def table_like(X: Any, values: Floats, names: Sequence[Hashable]) -> Any:
     """Return `values` as the same kind of frame as X, with its index; else as an array."""
-    frame = nw.from_native(X, eager_only=True, pass_through=True)
-    if not isinstance(frame, nw.DataFrame):
+    if (frame := as_frame(X)) is None:
         return values
     library = nw.get_native_namespace(frame)
     if frame.implementation.is_pandas_like():
@@ -94,8 +97,7 @@ def sparse_like(
     """
     import scipy.sparse  # which would slow `import streamml`
 
-    is_frame = isinstance(nw.from_native(X, eager_only=True, pass_through=True), nw.DataFrame)
-    if is_frame:
+    if is_frame := as_frame(X) is not None:
         vocabulary = list(dict.fromkeys(name for document in documents for name in document))
     places = {name: j for j, name in enumerate(vocabulary)}
     terms = scipy.sparse.lil_array((len(documents), len(places)))
@@ -109,8 +111,7 @@ def sparse_like(
 
 def series_like(X: Any, values: Any) -> Any:
     """Return one value for each row of X, as a series of its library; else as an array."""
-    frame = nw.from_native(X, eager_only=True, pass_through=True)
-    if not isinstance(frame, nw.DataFrame):
+    if (frame := as_frame(X)) is None:
         if isinstance(values, np.ndarray):
             return values
         kinds = set(map(type, values))

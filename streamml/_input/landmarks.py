@@ -4,78 +4,83 @@ They are the coordinates of one more vector, which follows from a row's own colu
 that rows can be read back, but count for nothing in the metric.
 """
 
-import math
-from typing import Self
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
 from .._base.checks import LARGEST
-from .._base.component import Component, array
-from .._kernels.linalg import dot
-from .._kernels.numba_ext.jit import kernel
-from .._kernels.state import Floats, usable
-from .columns import Layout
+from .._base.component import Component, Sizes, array, require, rows_field
+from .._kernels.state import Floats
 
-LANDMARK = "(landmark)"  # of that vector
+LANDMARK = "(landmark)"  # the name of that vector
 
 
-@kernel
-def _lift(z: Floats, landmarks: Floats, whitening: Floats, near: Floats, out: Floats) -> None:
-    """Go row by row, so that a row's features do not depend on the rows beside it."""
-    for i in range(len(z)):
-        for j in range(len(landmarks)):
-            square = 0.0
-            for k in range(z.shape[1]):
-                square += (z[i, k] - landmarks[j, k]) ** 2
-            near[j] = math.exp(-square)
-        for j in range(len(landmarks)):
-            out[i, j] = dot(whitening[j], near)
+def squared_distances(z: Floats, points: Floats) -> Floats:
+    """Return those between two sets of rows. Each depends on its two rows alone."""
+    from scipy.spatial.distance import cdist  # which would slow `import streamml`
+
+    return cdist(z, points, "sqeuclidean")
+
+
+def rbf(z: Floats, points: Floats) -> Floats:
+    """Return the kernel between two sets of scaled rows."""
+    return np.exp(-squared_distances(z, points))
 
 
 class Landmarks(Component):
-    """Some rows, and the kernel around them. It is replaced, and never changed."""
+    """Some rows, and the kernel around them. Columns that come later take no part in it."""
 
-    rows = array(float, "landmarks d", low=-LARGEST, high=LARGEST, gaps=True)
-    centre = array(float, "d")
-    inverse_scale = array(float, "d", low=0)  # which includes the kernel's width
+    rows = rows_field("landmarks d")
+    centre = array(float, "d", fill=0)
+    inverse_scale = array(float, "d", low=0, fill=0)  # which includes the kernel's width
     whitening = array(float, "landmarks landmarks")
 
-    @classmethod
-    def around(cls, rows: Floats, count: int, inverse_scale: Floats) -> Self:
+    def settle(self, rows: Floats, count: int, inverse_scale: Floats) -> None:
         """Take so many of some distinct rows. The kernel is exp(-d / median d) on scaled rows."""
-        from scipy.spatial.distance import pdist  # which would slow `import streamml`
+        self.centre = np.nansum(rows, axis=0) / np.maximum((rows == rows).sum(axis=0), 1)
+        self.inverse_scale = inverse_scale
+        squares = squared_distances(self._scaled(rows), self._scaled(rows))
+        median = np.median(squares[squares > 0]) if squares.any() else 1
+        self.inverse_scale = inverse_scale / np.sqrt(median)
+        self.move_to(rows[np.arange(count) * len(rows) // count])
 
-        new, is_given = cls(), rows == rows
-        new.centre = np.nansum(rows, axis=0) / np.maximum(is_given.sum(axis=0), 1)
-        new.inverse_scale = inverse_scale
-        squares = pdist(new._scaled(rows), "sqeuclidean")  # noqa: SLF001
-        new.inverse_scale = inverse_scale / np.sqrt(
-            np.median(squares[squares > 0]) if squares.any() else 1
-        )
-        return new.with_rows(rows[np.arange(count) * len(rows) // count])
-
-    def with_rows(self, rows: Floats) -> Self:
-        """Return the same kernel, through other landmarks."""
-        new, z = self.copy(), self._scaled(rows)
-        values, vectors = np.linalg.eigh(np.exp(-((z[:, None] - z) ** 2).sum(axis=2)))
+    def move_to(self, rows: Floats) -> None:
+        """Keep the kernel, and take other landmarks."""
+        values, vectors = np.linalg.eigh(rbf(self._scaled(rows), self._scaled(rows)))
         roots = np.where(values > 1e-8, 1 / np.sqrt(np.maximum(values, 1e-8)), 0)
-        new.rows, new.whitening = rows, (vectors * roots) @ vectors.T
-        return new
+        self.rows, self.whitening = rows, (vectors * roots) @ vectors.T
 
-    def reshaped(self, layout: Layout) -> Self:
-        """Follow a change of columns. New ones take no part in the kernel."""
-        new = self.copy()
-        new.rows, new.centre = layout.rows(self.rows), layout.values(self.centre, 0)
-        new.inverse_scale = layout.values(self.inverse_scale, 0)
-        return new
+    def filled(self, rows: Floats) -> Floats:
+        """Return rows whose gaps stand at the centre."""
+        return np.where(rows == rows, rows, self.centre)
 
     def _scaled(self, rows: Floats) -> Floats:
-        return np.asarray(np.where(rows == rows, rows - self.centre, 0) * self.inverse_scale)
+        return (self.filled(rows) - self.centre) * self.inverse_scale
 
     def features(self, rows: Floats) -> Floats:
-        """Return the Nystrom features of rows."""
-        out = np.empty((len(rows), len(self.rows)))
-        z = self._scaled(rows)
-        points = self._scaled(self.rows)
-        _lift(usable(z), usable(points), self.whitening, np.empty(len(points)), out)
-        return out
+        """Return the Nystrom features of rows. Those of one do not depend on the others."""
+        return np.vecdot(rbf(self._scaled(rows), self._scaled(self.rows))[:, None], self.whitening)
+
+
+class Backlog(Component):
+    """The samples and constraints that came before the landmarks, one after another."""
+
+    rows = rows_field("backlog_rows d")
+    sizes = array(int, "told")  # the number of rows of each; 0 stands for a sample's one
+    feedback = array(float, "told 4", low=-(LARGEST**2), high=LARGEST**2, edited=True)
+
+    def _restored(self, sizes: Sizes) -> None:
+        require(self.sizes.clip(1).sum() == len(self.rows), "the backlog and its rows disagree")
+
+    def entries(self) -> Iterator[tuple[bool, Floats, Floats]]:
+        """Yield whether each is a sample, its rows, and its feedback."""
+        each = np.split(self.rows, np.cumsum(self.sizes.clip(1))[:-1])
+        return zip((self.sizes == 0).tolist(), each, self.feedback, strict=False)
+
+    def erase(self, is_gone: Callable[[Floats], Any]) -> None:
+        """Drop all that has some rows."""
+        told = np.repeat(np.arange(len(self.sizes)), self.sizes.clip(1))
+        is_kept = ~np.isin(np.arange(len(self.sizes)), told[is_gone(self.rows)])
+        self.rows = self.rows[is_kept[told]]
+        self.convert("told", lambda old: old[is_kept])

@@ -11,7 +11,7 @@ import numpy as np
 
 from .. import _tuning as tuning
 from .._base.checks import LARGEST, shown
-from . import frames, kinds, sparse, values
+from . import arguments, frames, kinds, sparse, values
 from .columns import Cells, is_given, is_number
 from .kinds import Stray
 from .schema import MOST_CATEGORIES, Schema
@@ -90,13 +90,11 @@ class Reader:
             x = sparse.matrix_rows(x)[0]
         if isinstance(x, (list, tuple)) or (isinstance(x, np.ndarray) and x.ndim == 1):
             self._check_positions(len(x), argument)
-            return ArrayRow(
-                enumerate(x.tolist() if isinstance(x, np.ndarray) and x.dtype.kind == "f" else x)
-            )
+            x = x.tolist() if isinstance(x, np.ndarray) and x.dtype.kind == "f" else x
+            return ArrayRow(enumerate(x))
         if not isinstance(x, Mapping) and not nw.dependencies.is_pandas_series(x):
-            raise TypeError(
-                f"{argument} must be a dict of features or a flat array, not {shown(x)}"
-            )
+            problem = f"must be a dict of features or a flat array, not {shown(x)}"
+            raise TypeError(f"{argument} {problem}")
         if type(x) is SparseRow and x.width and not self._rows:
             self._check_width(x.width, argument)
         return x if isinstance(x, Mapping) else dict(x.items())
@@ -126,16 +124,12 @@ class Reader:
                 before = schema.kinds.get(name, NUMBER if schema.has_terms else kind)
                 is_changed, kind = kind not in (before, None), kind or NUMBER
                 rows = [row for row in self._rows if name in row[1]] if is_changed else rows
-                merged = [name] if name in schema.numbers else schema.merged
+                spelling = [name] if name in schema.numbers else schema.merged, schema.without_none
                 for place, cells in rows:  # noqa: B007 - an error names the place
-                    cells[name] = kinds.read_cell(
-                        name, cells[name], kind, merged, schema.without_none
-                    )
+                    cells[name] = kinds.read_cell(name, cells[name], kind, *spelling)
                     self._check(name, cells[name], kind, rows[0][1][name])
             except (TypeError, ValueError) as error:
-                raise (TypeError if isinstance(error, TypeError) else ValueError)(
-                    f"{place}{error}"
-                ) from None
+                raise arguments.placed(error, place) from None
         if not self._is_learned:
             self._warn_of_misfit(self._rows[-1][1] if self._rows else {})
 
@@ -147,9 +141,7 @@ class Reader:
             return known
         if known is None and any(type(value) is values.Category for value in given):
             return CATEGORY
-        counts_flags = known == NUMBER or (
-            not known and (schema.absent == "zero" or schema.has_terms)
-        )
+        counts_flags = known == NUMBER if known else schema.absent == "zero" or schema.has_terms
         parsed = [values.parse(+v if counts_flags and type(v) is bool else v) for v in given]
         if known and (not self._is_learned or all(sort in (known, GAP) for sort, _ in parsed)):
             return known
@@ -164,31 +156,22 @@ class Reader:
             is_known = self._schema.kinds.get(name) == VECTOR
             is_known = is_known and (not self._is_learned or len(self._held(name)) > 1)
             model = self._schema.places[name] if is_known else first if np.ndim(first) else cell
-            length = len(model)
             check_size(len(cell), *self._limit)
-            if len(cell) != length:
-                raise ValueError(
-                    f"feature {shown(name)} is a vector of {len(cell)} numbers, "
-                    f"but it has had {length}"
-                )
+            if len(cell) != len(model):
+                problem = f"is a vector of {len(cell)} numbers, but it has had {len(model)}"
+                raise ValueError(f"feature {shown(name)} {problem}")
         elif type(cell) is Stray:
             held = self._held(name) if self._schema.kinds.get(name) == kind else []
-            is_settled = len(held) >= tuning.JUDGED_AFTER and (
-                kind == TIME or any(v % 1 for v in held)
-            )
+            is_old, problem = len(held) >= tuning.JUDGED_AFTER, kinds.misfit(cell.text, kind)
+            is_settled = is_old and (kind == TIME or any(v % 1 for v in held))
             if is_settled or name in self._schema.declared:
-                raise ValueError(f"feature {shown(name)} {kinds.misfit(cell.text, kind)}")
+                raise ValueError(f"feature {shown(name)} {problem}")
             if not self._is_learned:
-                self._warn_once(
-                    name, f"feature {shown(name)} of a query {kinds.misfit(cell.text, kind)}"
-                )
+                self._warn_once(name, f"feature {shown(name)} of a query {problem}")
 
     def _table(self, X: Any, argument: str) -> Table:
-        frame = nw.from_native(X, eager_only=True, pass_through=True)
-        rows = frames.rows_of(X, argument)
-        if isinstance(frame, nw.DataFrame) and (
-            sparse.is_sparse_frame(X) or self._holds_terms(frame)
-        ):
+        frame, rows = frames.as_frame(X), frames.rows_of(X, argument)
+        if frame is not None and self._holds_terms(frame):
             gaps = dict.fromkeys(self._measurements() - set(frame.columns), math.nan)
             rows = [
                 SparseRow(gaps | {n: v for n, v in row.items() if type(v) not in (int, float) or v})
@@ -209,27 +192,22 @@ class Reader:
         return {name for name in names if np.median(np.abs(self._held(name) or 0)) > 1}
 
     def _holds_terms(self, frame: nw.DataFrame[Any]) -> bool:
-        """Tell whether a dense frame is a batch of text, with a column for each of its words."""
+        """Tell whether a frame is sparse, or a batch of text with a column for each word."""
+        if sparse.is_sparse_frame(frame.to_native()):
+            return True
         schema, names = self._schema, frame.columns
         is_other = not all(name in schema for name in names) and schema.numbers.keys() - set(names)
-        if schema.absent == "missing" or not (
-            is_other or schema.has_terms or len(names) > self._limit[0]
-        ):
-            return False
-        if (numbers := frames.numbers_in(frame)) is None:
-            return False
+        is_likely = is_other or schema.has_terms or len(names) > self._limit[0]
+        numbers = frames.numbers_in(frame) if is_likely and schema.absent != "missing" else None
+        if numbers is None or schema.has_terms:
+            return numbers is not None
         is_sparse = schema.absent == "zero" or sparse.look_like_counts(numbers)
-        return schema.has_terms or (
-            is_sparse and 2 * int(np.count_nonzero(numbers)) <= numbers.size
-        )
+        return is_sparse and 2 * int(np.count_nonzero(numbers)) <= numbers.size
 
     def _numeric(self, X: Any, argument: str) -> Table | None:
         """Read a frame or an array at once, if it and its features are all numbers."""
         schema, numbers = self._schema, None
-        frame = nw.from_native(X, eager_only=True, pass_through=True)
-        if isinstance(frame, nw.DataFrame) and not (
-            sparse.is_sparse_frame(X) or self._holds_terms(frame)
-        ):
+        if (frame := frames.as_frame(X)) is not None and not self._holds_terms(frame):
             names, numbers = list[Any](frame.columns), frames.numbers_in(frame)
         elif isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "fiu":
             self._check_positions(X.shape[1], argument)
@@ -295,9 +273,8 @@ class Reader:
             warnings.warn(f"a query {problem}; they are ignored", stacklevel=5)
         elif lacking and unknown[0] not in schema.asked_for:
             usual = max(len(self._held(name)) for name in schema.kinds if name in query)
-            if lost := [
-                name for name in lacking if len(self._held(name)) >= max(usual, tuning.JUDGED_AFTER)
-            ]:
+            enough = max(usual, tuning.JUDGED_AFTER)
+            if lost := [name for name in lacking if len(self._held(name)) >= enough]:
                 problem = f"has the unknown feature {shown(unknown[0])}, and lacks {shown(lost[0])}"
                 self._warn_once(unknown[0], f"a query {problem}; if it was renamed, name it back")
 

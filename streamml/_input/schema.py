@@ -2,19 +2,29 @@
 
 import math
 from collections.abc import Collection, Container, Hashable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from .._base.component import Component, Sizes, are_distinct, is_flag, part, plain, require
 from .._kernels.state import Floats
 from . import times, values
-from .columns import Cells, Column, Layout, by_feature, column_kind, is_given, is_number, number_in
+from .columns import (
+    Cells,
+    Column,
+    Layout,
+    by_feature,
+    column_kind,
+    is_comparison,
+    is_given,
+    is_number,
+    number_in,
+)
 from .kinds import Stray, kind_of
 from .landmarks import LANDMARK, Landmarks
 from .quick import QuickReader
 from .sparse import ArrayRow, SparseRow, is_count
-from .values import CATEGORY, NUMBER, TIME, VECTOR
+from .values import CATEGORY, NUMBER, TEXT, TIME, VECTOR
 
 MOST_CATEGORIES = 64
 OTHER = values.Category("(other)")  # stands for any category that has no column
@@ -76,9 +86,7 @@ class Schema(Component):
     pinned: list[Hashable] = plain([], are_distinct)  # that came from a categorical column
     strays: dict[Hashable, list[str]] = plain({}, _are_strays)  # values that were read as gaps
     merged: list[Hashable] = plain([], are_distinct)  # in which "007" and "7" are one category
-    without_none: list[Hashable] = plain(
-        [], are_distinct
-    )  # in which "None" is a gap, as in format 2
+    without_none: list[Hashable] = plain([], are_distinct)  # "None" is a gap, as in format 2
     # Features whose new categories must come twice to get a column, and those that came once.
     wary: list[Hashable] = plain([], are_distinct)
     waiting: list[Column] = plain([], _are_columns)
@@ -89,22 +97,18 @@ class Schema(Component):
     has_amounts = plain(False, is_flag)  # and all other numbers too
     matrix_width = plain(0, lambda width: type(width) is int)  # of the first sparse matrix
 
-    landmarks: Landmarks = part()
+    landmarks: Landmarks = part(Landmarks)
 
     def __init__(self, declared: Mapping[Hashable, str], absent: str) -> None:
         super().__init__()
-        self.declared, self.absent, self.landmarks = declared, absent, Landmarks()
+        self.declared, self.absent = declared, absent
         self.asked_for: set[Hashable] = set()  # unknown names in queries that have had a warning
         self._index()
 
-    def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
-        own_sizes: Sizes = {}
-        super().restore(saved, own_sizes)
+    def _restored(self, sizes: Sizes) -> None:
         self._index()
-        expected = [len(self.places.get(LANDMARK, ())), len(self.columns) * (LANDMARK in self)]
-        require(
-            [own_sizes["landmarks"], own_sizes["d"]] == expected, "the landmarks have other columns"
-        )
+        shape = len(self.places.get(LANDMARK, ())), len(self.columns)
+        require(self.landmarks.rows.shape == shape, "the landmarks have other columns")
         for name, places in self.places.items():
             own = [self.columns[place] for place in places]
             kind = column_kind(own[0])
@@ -113,12 +117,9 @@ class Schema(Component):
             if name in self.spans:
                 length = own[0][2]
                 size = len(times.PARTS) if length == TIME else min(length, len(own) + 1)
-                is_whole = self.columns[self.spans[name]] == [
-                    (name, i, length) for i in range(size)
-                ]
-                require(is_whole, "a vector lacks some coordinates")
+                whole = [(name, i, length) for i in range(size)]
+                require(self.columns[self.spans[name]] == whole, "a vector lacks some coordinates")
         require(self.places.keys() - self.spans.keys() >= {*self.zeros}, "a zero has no column")
-        sizes["d"] = len(self.columns)
 
     def _index(self) -> None:
         self.places = by_feature(self.columns)
@@ -155,6 +156,12 @@ class Schema(Component):
     def may_be_zero(self, name: Hashable) -> bool:
         """Tell whether a feature is a number, or a flag that has only been true."""
         return name in self.numbers or self.categories.get(name, {}).keys() == {"True"}
+
+    def user_kinds(self) -> dict[Hashable, str]:
+        """Return the kind of each feature that has columns, or was declared."""
+        found = {name: kind for name, kind in self.kinds.items() if not is_comparison(name)}
+        texts = [cast(Any, name)[0] for name in self.kinds if is_comparison(name)]
+        return found | dict.fromkeys(texts, TEXT) | dict(self.declared)
 
     def vector(self, cells: Cells) -> list[float]:
         """Return a row's columns. Unknown features are left out; an unknown category is zeros."""
@@ -215,9 +222,8 @@ class Schema(Component):
         for name, value in cells.items():
             if not is_given(value):  # terms are never gaps, and an array's order should hold
                 is_wanted = self.has_terms or type(cells) is ArrayRow
-                columns += [(name,)] * (
-                    is_wanted and name not in self and name not in self.declared
-                )
+                if is_wanted and name not in self and name not in self.declared:
+                    columns.append((name,))
             elif isinstance(value, str):
                 if value not in self.categories.get(name, ()) and value != OTHER:
                     columns.append((name, value))
@@ -310,15 +316,12 @@ class Schema(Component):
             merged=among(self.categories, *self.merged, *numbers),
             strays={name: texts for name, texts in self.strays.items() if name in self.kinds},
             warned=among({*self.places, *self.declared}, *self.warned),
-            **{
-                key: among(self.categories, *getattr(self, key))
-                for key in ("pinned", "without_none", "wary")
-            },
+            pinned=among(self.categories, *self.pinned),
+            without_none=among(self.categories, *self.without_none),
+            wary=among(self.categories, *self.wary),
         )
-        zeroed, blanked = self.zero_set - before, optional & before - self.zero_set
-        layout = Layout(
-            kept, new, old, *([self.places[n][0] for n in each] for each in (zeroed, blanked))
-        )
-        if len(self.landmarks.rows):
-            self.landmarks = self.landmarks.reshaped(layout)
+        layout = Layout(old, self.columns)
+        layout.zeroed = [self.places[name][0] for name in self.zero_set - before]
+        layout.blanked = [self.places[name][0] for name in optional & before - self.zero_set]
+        self.reshape(layout)
         return layout

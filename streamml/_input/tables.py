@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._base.arrays import are_equal
-from .._kernels.state import Floats, Ints
+from .._kernels.state import Floats, Ints, are_equal
 from .columns import Cells
 from .schema import Schema
 from .sparse import ArrayRow

@@ -73,24 +73,21 @@ def is_gap(value: object) -> bool:
         return True
     if isinstance(value, decimal.Decimal):
         return value.is_nan()
-    return isinstance(value, (float, np.floating, np.datetime64, np.timedelta64)) and bool(
-        value != value
-    )
+    may_be_nan = isinstance(value, (float, np.floating, np.datetime64, np.timedelta64))
+    return may_be_nan and bool(value != value)
 
 
 def as_float(value: object) -> float | None:
     """Read a number, or text that spells one; return None for anything else."""
-    if isinstance(value, (numbers.Real, decimal.Decimal, np.bool_, str)):
-        try:
-            if not isinstance(value, np.timedelta64) and not (
-                isinstance(value, str) and "_" in value
-            ):
-                return float(value)
-        except OverflowError:
-            return math.inf
-        except ValueError:
-            pass
-    return None
+    if not isinstance(value, (numbers.Real, decimal.Decimal, np.bool_, str)):
+        return None
+    try:
+        is_other = "_" in value if isinstance(value, str) else isinstance(value, np.timedelta64)
+        return None if is_other else float(value)
+    except OverflowError:
+        return math.inf
+    except ValueError:
+        return None
 
 
 def plain(value: object) -> object:

@@ -75,6 +75,20 @@ def clear(out: Floats) -> None:
 
 
 @inline
+def scale(factor: float, out: Floats) -> None:
+    """Multiply a vector by a number."""
+    for k in range(len(out)):
+        out[k] *= factor
+
+
+@inline
+def add_multiple(factor: float, source: Floats, out: Floats) -> None:
+    """Add a multiple of one vector to another."""
+    for k in range(len(out)):
+        out[k] += factor * source[k]
+
+
+@inline
 def same_row(a: Floats, b: Floats) -> bool:
     """Tell whether two rows have the same values and the same gaps."""
     for k in range(len(a)):
@@ -162,33 +176,17 @@ def plan_second(geometry: int, q: Floats, rho: float, probes: Floats, shifts: Fl
     back = dot(moved, probes[0])
     for k in range(probes.shape[1]):
         probes[1, k] = moved[k] if geometry == LOW_RANK else moved[k] + back * shifts[0, k]
-    for k in range(shifts.shape[1]):
-        shifts[1, k] *= size
+    scale(size, shifts[1])
 
 
 @inline
-def plan(
-    geometry: int,
-    differences: Floats,
-    images: Floats,
-    rho_p: float,
-    rho_q: float,
-    probes: Floats,
-    shifts: Floats,
-) -> None:
-    """Write the step that multiplies d(p) by `rho_p`, and then d(q) by `rho_q`."""
-    plan_first(geometry, differences, images, rho_p, probes, shifts)
-    plan_second(geometry, differences[1], rho_q, probes, shifts)
-
-
-@inline
-def plan_scaling(scale: float, probes: Floats, shifts: Floats) -> None:
-    """Write the step that multiplies L by `scale`."""
+def plan_scaling(factor: float, probes: Floats, shifts: Floats) -> None:
+    """Write the step that multiplies L by a `factor`."""
     for k in range(probes.shape[1]):
         probes[0, k] = probes[1, k] = 0.0
     for k in range(shifts.shape[1]):
         shifts[0, k] = shifts[1, k] = 0.0
-        shifts[2, k] = scale
+        shifts[2, k] = factor
 
 
 def _column_mover(count: int) -> Callable[..., None]:

@@ -1,4 +1,4 @@
-"""The types and codes that all compiled code shares with its callers.
+"""The types, codes and arrays that all compiled code shares with its callers.
 
 In shapes, d is the number of columns and r the size of an embedded point. Distances are squared.
 """
@@ -19,8 +19,6 @@ FULL, LOW_RANK, DIAGONAL = range(3)
 SIMILAR, DISSIMILAR, EXACT, TRIPLET, MINED, CHOICE, OBSERVED = range(7)
 # What the first row of a constraint is to an index: an item, a query, or one that is centred.
 ITEM, QUERY, CENTRED_QUERY = range(3)
-# How neighbours' votes are weighted.
-UNIFORM, INVERSE_DISTANCE, ADAPTIVE, MEDIAN = range(4)
 # Work that a kernel hands back to Python, as bit flags. RESCALE and GROW come before a row.
 RESCALE, TICK, REFRESH, FOLD, PROJECT, PULL, REVIEW, WATCH, GROW = (1 << bit for bit in range(9))
 
@@ -33,3 +31,19 @@ UNLABELLED = 1e-100  # the weight of a stored row that has no target
 def usable(array: Any, kind: Any = None) -> Any:
     """Return an array as kernels expect it, contiguous and writable; copy it only if need be."""
     return np.require(array, kind, requirements=["C", "A", "W"])
+
+
+def are_equal(a: Any, b: Any) -> bool:
+    """Tell whether two arrays have the same shape and values.
+
+    `np.array_equal` catches every `Exception`, such as a timeout that a signal's handler raises,
+    and then answers False.
+    """
+    return np.shape(a) == np.shape(b) and bool(np.equal(a, b).all())
+
+
+def resized(array: Any, length: int) -> Any:
+    """Return a copy with so many rows: the first ones, and then zeros."""
+    result = np.zeros((length, *array.shape[1:]), array.dtype)
+    result[: len(array)] = array[:length]
+    return result

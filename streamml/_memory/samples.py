@@ -1,18 +1,45 @@
-"""The window of labelled samples."""
+"""The window of labelled samples. Their embeddings lie in blocks, so a search is one scan."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._base.arrays import resized
+from .. import _tuning as tuning
 from .._base.checks import LARGEST
-from .._base.component import UNCHECKED, Component, Sizes, array, require, scalar, scratch
-from .._input.columns import Layout
+from .._base.component import (
+    UNCHECKED,
+    Component,
+    Sizes,
+    array,
+    require,
+    rows_field,
+    scalar,
+    scratch,
+)
+from .._kernels.linalg import copy
+from .._kernels.numba_ext.jit import inline
 from .._kernels.numba_ext.simd import LANES
-from .._kernels.state import TICK_EVERY, UNLABELLED, Floats, Ints
+from .._kernels.search import put
+from .._kernels.state import DIAGONAL, TICK_EVERY, UNLABELLED, Floats, Ints, resized
 from .._metric.mahalanobis import MahalanobisMetric
-from .._metric.scaler import Scaler, rows_field
-from .blocks import embed_blocks, empty_blocks, whole_blocks
+from .._metric.scaler import Scaler
+
+
+def empty_blocks(capacity: int, size: int) -> Floats:
+    """Allocate blocks for `capacity` points, on a cache line's boundary for the vector loads."""
+    memory = np.zeros(capacity * size + 8)
+    start = -memory.ctypes.data % 64 // 8
+    return memory[start : start + capacity * size].reshape(capacity // LANES, size, LANES)
+
+
+def whole_blocks(count: int) -> int:
+    """Round a number of points up to whole blocks."""
+    return count + -count % LANES
+
+
+def chunk_size(width: int) -> int:
+    """Return how many rows to work on at a time, so that they stay in the processor's cache."""
+    return whole_blocks(2**16 // max(width, 16))
 
 
 class Samples(NamedTuple):
@@ -26,11 +53,6 @@ class Samples(NamedTuple):
     def take(self, which: Any) -> "Samples":
         """Return some of them."""
         return Samples(*(array[which] for array in self))
-
-    def joined(self, later: "Samples") -> "Samples":
-        """Return these, and then the `later` ones."""
-        pairs: Any = zip(self, later, strict=True)
-        return Samples(*(np.concatenate(pair) for pair in pairs))
 
 
 class SampleArrays(Component):
@@ -79,13 +101,12 @@ class SampleMemory(SampleArrays):
         twin.rows[self.count :] = 0
         return Component.saved(twin)
 
-    def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
-        super().restore(saved, sizes)
+    def _restored(self, sizes: Sizes) -> None:
         count, head, slots = len(self), self.next_slot, len(self.rows)
-        is_embedded = slots == LANES * sizes["blocks"] and (
-            sizes["embedded"] == sizes["r"] or not slots
+        is_sized = sizes["embedded"] == sizes["r"] or not slots
+        require(
+            is_sized and slots == LANES * sizes["blocks"], "the rows and their embeddings disagree"
         )
-        require(is_embedded, "the rows and their embeddings disagree")
         require(count <= min(slots, self.size), "the window's count passes its room")
         require(head < max(count, 1), "the window's next slot and its count disagree")
         require(self.weights[:count].all(), "a stored sample has no weight")
@@ -94,8 +115,7 @@ class SampleMemory(SampleArrays):
 
     def _move(self, capacity: int) -> None:
         """Move all that is stored into new arrays."""
-        for name, old in zip(Samples._fields, self.samples, strict=True):
-            setattr(self, name, resized(old, capacity))
+        self.convert("slots", lambda old: resized(old, capacity))
         blocks = empty_blocks(capacity, self.blocks.shape[1])
         used = whole_blocks(self.count) // LANES
         blocks[:used] = self.blocks[:used]
@@ -136,18 +156,6 @@ class SampleMemory(SampleArrays):
         """Return a copy of the samples."""
         return self.samples.take(np.argsort(self.stamps[: len(self)]))
 
-    def leave_room(self, others: int) -> None:
-        """Grow no further than leaves room for so many samples that are set aside."""
-        self.room = max(self.size - others, 1)
-
-    def set_targets(self, targets: Any) -> None:
-        """Replace the stored samples' targets, after their coding changed."""
-        self.targets[: len(self)] = targets
-
-    def reshape(self, layout: Layout) -> None:
-        """Follow a change of columns. `embed` must follow."""
-        self.rows = layout.rows(self.rows)
-
     def resize(self, size: int) -> None:
         """Take a size, and keep the latest samples. `embed` must follow."""
         self.size = size
@@ -159,20 +167,87 @@ class SampleMemory(SampleArrays):
         for name, given in zip(Samples._fields, samples, strict=True):
             setattr(self, name, resized(given, whole_blocks(self.count)))
 
-    def fill(self, rows: Floats, targets: Floats, weights: Floats) -> None:
-        """Hold these samples, oldest first, as if there had been no others. `embed` must follow."""
-        self.samples_seen = len(rows)
-        self.hold(Samples(rows, targets, weights, np.arange(len(rows))))
-
-    def clear(self) -> None:
-        """Drop all samples, and their arrays. `embed` must follow."""
-        self.hold(self.samples.take(slice(0)))
-
     def embed(self, scaler: Scaler, metric: MahalanobisMetric) -> None:
         """Embed the samples afresh."""
         if self.blocks.shape[:2] != (len(self.rows) // LANES, metric.size):
             self.blocks, self._in_blocks = empty_blocks(len(self.rows), metric.size), [-1]
         self._in_blocks[0] = -1
-        embed_blocks(self.rows[: whole_blocks(len(self))], scaler, metric, self.blocks)
+        rows = self.rows[: whole_blocks(len(self))]
+        for first in range(0, len(rows), chunk := chunk_size(metric.width)):
+            z = scaler.standardise(rows[first : first + chunk])
+            tiles = z.reshape(len(z) // LANES, LANES, metric.width).transpose(0, 2, 1)
+            out = self.blocks[first // LANES : first // LANES + len(tiles)]
+            if metric.geometry == DIAGONAL:
+                np.multiply(metric.factor.T, tiles, out=out)
+            else:
+                np.matmul(metric.factor, tiles, out=out)
         self.behind, self._embedding = 0, self._embedding + 1
         self._in_blocks[0] = self._embedding
+
+
+@inline
+def _is_blank(row: Floats) -> bool:
+    for k in range(len(row)):
+        if row[k] == row[k]:
+            return False
+    return len(row) > 0
+
+
+@inline
+def is_outage(memory: SampleMemory, row: Floats) -> bool:
+    """Tell whether a row has no value, after a run of such rows, so that it is passed over."""
+    return memory.managed and memory.blank_run >= tuning.MOST_BLANKS and _is_blank(row)
+
+
+@inline
+def is_unlabelled(memory: SampleMemory, slot: int) -> bool:
+    """Tell whether a stored row came without a target."""
+    return memory.weights[slot] <= UNLABELLED
+
+
+@inline
+def _is_spared(memory: SampleMemory, slot: int, target: float) -> bool:
+    """Tell whether a sample's class is within its quota, and would fall below it."""
+    own = memory.targets[slot]
+    if not memory.managed or not len(memory.class_counts):
+        return False
+    count = memory.class_counts[int(own)] + (own == target)
+    is_rare = count * memory.classes_stored <= tuning.QUOTA_SHARE * memory.count
+    return is_rare and (memory.samples_seen - memory.stamps[slot]) // tuning.QUOTA_AGE < memory.size
+
+
+@inline
+def oldest_slot(memory: SampleMemory, target: float) -> int:
+    """Return the next free slot, or else the next in turn whose sample need not be spared."""
+    if memory.count < memory.room:
+        return memory.count
+    while True:  # the quotas add up to less than the window
+        slot, memory.next_slot = memory.next_slot, (memory.next_slot + 1) % memory.count
+        if not _is_spared(memory, slot, target):
+            return slot
+
+
+@inline
+def store_sample(
+    memory: SampleMemory, slot: int, row: Floats, point: Floats, target: float, weight: float
+) -> None:
+    """Put a sample in a slot that is in use, or is the next free one."""
+    counts = memory.class_counts
+    if len(counts):
+        if slot < memory.count:
+            counts[int(memory.targets[slot])] -= 1
+            memory.classes_stored -= counts[int(memory.targets[slot])] == 0
+        memory.classes_stored += counts[int(target)] == 0
+        counts[int(target)] += 1
+        memory.classes = max(memory.classes, int(target) + 1)
+    memory.unlabelled -= slot < memory.count and is_unlabelled(memory, slot)
+    memory.unlabelled += weight <= UNLABELLED
+    copy(row, memory.rows[slot])
+    put(memory.blocks, slot, point)
+    memory.targets[slot] = target
+    memory.weights[slot] = weight
+    memory.stamps[slot] = memory.samples_seen
+    memory.latest[memory.samples_seen % len(memory.latest)] = slot
+    memory.count = max(memory.count, slot + 1)
+    memory.samples_seen += 1
+    memory.blank_run = memory.blank_run + 1 if _is_blank(row) else 0

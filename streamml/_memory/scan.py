@@ -2,7 +2,8 @@
 
 import math
 
-from .._kernels.linalg import copy, difference, embed, same_row
+from .._base.component import Component, Sizes, scalar, scratch
+from .._kernels.linalg import copy, embed, same_row
 from .._kernels.numba_ext.jit import call, inline, kernel
 from .._kernels.numba_ext.simd import (
     HALF,
@@ -21,9 +22,35 @@ from .._kernels.numba_ext.simd import (
 from .._kernels.search import select_many
 from .._kernels.state import FULL, JOURNAL, LOW_RANK, UNLABELLED, Floats, State
 from .._metric.mahalanobis import MahalanobisMetric
-from .._metric.scaler import Scaler
-from .query import Query
+from .._metric.scaler import Scaler, standardise_row
 from .samples import SampleMemory
+
+EVERY_ROW = -1  # as a delay: rows without a target are searched too
+
+
+class Query(Component):
+    """The latest search, which learning the same row next need not repeat."""
+
+    # What it was made for.
+    version = scalar(-1, saved=False)
+    samples_seen = scalar(0, saved=False)
+    delay = scalar(0, saved=False)
+    row = scratch(float, "d")
+    # What it found.
+    standardised = scratch(float, "d")
+    point = scratch(float, "r")
+    distances = scratch(float, "slots")
+    term_distances = scratch(float, "term_slots")  # their part of those; empty without terms
+    near = scalar(0, saved=False)
+    nearest = scratch(int, "voters")  # so many in order, and then any that the vote adds
+    shortlist = scratch(float, f"{6 * LANES}")  # the distances that it ranks
+    shortlist_slots = scratch(int, f"{6 * LANES}")
+    lanes = scratch(float, f"2 {LANES}")
+
+    def allocate(self, sizes: Sizes) -> None:
+        super().allocate(sizes)
+        self.version = -1
+
 
 _load_paired, _splat_paired = loader(PAIRED), splatter(PAIRED)
 _load_half, _splat_half = loader(HALF), splatter(HALF)  # a sum's order is the same everywhere
@@ -146,7 +173,7 @@ def search_window(state: State, row: Floats, delay: int, wanted: int) -> bool:
         return False
     copy(row, query.row)
     query.version, query.samples_seen, query.delay = metric.version, memory.samples_seen, delay
-    difference(row, scaler.centre, scaler.centre, scaler.inverse_scale, query.standardised)
+    standardise_row(scaler, row, query.standardised)
     embed(metric.geometry, metric.factor, query.standardised, query.point)
     call(state.code.scan, (metric, scaler, memory, query))
     for slot in range(min(memory.count, len(query.term_distances))):

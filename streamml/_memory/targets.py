@@ -31,17 +31,10 @@ class Targets(Component):
         self.kind, self.continuous = kind, kind == "continuous"
         self._list([])
 
-    def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
-        super().restore(saved, sizes)
-        kind, labels = self.kind, self.labels
-        require(not labels or kind != "continuous", "continuous targets have labels")
-        self.reset(kind)
-        self._list(labels)
-
-    def check_codes(self, stored: Floats) -> None:
-        """Refuse saved targets whose labels are not in the table."""
-        is_known = np.isin(stored, np.arange(len(self.labels)))
-        require(self.kind == "continuous" or is_known.all(), "a sample has an unknown label")
+    def _restored(self, sizes: Sizes) -> None:
+        self.continuous = self.kind == "continuous"
+        require(not (self.labels and self.continuous), "continuous targets have labels")
+        self._list(self.labels)
 
     def _list(self, labels: list[Hashable]) -> None:
         self.labels = labels
@@ -80,7 +73,7 @@ class Targets(Component):
             self.reset(kind)
         self.kind = kind
         self.add(targets)
-        memory.set_targets([self.encode(target) for target in targets])
+        memory.targets[: len(memory)] = [self.encode(target) for target in targets]
         if kind == "continuous" and (targets := [y for y in targets if y is not None]):
             self.mean = median = np.median(targets)
             self.spread = np.median(np.abs(np.array(targets) - median))

@@ -99,11 +99,8 @@ def forget(geometry: int, factor: Floats, prior: Floats, shares: Floats) -> Floa
     rank the subspace stays, and the weights within it even out.
     """
     if geometry == DIAGONAL:
-        return np.sqrt(
-            np.minimum(
-                (1 - shares) * factor**2 + shares * prior**2, tuning.EIGENVALUE_CEILING * prior**2
-            )
-        )
+        weights = (1 - shares) * factor**2 + shares * prior**2
+        return np.sqrt(np.minimum(weights, tuning.EIGENVALUE_CEILING * prior**2))
     if geometry == LOW_RANK:
         left, values, axes = np.linalg.svd(factor, full_matrices=False)
         share = max(shares.max(), tuning.EVENING)

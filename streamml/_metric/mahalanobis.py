@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 
 from .. import _tuning as tuning
-from .._base.arrays import are_equal
 from .._base.component import Component, Sizes, array, require, scalar
 from .._base.options import Options
 from .._input.columns import Layout
 from .._kernels.linalg import dot, embed
 from .._kernels.numba_ext.jit import inline
-from .._kernels.state import DIAGONAL, FULL, JOURNAL, LOW_RANK, Floats, Ints
+from .._kernels.state import DIAGONAL, FULL, JOURNAL, LOW_RANK, Floats, Ints, are_equal
 from . import geometry, statistics
 from . import prior as priors
 from .scaler import Scaler
@@ -35,8 +34,10 @@ class MahalanobisMetric(Component):
     far = scalar(0.0, low=0)
     factor = array(float, "factor_rows d", edited=True)  # one row, if it is diagonal
     prior = array(float, "factor_rows d", edited=True)
-    differences = array(float, "differences d")  # typical ones, standardised, free of outliers
-    sketch = array(float, "sketched d")  # of the first rows, in their own units, at low rank
+    differences = array(
+        float, "differences d", fill=0
+    )  # typical ones, standardised, free of outliers
+    sketch = array(float, "sketched d", fill=0)  # of the first rows, unscaled, at low rank
     rows_sketched = scalar(0)
     # The journal holds step number v at v % JOURNAL; see linalg.plan.
     probes = array(float, "steps 2 d", saved=False)
@@ -44,8 +45,7 @@ class MahalanobisMetric(Component):
     _root: tuple[int, Floats] = (-1, np.zeros(0))
 
     def __init__(self, options: Options) -> None:
-        rows = options.rank if options.geometry == LOW_RANK else options.geometry == DIAGONAL
-        super().__init__(factor_rows=int(rows or 0))
+        super().__init__(factor_rows=options.factor_rows)
         self.geometry = options.geometry
         self._new_journal()
 
@@ -56,11 +56,9 @@ class MahalanobisMetric(Component):
     def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
         sizes["factor_rows"] = sizes["d"] if self.geometry == FULL else len(self.factor)
         super().restore(saved, sizes)
-        if self.geometry != LOW_RANK:
-            is_definite = (
-                self.prior.all() if self.geometry == DIAGONAL else geometry.is_regular(self.prior)
-            )
-            require(is_definite, "the prior is singular")
+        is_regular = self.prior.all() if self.geometry == DIAGONAL else True
+        is_regular = geometry.is_regular(self.prior) if self.geometry == FULL else is_regular
+        require(is_regular, "the prior is singular")
         self._new_journal()
         sizes["r"] = self.size
 
@@ -112,24 +110,21 @@ class MahalanobisMetric(Component):
         self.factor[:] = factor
         self.version += JOURNAL + 1
 
-    def reshape(self, layout: Layout, seed: list[int]) -> None:
-        """Follow a change of columns. New ones start at the prior."""
+    def take_columns(self, layout: Layout, seed: list[int]) -> None:
+        """Follow a change of columns, whose new ones come last. They start at the prior."""
         old, added = len(layout.kept), len(layout.new)
+        self.reshape(layout)
         self.prior = self._kept(self.prior, layout)
         if self.geometry == FULL:
             self.prior[old:, old:] = np.eye(added)
+        elif self.geometry == LOW_RANK:
+            self.prior[:, old:] = priors.random_columns(len(self.prior), added, seed)
         else:
-            is_low = self.geometry == LOW_RANK
-            self.prior[:, old:] = (
-                priors.random_columns(len(self.prior), added, seed) if is_low else 1
-            )
+            self.prior[:, old:] = 1
         self.factor = self.reshaped(self.factor, layout)
-        self.differences, self.sketch = (
-            layout.values(a, 0) for a in (self.differences, self.sketch)
-        )
         self._new_journal()
         if not self.typical:
-            self._set_bounds(self.width, 2 * self.width, 4 * self.width)
+            self.near, self.typical, self.far = self.width, 2 * self.width, 4 * self.width
         self.set_factor(self.factor)
 
     def _kept(self, factor: Floats, layout: Layout) -> Floats:
@@ -145,9 +140,6 @@ class MahalanobisMetric(Component):
         factor, old = self._kept(factor, layout), len(layout.kept)
         factor[:, old:] = self.start[:, old:]
         return factor
-
-    def _set_bounds(self, near: float, typical: float, far: float) -> None:
-        self.near, self.typical, self.far = near, typical, far
 
     def adopt_prior(self, columns: Ints, block: Floats) -> None:
         """Start some columns from the matching columns of a given prior's factor."""
@@ -173,9 +165,8 @@ class MahalanobisMetric(Component):
             factor = self._whiten(z)
         elif not (is_young and options.adaptive):
             factor = geometry.repaired(self.geometry, self.factor, self.start)
-        return self._follow(
-            factor, moved, z if len(z) >= min(rows_seen, tuning.FEWEST_VALUES) else None
-        )
+        is_enough = len(z) >= min(rows_seen, tuning.FEWEST_VALUES)
+        return self._follow(factor, moved, z if is_enough else None)
 
     def follow_items(self, z: Floats, moved: bool, options: Options) -> bool:
         """Do as `follow_scales`, where `z` is a sample of an index's items."""
@@ -193,10 +184,8 @@ class MahalanobisMetric(Component):
 
     def seeks_components(self, options: Options) -> bool:
         """Tell whether the prior is still moving toward the data's principal components."""
-        is_ours = (
-            self.geometry == LOW_RANK and options.adaptive and not priors.size_of(options.prior)
-        )
-        return is_ours and self.rows_sketched < tuning.RESCALE_EVERY
+        is_ours = options.adaptive and not priors.size_of(options.prior)
+        return self.geometry == LOW_RANK and is_ours and self.rows_sketched < tuning.RESCALE_EVERY
 
     def _follow_components(self, z: Floats, scaler: Scaler) -> Floats:
         """Add the sample to the sketch, and turn a low-rank prior to the sketch's axes."""
@@ -232,11 +221,10 @@ class MahalanobisMetric(Component):
         second = (first + 1 + first * _SCATTER % max(len(z) - 1, 1)) % len(z)
         differences = z[first % len(z)] - z[second]
         distances = geometry.squared_lengths(self.geometry, self.prior, differences)
-        self.differences = differences[
-            :: 1 + len(first) // min(_DIFFERENCES_KEPT, len(z) + 1)
-        ].copy()
+        stride = 1 + len(first) // min(_DIFFERENCES_KEPT, len(z) + 1)
+        self.differences = differences[::stride].copy()
         if bounds := statistics.percentile_bounds(distances):
-            self._set_bounds(*bounds)
+            self.near, self.typical, self.far = bounds
 
     def drop_differences(self) -> None:
         """Forget the typical differences, and the sketch, which are of real rows."""

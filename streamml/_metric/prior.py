@@ -9,18 +9,22 @@ import numpy as np
 from .._base.checks import shown
 from .._kernels.state import DIAGONAL, FULL, Floats
 from . import geometry as _geometry
-from .projection import KernelProjection, Projection
+from .projection import Projection
 
 NAMED = ("identity", "inverse_covariance")
 Prior = str | Floats | Projection | None
 
 
-def checked_matrix(value: Any, argument: str, *, definite: bool = True) -> Floats:
-    """Return a copy of a symmetric positive definite, or semidefinite, matrix."""
+def _as_floats(value: Any, argument: str) -> Floats:
     try:
-        matrix = np.array(value, float)
+        return np.array(value, float)
     except (TypeError, ValueError):
         raise TypeError(f"{argument} must be a square matrix, not {shown(value)}") from None
+
+
+def checked_matrix(value: Any, argument: str, *, definite: bool = True) -> Floats:
+    """Return a copy of a symmetric positive definite, or semidefinite, matrix."""
+    matrix = _as_floats(value, argument)
     if matrix.ndim != 2 or not 0 < len(matrix) == matrix.shape[1] or not np.isfinite(matrix).all():
         raise ValueError(f"{argument} must be a finite square matrix; its shape is {matrix.shape}")
     scale = np.sqrt(np.where(matrix.diagonal() > 0, matrix.diagonal(), 1.0))
@@ -35,70 +39,43 @@ def checked_matrix(value: Any, argument: str, *, definite: bool = True) -> Float
 
 def frozen(prior: Any) -> Prior:
     """Check a `prior=` and turn a model into plain arrays, which River's clone does not reset."""
-    if prior is None:
-        return prior
-    if isinstance(prior, KernelProjection) or getattr(
-        getattr(prior, "learner", prior), "landmarks", None
-    ):
+    prior = getattr(prior, "learner", prior)
+    if getattr(prior, "landmarks", None) is not None:
         raise ValueError("prior must be linear in the features, so it cannot have landmarks")
     if isinstance(prior, Projection):
         shape = np.shape(prior.components)
         if shape[-1:] != (len(prior.features),) or not np.isfinite(prior.components).all():
             raise ValueError("prior must have finite components, with a column for each feature")
         return prior
-    if isinstance(prior, str):
-        if prior not in NAMED:
+    if prior is None or isinstance(prior, str):
+        if prior not in (None, *NAMED):
             raise ValueError(f"prior must be one of {NAMED}, a matrix or a model, not {prior!r}")
         return prior
-    prior = getattr(prior, "learner", prior)
     if hasattr(prior, "export"):
         projection: Projection = getattr(prior, "_as_prior", prior.export)()
         if not projection.features:
             raise ValueError("prior is a model that has not learned anything")
         return projection
-    if _is_flat(prior):
-        return _diagonal(prior)
-    if _is_wide(prior):
-        return _components(prior)
-    matrix = checked_matrix(prior, "prior")
-    if nw.dependencies.is_pandas_dataframe(prior):
-        zeros = np.zeros(len(matrix))
-        components = np.linalg.cholesky(matrix).T.astype(float)
-        return Projection(list(prior.columns), components, zeros, zeros)
-    return matrix
+    return _from_array(prior)
 
 
-def _is_flat(value: Any) -> bool:
-    return getattr(value, "ndim", None) == 1
-
-
-def _diagonal(value: Any) -> Prior:
-    """Take a flat array or a pandas Series as the diagonal of the matrix."""
-    diagonal = np.array(value, float)
-    if not (len(diagonal) and np.isfinite(diagonal).all() and (diagonal > 0).all()):
-        raise ValueError("prior must be positive and finite, if it is a diagonal")
-    is_named, zeros = nw.dependencies.is_pandas_series(value), np.zeros(len(diagonal))
-    names = list(value.index if is_named else range(len(zeros)))
-    return Projection(names, np.sqrt(diagonal), zeros, zeros)
-
-
-def _is_wide(value: Any) -> bool:
-    try:
-        rows, columns = np.shape(value)
-    except ValueError:
-        return False
-    return bool(0 < rows < columns)
-
-
-def _components(value: Any) -> Prior:
-    """Take an r x d matrix as the map to r outputs."""
-    components = np.array(value, float)
-    if not np.isfinite(components).all() or not components.any():
-        raise ValueError("prior must be finite, and not all zeros")
-    is_named, zeros = nw.dependencies.is_pandas_dataframe(value), np.zeros(components.shape[1])
-    return Projection(
-        list(value.columns if is_named else range(len(zeros))), components, zeros, zeros
-    )
+def _from_array(prior: Any) -> Floats | Projection:
+    """Take a flat array as the matrix's diagonal, and a wide one as the map to fewer outputs."""
+    values: Any = _as_floats(prior, "prior")
+    is_named = nw.dependencies.is_pandas_series(prior) or nw.dependencies.is_pandas_dataframe(prior)
+    if getattr(prior, "ndim", None) == 1:
+        if not (len(values) and np.isfinite(values).all() and (values > 0).all()):
+            raise ValueError("prior must be positive and finite, if it is a diagonal")
+        values = np.sqrt(values)
+    elif values.ndim == 2 and 0 < len(values) < values.shape[1]:
+        if not np.isfinite(values).all() or not values.any():
+            raise ValueError("prior must be finite, and not all zeros")
+    elif is_named:
+        values = np.linalg.cholesky(checked_matrix(values, "prior")).T
+    else:
+        return checked_matrix(values, "prior")
+    zeros = np.zeros(values.shape[-1])
+    return Projection(list(prior.keys() if is_named else range(len(zeros))), values, zeros, zeros)
 
 
 def names_of(prior: Prior) -> list[Hashable] | None:
@@ -117,10 +94,8 @@ def size_of(prior: Prior) -> int:
 
 def constant_in(prior: Prior) -> list[int]:
     """Return the columns of a given prior whose features never varied."""
-    if not isinstance(prior, Projection):
-        return []
-    constant = set(prior.constant)
-    return [j for j, name in enumerate(prior.features) if name in constant]
+    constant = set(getattr(prior, "constant", ()))
+    return [j for j, name in enumerate(getattr(prior, "features", ())) if name in constant]
 
 
 def standardised(prior: Floats | Projection, geometry: int, rank: int) -> tuple[Floats, Floats]:
@@ -130,9 +105,7 @@ def standardised(prior: Floats | Projection, geometry: int, rank: int) -> tuple[
         rows = np.diag(rows) if geometry == FULL else random_columns(rank, len(rows), [0]) * rows
     inverse_scale = np.linalg.norm(np.atleast_2d(rows), axis=0)
     # A fitted model may ignore a feature, and a LogDet step cannot revive a weight of zero.
-    inverse_scale = np.where(
-        inverse_scale > 0, inverse_scale, 1e-6 * inverse_scale[inverse_scale > 0].min(initial=1.0)
-    )
+    inverse_scale[inverse_scale == 0] = 1e-6 * inverse_scale[inverse_scale > 0].min(initial=1.0)
     if geometry == DIAGONAL:
         return inverse_scale, np.ones((1, len(inverse_scale)))
     rows = rows / inverse_scale

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._input.landmarks import rbf
 from .._kernels.state import Floats
 
 
@@ -22,6 +23,9 @@ class Projection:
         offset: One value for each output. It centres them, and does not affect distances.
         center: The value to put in each column where a feature is missing.
         constant: The features that never varied. As a prior, it leaves their scales to be learned.
+        landmarks: None, or the rows of a learner with `landmarks=`. Then `components` maps a row's
+            kernel values, which are `exp(-|(x - landmark) * inverse_scale|^2)`.
+        inverse_scale: One value for each feature, if there are landmarks.
     """
 
     features: list[Hashable]
@@ -29,15 +33,14 @@ class Projection:
     offset: Floats
     center: Floats
     constant: tuple[Hashable, ...] = ()
+    landmarks: Floats | None = None
+    inverse_scale: Floats | None = None
 
     @property
     def matrix(self) -> Floats:
         """The Mahalanobis matrix, which SciPy and scikit-learn call `VI`."""
-        return (
-            np.diag(self.components**2)
-            if self._is_diagonal
-            else self.components.T @ self.components
-        )
+        rows = np.diag(self.components) if self._is_diagonal else self.components
+        return rows.T @ rows
 
     @property
     def _is_diagonal(self) -> bool:
@@ -49,30 +52,14 @@ class Projection:
         X = np.asarray(X, float)
         if X.shape[-1:] != (len(self.features),):
             raise ValueError(f"X must have {len(self.features)} columns, not shape {X.shape}")
-        X = self._inputs(np.where(np.isnan(X), self.center, X))
+        X = np.where(np.isnan(X), self.center, X)
+        if self.landmarks is not None and self.inverse_scale is not None:
+            z, points = ((rows - self.center) * self.inverse_scale for rows in (X, self.landmarks))
+            X = rbf(z.reshape(-1, z.shape[-1]), points).reshape(*z.shape[:-1], len(points))
         return (X * self.components if self._is_diagonal else X @ self.components.T) + self.offset
-
-    def _inputs(self, X: Floats) -> Floats:
-        return X
 
     def __repr__(self) -> str:
         return f"Projection({len(self.features)} features to {len(self.components)} outputs)"
 
 
 Projection.__module__ = "streamml"  # the path that pickles hold
-
-
-@dataclasses.dataclass(frozen=True, eq=False, kw_only=True, repr=False)
-class KernelProjection(Projection):
-    """The same for a learner with landmarks, where `components` maps a row's kernel values.
-
-    Those are `exp(-|(x - landmark) * inverse_scale|^2)`, one for each row of `landmarks`.
-    """
-
-    landmarks: Floats
-    inverse_scale: Floats
-
-    def _inputs(self, X: Floats) -> Floats:
-        z, points = ((rows - self.center) * self.inverse_scale for rows in (X, self.landmarks))
-        squares = (z**2).sum(axis=-1, keepdims=True) - 2 * z @ points.T + (points**2).sum(axis=1)
-        return np.exp(-np.maximum(squares, 0))

@@ -1,27 +1,30 @@
 """The centre and the scale of each column, estimated from a sample of the stream."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .. import _tuning as tuning
-from .._base.arrays import resized
 from .._base.checks import LARGEST
-from .._base.component import MOST_COUNTED, MOST_MEASURED, Component, Sizes, array, require, scalar
-from .._input.columns import Alignment, Column, Layout, column_kind
+from .._base.component import (
+    MOST_COUNTED,
+    MOST_MEASURED,
+    Component,
+    Sizes,
+    array,
+    require,
+    rows_field,
+    scalar,
+)
+from .._input.columns import Layout, column_kind
 from .._input.values import CATEGORY, TIME, VECTOR
 from .._kernels import linalg
-from .._kernels.linalg import copy
+from .._kernels.linalg import copy, difference
 from .._kernels.numba_ext.jit import entry, inline
-from .._kernels.state import Floats, Ints, usable
+from .._kernels.state import Floats, Ints, resized, usable
 from . import statistics
-
-
-def rows_field(shape: str, **limits: Any) -> Floats:
-    """Declare rows, in the user's units."""
-    return array(float, shape, low=-LARGEST, high=LARGEST, gaps=True, **limits)
 
 
 class Scaler(Component):
@@ -32,11 +35,11 @@ class Scaler(Component):
     stride = scalar(1, low=1)
     next_estimate = scalar(0)
     centre = array(float, "d", low=-2 * LARGEST, high=2 * LARGEST, edited=True)  # also for a gap
-    inverse_scale = array(float, "d", low=1 / MOST_MEASURED, edited=True)
-    is_constant = array(bool, "d", edited=True)  # it has shown one value only
-    is_rising = array(bool, "d")  # nearly always, from one row to the next
+    inverse_scale = array(float, "d", low=1 / MOST_MEASURED, edited=True, fill=1)
+    is_constant = array(bool, "d", edited=True, fill=True)  # it has shown one value only
+    is_rising = array(bool, "d", fill=False)  # nearly always, from one row to the next
     is_fixed = array(bool, "d", edited=True)  # its scale is never estimated
-    is_shared = array(bool, "d", edited=True)  # the coordinates of an embedding have one scale
+    is_shared = array(bool, "d", edited=True, fill=False)  # an embedding has one scale
     groups = array(int, "d", low=-1)  # so have each vector's, numbered from 1; a clock has -1
     blank = array(float, "d", low=0, high=0, gaps=True)  # no sighting: 0 for a category, else NaN
     first_varied = array(int, "d", low=-MOST_COUNTED, edited=True)  # a row's number
@@ -46,8 +49,7 @@ class Scaler(Component):
     def saved(self) -> dict[str, Any]:
         return super().saved() | {"recent": self.sample.copy()}
 
-    def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
-        super().restore(saved, sizes)
+    def _restored(self, sizes: Sizes) -> None:
         count = len(self.recent)
         require(min(self.rows_sampled, 1) <= count <= self.rows_sampled, "the sample is miscounted")
         if count == self.rows_sampled:  # the ring has not gone round yet
@@ -93,33 +95,23 @@ class Scaler(Component):
         rows = np.where(absent, 0.0, rows)
         return np.where(absent, ~self.is_constant, np.nanvar(rows, axis=0) * self.inverse_scale**2)
 
-    def reshape(
-        self, layout: Layout, row: Floats, standardize: bool, columns: Sequence[Column]
-    ) -> None:
-        """Follow a change to some `columns`. New ones are centred on `row`.
+    def take_columns(self, layout: Layout, row: Any, standardize: bool) -> None:
+        """Follow a change of columns. New ones are centred on `row`.
 
         Categories and the cycles of a time have no unit, so they keep their scale.
         """
-        kinds = np.array([column_kind(column) for column in columns])
-        firsts = np.array([column[1:2] == (0,) for column in columns], bool)
-        self.centre = layout.values(self.centre, np.nan_to_num(row[len(layout.kept) :]))
-        self.inverse_scale = layout.values(self.inverse_scale, 1)
-        added, is_first = kinds[len(layout.kept) :], firsts[len(layout.kept) :]
-        self.blank = layout.values(self.blank, np.where(added == CATEGORY, 0, np.nan))
+        kinds = np.array([column_kind(column) for column in layout.columns])
+        firsts = np.array([column[1:2] == (0,) for column in layout.columns], bool)
+        is_vector, is_time = kinds == VECTOR, kinds == TIME
+        self.reshape(layout)
+        self.centre = layout.values(self.centre, np.nan_to_num(row))
+        self.blank = layout.values(self.blank, np.where(kinds == CATEGORY, 0, np.nan))
         self.blank[layout.zeroed], self.blank[layout.blanked] = 0, np.nan
-        self.groups = np.cumsum(firsts & (kinds == VECTOR)) * (kinds == VECTOR) - (
-            firsts & (kinds == TIME)
-        )
-        self.is_constant = layout.values(self.is_constant, True)
-        is_unitless = (added == CATEGORY) | ((added == TIME) & ~is_first)
-        self.is_fixed = layout.values(
-            self.is_fixed, is_unitless | ((added != TIME) & (not standardize))
-        )
-        self.is_rising = layout.values(self.is_rising, False)
-        self.is_shared = layout.values(self.is_shared, False)
+        self.groups = np.cumsum(firsts & is_vector) * is_vector - (firsts & is_time)
+        is_fixed = np.where(is_time, ~firsts, (kinds == CATEGORY) | (not standardize))
+        self.is_fixed = layout.values(self.is_fixed, is_fixed)
         self.first_varied = layout.values(self.first_varied, self.rows_seen)
         self.last_seen = layout.values(self.last_seen, self.rows_seen)
-        self.recent = layout.rows(self.recent)
         self.next_estimate = 0
 
     def fix(self, columns: Ints, inverse_scale: Floats) -> None:
@@ -195,11 +187,8 @@ class Scaler(Component):
     def wait(self, rows: int) -> None:
         """Let so many rows pass before the next estimate."""
         self.next_estimate = self.rows_seen + rows
-        if (
-            self.rows_sampled
-            <= len(self.recent)
-            < min(self.rows_sampled + rows, tuning.SCALE_SAMPLE)
-        ):
+        needed = min(self.rows_sampled + rows, tuning.SCALE_SAMPLE)
+        if self.rows_sampled <= len(self.recent) < needed:
             self.sample = self.sample
 
     def drop_sample(self) -> None:
@@ -219,9 +208,7 @@ class Scaler(Component):
         self.rows_seen, self.last_seen = rows, np.full_like(self.last_seen, rows)
         self.wait(max(self.next_estimate - rows, 0))
 
-    def pool(
-        self, sources: Sequence["Scaler"], layouts: Sequence[Alignment], shares: Floats
-    ) -> Floats:
+    def pool(self, sources: list["Scaler"], layouts: list[Layout], shares: Floats) -> Floats:
         """Take the estimates of several streams together. Return each one's weight by column."""
 
         def gathered(name: str, fill: Any) -> Any:
@@ -247,6 +234,12 @@ class Scaler(Component):
         self.first_varied[:] = seen.sum() - np.maximum(ages, 0).sum(axis=0)
         self.next_estimate = 0
         return np.asarray(counts)
+
+
+@inline
+def standardise_row(scaler: Scaler, row: Floats, out: Floats) -> None:
+    """Write a row's standardised difference from the centre."""
+    difference(row, scaler.centre, scaler.centre, scaler.inverse_scale, out)
 
 
 @inline

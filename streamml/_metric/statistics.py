@@ -7,6 +7,7 @@ import numpy as np
 
 from .. import _tuning as tuning
 from .._kernels.state import Floats
+from . import geometry
 
 
 def without_outliers(rows: Floats) -> Floats:
@@ -48,14 +49,12 @@ def have_constant_length(rows: Floats) -> bool:
     if len(rows) < 2 or np.count_nonzero(rows) <= rows.size / 2:
         return False
     lengths = (rows**2).sum(axis=1)  # a few odd rows must not decide
-    rows = rows[
-        np.abs(lengths - np.median(lengths)).argsort()[: math.ceil(tuning.CLEAR_SHARE * len(rows))]
-    ]
+    usual_first = np.abs(lengths - np.median(lengths)).argsort()
+    rows = rows[usual_first[: math.ceil(tuning.CLEAR_SHARE * len(rows))]]
     squares, variances = rows**2, rows.var(axis=0)
     is_steady = squares.sum(axis=1).var() < tuning.LENGTH_TOLERANCE**2 * squares.var(axis=0).sum()
-    return bool(
-        is_steady and variances.sum() ** 2 > tuning.FEWEST_COORDINATES * variances @ variances
-    )
+    is_spread = variances.sum() ** 2 > tuning.FEWEST_COORDINATES * variances @ variances
+    return bool(is_steady and is_spread)
 
 
 def are_rising(rows: Floats) -> Any:
@@ -68,8 +67,7 @@ def are_rising(rows: Floats) -> Any:
 def sketch(rows: Floats, size: int) -> Floats:
     """Return at most `size` orthogonal rows, longest first, with nearly the same second moments."""
     if len(rows) > rows.shape[1]:
-        values, vectors = np.linalg.eigh(rows.T @ rows)
-        return (vectors * np.sqrt(np.maximum(values, 0))).T[::-1][:size].copy()
+        return geometry.truncated(rows.T @ rows, min(size, rows.shape[1]))
     return np.linalg.eigh(rows @ rows.T)[1].T[::-1][:size] @ rows
 
 

@@ -17,7 +17,7 @@ from numpy.lib import recfunctions
 from .._base.checks import shown
 from .._base.component import require
 from .codec import Decoder, UnstorableError, encode
-from .saved_model import MODELS, SavedModel
+from .saved_model import MODELS, Model
 from .upgrade import VERSION, CheckpointError, check_version
 
 FORMAT = "streamml"
@@ -59,7 +59,7 @@ def digest(model: Any) -> str:
 
 def write(model: Any, path: str | os.PathLike[str], notes: dict[str, Any]) -> None:
     """Do `save`, with `notes` in the header."""
-    if isinstance(path, SavedModel):
+    if isinstance(path, Model):
         raise TypeError("save takes the model first, and then the path")
     if type(model) not in MODELS.values():
         raise TypeError(
@@ -150,7 +150,7 @@ def _read_archive(archive: zipfile.ZipFile, name: str, size: int) -> tuple[Any, 
     arrays = [_read_array(archive, f"arrays/{number}.npy") for number in range(header["arrays"])]
     require(_digest(tree, arrays) == header["sha256"], "its checksum does not match")
     model = Decoder(arrays, header["version"]).decode(json.loads(tree))
-    require(isinstance(model, SavedModel) and type(header["notes"]) is dict, "it holds no model")
+    require(isinstance(model, Model) and type(header["notes"]) is dict, "it holds no model")
     return model, header["notes"]
 
 

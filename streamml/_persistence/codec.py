@@ -20,9 +20,8 @@ from .._base.checks import shown
 from .._base.component import InconsistentError, require
 from .._metric.projection import Projection
 from . import version_1
-from .old_pickles import PRIVATE_CLASSES
 from .saved_model import MODELS
-from .upgrade import upgraded
+from .upgrade import PRIVATE_CLASSES, upgraded
 
 _VERSION_1_PARTS = {path.partition(".")[2] for path in PRIVATE_CLASSES}
 _MOST_NESTED, _MOST_BUCKETS = 100, 10_000

@@ -1,28 +1,89 @@
-"""The state that a model gives to checkpoints, pickles and copies alike."""
+"""The base of the online models, with the state that checkpoints, pickles and copies take."""
 
+import copy
+import dataclasses
 import inspect
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from river import base
 
 from .._base.component import require, require_keys
-from .._base.model import Model
+from .._kernels.state import are_equal
 from .upgrade import VERSION, upgraded
 
-MODELS: dict[str, type["SavedModel"]] = {}  # by the names that files know them by
+MODELS: dict[str, type["Model"]] = {}  # by the names that files know them by
 
 
-class SavedModel(Model):
-    """A model whose state is its options, and plain data for what it has learned.
+def _is_same(a: Any, b: Any) -> bool:
+    """Tell whether two values of an option are equal. A repr shows only part of a prior."""
+    if dataclasses.is_dataclass(a) and type(a) is type(b):
+        return all(_is_same(value, getattr(b, name)) for name, value in vars(a).items())
+    return are_equal(a, b) if isinstance(a, np.ndarray) else repr(a) == repr(b)
 
-    `class Mine(SavedModel, saved_as="Mine")` registers a model with the file format.
+
+class Model(base.Estimator):
+    """A River estimator whose state is its options, and plain data for what it has learned.
+
+    Options are checked when they are set, also by `mutate`.
+    `class Mine(Model, saved_as="Mine")` registers a model with the file format.
     """
 
     _KIND: ClassVar[str]
+    _MUTABLE: ClassVar[frozenset[str]] = frozenset()
     _OWN: ClassVar[frozenset[str]] = frozenset(["_engine"])  # attributes that `_restore` remakes
 
     def __init_subclass__(cls, saved_as: str | None = None, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
         if saved_as:
             cls._KIND, MODELS[saved_as] = saved_as, cls
+
+    @property
+    def _mutable_attributes(self) -> set[str]:
+        return set(self._MUTABLE)
+
+    def _options(self) -> dict[str, Any]:
+        """Return the constructor's arguments."""
+        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+
+    def _configure(self, options: dict[str, Any]) -> None:
+        """Check the options, raising before anything changes, and put them into effect."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Constructors fill `vars(self)` directly, so only later changes come this way.
+        if not name.startswith("_") and name in (options := self._options()):
+            if name not in self._MUTABLE:
+                raise AttributeError(f"{name} cannot be changed; make a new {type(self).__name__}")
+            try:
+                self._configure(options | {name: value})
+                super().__setattr__(name, value)
+            except BaseException:
+                self._configure(self._options())
+                raise
+        else:
+            super().__setattr__(name, value)
+
+    def clone(
+        self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
+    ) -> Self:
+        """Return a new model with the same options, and with `include_attributes` all it learned.
+
+        River's own version would reset a nested learner, and keep the rest.
+        """
+        fresh = super().clone(new_params)
+        if not include_attributes:
+            return fresh
+        twin = copy.deepcopy(self)
+        twin._adopt_options(fresh)  # noqa: SLF001
+        return twin
+
+    def _adopt_options(self, other: "Model") -> None:
+        for name, value in other._options().items():  # noqa: SLF001
+            own = getattr(self, name)
+            if isinstance(own, Model) and type(own) is type(value):
+                own._adopt_options(value)  # noqa: SLF001
+            elif not _is_same(own, value):
+                setattr(self, name, value)
 
     def _learned(self) -> dict[str, Any]:
         """Return a copy of what was learned, but for what a nested model holds."""

@@ -1,10 +1,13 @@
 """Bringing the state of an older format up to the present one, a version at a time."""
 
+import sys
+import types
 from collections.abc import Callable, Container
 from typing import Any
 
 from .._base.component import require
 from . import version_1, version_2
+from .version_1 import Part, Role
 
 VERSION = 3
 # Step n takes a model's kind, its state in format n and its options' names, and gives format n + 1.
@@ -35,3 +38,26 @@ def upgraded(kind: str, state: dict[str, Any], options: Container[str] = ()) -> 
     for step in range(version, VERSION):
         state = _STEPS[step](kind, state, options) | {"format_version": step + 1}
     return state
+
+
+# The module paths that pickles of format 1 hold, and what reads them now.
+PRIVATE_CLASSES = {
+    "_accounts.Accounts": Part,
+    "_buffer.Buffer": Part,
+    "_calibration.Calibration": Part,
+    "_concept_drift.Watch": Part,
+    "_core.Role": Role,
+    "_disturbances.Gaussians": Part,
+    "_metric.Metric": Part,
+    "_schema.Schema": Part,
+    "_shelf.Shelf": Part,
+    "_targets.Targets": Part,
+    "_window.Window": Part,
+}
+
+
+def register_old_paths(paths: dict[str, Any]) -> None:
+    """Let `pickle` find each object at "streamml." + its path."""
+    for path, found in paths.items():
+        module, _, name = f"streamml.{path}".rpartition(".")
+        setattr(sys.modules.setdefault(module, types.ModuleType(module)), name, found)

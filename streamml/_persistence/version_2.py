@@ -41,20 +41,20 @@ def upgrade(kind: str, state: dict[str, Any], options: Container[str]) -> dict[s
     if kind in ("OnlineITML", "OnlineDRIFT"):
         learned = _engine(learned)
     elif kind == "PairClassifier":
-        learned = learned | {"calibration": _calibration(learned["calibration"])}
+        learned = _calibration(learned["calibration"])
     elif kind == "KNNAnomalyDetector":
-        learned = learned | {"scale": _renamed(learned["scale"], "count=rows_seen")}
+        learned = _renamed(learned["scale"], "count=rows_seen")
     elif kind == "Index":
-        learned = learned | {"items": _renamed(learned["items"], "sparse_cells=leftovers")}
+        learned = _without(learned, "items") | _renamed(learned["items"], "sparse_cells=leftovers")
     return state | {"learned": learned}
 
 
 def _engine(old: dict[str, Any]) -> dict[str, Any]:
     width, pace = len(old["schema"]["columns"]), old["pace"]
     kept = "has_items items_in_scales has_text_outputs random=random_state"
-    return _picked(old, kept + " metric concepts terms targets") | {
+    return _picked(old, kept + " metric terms targets") | {
         "owed": old["work_owed"].item() & ~_WATCH,
-        "schema": _schema(old["schema"]),
+        "schema": _schema(old["schema"], width),
         "backlog": {
             "rows": np.zeros((0, width)),
             "sizes": np.zeros(0, np.int64),
@@ -63,7 +63,9 @@ def _engine(old: dict[str, Any]) -> dict[str, Any]:
         "spec": old["window_settings"] | {"delay": 0},
         "scaler": _renamed(old["scaler"], "recent=sample") | {"is_rising": np.zeros(width, bool)},
         "memory": _renamed(old["memory"], "blocks=embeddings"),
-        "vote": _vote(old["vote"], old["scaler"]),
+        "concepts": _concepts(old["concepts"]["concepts"], old["metric"]["factor"]),
+        "vote": _vote(old["vote"]),
+        "additive": _additive(old["scaler"]),
         "monitor": _monitor(old["monitor"], old["memory"]["samples_seen"], old["metric"]["age"]),
         "steps": _picked(pace, "weights_seen usual_weight"),
         "feedback": _feedback(pace, width),
@@ -71,7 +73,7 @@ def _engine(old: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _schema(old: dict[str, Any]) -> dict[str, Any]:
+def _schema(old: dict[str, Any], width: int) -> dict[str, Any]:
     """Have each nominal feature stay one, and read its values as it did."""
     nominal = list(dict.fromkeys(column[0] for column in old["columns"] if len(column) == 2))
     return _picked(old, "columns waiting warned zeros unjudged has_terms") | {
@@ -82,23 +84,30 @@ def _schema(old: dict[str, Any]) -> dict[str, Any]:
         "strays": {},
         "has_amounts": False,
         "matrix_width": 0,
-        "landmarks": {name: np.zeros((0, 0)) for name in ("rows", "whitening")}
-        | {name: np.zeros(0) for name in ("centre", "inverse_scale")},
+        "landmarks": {"rows": np.zeros((0, width)), "whitening": np.zeros((0, 0))}
+        | {name: np.zeros(width) for name in ("centre", "inverse_scale")},
+    }
+
+
+def _concepts(each: list[dict[str, Any]], factor: Any) -> dict[str, Any]:
+    """Put the samples of all the concepts one after another."""
+    empty = {"rows": factor[:0], "targets": np.zeros(0), "weights": np.zeros(0)}
+    empty["stamps"] = np.zeros(0, np.int64)
+    return {name: np.concatenate([empty[name], *(c[name] for c in each)]) for name in empty} | {
+        "owners": np.repeat(np.arange(len(each)), [len(c["rows"]) for c in each]),
+        "factors": np.reshape([c["factor"] for c in each], (len(each), *factor.shape)),
+        "usual_errors": np.array([c["usual_error"] for c in each], float),
+        "ages": np.array([c["age"] for c in each], np.int64),
     }
 
 
 def _monitor(old: dict[str, Any], samples: int, age: int) -> dict[str, Any]:
     test = {"errors_seen": age, "usual_error": old["usual_error"], "excess": 0.0, "run": 0}
-    errors = np.tile(old["latest_errors"], 2)
-    return _picked(old, "changes spans") | {
-        "test": test,
-        "errors": errors,
-        "start": samples,
-        "next_alarm": 0,
-    }
+    new = {"errors": np.tile(old["latest_errors"], 2), "start": samples, "next_alarm": 0}
+    return _picked(old, "changes spans") | new | {"test": test}
 
 
-def _vote(old: dict[str, Any], scaler: dict[str, Any]) -> dict[str, Any]:
+def _vote(old: dict[str, Any]) -> dict[str, Any]:
     """Give the weight of each score that is gone to the scores that are most like it."""
     vote = _picked(old, "graded score recent_loss=short_span_loss whole_loss=whole_window_loss")
     if "residuals" in old:
@@ -107,7 +116,7 @@ def _vote(old: dict[str, Any], scaler: dict[str, Any]) -> dict[str, Any]:
         vote |= _picked(old, "usual_miss residuals") | {"usual_reach": 0.0}
     else:
         weights = np.r_[old["weights"] @ _CLASS_SCORES, _ADDITIVE_WEIGHT]
-        vote |= {"bins": old["reliability"], "additive": _additive(scaler)}
+        vote["bins"] = old["reliability"]
     return vote | {"weights": weights, "gradient": 0 * weights, "hessian": np.diag(0 * weights)}
 
 
@@ -160,11 +169,10 @@ def _ledger(old: dict[str, Any], factor: Any) -> dict[str, Any]:
 
 def _rule(old: dict[str, Any], factor: Any) -> dict[str, Any]:
     if "ledger" in old:
-        return old | {"ledger": _ledger(old["ledger"], factor)}
-    own = "gradient_mass has_warned"
-    buffer = _without(old, own + " inert_seen are_relative distance_units")
-    buffer["constraints_seen"] += old["inert_seen"]
-    return _picked(old, own) | {"buffer": buffer}
+        return _ledger(old["ledger"], factor)
+    rounds = old["constraints_seen"] + old["inert_seen"]
+    kept = _without(old, "constraints_seen inert_seen are_relative distance_units")
+    return kept | {"rounds": rounds}
 
 
 def _calibration(old: dict[str, Any]) -> dict[str, Any]:
@@ -178,12 +186,6 @@ def _calibration(old: dict[str, Any]) -> dict[str, Any]:
         seen[side] = own.sum()
         log[side, : seen[side]] = np.c_[distances, weights, numbers + 1][own]
         compared[:, side, : seen[side]] = old["compared"][:, numbers[own] % size]
-    return _picked(
-        old, "count=pairs_seen renewed=pairs_seen fitted=pairs_fitted unit curve usual"
-    ) | {
-        "places": old["comparisons"],
-        "seen": seen,
-        "tally": seen.astype(float),
-        "log": log,
-        "compared": compared,
-    }
+    kept = "count=pairs_seen renewed=pairs_seen fitted=pairs_fitted places=comparisons"
+    logs = {"seen": seen, "tally": seen.astype(float), "log": log, "compared": compared}
+    return _picked(old, kept + " unit curve usual") | logs

@@ -2,77 +2,51 @@
 
 import abc
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
-from .._base.component import Component
+from .._base.component import Component, scalar
 from .._base.options import Options
-from .._input.columns import Column, Layout
-from .._kernels.random import Random
-from .._metric.mahalanobis import MahalanobisMetric
-from .._metric.scaler import Scaler
-
-
-class Context(NamedTuple):
-    """What a rule's Python half may read. It changes the factor through the metric."""
-
-    options: Any
-    scaler: Scaler
-    metric: MahalanobisMetric
-    random: Random
-    columns: list[Column]
-    warn: Callable[[str], None]  # which waits until the model is whole again
+from .._kernels.state import State
 
 
 class UpdateRule(Component, abc.ABC):
-    """Turns a constraint into a step. The compiled half is `given_round` and `mined_round`."""
+    """Turns a constraint into a step. The compiled half is `given_round` and `mined_round`.
+
+    Those take the state, the rule, a constraint, and the rows of its candidates or its positive.
+    They return the work that Python now owes.
+    """
 
     OPTIONS: ClassVar[type[Options]]
     MINED_FACTOR: ClassVar[float] = 1.0
     SUITS_ADDITIVE: ClassVar[bool] = True  # whether the vote may have an additive model
     MERGES_INVERSES: ClassVar[bool]  # whether steps add up in the inverse of the matrix
-
-    # Compiled: (state, its own, constraint, the rows of the candidates that were given) -> work
-    # owed.
     given_round: Callable[..., int]
+    mined_round: Callable[..., int]
 
-    def __init__(self, options: Any) -> None:
+    rounds = scalar(0)  # the constraints so far, those that could teach nothing included
+
+    @abc.abstractmethod
+    def __init__(self, options: Any, **sizes: int) -> None:
         """Start with no constraint seen."""
-        super().__init__()
+        super().__init__(**sizes)
 
     @abc.abstractmethod
-    def mined_round(self, options: Options) -> Callable[..., int]:
-        """Return the compiled function (state, its own, constraint, positive) -> work owed."""
+    def configure(self, options: Any) -> None:
+        """Put the options into effect for the compiled half."""
 
     @abc.abstractmethod
-    def compiled_state(self, options: Any) -> Component:
-        """Return what the compiled half works on."""
-
-    @abc.abstractmethod
-    def reshape(self, layout: Layout, metric: MahalanobisMetric) -> None:
-        """Follow a change of columns. `rebuild` must follow."""
-
-    @abc.abstractmethod
-    def rebuild(self, context: Context) -> None:
+    def rebuild(self, parts: State) -> None:
         """Follow a metric whose arrays were replaced."""
 
     @abc.abstractmethod
-    def upkeep(self, due: int, context: Context) -> None:
+    def upkeep(self, due: int, parts: State) -> None:
         """Do the work among the flags `due` that is this rule's."""
 
     def restart(self) -> None:
         """Note that the metric changed other than by one of this rule's steps."""
 
-    def drop_constraints(self) -> None:
-        """Forget the constraints that later steps would use."""
-
-    def erase(self) -> None:
-        """Forget those, and any that are logged."""
-        self.drop_constraints()
+    def drop_constraints(self, logged_too: bool = False) -> None:
+        """Forget the constraints that later steps would use, and perhaps those that are logged."""
 
     def follow_pull(self, share: float, log_volume: float) -> None:
         """Note a pull toward the prior: see `MahalanobisMetric.pull`."""
-
-    @property
-    @abc.abstractmethod
-    def n_constraints(self) -> int:
-        """The number of constraints so far, those that could teach nothing included."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from .. import _tuning as tuning
 from .._base.component import Component, scalar, scratch
-from .._kernels.linalg import dot, gram, move_factor, plan, plan_first, plan_scaling, plan_second
+from .._kernels.linalg import dot, gram, move_factor, plan_first, plan_scaling, plan_second
 from .._kernels.logdet import diagonal_step, hinge_step, pair_step
 from .._kernels.numba_ext.jit import call, inline
 from .._kernels.state import DIAGONAL, JOURNAL, LOW_RANK, Floats, State
@@ -81,7 +81,8 @@ def plan_hinge(
             shifts[2, k] = p[k] * p[k] - q[k] * q[k]
         return diagonal_step(margin, eta, 0.0, shifts[2])
     rho_p, rho_q, move, _ = hinge_step(dot(p, p), dot(q, q), gram(p, q), margin, eta)
-    plan(geometry, differences, images, rho_p, rho_q, probes, shifts)
+    plan_first(geometry, differences, images, rho_p, probes, shifts)
+    plan_second(geometry, differences[1], rho_q, probes, shifts)
     return move
 
 
@@ -116,21 +117,15 @@ def plan_pair(
 
 
 @inline
-def plan_growth(
-    metric: MahalanobisMetric,
-    growth: Floats,
-    differences: Floats,
-    moves: bool,
-    log_determinant: float,
-) -> bool:
-    """Add the growth of the feature weights to a mined step; tell if there is any step to take.
+def commit_mined(state: State, differences: Floats, moves: bool, log_determinant: float) -> None:
+    """Add the growth of the feature weights to a mined step, if it `moves`, and take them.
 
     The whole step keeps the matrix's determinant. Only features that differ within the triplet
     make up for what it loses: otherwise constant and absent ones would gain weight without end.
     `log_determinant` is what the planned step adds to that of the matrix's inverse.
     """
-    probes, shifts = planned(metric)
-    aligned = metric.geometry != LOW_RANK
+    (probes, shifts), growth = planned(state.metric), state.steps.growth
+    aligned = state.metric.geometry != LOW_RANK
     active, largest, excess = 0, 0.0, -0.5 * log_determinant * aligned
     for k in range(len(growth)):
         excess += growth[k]
@@ -138,11 +133,11 @@ def plan_growth(
         active += not aligned or (differences[0, k] != 0) | (differences[1, k] != 0)
     if not moves:
         if largest == 0:
-            return False
+            return
         plan_scaling(1.0, probes, shifts)
     excess = max(-1.0, min(excess / max(active, 1), 1.0))
     for k in range(len(growth)):
         is_active = not aligned or (differences[0, k] != 0) | (differences[1, k] != 0)
         x = growth[k] - excess * is_active
         shifts[2, k] *= (2 + x) / (2 - x)  # exp(x), to second order
-    return True
+    commit(state)

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from .. import _tuning as tuning
-from .._base.arrays import resized
 from .._base.checks import LARGEST
 from .._base.component import Component, Sizes, are_distinct, array, plain, require, scalar, scratch
 from .._input.sparse import MOST_TERMS
 from .._kernels.numba_ext.jit import inline
-from .._kernels.state import Floats, Ints
+from .._kernels.state import Floats, Ints, resized
 from .relevance import classes_of, relevance
 
 Document = Mapping[Hashable, float]
@@ -86,9 +85,8 @@ class TermStore(Component):
         twin.stamps, twin.starts, twin.words, twin.values = self._used()
         return Component.saved(twin) | {"vocabulary": list(self.vocabulary)}
 
-    def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
-        super().restore(saved, sizes)
-        names, lengths = saved["vocabulary"], np.diff(self.starts)
+    def _restored(self, sizes: Sizes) -> None:
+        names, lengths = list(self.vocabulary), np.diff(self.starts)
         require(len(names) == sizes["words"], "the terms and their weights differ in number")
         require(names[:2] in ([], [NO_TERMS, _UNKNOWN]), "the vocabulary's first terms are wrong")
         is_whole = len(lengths) == len(self.stamps) >= self.indexed

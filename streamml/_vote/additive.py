@@ -5,20 +5,17 @@ each feature alone, but over all the samples. A curve is a line, and ramps betwe
 """
 
 import math
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from .. import _tuning as tuning
-from .._base.arrays import resized
 from .._base.component import Component, array, scalar, scratch
-from .._input.columns import Layout
-from .._kernels.linalg import difference, dot
+from .._kernels.linalg import add_multiple, dot
 from .._kernels.numba_ext.jit import inline
 from .._kernels.numba_ext.simd import flat
 from .._kernels.random import uniform
-from .._kernels.state import Floats, Ints, State
+from .._kernels.state import Floats, Ints, State, resized
+from .._metric.scaler import standardise_row
 
 _MOST_WEIGHTS = 2**22  # beyond so many, for very many classes and columns, the model is left out
 _NEGLIGIBLE = 0.005  # an error in a class's probability that takes no step
@@ -27,36 +24,27 @@ _NEGLIGIBLE = 0.005  # an error in a class's probability that takes no step
 class Additive(Component):
     """Its weights are by class, then for the line and each ramp, then by column."""
 
-    knots = array(float, "knots d", edited=True)  # in standardised units
+    knots = array(float, "knots d", edited=True, fill=0)  # in standardised units
     steps = scalar(0)
-    weights = array(float, "modelled knots d")
+    weights = array(float, "modelled knots d", fill=0)
     biases = array(float, "modelled")
     masses = array(float, "modelled", low=0)  # the squared gradients that set each step size
     # The averages of the iterates, which predict.
-    mean_weights = array(float, "modelled knots d")
+    mean_weights = array(float, "modelled knots d", fill=0)
     mean_biases = array(float, "modelled")
     inputs = scratch(float, "knots d")
     row = scratch(float, "d")
     probabilities = scratch(float, "classes")
 
-    def _change_classes(self, change: Callable[[Any], Any]) -> None:
-        for name in "weights", "biases", "masses", "mean_weights", "mean_biases":
-            setattr(self, name, change(getattr(self, name)))
-
     def make_room(self, classes: int) -> None:
         """Model so many classes, if memory allows."""
         count = classes * (classes * self.knots.size <= _MOST_WEIGHTS)
         if count != len(self.biases):
-            self._change_classes(lambda old: resized(old, count))
+            self.convert("modelled", lambda old: resized(old, count))
 
     def keep_classes(self, codes: Ints) -> None:
         """Keep some classes, whose places become their codes."""
-        self._change_classes(lambda old: old[codes] if len(old) else old)
-
-    def reshape(self, layout: Layout) -> None:
-        """Follow a change of columns."""
-        for name in "knots", "weights", "mean_weights":
-            setattr(self, name, layout.values(getattr(self, name), 0))
+        self.convert("modelled", lambda old: old[codes] if len(old) else old)
 
     def place_knots(self, z: Floats) -> None:
         """Put the knots at the quantiles of some standardised rows."""
@@ -65,7 +53,7 @@ class Additive(Component):
 
     def clear(self) -> None:
         """Forget all that was learned."""
-        self._change_classes(np.zeros_like)
+        self.convert("modelled", np.zeros_like)
         self.steps = 0
 
 
@@ -109,16 +97,14 @@ def predict_additive(model: Additive, z: Floats, counts: Ints) -> None:
 @inline
 def learn_additive(state: State, truth: int, weight: float) -> None:
     """Step on the row that was just predicted, and on a stored one, with AdaGrad's step size."""
-    model, memory, scaler = state.vote.additive, state.memory, state.scaler
+    model, memory, scaler = state.additive, state.memory, state.scaler
     inputs, kept = flat(model.inputs), 1 - 1 / tuning.MEMORY
     for is_replay in range(2 * (len(model.biases) > 0)):
         if is_replay:
             slot = int(uniform(state.random) * memory.count)
             truth = int(memory.targets[slot])
             weight = memory.weights[slot] / state.steps.usual_weight
-            difference(
-                memory.rows[slot], scaler.centre, scaler.centre, scaler.inverse_scale, model.row
-            )
+            standardise_row(scaler, memory.rows[slot], model.row)
             _expand(model, model.row)
         _softmax(model, model.weights, model.biases, memory.class_counts)
         length = dot(inputs, inputs) + 1
@@ -127,9 +113,7 @@ def learn_additive(state: State, truth: int, weight: float) -> None:
             if abs(slope) > _NEGLIGIBLE:
                 model.masses[code] = kept * model.masses[code] + slope * slope * length
                 step = tuning.ADDITIVE_RATE * slope / math.sqrt(model.masses[code] + length)
-                own = flat(model.weights[code])
-                for k in range(len(own)):
-                    own[k] -= step * inputs[k]
+                add_multiple(-step, inputs, flat(model.weights[code]))
                 model.biases[code] -= step
 
 

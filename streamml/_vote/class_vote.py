@@ -11,20 +11,31 @@ from typing import Any
 import numpy as np
 
 from .. import _tuning as tuning
-from .._base.component import Sizes, array, part, scratch
-from .._input.columns import Layout
-from .._kernels.linalg import TINY, clear, dot
+from .._base.component import array, scratch
+from .._kernels.linalg import TINY, add_multiple, clear, dot, scale
 from .._kernels.numba_ext.jit import inline
 from .._kernels.numba_ext.simd import LANES, flat
-from .._kernels.state import ADAPTIVE, Floats, State
-from .additive import Additive, average_additive, learn_additive, predict_additive
-from .base import ALL, FRESH, RECENT, SCHEMES, NeighborSpec, Vote
+from .._kernels.state import Floats, State
+from .additive import average_additive, learn_additive, predict_additive
 from .newton import add_curvature, newton_step
-from .voters import follow_score, follow_spans, set_fixed_shares, softening, weigh_voters
+from .voters import (
+    ADAPTIVE,
+    ALL,
+    FRESH,
+    RECENT,
+    SCHEMES,
+    Vote,
+    follow_score,
+    follow_spans,
+    set_fixed_shares,
+    softening,
+    weigh_voters,
+)
 
 _CLOSEST, _CENTRE, _COMMON, _ADDITIVE = range(SCHEMES, SCHEMES + 4)
 _NEGLIGIBLE = 0.005  # a probability below which a class adds nothing to the Hessian
 _BINS = 10  # of the probabilities that were given
+_BINS_KEPT = 1 - tuning.NEWTON_EVERY / (_BINS * tuning.MEMORY)  # so each spans a running mean
 
 
 @inline
@@ -73,7 +84,7 @@ def _score_classes(state: State) -> None:
         own[_CLOSEST] = max(own[_CLOSEST], vote.closeness[i], 1e-6)
         for scheme in range(SCHEMES):
             own[scheme] += vote.schemes[scheme, i]
-    predict_additive(vote.additive, query.standardised, memory.class_counts)
+    predict_additive(state.additive, query.standardised, memory.class_counts)
     added = softening(query)
     least = query.distances[query.nearest[0]] + added
     beyond = math.log(0.5 * vote.closeness[query.near - 1])
@@ -82,7 +93,7 @@ def _score_classes(state: State) -> None:
         if not memory.class_counts[code]:
             continue
         own[_COMMON] = math.log(memory.class_counts[code] / memory.count)
-        own[_ADDITIVE] = math.log(vote.additive.probabilities[code] + tuning.SHARE_FLOOR**2)
+        own[_ADDITIVE] = math.log(state.additive.probabilities[code] + tuning.SHARE_FLOOR**2)
         own[_CLOSEST] = own[_CENTRE] = math.log(own[_CLOSEST]) if own[_CLOSEST] else beyond
         if own[ALL]:
             own[_CENTRE] = math.log(least / (_to_local_centre(state, code) + added))
@@ -129,8 +140,7 @@ def _learn(state: State, truth: int, weight: float) -> None:
     mean, gap = vote.square[0], vote.square[1]
     clear(mean)
     for code in range(classes):
-        for k in range(size):
-            mean[k] += vote.probabilities[code] * vote.scores[code, k]
+        add_multiple(vote.probabilities[code], vote.scores[code], mean)
     for code in range(classes):
         if vote.probabilities[code] >= _NEGLIGIBLE or code == truth:
             for k in range(size):
@@ -155,11 +165,10 @@ def grade_class(state: State, prediction: float, target: float, weight: float) -
         _learn(state, truth, weight)
         learn_additive(state, truth, weight)
     if follow_score(vote, hit):
-        for k in range(vote.bins.size):  # each bin is to span as many as a running mean
-            flat(vote.bins)[k] *= 1 - tuning.NEWTON_EVERY / (_BINS * tuning.MEMORY)
+        scale(_BINS_KEPT, flat(vote.bins))
         if is_learned:
             newton_step(vote, FRESH, RECENT + 1)  # labels in turn must not make recency a fault
-            average_additive(vote.additive)
+            average_additive(state.additive)
     return 1 - hit if is_known else math.nan
 
 
@@ -167,36 +176,11 @@ class ClassVote(Vote):
     """The vote on classes."""
 
     bins = array(float, f"{_BINS} 3", low=0)  # the count, the probabilities given, and the hits
-    additive: Additive = part()
     scores = scratch(float, "classes scores")
-    probabilities = scratch(float, "classes")
     centre = scratch(float, "r")
 
     FIRST_WEIGHTS = tuning.FIRST_CLASS_WEIGHTS
     decide, grade = staticmethod(decide_class), staticmethod(grade_class)
-
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.additive = Additive(knots=tuning.RAMPS + 1, d=width)
-
-    def serve(self, spec: NeighborSpec, slots: int, classes: int) -> Sizes:
-        sizes = super().serve(spec, slots, classes)
-        return sizes | {"classes": classes + 1, "knots": len(self.additive.knots)}
-
-    def model_classes(self, count: int) -> None:
-        self.additive.make_room(count * (self.weighting == ADAPTIVE))
-
-    def keep_classes(self, codes: Floats) -> None:
-        self.additive.keep_classes(codes.astype(int))
-
-    def reshape(self, layout: Layout) -> None:
-        self.additive.reshape(layout)
-
-    def follow_scales(self, z: Floats) -> None:
-        self.additive.place_knots(z)
-
-    def start_concept(self) -> None:
-        self.additive.clear()
 
     def without_additive(self, is_stored: Any) -> Floats:
         """Return the probabilities that the last prediction would have had by neighbours alone."""

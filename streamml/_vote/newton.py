@@ -3,10 +3,10 @@
 import math
 
 from .. import _tuning as tuning
-from .._kernels.linalg import TINY, dot
+from .._kernels.linalg import TINY, add_multiple, dot
 from .._kernels.numba_ext.jit import inline
 from .._kernels.state import Floats
-from .base import Vote
+from .voters import Vote
 
 
 @inline
@@ -26,17 +26,14 @@ def solve(factor: Floats, vector: Floats, size: int) -> None:
         vector[i] = (vector[i] - dot(factor[i, :i], vector[:i])) * factor[i, i]
     for i in range(size - 1, -1, -1):
         vector[i] *= factor[i, i]
-        for j in range(i):
-            vector[j] -= factor[i, j] * vector[i]
+        add_multiple(-vector[i], factor[i], vector[:i])
 
 
 @inline
 def add_curvature(vote: Vote, direction: Floats, weight: float) -> None:
     """Add weight * direction direction' to the Hessian."""
     for i in range(len(vote.weights)):
-        scaled = weight * direction[i]
-        for j in range(i + 1):
-            vote.hessian[i, j] += scaled * direction[j]
+        add_multiple(weight * direction[i], direction, vote.hessian[i, : i + 1])
 
 
 @inline

@@ -6,21 +6,32 @@ the others by the absolute error.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
 from .. import _tuning as tuning
-from .._base.component import Sizes, array, require, scalar, scratch
+from .._base.component import array, scalar, scratch
 from .._kernels.linalg import TINY, add_up, clear, copy, dot
 from .._kernels.numba_ext.jit import inline
 from .._kernels.numba_ext.simd import flat
 from .._kernels.search import offset_from
-from .._kernels.state import ADAPTIVE, MEDIAN, Floats, State
-from .._memory.query import Query
-from .base import ALL, NEAREST, RECENT, NeighborSpec, Vote
+from .._kernels.state import Floats, State
+from .._memory.scan import Query
 from .newton import add_curvature, factorise, newton_step, solve
-from .voters import age_of, follow_score, follow_spans, reach, set_fixed_shares, weigh_voters
+from .voters import (
+    ADAPTIVE,
+    ALL,
+    MEDIAN,
+    NEAREST,
+    RECENT,
+    Vote,
+    age_of,
+    follow_score,
+    follow_spans,
+    reach,
+    set_fixed_shares,
+    weigh_voters,
+)
 
 _LINEAR, _TRENDING, _CURVED, _FITS = range(4)
 
@@ -109,9 +120,8 @@ def _mix(state: State) -> None:
     A voter whose target lies wildly far from those of the nearest few counts for less.
     """
     vote, nearest, schemes = state.vote, state.query.nearest, state.vote.schemes
-    middle = _median(
-        vote.targets[: min((tuning.USUAL_NEIGHBORS - 1) | 1, (state.query.near - 1) | 1)]
-    )
+    odd_count = (min(tuning.USUAL_NEIGHBORS, state.query.near) - 1) | 1
+    middle = _median(vote.targets[:odd_count])
     limit = tuning.TARGET_CLIP * state.targets.spread or math.inf
     for i in range(vote.found):
         excess = max(1.0, min(abs(vote.targets[i] - middle) / limit, 1e30))
@@ -148,9 +158,8 @@ def decide_number(state: State) -> float:
         mass += weights[i]
         spread += weights[i] * abs(vote.targets[i] - prediction)
     remoteness = query.distances[query.nearest[0]] / (vote.usual_reach or math.inf)
-    vote.spread = (spread / mass + tuning.SPREAD_FLOOR * vote.usual_miss) * math.sqrt(
-        1 + remoteness
-    )
+    spread = spread / mass + tuning.SPREAD_FLOOR * vote.usual_miss
+    vote.spread = spread * math.sqrt(1 + remoteness)
     return prediction
 
 
@@ -210,7 +219,7 @@ class NumberVote(Vote):
 
     usual_miss = scalar(0.0, low=0)
     usual_reach = scalar(0.0, low=0)
-    residuals = array(float, "residuals 2")  # each over its spread, beside its prediction
+    residuals = array(float, "residuals 2", may_be_empty=False)  # over its spread; its prediction
     spread = scalar(0.0, saved=False)  # of the last prediction
     targets = scratch(float, "voters")
     scores = scratch(float, "scores")
@@ -225,19 +234,12 @@ class NumberVote(Vote):
     def __init__(self) -> None:
         super().__init__(residuals=tuning.MEMORY)
 
-    def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
-        super().restore(saved, sizes)
-        require(len(self.residuals), "there is no room for residuals")
+    def interval(self, confidence: float) -> tuple[float, float]:
+        """Return the conformal bounds around the last prediction.
 
-    def serve(self, spec: NeighborSpec, slots: int, classes: int) -> Sizes:
-        sizes = super().serve(spec, slots, classes)
-        return sizes | {"fitted": min(tuning.MOST_FITTED, self.neighbors)}
-
-    def interval(self, prediction: float, confidence: float) -> tuple[float, float]:
-        """Return the conformal bounds on the next residual, which are infinite without enough.
-
-        They come from the residuals of the most similar predictions.
+        They come from the residuals of the most similar ones, and are infinite without enough.
         """
+        prediction, spread = self.prediction, max(self.spread, 1e-100)
         residuals, predictions = self.residuals[: self.graded].T
         count = max(tuning.SHORT_MEMORY, round(20 / max(1 - confidence, 1e-9)))
         if count < len(residuals):
@@ -246,4 +248,4 @@ class NumberVote(Vote):
         if rank < 1:
             return -math.inf, math.inf
         low, high = np.partition(residuals, [rank - 1, -rank])[[rank - 1, -rank]].tolist()
-        return min(low, 0.0), max(high, 0.0)
+        return prediction + min(low, 0.0) * spread, prediction + max(high, 0.0) * spread

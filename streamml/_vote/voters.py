@@ -1,17 +1,119 @@
-"""Finding a row's voters and weighing them, which the votes on classes and on numbers share."""
+"""What the votes on classes and on numbers share: finding a row's voters, and weighing them."""
 
 import functools
 import math
 from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
 
 from .. import _tuning as tuning
-from .._kernels.linalg import add_up, rounding_floor
+from .._base.component import (
+    MOST_COUNTED,
+    Component,
+    Numeric,
+    Sizes,
+    array,
+    is_flag,
+    require_keys,
+    scalar,
+    scratch,
+)
+from .._kernels.linalg import add_up, rounding_floor, scale
 from .._kernels.numba_ext.jit import inline, kernel
 from .._kernels.search import select
-from .._kernels.state import INVERSE_DISTANCE, Floats, Ints, State
-from .._memory.query import Query
-from .._memory.scan import search_window
-from .base import ALL, FRESH, NEAREST, RECENT, SCHEMES, Vote
+from .._kernels.state import Floats, Ints, State
+from .._memory.samples import whole_blocks
+from .._memory.scan import Query, search_window
+
+_WEIGHTINGS = ["uniform", "inverse_distance", "adaptive", "median"]
+UNIFORM, INVERSE_DISTANCE, ADAPTIVE, MEDIAN = range(4)
+# A scheme is one way to weigh the voters: the nearest few, all, the freshest, or the latest span's.
+NEAREST, ALL, FRESH, RECENT, SCHEMES = range(5)
+
+
+class NeighborSpec(NamedTuple):
+    """What a model asks of its learner's window."""
+
+    targets: str
+    window_size: int
+    neighbors: int = tuning.USUAL_NEIGHBORS  # 0 lets the adaptive vote choose
+    weighting: str = "inverse_distance"
+    managed: bool = True  # else the window just slides
+    delay: int = 0  # the samples by which labels come late
+
+    @staticmethod
+    def is_sound(saved: Any) -> bool:
+        """Check a saved spec."""
+        require_keys(saved, NeighborSpec._fields, "the window's settings")
+        lowest = {"window_size": 1, "neighbors": saved["weighting"] != "adaptive", "delay": 0}
+        for key, least in lowest.items():
+            Numeric(int, low=least, high=4 * MOST_COUNTED - 1).check(key, saved[key], {})
+        is_in_window = saved["delay"] < saved["window_size"]
+        return is_in_window and saved["weighting"] in _WEIGHTINGS and is_flag(saved["managed"])
+
+
+class Vote(Component):
+    """The base of the votes.
+
+    The compiled half is two functions. `decide(state)` predicts from the voters that were found,
+    and leaves their shares or schemes. `grade(state, prediction, target, weight)` learns from the
+    outcome, and returns an error in [0, 1].
+    """
+
+    graded = scalar(0)
+    score = scalar(0.0, low=0)  # the recent accuracy or mean absolute error
+    recent_loss = scalar(0.0)  # of the scheme among the latest samples
+    whole_loss = scalar(0.0)  # of that among all
+    weights = array(float, "scores")
+    gradient = array(float, "scores")  # since the last Newton step
+    hessian = array(float, "scores scores")  # its lower triangle
+    first_weights = array(float, "scores", saved=False)
+    weighting = scalar(0, saved=False)
+    neighbors = scalar(0, saved=False)
+    delay = scalar(0, saved=False)
+    recent_voters = scalar(0, saved=False)  # that the latest samples add to those
+    # The last prediction.
+    prediction = scalar(0.0, saved=False)
+    found = scalar(0, saved=False)
+    closeness = scratch(float, "voters")
+    schemes = scratch(float, f"{SCHEMES} voters")
+    shares = scratch(float, "voters")
+    probabilities = scratch(float, "classes")
+    latest = scratch(float, "span")  # the distances of the latest samples, newest first
+    newest_first = scratch(int, "span")  # falling numbers, to settle their ties
+    square = scratch(float, "scores scores")  # for Newton's steps
+    column = scratch(float, "scores")
+
+    FIRST_WEIGHTS: ClassVar[tuple[float, ...]]
+    decide: Callable[..., float]
+    grade: Callable[..., float]
+
+    def __init__(self, **sizes: int) -> None:
+        super().__init__(scores=len(self.FIRST_WEIGHTS), **sizes)
+        self.first_weights[:] = self.weights[:] = self.FIRST_WEIGHTS
+
+    def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
+        super().restore(saved, sizes | {"scores": len(self.weights)})
+
+    def serve(self, spec: NeighborSpec, slots: int, classes: int) -> Sizes:
+        """Vote as a model asks, among so many slots and classes. Return what `allocate` needs."""
+        self.weighting, self.delay = _WEIGHTINGS.index(spec.weighting), spec.delay
+        self.neighbors = min(spec.neighbors or tuning.CANDIDATES, max(slots, 1))
+        self.recent_voters = 0 if spec.neighbors else tuning.RECENT_VOTERS
+        span = whole_blocks(tuning.RECENT_SPAN) if self.recent_voters else 0
+        return {
+            "scores": len(self.weights),
+            "voters": self.neighbors + self.recent_voters,
+            "span": span,
+            "latest": 1 << (span + spec.delay).bit_length() if span else 1,
+            "classes": classes,
+            "fitted": min(tuning.MOST_FITTED, self.neighbors),
+        }
+
+    def allocate(self, sizes: Sizes) -> None:
+        super().allocate(sizes)
+        self.newest_first -= np.arange(len(self.latest))
 
 
 @inline
@@ -78,9 +180,7 @@ def age_of(state: State, slot: int) -> int:
 @inline
 def _normalise(weights: Floats, count: int) -> None:
     total = add_up(weights, count)
-    scale = 1 / total if total > 1e-300 else 0.0
-    for i in range(count):
-        weights[i] *= scale
+    scale(1 / total if total > 1e-300 else 0.0, weights[:count])
 
 
 @inline

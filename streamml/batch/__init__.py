@@ -1,9 +1,9 @@
 """Offline solvers, as scikit-learn estimators. They need the `batch` extra."""
 
-from .._base.extras import require
-from .._persistence import old_pickles
+from .._base import checks
+from .._persistence.upgrade import register_old_paths
 
-require("batch", "sklearn")
+checks.installed("batch", "sklearn")
 
 from .drift import DRIFT  # noqa: E402
 from .itml import ITML  # noqa: E402
@@ -11,7 +11,7 @@ from .kernel_itml import KernelITML  # noqa: E402
 
 __all__ = ["DRIFT", "ITML", "KernelITML"]
 
-old_pickles.register(
+register_old_paths(
     {
         "batch._drift.DRIFT": DRIFT,
         "batch._itml.ITML": ITML,

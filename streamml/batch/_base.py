@@ -123,9 +123,7 @@ class Solver(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator): 
 
     def _standardised(self, X: Any) -> Floats:
         check_is_fitted(self)
-        return np.asarray(
-            (validate_data(self, X, dtype=float, reset=False) - self.mean_) / self.scale_
-        )
+        return (validate_data(self, X, dtype=float, reset=False) - self.mean_) / self.scale_
 
     def _is_done(self, iteration: int, change: float) -> bool:
         """Note an iteration's relative change; warn if it is the last and still too large."""

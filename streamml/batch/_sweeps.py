@@ -2,7 +2,17 @@
 
 import math
 
-from .._kernels.linalg import TINY, clear, copy, dot, embed, gram, move_factor, plan
+from .._kernels.linalg import (
+    TINY,
+    clear,
+    copy,
+    dot,
+    embed,
+    gram,
+    move_factor,
+    plan_first,
+    plan_second,
+)
 from .._kernels.logdet import hinge_step
 from .._kernels.numba_ext.jit import kernel
 from .._kernels.state import FULL, Floats
@@ -36,7 +46,7 @@ def sweep_pairs(
             duals[c] -= alpha
             slack[c] = 1 / (1 / slack[c] + signs[c] * alpha / gamma)
             change += abs(alpha)
-            plan(FULL, images, images, 1 / (1 - signs[c] * alpha * distance), 1.0, probes, shifts)
+            plan_first(FULL, images, images, 1 / (1 - signs[c] * alpha * distance), probes, shifts)
             move_factor(FULL, factor, probes, shifts)
     return change
 
@@ -62,11 +72,11 @@ def sweep_triplets(
             copy(images[1], images[0])
             copy(spare, images[1])
         if room > 0 and a - b + sign * margin > 0:
-            rho_p, rho_q, _, theta = hinge_step(
-                a, b, gram(images[0], images[1]), sign * margin, room
-            )
+            area = gram(images[0], images[1])
+            rho_p, rho_q, _, theta = hinge_step(a, b, area, sign * margin, room)
             duals[c] += sign * theta
             change += theta
-            plan(FULL, images, images, rho_p, rho_q, probes, shifts)
+            plan_first(FULL, images, images, rho_p, probes, shifts)
+            plan_second(FULL, images[1], rho_q, probes, shifts)
             move_factor(FULL, factor, probes, shifts)
     return change

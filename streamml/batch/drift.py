@@ -1,5 +1,6 @@
 """Batch DRIFT: distance metric learning facilitated by disturbances."""
 
+import dataclasses
 import math
 import warnings
 from typing import Any, Self
@@ -14,8 +15,7 @@ from .._metric import geometry
 from .._rules.drift.gaussians import Gaussians, collapse_threshold, project
 from ._base import LinearSolver, all_or_nothing
 from ._constraints import neighbor_triplets
-from ._descent import Accelerated, Stochastic
-from ._objective import Objective, Triplets
+from ._descent import Accelerated, Objective, Stochastic, Triplets
 
 
 def _accuracy(X: Floats, codes: Ints, matrix: Floats) -> float:
@@ -46,6 +46,7 @@ def _mended(X: Floats, codes: Ints, matrix: Floats) -> Floats:
     return mixed[int(np.argmax(others))]
 
 
+@dataclasses.dataclass(kw_only=True, eq=False, repr=False)
 class DRIFT(LinearSolver):
     """Learns a Mahalanobis matrix together with a Gaussian disturbance of each target neighbour.
 
@@ -84,32 +85,17 @@ class DRIFT(LinearSolver):
         ((5340,), (13, 13))
     """
 
-    def __init__(
-        self,
-        *,
-        solver: str = "batch",
-        standardize: bool = True,
-        disturbance: float = 0.1,
-        kl_weight: float = 0.01,
-        loss_weight: float = 0.003,
-        n_targets: int = 3,
-        n_impostors: int = 10,
-        max_iter: int = 50,
-        tol: float = 3e-3,
-        verbose: bool = False,
-        random_state: Any = None,
-    ) -> None:
-        self.solver = solver
-        self.standardize = standardize
-        self.disturbance = disturbance
-        self.kl_weight = kl_weight
-        self.loss_weight = loss_weight
-        self.n_targets = n_targets
-        self.n_impostors = n_impostors
-        self.max_iter = max_iter
-        self.tol = tol
-        self.verbose = verbose
-        self.random_state = random_state
+    solver: str = "batch"
+    standardize: bool = True
+    disturbance: float = 0.1
+    kl_weight: float = 0.01
+    loss_weight: float = 0.003
+    n_targets: int = 3
+    n_impostors: int = 10
+    max_iter: int = 50
+    tol: float = 3e-3
+    verbose: bool = False
+    random_state: Any = None
 
     def _check_options(self) -> None:
         super()._check_options()
@@ -134,11 +120,8 @@ class DRIFT(LinearSolver):
     def _fit(self, X: Floats, indices: Ints, codes: Ints | None = None) -> Self:
         # The best matrix is zero outside the span of the rows, so few rows make a small problem.
         centred = X - X.mean(axis=0)
-        span = (
-            np.linalg.svd(centred, full_matrices=False)[2]
-            if len(X) < X.shape[1]
-            else np.eye(X.shape[1])
-        )
+        is_wide = len(X) < X.shape[1]
+        span = np.linalg.svd(centred, full_matrices=False)[2] if is_wide else np.eye(X.shape[1])
         triplets = Triplets(centred @ span.T, indices)
         matrix, previous = np.eye(len(span)), np.inf
         seed = int(np.random.default_rng(self.random_state).integers(2**32))
@@ -156,7 +139,7 @@ class DRIFT(LinearSolver):
         gaussians = objective.gaussians
         self._warn_of_collapse(triplets, gaussians.spectrum)
         basis = gaussians.basis @ span
-        self._gaussians: dict[str, Any] = vars(gaussians) | {"basis": basis}
+        self._gaussians: dict[str, Any] = gaussians._asdict() | {"basis": basis}
         self._set_factor(geometry.compose(np.sqrt(gaussians.spectrum), basis.T))
         self.instances_, self.triplets_ = X * self.scale_ + self.mean_, indices
         self.skeleton_ = np.flatnonzero(self.dual_sums_ == 0)

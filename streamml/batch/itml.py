@@ -1,6 +1,7 @@
 """Batch information-theoretic metric learning."""
 
 import abc
+import dataclasses
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -118,6 +119,7 @@ class Bregman(Solver, abc.ABC):
         return self
 
 
+@dataclasses.dataclass(kw_only=True, eq=False, repr=False)
 class ITML(LinearSolver, Bregman):
     """Finds the Mahalanobis matrix nearest to a prior, in LogDet divergence, under constraints.
 
@@ -156,32 +158,17 @@ class ITML(LinearSolver, Bregman):
         True
     """
 
-    def __init__(
-        self,
-        *,
-        standardize: bool = True,
-        prior: Any = None,
-        gamma: float = 1.0,
-        similar_within: float | None = None,
-        dissimilar_beyond: float | None = None,
-        margin: float = 1.0,
-        n_constraints: int | None = None,
-        max_iter: int = 1000,
-        tol: float = 1e-3,
-        verbose: bool = False,
-        random_state: Any = None,
-    ) -> None:
-        self.standardize = standardize
-        self.prior = prior
-        self.gamma = gamma
-        self.similar_within = similar_within
-        self.dissimilar_beyond = dissimilar_beyond
-        self.margin = margin
-        self.n_constraints = n_constraints
-        self.max_iter = max_iter
-        self.tol = tol
-        self.verbose = verbose
-        self.random_state = random_state
+    standardize: bool = True
+    prior: Any = None
+    gamma: float = 1.0
+    similar_within: float | None = None
+    dissimilar_beyond: float | None = None
+    margin: float = 1.0
+    n_constraints: int | None = None
+    max_iter: int = 1000
+    tol: float = 1e-3
+    verbose: bool = False
+    random_state: Any = None
 
     def _coordinates(self, X: Floats) -> tuple[Floats, Floats]:
         prior, factor = priors.frozen(self.prior), np.eye(X.shape[1])

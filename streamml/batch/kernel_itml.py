@@ -1,5 +1,6 @@
 """ITML in the feature space of a kernel."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -14,6 +15,7 @@ from .itml import Bregman
 MOST_POINTS = 2000
 
 
+@dataclasses.dataclass(kw_only=True, eq=False, repr=False)
 class KernelITML(Bregman):
     """Learns a kernel, and so a distance that no linear map can give.
 
@@ -43,38 +45,20 @@ class KernelITML(Bregman):
 
     _MOST_FEATURES = MOST_REDUCED
 
-    def __init__(
-        self,
-        *,
-        kernel: str | Callable[[Floats, Floats], Floats] = "rbf",
-        kernel_gamma: float | None = None,
-        degree: int = 3,
-        coef0: float = 1.0,
-        standardize: bool = True,
-        gamma: float = 1.0,
-        similar_within: float | None = None,
-        dissimilar_beyond: float | None = None,
-        margin: float = 1.0,
-        n_constraints: int | None = None,
-        max_iter: int = 1000,
-        tol: float = 1e-3,
-        verbose: bool = False,
-        random_state: Any = None,
-    ) -> None:
-        self.kernel = kernel
-        self.kernel_gamma = kernel_gamma
-        self.degree = degree
-        self.coef0 = coef0
-        self.standardize = standardize
-        self.gamma = gamma
-        self.similar_within = similar_within
-        self.dissimilar_beyond = dissimilar_beyond
-        self.margin = margin
-        self.n_constraints = n_constraints
-        self.max_iter = max_iter
-        self.tol = tol
-        self.verbose = verbose
-        self.random_state = random_state
+    kernel: str | Callable[[Floats, Floats], Floats] = "rbf"
+    kernel_gamma: float | None = None
+    degree: int = 3
+    coef0: float = 1.0
+    standardize: bool = True
+    gamma: float = 1.0
+    similar_within: float | None = None
+    dissimilar_beyond: float | None = None
+    margin: float = 1.0
+    n_constraints: int | None = None
+    max_iter: int = 1000
+    tol: float = 1e-3
+    verbose: bool = False
+    random_state: Any = None
 
     def _check_options(self) -> None:
         super()._check_options()
@@ -137,12 +121,8 @@ class KernelITML(Bregman):
     def pairwise_distances(self, X: Any, Y: Any = None) -> Floats:
         """Return the learned distances between any rows. `Y` defaults to `X`."""
         rows = self._standardised(X), self._standardised(X if Y is None else Y)
-        first, second = (
-            np.concatenate(
-                [self._learned(c, c).diagonal() for c in np.split(r, range(64, len(r), 64))]
-            )
-            for r in rows
-        )
+        chunks = (np.split(own, range(64, len(own), 64)) for own in rows)
+        first, second = (np.hstack([self._learned(c, c).diagonal() for c in own]) for own in chunks)
         squared = np.maximum(first[:, None] + second - 2 * self._learned(*rows), 0)
         if Y is None:
             np.fill_diagonal(squared, 0)

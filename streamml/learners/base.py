@@ -6,13 +6,16 @@ from typing import Any, ClassVar, Self, TypeGuard
 
 from river import base
 
+from .._engine import measuring, outputs
+from .._engine.components import Components
 from .._engine.engine import Engine
-from .._engine.status import Status
+from .._engine.importances import importances
+from .._engine.status import Status, status_of
 from .._input import frames
-from .._kernels.state import Floats
+from .._kernels.state import ITEM, LOW_RANK, OBSERVED, Floats
 from .._metric import prior as priors
 from .._metric.projection import Projection
-from .._persistence.saved_model import SavedModel
+from .._persistence.saved_model import Model
 from .._rules.base import UpdateRule
 
 
@@ -28,7 +31,7 @@ def _warn_of_moved_columns(features: list[Hashable]) -> None:
 
 
 class Learner(
-    SavedModel,
+    Model,
     base.SupervisedTransformer,
     base.MiniBatchSupervisedTransformer,
     base.MiniBatchTransformer,  # the only kind whose `transform_many` a pipeline's last step runs
@@ -58,7 +61,7 @@ class Learner(
         if "_engine" not in vars(self):  # else it is being loaded, and has had its warnings
             for message in checked.idle():
                 warnings.warn(message, stacklevel=3)
-        vars(self).update(options, _engine=Engine(self._RULE, checked))
+        vars(self).update(options, _engine=Engine(Components(self._RULE, checked)))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self)["_engine"] = None
@@ -76,13 +79,14 @@ class Learner(
         return super().clone(new_params, include_attributes)
 
     def _configure(self, options: dict[str, Any]) -> None:
-        self._engine.set_options(self._RULE.OPTIONS(**options))
+        self._engine.change(setattr, "options", self._RULE.OPTIONS(**options), rebind=True)
 
     def _learned(self) -> dict[str, Any]:
-        return self._engine.saved()
+        with self._engine.lock:
+            return self._engine.whole().saved()
 
     def _restore(self, learned: dict[str, Any]) -> None:
-        self._engine.restore(learned)
+        self._engine.whole().restore(learned, {})
 
     def learn_one(self, x: Any, y: Any = None, w: float = 1.0) -> None:
         """Learn from a labelled sample, by mining constraints from the window of recent ones.
@@ -90,7 +94,7 @@ class Learner(
         A row without a target, as before a clustering step, informs the scales alone.
         """
         if y is None:
-            self._engine.observe_row(x)
+            self._engine.learn_one({"x": x}, (OBSERVED, 0.0, 1.0, ITEM))
         else:
             self._engine.learn_sample(x, y, w)
 
@@ -98,15 +102,15 @@ class Learner(
         """Learn from the labelled rows of a mini-batch, as one at a time."""
         with self._engine.lock:
             self._engine.learn_samples(X, y, w)
-            if frames.needs_text_names(X):
-                self._engine.name_outputs_by_text()
+            if self._engine.bound().metric.geometry == LOW_RANK and frames.needs_text_names(X):
+                self._engine.change(setattr, "has_text_outputs", True)
 
     def forget_one(self, x: Any) -> int:
         """Erase the stored samples that equal `x`, and return how many there were.
 
         No copy of the row stays, but what it taught the metric and the vote does.
         """
-        return len(self._engine.forget(x))
+        return self._engine.forget(x)
 
     def learn_pair(
         self, a: Any, b: Any, similar: Any = True, *, distance: float | None = None, w: float = 1.0
@@ -139,7 +143,7 @@ class Learner(
 
     def distance(self, a: Any, b: Any) -> float:
         """Return the distance between two rows. It is never squared."""
-        return self._engine.distance(a, b)
+        return self._engine.ask(measuring.distance, a, b)
 
     def rerank(self, x: Any, candidates: Any) -> list[int]:
         """Return the positions of a mini-batch's rows, nearest to `x` first.
@@ -151,8 +155,7 @@ class Learner(
             >>> sm.OnlineITML().rerank([0.0, 0.0], [[5.0, 5.0], [1.0, 1.0], [3.0, 3.0]])
             [1, 2, 0]
         """
-        distances = self._engine.distances_from(x, candidates)
-        return list(distances.argsort(kind="stable").tolist())
+        return self._engine.ask(measuring.ranking, x, candidates)
 
     def transform_one(self, x: Any) -> dict[Hashable, float]:
         """Map a row to where Euclidean distances are the learned ones.
@@ -161,11 +164,11 @@ class Learner(
         `learn_many` has had a polars frame they are "0" to "r - 1", as polars' columns must be, and
         a number still looks them up.
         """
-        return self._engine.transform_one(x)
+        return self._engine.ask(outputs.transform_one, x)
 
     def transform_many(self, X: Any) -> Any:
         """Map rows. A frame gives a frame of the same library; anything else gives an array."""
-        return self._engine.transform_many(X)
+        return self._engine.ask(outputs.transform_many, X)
 
     @property
     def features(self) -> list[Hashable]:
@@ -175,7 +178,7 @@ class Learner(
         are "feature[0]", "feature[1]" and so on. A time has "feature[order]", "feature[day sin]"
         and so on.
         """
-        return self._engine.features()
+        return self._engine.ask(outputs.features)
 
     def feature_kinds(self) -> dict[Hashable, str]:
         """Return each feature's kind, declared or inferred. Terms are left out.
@@ -187,13 +190,13 @@ class Learner(
             >>> learner.feature_kinds()
             {'price': 'number', 'when': 'time', 'zip': 'category'}
         """
-        return self._engine.kinds()
+        return self._engine.ask(lambda parts: parts.schema.user_kinds())
 
     @property
     def matrix(self) -> Floats:
         """A copy of the matrix, in the features' own units: `distance**2 == z @ matrix @ z`."""
         _warn_of_moved_columns(self.features)
-        return self._engine.matrix()
+        return self._engine.ask(outputs.matrix)
 
     def feature_importances(self) -> dict[Hashable, float]:
         """Return each feature's share in which rows are near, largest first. They sum to one.
@@ -203,19 +206,19 @@ class Learner(
         feature's own spread makes. That of a term goes by its weight, and grows slowly with its
         uses.
         """
-        return dict(sorted(self._engine.importances().items(), key=lambda item: -item[1]))
+        return dict(sorted(self._engine.ask(importances).items(), key=lambda item: -item[1]))
 
     def status(self) -> Status:
         """Return counters, and how well learning is going."""
-        return self._engine.status()
+        return self._engine.ask(status_of)
 
     def export(self) -> Projection:
         """Return the metric as a matrix and an offset, for a vector database or as a `prior=`."""
         _warn_of_moved_columns(self.features)
-        return self._engine.export()
+        return self._engine.ask(outputs.export)
 
     def _as_prior(self) -> Projection:
-        return self._engine.export(compact=True)
+        return self._engine.ask(outputs.export, True)
 
 
 def is_learner(value: object) -> TypeGuard[Learner]:

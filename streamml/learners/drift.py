@@ -98,10 +98,11 @@ class OnlineDRIFT(Learner, saved_as="OnlineDRIFT"):
     @property
     def n_constraints(self) -> int:
         """The number of constraints so far, those that could teach nothing included."""
-        return self._engine.ask_rule(lambda rule, _: rule.n_constraints)
+        return self.status().constraints
 
     def instances(self) -> list[Instance]:
         """Return the buffered target neighbours in order of arrival, with their Gaussians."""
         with self._engine.lock:
-            found = self._engine.ask_rule(DRIFTRule.instances)
-            return [Instance(self._engine.decode(row), *gaussian) for row, *gaussian in found]
+            parts: Any = self._engine.bound()
+            found = parts.rule.disturbances(parts)
+            return [Instance(parts.schema.cells(row), *gaussian) for row, *gaussian in found]

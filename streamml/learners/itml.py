@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from typing import Any
 
+from .._engine import outputs
 from .._rules.itml import regret
 from .._rules.itml.regret import Regret
 from .._rules.itml.rule import ITMLRule
@@ -99,5 +100,5 @@ class OnlineITML(Learner, saved_as="OnlineITML"):
             comparator: A fixed matrix to compare with, in the order and units of `matrix`. Its
                 loss is known only with `hindsight=True`.
         """
-        self._engine.refuse_terms("regret")
-        return self._engine.ask_rule(lambda rule, at: regret.report(rule.ledger, at, comparator))
+        self._engine.ask(outputs.refuse_terms, "regret")
+        return self._engine.ask(regret.report, comparator)

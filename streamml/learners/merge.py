@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from .._engine import lifting, merging
+from .._engine.components import Components
 from .._input import arguments
 from .base import Learner, engine_of, is_learner
 
@@ -28,18 +30,19 @@ def merge(learners: Iterable[_L], weights: Sequence[float] | None = None) -> _L:
     """
     copies = [copy.deepcopy(learner) for learner in learners]
     _check(copies)
-    engines = [engine_of(learner) for learner in copies]
-    shares = np.array([engine.rows_seen() for engine in engines], float)
+    each = [engine_of(learner).bound() for learner in copies]
+    _check_spaces(each)
+    shares = np.array([parts.scaler.rows_seen for parts in each], float)
     if weights is not None:
         given = arguments.sequence(weights, len(copies), "weights")
         shares = np.array([arguments.non_negative(weight, "a weight") for weight in given])
         if not shares.any():
             raise ValueError("the weights must not all be zero")
-    shares *= [engine.has_features() for engine in engines]
+    shares *= [parts.has_features for parts in each]
     merged = copy.deepcopy(copies[int(shares.argmax())])
     if shares.any():
-        sources = [engines[i] for i in np.flatnonzero(shares)]
-        engine_of(merged).become_mean_of(sources, shares[shares > 0] / shares.sum())
+        sources = [each[i] for i in np.flatnonzero(shares)]
+        engine_of(merged).change(merging.combine, sources, shares[shares > 0] / shares.sum())
     return merged
 
 
@@ -48,31 +51,25 @@ def _check(learners: Sequence[Any]) -> None:
         raise ValueError("merge needs at least one learner")
     for learner in learners:
         if not is_learner(learner):
-            raise TypeError(
-                f"merge takes learners, not a {type(learner).__name__}; pass its .learner"
-            )
-    for what, found in {
-        "class": {type(learner).__name__ for learner in learners},
-        "rank": {learner.rank for learner in learners},
-        "landmarks": {learner.landmarks for learner in learners},
-        "standardize": {learner.standardize for learner in learners},
-    }.items():
+            kind = type(learner).__name__
+            raise TypeError(f"merge takes learners, not a {kind}; pass its .learner")
+    for what in "class", "rank", "landmarks", "standardize":
+        found = sorted({str(getattr(each, what, type(each).__name__)) for each in learners})
         if len(found) > 1:
-            raise ValueError(
-                f"the learners must agree on {what}, but have {sorted(map(str, found))}"
-            )
-    kernels = {engine_of(learner).kernel() for learner in learners}
-    if len(learners) > 1 and (len(kernels) > 1 or None in kernels):
+            raise ValueError(f"the learners must agree on {what}, but have {found}")
+
+
+def _check_spaces(each: list[Components]) -> None:
+    kernels = {parts.schema.landmarks.whitening.tobytes() for parts in each}
+    if len(each) > 1 and (len(kernels) > 1 or any(map(lifting.is_waiting, each))):
         raise ValueError(
             "learners with different landmarks have different spaces, so they cannot be merged; "
             "teach one until its landmarks have settled, and start the others from copies of it"
         )
-    columns = [column for learner in learners for column in engine_of(learner).columns()]
     kinds: dict[Any, str] = {}
-    for name, *rest in columns:
+    for name, *rest in (column for parts in each for column in parts.schema.columns):
         kind = ("numeric", "nominal")[len(rest)] if len(rest) < 2 else f"a vector of {rest[1]}"
         kind = "a time" if rest[1:] == ["time"] else kind
         if kinds.setdefault(name, kind) != kind:
-            raise ValueError(
-                f"feature {name!r} is {kinds[name]} in one learner and {kind} in another"
-            )
+            problem = f"is {kinds[name]} in one learner and {kind} in another"
+            raise ValueError(f"feature {name!r} {problem}")

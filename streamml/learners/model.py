@@ -6,26 +6,30 @@ from .._base.checks import shown
 from .._base.component import require
 from .._engine.engine import Engine
 from .._engine.status import Status
-from .._kernels.state import ITEM
-from .._persistence.saved_model import SavedModel
+from .._kernels.state import ITEM, UNLABELLED
+from .._persistence.saved_model import Model
+from .._vote.voters import NeighborSpec
 from .base import Learner, engine_of, is_learner
 from .itml import OnlineITML
 
 
-class LearnerModel(SavedModel):
+class LearnerModel(Model):
     """Holds a live learner, whose engine's lock also guards the model's own state."""
 
     _MUTABLE = frozenset(["learner"])  # for River's nested `mutate`
     learner: Learner
     _engine: Engine
 
-    def _start(self, learner: Learner | None, **options: Any) -> None:
+    def _start(self, arguments: dict[str, Any]) -> None:
+        """Take the constructor's `locals()`."""
+        learner = arguments["learner"]
         if learner is not None and not is_learner(learner):
             raise TypeError(
                 f"learner must be an OnlineITML or an OnlineDRIFT, not {shown(learner)}; make one "
                 "as in OnlineITML(), and give any other option by its name"
             )
         learner = OnlineITML() if learner is None else learner
+        options = {name: value for name, value in arguments.items() if name != "self"}
         vars(self).update(options, learner=learner, _engine=engine_of(learner))
         self._configure(self._options())
 
@@ -76,7 +80,7 @@ class LearnerModel(SavedModel):
 
     def status(self) -> Status:
         """Return counters, and how well learning is going."""
-        return self._engine.status()
+        return self.learner.status()
 
     def _row(self, item: Any) -> Any:
         """Return the row that an argument stands for."""
@@ -94,9 +98,19 @@ class LearnerModel(SavedModel):
 class WindowModel(LearnerModel):
     """A model that searches its learner's window."""
 
+    _OWN = LearnerModel._OWN | {"_spec"}
+    _spec: NeighborSpec
+
+    def _store(self, x: Any, y: Any) -> None:
+        """Learn a sample. A row without a target informs the scales, and is never mined."""
+        if y is None:
+            self._engine.learn_one({"x": x}, (0, 0.0, UNLABELLED, ITEM), None, self._spec)
+        else:
+            self._engine.learn_sample(x, y, 1.0, self._spec)
+
     def forget_one(self, x: Any) -> int:
         """Erase the stored samples that equal `x`, and return how many there were.
 
         No copy of the row stays, but what it taught the metric and the vote does.
         """
-        return len(self._engine.forget(x))
+        return self._engine.forget(x)

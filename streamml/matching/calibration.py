@@ -77,9 +77,8 @@ class MatchCalibration(Component):
         self._refit()
         return super().saved() | {"places": list(self.places)}
 
-    def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
-        super().restore(saved, sizes)
-        names = saved["places"]
+    def _restored(self, sizes: Sizes) -> None:
+        names = list(self.places)
         require(all(type(name) is tuple and len(name) == 2 for name in names), "a name is no pair")
         is_whole = len(names) == len(self.compared) >= len(self.usual) == len(self.curve) - 2
         require(is_whole and self.fitted <= self.count, "the curve and its inputs disagree")

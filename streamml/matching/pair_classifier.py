@@ -1,12 +1,13 @@
 """Deciding whether two rows match."""
 
 from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from .._base import checks
-from .._base.component import require_keys
+from .._engine import measuring, queries
+from .._engine.columns import check_first_rows
 from .._engine.loops import GOAL, KIND, WEIGHT
 from .._input import frames
 from .._kernels.state import Floats
@@ -15,14 +16,6 @@ from ..learners.model import LearnerModel
 from . import records
 from .calibration import MatchCalibration, sigmoid
 from .comparisons import Comparisons
-
-
-class _Pairs(NamedTuple):
-    """Pairs as the learner takes them, and their comparisons if any has some."""
-
-    A: Any
-    B: Any
-    compared: list[Comparisons]
 
 
 class PairClassifier(LearnerModel, saved_as="PairClassifier"):
@@ -52,57 +45,55 @@ class PairClassifier(LearnerModel, saved_as="PairClassifier"):
     threshold: float
 
     def __init__(self, learner: Learner | None = None, *, threshold: float = 0.5) -> None:
-        self._start(learner, threshold=threshold)
+        self._start(locals())
         self._calibration = MatchCalibration()
 
     def _configure(self, options: dict[str, Any]) -> None:
         checks.real("threshold", options["threshold"], 0, 1)
 
     def _learned(self) -> dict[str, Any]:
-        return {"calibration": self._calibration.saved()}
+        return self._calibration.saved()
 
     def _restore(self, learned: dict[str, Any]) -> None:
-        require_keys(learned, ["calibration"], "the matcher")
-        self._calibration.restore(learned["calibration"], {})
+        self._calibration.restore(learned, {})
 
     def _reader(self, will_learn: bool = True) -> records.RecordReader:
-        return records.RecordReader(self._engine, will_learn)
-
-    def _pair(self, a: Any, b: Any, will_learn: bool = True) -> _Pairs:
-        (a, b), compared = self._reader(will_learn).read(a, b)
-        return _Pairs(a, b, [compared])
-
-    def _pairs(self, A: Any, B: Any, will_learn: bool = True) -> _Pairs:
-        (A, B), compared = self._reader(will_learn).read_many({"A": A, "B": B})
-        return _Pairs(A, B, compared)
+        return records.RecordReader(self._engine.bound(), will_learn)
 
     def _note(self, feedback: Floats, compared: Sequence[Comparisons]) -> None:
         """Enter pairs that were just learned, with the distances that they had before."""
         verdicts, distances = feedback[:, KIND].astype(int), np.sqrt(feedback[:, GOAL])
         self._calibration.update(verdicts, distances, feedback[:, WEIGHT], compared)
-        self._calibration.renew(self._engine.pair_distances)
+        self._calibration.renew(self._distances_now)
+
+    def _distances_now(self, verdict: int) -> Floats:
+        """Return the distances that the latest pairs of a verdict have now, newest first."""
+        parts = self._engine.bound()
+        rows, terms = parts.feedback.reservoir.latest(verdict)
+        lengths = parts.metric.lengths(parts.scaler.offsets(rows[:, 0], rows[:, 1]))
+        return np.sqrt(lengths**2 + terms)
 
     def learn_pair(
         self, a: Any, b: Any, similar: Any = True, *, distance: float | None = None, w: float = 1.0
     ) -> None:
         """Learn whether two rows match. A known `distance` teaches the learner alone."""
         with self._engine.lock:
-            a, b, compared = self._pair(a, b)
+            (a, b), compared = self._reader().read(a, b)
             feedback = self._engine.learn_pair(a, b, similar, distance, w)
             if distance is None:
-                self._note(feedback, compared)
+                self._note(feedback, [compared])
 
     def learn_pairs(
         self, A: Any, B: Any, similar: Any = True, *, distance: Any = None, w: Any = 1.0
     ) -> None:
         """Learn whether the corresponding rows of `A` and `B` match, as one at a time."""
         with self._engine.lock:
-            A, B, compared = self._pairs(A, B)
+            (A, B), compared = self._reader().read_many({"A": A, "B": B})
             if distance is not None:
                 return super().learn_pairs(A, B, similar, distance=distance, w=w)
             tables, feedback = self._engine.read_pairs(A, B, similar, None, w)
             live = np.flatnonzero(feedback[:, WEIGHT])
-            self._engine.check_first_rows(tables)
+            check_first_rows(self._engine.bound(), tables)
             with self._engine.within_limit(tables):
                 while len(live):  # the calibration keeps up, also should this be interrupted
                     block, live = np.split(live, [self._calibration.until_renewal])
@@ -123,15 +114,16 @@ class PairClassifier(LearnerModel, saved_as="PairClassifier"):
 
     def _is_baseless(self, score: float, compared: Comparisons, a: Any, b: Any) -> bool:
         """Tell whether a pair would match although no field has a value on both sides."""
-        if score <= 0 or compared or (self._engine.is_sparse() and not self._reader().texts):
+        if score <= 0 or compared:
             return False
-        return records.have_nothing_in_common(a, b)
+        has_zeros = self._engine.bound().schema.is_sparse and not self._reader().texts
+        return not has_zeros and records.have_nothing_in_common(a, b)
 
     def _scores(self, A: Any, B: Any) -> Floats:
         """Return log odds. Rows that have no field in common are at most as likely as not."""
         with self._engine.lock:
-            first, second, compared = self._pairs(A, B, will_learn=False)
-            distances, are_blank = self._engine.distances(first, second)
+            rows, compared = self._reader(will_learn=False).read_many({"A": A, "B": B})
+            distances, are_blank = self._engine.ask(measuring.distances, *rows)
             scores = self._calibration.scores(distances, compared)
             if compared:  # they were read one by one
                 pairs = zip(scores, compared, frames.rows_of(A), frames.rows_of(B), strict=True)
@@ -141,10 +133,11 @@ class PairClassifier(LearnerModel, saved_as="PairClassifier"):
     def predict_proba_pair(self, a: Any, b: Any) -> dict[bool, float]:
         """Return the probabilities of no match and of a match, keyed False and True."""
         with self._engine.lock:
-            first, second, compared = self._pair(a, b, will_learn=False)
-            distance = self.learner.distance(first, second)
-            score = self._calibration.scores(np.array([distance]), compared)[0]
-            if self._is_baseless(score, compared[0], a, b):
+            rows, compared = self._reader(will_learn=False).read(a, b)
+            score = self._calibration.scores(np.array([self.learner.distance(*rows)]), [compared])[
+                0
+            ]
+            if self._is_baseless(score, compared, a, b):
                 score = 0.0
         return {False: 1 - (match := float(sigmoid(score))), True: match}
 
@@ -180,10 +173,11 @@ class PairClassifier(LearnerModel, saved_as="PairClassifier"):
         The amounts are log odds. They add up to how far the pair falls short of two equal rows.
         """
         with self._engine.lock:
-            a, b, compared = self._pair(a, b, will_learn=False)
-            parts = self._engine.split_distance(a, b)
+            (a, b), compared = self._reader(will_learn=False).read(a, b)
+            other = self._engine.ask(queries.reader).row(b, "b")
+            parts = self._engine.ask(measuring.explain, a, [other])[1][0]
             distance = np.array([self.learner.distance(a, b)])
-            _, names, (costs,) = self._calibration.costs(distance, compared)
+            _, names, (costs,) = self._calibration.costs(distance, [compared])
         total = sum(parts.values()) or 1.0
         amounts = [(name, costs[0] * part / total) for name, part in parts.items()]
         found: dict[Hashable, float] = {}

@@ -9,7 +9,8 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from .._base.checks import shown
-from .._engine.engine import Engine
+from .._engine.categories import held
+from .._engine.components import Components
 from .._input import arguments, frames, kinds, sparse, values
 from .._input.columns import TEXT_MEASURES, Cells, is_given
 from .._input.kinds import Stray
@@ -42,8 +43,7 @@ def have_nothing_in_common(a: Any, b: Any) -> bool:
 
 
 def _is_numeric(X: Any) -> bool:
-    frame = nw.from_native(X, eager_only=True, pass_through=True)
-    if isinstance(frame, nw.DataFrame):
+    if (frame := frames.as_frame(X)) is not None:
         return all(dtype.is_numeric() or dtype == nw.Boolean for dtype in frame.schema.dtypes())
     return sparse.is_matrix(X) or (isinstance(X, np.ndarray) and X.dtype.kind in "fiub")
 
@@ -73,13 +73,12 @@ class RecordReader:
     A field is text where a learner would infer categories from words.
 
     Args:
-        engine: The learner's.
+        parts: The learner's components.
         will_learn: Whether the rows are learned from, and not only asked about.
     """
 
-    def __init__(self, engine: Engine, will_learn: bool) -> None:
-        self._engine, self._will_learn, self._kinds = engine, will_learn, engine.kinds()
-        self._categories = engine.categories()
+    def __init__(self, parts: Components, will_learn: bool) -> None:
+        self._parts, self._will_learn, self._kinds = parts, will_learn, parts.schema.user_kinds()
         self.texts = [name for name, kind in self._kinds.items() if kind == TEXT]
 
     @property
@@ -90,14 +89,12 @@ class RecordReader:
         """Return the kind of a field that is not known to be text, once it has had these values."""
         known, parsed = self._kinds.get(name), list(map(_parse, given))
         sorts = {sort for sort, _ in parsed} - {GAP}
-        if known in (CATEGORY, VECTOR) or sorts <= {known} or name in self._engine.declared():
+        if known in (CATEGORY, VECTOR) or sorts <= {known} or name in self._parts.schema.declared:
             return known
-        if (
-            any(type(v) is values.Category for v in given)
-            or {m for s, m in parsed if s == CATEGORY} in _FLAGS
-        ):
+        words = {meaning for sort, meaning in parsed if sort == CATEGORY}
+        if words in _FLAGS or values.Category in map(type, given):
             return known or CATEGORY
-        kind = kinds.infer([*parsed, *map(values.parse, self._engine.held(name))]) or known
+        kind = kinds.infer([*parsed, *map(values.parse, held(self._parts, name))]) or known
         if kind == CATEGORY and sum(sort == CATEGORY for sort, _ in parsed) < 2 <= len(sorts):
             return known or NUMBER  # one word beside one number settles nothing
         return TEXT if kind == CATEGORY or (kind is None and self.texts) else kind
@@ -141,10 +138,8 @@ class RecordReader:
             for compared, own in zip(found, measures, strict=False):
                 compared.update({(name, measure): float(v) for measure, v in own.items()})
         if not self.texts:  # numbers alone are left to the metric
-            numeric = {
-                name for name, _ in found[0] if _parse(values.plain(records[0][name]))[0] == NUMBER
-            }
-            numeric -= {name for name in numeric if (name, "gap") not in found[0]}
+            gaps = [name for name, measure in found[0] if measure == "gap"]
+            numeric = {name for name in gaps if _parse(values.plain(records[0][name]))[0] == NUMBER}
             found[0] = {key: value for key, value in found[0].items() if key[0] not in numeric}
         if not self._will_learn:
             rows = self._with_known_categories(rows[0], rows[1], found[0])
@@ -152,11 +147,8 @@ class RecordReader:
         rows[0].update(dict.fromkeys(names, 0.0))
         for row, compared in zip(rows[1:], found if names else (), strict=False):
             # An empty field differs as much as the others do. A vector speaks for itself.
-            usual = (
-                sum(compared.values()) / len(compared)
-                if compared
-                else float(not any(map(values.is_vector, row.values())))
-            )
+            others = compared.values() or [not any(map(values.is_vector, row.values()))]
+            usual = sum(others) / len(others)
             row.update({name: compared.get(name, usual) for name in names})
         return rows, found[0]
 
@@ -171,11 +163,10 @@ class RecordReader:
 
     def _with_known_categories(self, a: Any, b: Any, compared: Comparisons) -> list[Any]:
         """Put known categories in place of unseen ones that differ, which would look alike."""
-        for name, known in self._categories.items():
+        for name, known in self._parts.schema.categories.items():
             if compared.get((name, "differs")) and len(known) > 1:
-                seen = [
-                    c for x in (a, b) if (c := kinds.read_cell(name, x[name], CATEGORY)) in known
-                ]
+                given = (kinds.read_cell(name, x[name], CATEGORY) for x in (a, b))
+                seen = [category for category in given if category in known]
                 first, second = list(dict.fromkeys([*seen, *known]))[:2]
                 a, b = {**a, name: first}, {**b, name: second}
         return [a, b]
@@ -186,9 +177,6 @@ class RecordReader:
             return list(members.values()), []
         tables = {name: frames.rows_of(X, name) for name, X in members.items()}
         arguments.same_length(**tables)
-        read = arguments.each(
-            lambda rows: self.read(*rows),
-            zip(*tables.values(), strict=True),
-            " and ".join(members),
-        )
+        constraints = zip(*tables.values(), strict=True)
+        read = arguments.each(lambda rows: self.read(*rows), constraints, " and ".join(members))
         return [[rows[i] for rows, _ in read] for i in range(len(members))], [c for _, c in read]

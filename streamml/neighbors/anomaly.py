@@ -1,19 +1,21 @@
 """Scoring how novel a row is."""
 
 import collections
+from collections.abc import Hashable
 from typing import Any
 
 from river import base
 
 from .. import _tuning as tuning
 from .._base import checks
-from .._base.component import require_keys
+from .._engine.measuring import explain
+from .._engine.queries import Neighbor
 from .._input import arguments, frames, values
-from .._vote.base import NeighborSpec
+from .._vote.voters import NeighborSpec
 from ..learners.base import Learner
 from ..learners.model import WindowModel
-from .base import Neighbor, spelled
-from .novelty import NoveltyScale
+from .base import spelled
+from .novelty import NoveltyScale, remoteness, surroundings
 
 
 class KNNAnomalyDetector(WindowModel, base.AnomalyDetector, saved_as="KNNAnomalyDetector"):
@@ -40,7 +42,7 @@ class KNNAnomalyDetector(WindowModel, base.AnomalyDetector, saved_as="KNNAnomaly
     """
 
     _MUTABLE = WindowModel._MUTABLE | {"n_neighbors", "window_size"}
-    _OWN = WindowModel._OWN | {"_spec", "_scale"}
+    _OWN = WindowModel._OWN | {"_scale"}
     n_neighbors: int | None
 
     def __init__(
@@ -50,7 +52,7 @@ class KNNAnomalyDetector(WindowModel, base.AnomalyDetector, saved_as="KNNAnomaly
         n_neighbors: int | None = None,
         window_size: int = 2000,
     ) -> None:
-        self._start(learner, n_neighbors=n_neighbors, window_size=window_size)
+        self._start(locals())
         self._scale = NoveltyScale()
 
     def _configure(self, options: dict[str, Any]) -> None:
@@ -61,25 +63,20 @@ class KNNAnomalyDetector(WindowModel, base.AnomalyDetector, saved_as="KNNAnomaly
         self._spec = NeighborSpec(options["learner"].targets, size, neighbors, "uniform", False)
 
     def _learned(self) -> dict[str, Any]:
-        return {"scale": self._scale.saved()}
+        return self._scale.saved()
 
     def _restore(self, learned: dict[str, Any]) -> None:
-        require_keys(learned, ["scale"], "the detector")
-        self._scale.restore(learned["scale"], {})
+        self._scale.restore(learned, {})
 
     def learn_one(self, x: Any, y: Any = None) -> None:
         """Store a row as an ordinary one. If it has a target, also learn the distance from it."""
         with self._engine.lock:
-            self._scale.note(self._learn(x, y))
+            distance = self._remoteness(x)[0]
+            self._store(x, None if values.is_gap(y) else y)
+            self._scale.note(distance)
 
-    def _learn(self, x: Any, y: Any) -> float:
-        """Learn a row, and return the distance that it had before."""
-        distance = self._engine.remoteness(x, self._spec, self.n_neighbors).distance
-        if values.is_gap(y):
-            self._engine.store_row(x, self._spec)
-        else:
-            self._engine.learn_sample(x, y, 1.0, self._spec)
-        return distance
+    def _remoteness(self, x: Any) -> tuple[float, list[Hashable]]:
+        return self._engine.ask(remoteness, x, self.n_neighbors, spec=self._spec)
 
     def learn_many(self, X: Any, y: Any = None) -> None:
         """Learn from rows, with the same result as one at a time. A target may be None."""
@@ -89,12 +86,12 @@ class KNNAnomalyDetector(WindowModel, base.AnomalyDetector, saved_as="KNNAnomaly
             targets = self._engine.read_targets(targets, self._spec, gaps=True)
             with self._engine.within_limit([table]):
                 for i, target in enumerate(targets):
-                    self._scale.note(self._learn(table.cells(i), target))
+                    self.learn_one(table.cells(i), target)
 
     def score_one(self, x: Any) -> float:
         """Return how novel a row is, from 0 to 1. It is 0 until two rows have been learned."""
         with self._engine.lock:
-            distance, unheard_of = self._engine.remoteness(x, self._spec, self.n_neighbors)
+            distance, unheard_of = self._remoteness(x)
             return self._scale.score(distance, bool(unheard_of))
 
     def score_many(self, X: Any) -> Any:
@@ -104,8 +101,7 @@ class KNNAnomalyDetector(WindowModel, base.AnomalyDetector, saved_as="KNNAnomaly
 
     def neighbors_one(self, x: Any) -> list[Neighbor]:
         """Return the stored rows that the score of `x` rests on, nearest first."""
-        found = self._engine.surroundings(x, self._spec, self.n_neighbors)
-        return [Neighbor(s.cells, s.target, s.distance, s.share, s.age) for s in found]
+        return self._engine.ask(surroundings, x, self.n_neighbors, spec=self._spec)
 
     def debug_one(self, x: Any, decimals: int = 3) -> str:
         """Return a table of the features of `x`, the oddest first, beside the nearest row's.
@@ -117,21 +113,17 @@ class KNNAnomalyDetector(WindowModel, base.AnomalyDetector, saved_as="KNNAnomaly
         with self._engine.lock:
             if not (neighbors := self.neighbors_one(x)):
                 return "No rows have been learned yet."
-            row, parts = self._engine.explain(x, [neighbor.x for neighbor in neighbors])
-            new = self._engine.remoteness(x, self._spec, self.n_neighbors)[1]
+            row, parts = self._engine.ask(explain, x, [neighbor.x for neighbor in neighbors])
+            new = self._remoteness(x)[1]
             score = self.score_one(x)
         shares: collections.Counter[Any] = collections.Counter()
         for part in parts:
             shares.update(part)
         names = [name for name in dict.fromkeys([*new, *dict(shares.most_common())]) if name in row]
         total = sum(shares.values()) or 1.0
-        columns = [
-            list(map(str, names)),
-            *(
-                [spelled(own.get(name, "?"), decimals) for name in names]
-                for own in (row, neighbors[0].x)
-            ),
-            ["new" if name in new else f"{shares[name] / total:.0%}" for name in names],
-        ]
+        columns = [list(map(str, names))]
+        for own in row, neighbors[0].x:
+            columns.append([spelled(own.get(name, "?"), decimals) for name in names])
+        columns.append(["new" if name in new else f"{shares[name] / total:.0%}" for name in names])
         table = print_table(["Name", "Value", "Nearest", "Share"], columns)
         return f"{table}\n\nScore: {spelled(score, decimals)}"

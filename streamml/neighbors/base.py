@@ -3,37 +3,23 @@
 import abc
 import functools
 from collections.abc import Hashable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from .. import _tuning as tuning
 from .._base import checks
-from .._vote.base import NeighborSpec
+from .._engine import queries
+from .._engine.components import Components
+from .._engine.measuring import explain
+from .._engine.queries import Neighbor as Neighbor
+from .._vote.class_vote import ClassVote
+from .._vote.voters import NeighborSpec
 from ..learners.model import WindowModel
 
 _MOST_SHOWN = 6  # voters in `debug_one`, when the vote chooses their number
 _MOST_TERMS_SHOWN = 12  # of those that the query lacks
 _ADDITIVE = "The additive score gives {} {:.0%}, which moves its probability from {:.0%} to {:.0%}."
-
-
-class Neighbor(NamedTuple):
-    """One of the stored samples behind a prediction.
-
-    Attributes:
-        x: Its features, without the missing ones.
-        y: Its target.
-        distance: Its distance from the query, under the current metric.
-        weight: Its share of the prediction. A class's shares add up to its probability, among the
-            classes that have a voter. In the regressor's local fit a share can be negative.
-        age: The number of samples learned since, counting itself.
-    """
-
-    x: dict[Hashable, Any]
-    y: Any
-    distance: float
-    weight: float
-    age: int
 
 
 def spelled(value: Any, decimals: int) -> str:
@@ -43,18 +29,20 @@ def spelled(value: Any, decimals: int) -> str:
     return f"{value:,.{decimals}f}" if isinstance(value, float) else str(value)
 
 
+def _additive_part(parts: Components) -> list[float]:
+    """Return the last prediction's probability by any additive model, without it, and in all."""
+    if not isinstance(vote := parts.vote, ClassVote) or not len(parts.additive.biases):
+        return []
+    without = vote.without_additive(parts.memory.class_counts > 0)
+    each = parts.additive.probabilities, without, vote.probabilities
+    return [probabilities[int(vote.prediction)] for probabilities in each]
+
+
 class KNN(WindowModel):
     """Predicts from the window that its learner mines."""
 
-    _MUTABLE = WindowModel._MUTABLE | {
-        "n_neighbors",
-        "window_size",
-        "weighted",
-        "adaptive_memory",
-        "delay",
-    }
-    _OWN = WindowModel._OWN | {"_spec"}
-    _spec: NeighborSpec
+    _MUTABLE = WindowModel._MUTABLE | {"n_neighbors", "window_size", "weighted"}
+    _MUTABLE |= {"adaptive_memory", "delay"}
 
     @abc.abstractmethod
     def _voting(self, options: dict[str, Any]) -> tuple[str, str]:
@@ -89,6 +77,12 @@ class KNN(WindowModel):
     def predict_one(self, x: Any, **kwargs: Any) -> Any:
         """Predict a row's target."""
 
+    def _predict_many(self, X: Any) -> list[Any]:
+        with self._engine.lock:
+            parts = self._engine.serving(self._spec)
+            found = queries.predict_each(parts, X, 0)[0].tolist()
+            return [parts.targets.decode(stored) if stored == stored else None for stored in found]
+
     def neighbors_one(self, x: Any, n_neighbors: int | None = None) -> list[Neighbor]:
         """Return the samples that a prediction for `x` rests on, nearest first.
 
@@ -96,8 +90,7 @@ class KNN(WindowModel):
         """
         if n_neighbors is not None:
             checks.integer("n_neighbors", n_neighbors)
-        voters = self._engine.voters(x, self._spec, n_neighbors)
-        return [Neighbor(s.cells, s.target, s.distance, s.share, s.age) for s in voters]
+        return self._engine.ask(queries.voters, x, n_neighbors, spec=self._spec)
 
     def debug_one(self, x: Any, decimals: int = 3) -> str:
         """Return a table of the heaviest voters for `x`, with their values.
@@ -114,8 +107,9 @@ class KNN(WindowModel):
             heaviest = sorted(neighbors, key=lambda neighbor: -abs(neighbor.weight))
             others = heaviest[self._spec.neighbors or _MOST_SHOWN :]
             neighbors = [n for n in neighbors if not any(n is other for other in others)]
-            values, parts = self._engine.explain(x, [neighbor.x for neighbor in neighbors])
-            prediction, additive = self.predict_one(x), self._engine.additive_part(x, self._spec)
+            values, parts = self._engine.ask(explain, x, [neighbor.x for neighbor in neighbors])
+            prediction = self.predict_one(x)
+            additive = self._engine.ask(_additive_part, spec=self._spec)
         totals = {name: sum(p.get(name, 0) for p in parts) for part in parts for name in part}
         names = sorted(totals, key=lambda name: -totals[name])
         terms = [name for name in names if not all(name in part for part in parts)]
@@ -138,9 +132,8 @@ class KNN(WindowModel):
         headers = ["Name", "Value", *(f"Neighbor {i + 1}" for i in range(len(neighbors)))]
         lines = [print_table(headers, columns), ""]
         if others:
-            lines.append(
-                f"{len(others)} more share {sum(abs(n.weight) for n in others) / mass:.0%}."
-            )
+            rest = sum(abs(neighbor.weight) for neighbor in others) / mass
+            lines.append(f"{len(others)} more share {rest:.0%}.")
         if additive:
             lines.append(_ADDITIVE.format(cell(prediction), *additive))
         return "\n".join([*lines, f"Prediction: {cell(prediction)}"])

@@ -3,9 +3,11 @@
 from collections.abc import Hashable
 from typing import Any
 
+import numpy as np
 from river import base
 
 from .._base import checks
+from .._engine import queries
 from .._input import frames
 from ..learners.base import Learner
 from .base import KNN
@@ -48,15 +50,7 @@ class KNNClassifier(KNN, base.MiniBatchClassifier, saved_as="KNNClassifier"):
         adaptive_memory: bool = True,
         delay: int = 0,
     ) -> None:
-        self._start(
-            learner,
-            n_neighbors=n_neighbors,
-            window_size=window_size,
-            weighted=weighted,
-            adaptive_vote=adaptive_vote,
-            adaptive_memory=adaptive_memory,
-            delay=delay,
-        )
+        self._start(locals())
 
     @property
     def _multiclass(self) -> bool:
@@ -73,17 +67,32 @@ class KNNClassifier(KNN, base.MiniBatchClassifier, saved_as="KNNClassifier"):
 
     def predict_many(self, X: Any) -> Any:
         """Predict each row's class: a series for a frame, else an array."""
-        return frames.series_like(X, self._engine.predict_many(X, self._spec))
+        return frames.series_like(X, self._predict_many(X))
 
     def predict_proba_one(self, x: Any, **kwargs: Any) -> dict[Any, float]:
         """Return each known class's probability. They sum to 1, and `predict_one`'s is highest."""
-        return self._engine.probabilities_one(x, self._spec)
+        with self._engine.lock:
+            parts = self._engine.serving(self._spec)
+            if self._engine.predict_one(x, self._spec) is None or None in parts.targets.codes:
+                return dict(
+                    zip(self.classes, self.predict_proba_many([x])[0].tolist(), strict=True)
+                )
+            return dict(zip(parts.targets.labels, parts.vote.probabilities.tolist()))  # noqa: B905
 
     def predict_proba_many(self, X: Any) -> Any:
         """Return the probabilities for each row, with a column for each of `classes`."""
-        return self._engine.probabilities_many(X, self._spec)
+        with self._engine.lock:
+            parts = self._engine.serving(self._spec)
+            found, probabilities = queries.predict_each(
+                parts, X, len(labels := parts.targets.labels)
+            )
+            probabilities[np.isnan(found)] = 1 / max(len(labels), 1)
+            if None in labels:  # which a detector stores for a row without a target
+                probabilities = np.delete(probabilities, labels.index(None), axis=1) + 1e-300
+                probabilities = probabilities / probabilities.sum(axis=1, keepdims=True)
+            return frames.table_like(X, probabilities, [y for y in labels if y is not None])
 
     @property
     def classes(self) -> list[Hashable]:
         """The known classes. Those that left the window go once there are over 256 to spare."""
-        return self._engine.classes()
+        return self._engine.ask(lambda parts: [y for y in parts.targets.labels if y is not None])

@@ -7,7 +7,10 @@ from river.neighbors.base import BaseNN
 
 from .._base import checks
 from .._base.component import are_distinct, require, require_keys
-from .._vote.base import NeighborSpec
+from .._engine import queries
+from .._kernels.state import UNLABELLED
+from .._memory.scan import EVERY_ROW
+from .._vote.voters import NeighborSpec
 from ..learners.base import Learner
 from ..learners.model import WindowModel
 
@@ -31,11 +34,11 @@ class LearnedSearch(WindowModel, BaseNN, saved_as="LearnedSearch"):
         True
     """
 
-    _OWN = WindowModel._OWN | {"_spec", "_items"}
+    _OWN = WindowModel._OWN | {"_items"}
     window_size: int
 
     def __init__(self, learner: Learner | None = None, *, window_size: int = 1000) -> None:
-        self._start(learner, window_size=window_size)
+        self._start(locals())
         self._items: dict[int, tuple[Any, ...]] = {}  # as they were given, by their samples' stamps
 
     def _configure(self, options: dict[str, Any]) -> None:
@@ -47,7 +50,7 @@ class LearnedSearch(WindowModel, BaseNN, saved_as="LearnedSearch"):
 
     def _restore(self, learned: dict[str, Any]) -> None:
         require_keys(learned, ("stamps", "items"), "the search engine")
-        stamps, items, seen = learned["stamps"], learned["items"], self._engine.samples_seen()
+        stamps, items, seen = learned["stamps"], learned["items"], self.status().samples_seen
         if stamps is None:  # format 1 knew only that they were the latest
             stamps = list(range(seen - len(items), seen))
         require(are_distinct(stamps), "the items' stamps repeat, or are no list")
@@ -68,32 +71,38 @@ class LearnedSearch(WindowModel, BaseNN, saved_as="LearnedSearch"):
         """Store an (x, y) pair and learn from it, or store an (x,) that has no target."""
         given = dict(item[0]), *item[1:2]
         with self._engine.lock:
-            stamp = self._engine.samples_seen()
-            if len(given) < 2 or given[1] is None:
-                self._engine.store_row(item[0], self._spec)
-            else:
-                self._engine.learn_sample(item[0], given[1], 1.0, self._spec)
-            if self._engine.samples_seen() > stamp:  # an outage's rows are passed over
+            stamp = self._engine.bound().memory.samples_seen
+            self._store(item[0], given[1] if len(given) > 1 else None)
+            if self._engine.bound().memory.samples_seen > stamp:  # an outage's rows are passed over
                 self._items[stamp] = given
             if len(self._items) > self.window_size * 9 // 8:
-                stored = self._engine.stored_stamps()
-                self._items = {s: item for s, item in self._items.items() if s in stored}
+                self._drop_stale_items()
+
+    def _drop_stale_items(self) -> None:
+        stored = set(self._engine.bound().stamps().tolist())
+        self._items = {stamp: item for stamp, item in self._items.items() if stamp in stored}
 
     def forget_one(self, x: Any) -> int:
         """Erase the stored samples that equal `x`, and return how many there were."""
         with self._engine.lock:
-            count, stored = super().forget_one(x), self._engine.stored_stamps()
-            self._items = {stamp: item for stamp, item in self._items.items() if stamp in stored}
+            count = super().forget_one(x)
+            self._drop_stale_items()
             return count
 
     def search(self, item: Any, n_neighbors: int, **kwargs: Any) -> tuple[list[Any], list[float]]:
         """Return the pairs nearest to an (x, y) pair, and their distances."""
         with self._engine.lock:
-            found = self._engine.nearest(item[0], n_neighbors)
+            parts = self._engine.bound()
+            row, seen = queries.read_query(parts, item[0]), parts.memory.samples_seen
+            slots = queries.nearest(parts, row, n_neighbors, EVERY_ROW)
+            found = queries.described(parts, row, slots, 0.0)
             # A learner that is also taught directly has samples that were never appended.
-            items = [self._items.get(s.stamp) or (s.cells, s.target) for s in found]
-        return items, [sample.distance for sample in found]
+            items = [self._items.get(seen - n.age) or (n.x, n.y) for n in found]
+        return items, [neighbor.distance for neighbor in found]
 
     def refresh_targets(self) -> set[Any]:
         """Return the targets that are in the window."""
-        return self._engine.stored_targets()
+        with self._engine.lock:
+            parts = self._engine.bound()
+            stored = parts.memory.samples.take(slice(len(parts.memory)))
+            return set(map(parts.targets.decode, stored.targets[stored.weights > UNLABELLED]))

@@ -1,5 +1,7 @@
-"""Ids as arguments, and the filters of a search."""
+"""Ids as arguments, and a search under filters."""
 
+import functools
+import warnings
 from collections.abc import Callable, Container, Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -7,11 +9,12 @@ import numpy as np
 
 from .._base import checks
 from .._base.checks import shown
+from .._engine.components import Components
+from .._index.items import ItemStore
 from .._index.search import Wanted
 from .._input import arguments, values
-from .._kernels.state import Floats, Ints
+from .._kernels.state import Floats
 
-Found = list[tuple[Ints, Floats]]
 _FIRST_TRY = 16  # times as many hits as are wanted, before every payload is tested
 
 
@@ -72,28 +75,35 @@ class Filter:
         self.only = None if where is None or self.test else listed(where, known)
         self.excluded = [] if exclude is None else listed(exclude, known)
 
-    def apply(
-        self,
-        search: Callable[[Wanted], Found],
-        slots: Mapping[Hashable, int],
-        payload: Callable[[int], Any],
-    ) -> Found:
-        """Return the nearest that pass, given a plain search, and the slot of each id."""
-        count, allowed = len(slots), None
+    def hits(
+        self, parts: Components, store: ItemStore, rows: Floats, cells: Any
+    ) -> list[list[Hit]]:
+        """Return the nearest items that pass, for each query's columns and sparse cells."""
+        items, ids = store.under(parts), store.ids
+        if parts.scaler.is_shared.any() and np.isnan(rows).all(axis=1).any():
+            warnings.warn("a query's embedding is missing, so its hits mean nothing", stacklevel=5)
+        found = self._apply(functools.partial(store.search.nearest, items, rows, cells), store)
+        pairs = (zip(slots.tolist(), own.tolist(), strict=True) for slots, own in found)
+        return [[Hit(ids[s], d, store.payloads.get(ids[s])) for s, d in own] for own in pairs]
+
+    def _apply(self, search: Callable[[Wanted], Any], store: ItemStore) -> Iterable[Any]:
+        """Return the slots and distances that pass, given a plain search."""
+        count, allowed, test = store.count, None, self.test
         if self.only is not None or self.excluded:
-            allowed = np.full(count, self.only is None)
+            allowed, slots = np.full(count, self.only is None), store.slots
             allowed[[slots[i] for i in self.only or () if i in slots]] = True
             allowed[[slots[i] for i in self.excluded if i in slots]] = False
-        wanted, test = Wanted(min(self.k, max(count, 1)), self.radius, allowed), self.test
+        wanted, results = Wanted(min(self.k, max(count, 1)), self.radius, allowed), []
         if test is None:
             return search(wanted)
-        results = []
-        for found, distances in search(wanted._replace(k=_FIRST_TRY * wanted.k)):
-            passed = np.flatnonzero([bool(test(payload(slot))) for slot in found.tolist()])
+
+        def passes(slots: Iterable[int]) -> Any:
+            return np.array([bool(test(store.payloads.get(store.ids[s]))) for s in slots], bool)
+
+        for found, distances in list(search(wanted._replace(k=_FIRST_TRY * wanted.k))):
+            passed = np.flatnonzero(passes(found.tolist()))[: wanted.k]
             if len(passed) < wanted.k and len(found) == _FIRST_TRY * wanted.k:
-                break
-            results.append((found[passed[: wanted.k]], distances[passed[: wanted.k]]))
-        else:
-            return results
-        passes = np.fromiter((bool(test(payload(slot))) for slot in range(count)), bool, count)
-        return search(wanted._replace(allowed=passes if allowed is None else passes & allowed))
+                allowed = passes(range(count)) & (True if allowed is None else allowed)
+                return search(wanted._replace(allowed=allowed))
+            results.append((found[passed], distances[passed]))
+        return results

@@ -10,7 +10,8 @@ import numpy as np
 
 from .._base import checks
 from .._base.checks import shown
-from .._index.catalog import Catalog
+from .._engine import items, measuring, queries
+from .._index.items import ItemStore
 from .._index.sparse_cells import category_distance
 from .._input import arguments, frames, sparse
 from .._input.tables import Table
@@ -57,27 +58,26 @@ class Index(LearnerModel, saved_as="Index"):
     """
 
     _MUTABLE = LearnerModel._MUTABLE | {"center_queries"}
-    _OWN = LearnerModel._OWN | {"_catalog"}
+    _OWN = LearnerModel._OWN | {"_store"}
     center_queries: bool
 
     def __init__(self, learner: Learner | None = None, *, center_queries: bool = False) -> None:
-        self._start(learner, center_queries=center_queries)
-        self._catalog = Catalog()
+        self._start(locals())
+        self._store = ItemStore()
 
     def _configure(self, options: dict[str, Any]) -> None:
         checks.flag("center_queries", options["center_queries"])
 
-    def _items(self) -> Catalog:
+    def _items(self) -> ItemStore:
         with self._engine.lock:
-            self._engine.align(self._catalog.finished().items)
-            return self._catalog
+            self._store.finished().align(self._engine.whole().schema)  # even for a signal's handler
+            return self._store
 
     def _learned(self) -> dict[str, Any]:
         return self._items().saved()
 
     def _restore(self, learned: dict[str, Any]) -> None:
-        self._catalog.restore(learned, {"d": len(self._engine.columns())})
-        self._engine.align(self._catalog.items, is_restored=True)
+        self._store.restore_under(learned, self._engine.whole().schema)
 
     def __len__(self) -> int:
         return len(self._items().ids)
@@ -107,9 +107,7 @@ class Index(LearnerModel, saved_as="Index"):
     def _put(self, ids: list[Hashable], table: Table, payloads: Sequence[Any]) -> None:
         if ids:
             payloads = [None if payload is None else _detached(payload) for payload in payloads]
-            rows, documents = self._engine.observe_items(table, self._catalog.items)
-            self._items().put(ids, rows, documents, payloads)
-            self._engine.scale_by_items(self._catalog.items)
+            items.put(self._engine, self._items(), ids, table, payloads)
 
     def _slot(self, item_id: Hashable) -> int:
         slot = self._items().slots.get(checked_id(item_id))
@@ -122,13 +120,13 @@ class Index(LearnerModel, saved_as="Index"):
         with self._engine.lock:
             x = self.get(id)
             self._items().remove(self._slot(id))
-            self._engine.forget(x, self._catalog.items)
-            self._engine.scale_by_items(self._items().items)
+            self._engine.forget(x, self._store)
+            items.rescale(self._engine, self._items())
 
     def get(self, id: Hashable) -> dict[Hashable, Any]:
         """Return an item's features as they were read. An unknown id raises `KeyError`."""
         with self._engine.lock:
-            return self._items().items.cells(self._slot(id))
+            return self._items().cells(self._slot(id))
 
     def payload(self, id: Hashable) -> Any:
         """Return what was stored with an item. An unknown id raises `KeyError`."""
@@ -138,10 +136,11 @@ class Index(LearnerModel, saved_as="Index"):
     def distance(self, a: Any, b: Any) -> float:
         """Return the distance between two items or rows."""
         with self._engine.lock:
-            rows = self._row(a), self._row(b)
+            rows, parts = (self._row(a), self._row(b)), self._engine.bound()
             side = (self._role(a) == CENTRED_QUERY) - (self._role(b) == CENTRED_QUERY)
-            distance = self._engine.distance(*rows, side and side * self._engine.query_offset())
-            first, second = (self._engine.read_queries(x, is_single=True)[1] for x in rows)
+            offset = side and side * parts.feedback.queries.offset(parts.scaler)
+            distance = measuring.distance(parts, *rows, offset)
+            first, second = (queries.read_for_search(parts, x, is_single=True)[1] for x in rows)
             extra = category_distance(first[0], second[0]) if first and second else 0.0
             return math.sqrt(distance**2 + extra) if extra else distance
 
@@ -159,8 +158,7 @@ class Index(LearnerModel, saved_as="Index"):
 
     def _members(self, X: Any) -> list[Any] | None:
         """Return the ids and the rows in an argument, or None if it is a frame or a matrix."""
-        is_frame = isinstance(nw.from_native(X, pass_through=True), nw.DataFrame)
-        if is_frame or sparse.is_matrix(X) or getattr(X, "ndim", 1) > 1:
+        if frames.as_frame(X) is not None or sparse.is_matrix(X) or getattr(X, "ndim", 1) > 1:
             return None
         return [X] if self._is_one(X) else arguments.listed(X)
 
@@ -177,10 +175,9 @@ class Index(LearnerModel, saved_as="Index"):
             return False
         if isinstance(X, tuple) and all(map(np.isscalar, X)) and X in self:
             return True
-        features = set(self._engine.kinds())
-        if nw.dependencies.is_pandas_series(X) and any(
-            isinstance(name, str) and name in features for name in X.index
-        ):
+        features = set(self.learner.feature_kinds())
+        labels = X.index if nw.dependencies.is_pandas_series(X) else ()
+        if any(isinstance(name, str) and name in features for name in labels):
             return True
         if not any(isinstance(value, (float, np.floating)) for value in X):
             return False
@@ -254,8 +251,7 @@ class Index(LearnerModel, saved_as="Index"):
         """
         with self._engine.lock:
             wanted = Filter(k, where, exclude, radius, self)
-            queries = self._engine.read_queries(self._row(x), is_single=True)
-            return self._search(*queries, self._role(x), wanted)[0]
+            return self._search(self._row(x), self._role(x), wanted, is_single=True)[0]
 
     def search_many(
         self,
@@ -268,8 +264,8 @@ class Index(LearnerModel, saved_as="Index"):
     ) -> list[list[Hit]]:
         """Do `search` for each row of a mini-batch, or for each of some ids."""
         with self._engine.lock:
-            wanted, (rows, roles) = Filter(k, where, exclude, radius, self), self._rows(X)
-            return self._search(*self._engine.read_queries(rows), roles, wanted)
+            wanted = Filter(k, where, exclude, radius, self)
+            return self._search(*self._rows(X), wanted, is_single=False)
 
     def refresh(self) -> None:
         """Do now the work that the next searches would owe, after many new items or much feedback.
@@ -277,22 +273,12 @@ class Index(LearnerModel, saved_as="Index"):
         It changes no result.
         """
         with self._engine.lock:
-            self._engine.refresh(self._items().items)
+            self._store.search.refresh(self._items().under(self._engine.bound()), in_full=True)
 
-    def _search(self, rows: Any, sparse_cells: Any, roles: Any, wanted: Filter) -> list[list[Hit]]:
+    def _search(self, X: Any, roles: Any, wanted: Filter, is_single: bool) -> list[list[Hit]]:
+        parts = self._engine.bound()
+        rows, cells = queries.read_for_search(parts, X, is_single)
         if self.center_queries:
-            rows = rows - np.outer(np.equal(roles, CENTRED_QUERY), self._engine.query_offset())
-        catalog = self._items()
-        ids, payloads = catalog.ids, catalog.payloads
-        found = wanted.apply(
-            lambda what: self._engine.search(catalog.items, rows, sparse_cells, what),
-            catalog.slots,
-            lambda slot: payloads.get(ids[slot]),
-        )
-        return [
-            [
-                Hit(ids[slot], distance, payloads.get(ids[slot]))
-                for slot, distance in zip(slots.tolist(), distances.tolist(), strict=True)
-            ]
-            for slots, distances in found
-        ]
+            offset = parts.feedback.queries.offset(parts.scaler)
+            rows = rows - np.outer(np.equal(roles, CENTRED_QUERY), offset)
+        return wanted.hits(parts, self._items(), rows, cells)

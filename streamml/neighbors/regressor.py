@@ -1,11 +1,13 @@
 """The kNN regressor."""
 
+import math
 from typing import Any
 
 from river import base
 
 from .._base import checks
 from .._input import frames
+from .._vote.number_vote import NumberVote
 from ..learners.base import Learner
 from .base import KNN
 
@@ -56,15 +58,7 @@ class KNNRegressor(KNN, base.MiniBatchRegressor, saved_as="KNNRegressor"):
         adaptive_memory: bool = True,
         delay: int = 0,
     ) -> None:
-        self._start(
-            learner,
-            n_neighbors=n_neighbors,
-            window_size=window_size,
-            weighted=weighted,
-            aggregation_method=aggregation_method,
-            adaptive_memory=adaptive_memory,
-            delay=delay,
-        )
+        self._start(locals())
 
     def _voting(self, options: dict[str, Any]) -> tuple[str, str]:
         method = options["aggregation_method"]
@@ -78,7 +72,7 @@ class KNNRegressor(KNN, base.MiniBatchRegressor, saved_as="KNNRegressor"):
 
     def predict_many(self, X: Any) -> Any:
         """Predict each row's target: a series for a frame, else an array."""
-        return frames.series_like(X, [y or 0.0 for y in self._engine.predict_many(X, self._spec)])
+        return frames.series_like(X, [y or 0.0 for y in self._predict_many(X)])
 
     def predict_interval_one(self, x: Any, confidence: float = 0.9) -> tuple[float, float]:
         """Return the bounds within which a row's target should lie, with this confidence.
@@ -87,4 +81,9 @@ class KNNRegressor(KNN, base.MiniBatchRegressor, saved_as="KNNRegressor"):
         neighbours disagreed. They are infinite until there are 2 / (1 - confidence) of those.
         """
         checks.real("confidence", confidence, 0, 1)
-        return self._engine.interval(x, self._spec, float(confidence))
+        with self._engine.lock:
+            prediction = self._engine.predict_one(x, self._spec)
+            vote = self._engine.serving(self._spec).vote
+            if prediction is None or not isinstance(vote, NumberVote):
+                return -math.inf, math.inf
+            return vote.interval(float(confidence))

@@ -1,20 +1,35 @@
-"""DRIFT's recent constraints, and the Gaussians of their target neighbours."""
+"""DRIFT's recent constraints, and the compiled rounds that buffer them and step on them."""
 
-from ..._base.component import Component, array, scalar
-from ..._kernels.linalg import copy, same_row
+from ..._base.component import array, rows_field, scalar
+from ..._kernels.linalg import TINY, clear, copy, dot, embed, same_row
 from ..._kernels.numba_ext.jit import inline
-from ..._kernels.state import DISSIMILAR, EXACT, MINED, Floats
-from ..._metric.scaler import rows_field
-from ..steps import Constraint
-from .disturbance import best_alpha
+from ..._kernels.random import uniform
+from ..._kernels.state import (
+    CHOICE,
+    DISSIMILAR,
+    EXACT,
+    LOW_RANK,
+    MINED,
+    PROJECT,
+    REFRESH,
+    SIMILAR,
+    TRIPLET,
+    Floats,
+    State,
+)
+from ..._metric.scaler import is_absent
+from ..base import UpdateRule
+from ..feedback.choice import Step, stepper
+from ..feedback.goals import match_level
+from ..steps import Constraint, commit_mined, plan_hinge
+from .gaussians import Gaussians, best_alpha, disturb, disturb_within
 
 
-class Buffer(Component):
+class Buffer(UpdateRule):
     """A ring of constraints. Those whose target neighbours are equal have one *instance*."""
 
     count = scalar(0)
     next_slot = scalar(0)
-    constraints_seen = scalar(0)
     instances_seen = scalar(0)
     since_refresh = scalar(0)
     kinds = array(int, "buffered", high=MINED)
@@ -25,7 +40,7 @@ class Buffer(Component):
     rates = array(float, "buffered", low=0)
     alphas = array(float, "buffered", low=0, edited=True)
     dual_sums = array(float, "buffered", low=0, edited=True)
-    differences = array(float, "buffered 2 d")  # in the user's units
+    differences = array(float, "buffered 2 d", fill=0)  # in the user's units
     positives = rows_field("buffered d")  # the target neighbours
     # The prior Gaussian, and the matrix at the last refresh, in units of the deviations.
     variance = scalar(0.0, low=0)
@@ -36,6 +51,12 @@ class Buffer(Component):
     eigenvectors = array(float, "eigenvectors d", edited=True)  # none, if it is diagonal
     refresh_every = scalar(0, saved=False)
     loss_weight = scalar(0.0, saved=False)
+
+
+@inline
+def gaussians_of(buffer: Buffer) -> Gaussians:
+    """Return the Gaussians as of the last refresh."""
+    return Gaussians(buffer.eigenvalues, buffer.eigenvectors, buffer.variance, buffer.kl_weight)
 
 
 @inline
@@ -75,10 +96,100 @@ def remember(
 def first_alpha_step(buffer: Buffer, slot: int, slack: float) -> None:
     """Set a new constraint's alpha, and with it its instance's Gaussian, before any draw."""
     limit, others = buffer.weights[slot] * buffer.loss_weight, buffer.dual_sums[slot]
-    buffer.alphas[slot] = best_alpha(
-        buffer.eigenvalues, others, buffer.variance, buffer.kl_weight, slack, limit
-    )
+    buffer.alphas[slot] = best_alpha(gaussians_of(buffer), others, slack, limit)
     if buffer.alphas[slot] > 0:
         for other in range(buffer.count):
             if buffer.instances[other] == buffer.instances[slot]:
                 buffer.dual_sums[other] = others + buffer.alphas[slot]
+
+
+@inline
+def _buffered(state: State, buffer: Buffer, c: Constraint, positive: Floats, p: int, q: int) -> int:
+    """Buffer a constraint on two of the differences at hand, and set its Gaussian."""
+    z, images = state.steps.differences, state.steps.images
+    slot = remember(buffer, c, positive, z[p], z[q], state.scaler.inverse_scale)
+    if state.steps.adaptive and buffer.instances[slot] >= 0:
+        slack = dot(images[q], images[q]) - dot(images[p], images[p]) - c.margin
+        first_alpha_step(buffer, slot, slack / buffer.distance_unit)
+    return slot
+
+
+@inline
+def _disturb(state: State, buffer: Buffer, slot: int, z: Floats, image: Floats) -> None:
+    """Draw the target neighbour in a difference from its Gaussian, and embed that anew."""
+    metric, noise, dual_sum = state.metric, state.steps.noise, buffer.dual_sums[slot]
+    if metric.geometry == LOW_RANK:
+        disturb_within(gaussians_of(buffer), dual_sum, state.random, noise, image)
+    else:
+        disturb(gaussians_of(buffer), dual_sum, state.random, noise)
+    for k in range(len(noise)):
+        z[k] -= 0.0 if is_absent(state.scaler, k) else noise[k] * buffer.deviations[k]
+    embed(metric.geometry, metric.factor, z, image)
+
+
+@inline
+def _finish(state: State, buffer: Buffer) -> int:
+    buffer.rounds += 1
+    due = REFRESH if buffer.since_refresh >= buffer.refresh_every else 0
+    return due if state.steps.adaptive else due | PROJECT
+
+
+@inline
+def mined_round(state: State, buffer: Buffer, c: Constraint, positive: Floats) -> int:
+    """Buffer a mined triplet, and step on it and on a drawn one.
+
+    The step is the hinge's gradient, preconditioned by the matrix and taken implicitly.
+    """
+    metric, steps, scale = state.metric, state.steps, state.scaler.inverse_scale
+    z, images, slot = steps.differences, steps.images, _buffered(state, buffer, c, positive, 0, 1)
+    for _ in range(2 * steps.adaptive):
+        if buffer.kinds[slot] == MINED:
+            stored = buffer.differences[slot]
+            for k in range(len(scale)):
+                z[0, k], z[1, k] = stored[0, k] * scale[k], stored[1, k] * scale[k]
+            _disturb(state, buffer, slot, z[0], images[0])
+            embed(metric.geometry, metric.factor, z[1], images[1])
+            a, b, minimum = dot(images[0], images[0]), dot(images[1], images[1]), 0.0
+            moves = a > max(b, TINY)
+            if moves:
+                eta = buffer.weights[slot] * buffer.rates[slot] / a
+                minimum = plan_hinge(metric, z, images, 0.0, eta)
+            commit_mined(state, stored, moves, minimum)
+        clear(steps.growth)
+        slot = int(uniform(state.random) * buffer.count)
+    return _finish(state, buffer)
+
+
+@inline
+def _ignore(state: State, buffer: Buffer, c: Constraint, z: Floats, step: Step) -> None:
+    """DRIFT keeps no ledger."""
+
+
+_take_steps = stepper(_ignore)
+
+
+@inline
+def given_round(state: State, buffer: Buffer, c: Constraint, shown: Floats) -> int:
+    """Buffer each good candidate against the first other, and step with the good ones disturbed."""
+    steps, feedback = state.steps, state.feedback
+    other = 0
+    while other < feedback.count and feedback.is_good[other]:
+        other += 1
+    for k in range(len(shown) if c.weight else 0):
+        kind, margin, p, q = TRIPLET, c.margin, k, min(other, feedback.count - 1)
+        if len(shown) == 1 and not (c.kind == CHOICE and feedback.is_good[0]):
+            # It is a triplet with one side zero, or with a stored pair that is no target.
+            kind = DISSIMILAR if c.kind == CHOICE else c.kind
+            grows = kind == DISSIMILAR or (kind == EXACT and feedback.distances[0] < margin)
+            margin, p, q = (margin, 1, 0) if grows else (-margin, 0, 1)
+        elif not feedback.is_good[k]:
+            continue
+        weight = c.weight * c.margin**2 if steps.adaptive and c.kind == SIMILAR else c.weight
+        triplet = Constraint(kind, margin, weight, c.rate, 1.0, 0.0)
+        slot = _buffered(state, buffer, triplet, shown[k], p, q)
+        if steps.adaptive and buffer.instances[slot] >= 0:
+            _disturb(state, buffer, slot, steps.differences[k], steps.images[k])
+    if steps.adaptive:
+        _take_steps(state, buffer, c)
+        match_level(state)
+    return _finish(state, buffer)

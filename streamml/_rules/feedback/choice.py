@@ -5,21 +5,24 @@ softmax of their log distances, and each distance moves to make the good ones li
 """
 
 import math
-
-import numpy as np
+from collections.abc import Callable
+from typing import Any
 
 from ... import _tuning as tuning
 from ..._base.component import Component, part, scalar, scratch
-from ..._change.cusum import ChangeTest
-from ..._input.columns import Layout
-from ..._kernels.linalg import TINY
+from ..._change.monitor import ChangeTest
+from ..._kernels.linalg import TINY, dot, embed_rows, scale
+from ..._kernels.logdet import pair_error
 from ..._kernels.numba_ext.jit import inline
 from ..._kernels.state import CHOICE, DISSIMILAR, SIMILAR, State
-from ..steps import Constraint
+from ..steps import Constraint, commit, plan_pair, planned
 from .agreement import Agreement
 from .goals import Goals
 from .queries import Queries
 from .reservoir import Reservoir
+
+# A pair's distance, its step's minimum, the step's log determinant, and that of any growth.
+Step = tuple[float, float, float, float]
 
 
 class Feedback(Component):
@@ -28,11 +31,11 @@ class Feedback(Component):
     rounds = scalar(0)  # since the start, or since preferences changed
     log_volume = scalar(0.0)  # the metric's log determinant, relative to the prior's
     pull_owed = scalar(0.0, low=0)
-    agreement: Agreement = part()
-    change_test: ChangeTest = part()
-    reservoir: Reservoir = part()
-    queries: Queries = part()
-    goals: Goals = part()
+    agreement: Agreement = part(Agreement)
+    change_test: ChangeTest = part(ChangeTest)
+    reservoir: Reservoir = part(Reservoir)
+    queries: Queries = part(Queries)
+    goals: Goals = part(Goals)
     count = scalar(0, saved=False)  # of the candidates
     is_good = scratch(bool, "candidates")
     distances = scratch(float, "candidates")
@@ -41,21 +44,6 @@ class Feedback(Component):
     term_slope = scalar(0.0, saved=False)  # of the likelihood, in the logarithm of their weight
     shrinkage = scratch(float, "candidates")  # of the logarithm of each distance
     anchor = scratch(float, "d")
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.agreement, self.change_test = Agreement(), ChangeTest()
-        self.reservoir, self.queries, self.goals = Reservoir(), Queries(), Goals()
-
-    def reshape(self, layout: Layout) -> None:
-        """Follow a change of columns."""
-        self.reservoir.rows = layout.rows(self.reservoir.rows)
-        self.queries.mean = layout.values(self.queries.mean, np.nan)
-
-    def take_pull(self) -> float:
-        """Return the share of the way to the prior that is owed, and count it as paid."""
-        share, self.pull_owed = -math.expm1(-self.pull_owed), 0.0
-        return share
 
 
 @inline
@@ -100,3 +88,50 @@ def as_pair(shrinkage: float, distance: float, rate: float) -> Constraint:
     weight = (1 - rho) / (rate * reach) if abs(reach) > TINY else 0.0
     kind = SIMILAR if shrinkage > 0 else DISSIMILAR
     return Constraint(kind, goal, weight, rate, 1.0, max(goal, distance))
+
+
+@inline
+def _keep_volume(state: State, change: float) -> float:
+    """Add to the planned step a growth back to the prior's volume, and return its logarithm.
+
+    Good candidates are drawn in harder than others are pushed away. With this growth, that evens
+    out the spread within a class, where equal steps would squeeze the metric into few directions.
+    """
+    feedback, shifts = state.feedback, planned(state.metric)[1]
+    growth = max(0.0, -max(change, feedback.log_volume + change))
+    feedback.log_volume += change + growth
+    scale(math.exp(growth / (2 * shifts.shape[1])), shifts[2])
+    return growth
+
+
+def stepper(enter: Callable[..., None]) -> Callable[[State, Any, Constraint], None]:
+    """Make the function that steps on a choice, or on a pair that has a goal.
+
+    Before the factor moves, it tells `enter` of each step: the state, the rule's own, the pair, its
+    difference, and the `Step`.
+    """
+
+    @inline
+    def take_steps(state: State, rule: Any, c: Constraint) -> None:
+        metric, steps, feedback = state.metric, state.steps, state.feedback
+        for first in range(0, feedback.count, 2):
+            z, images = steps.differences[first : first + 2], steps.images[first : first + 2]
+            sides, change, moves = min(feedback.count - first, 2), 0.0, False
+            if first:
+                embed_rows(metric.geometry, metric.factor, z, images)
+            for side in range(sides):
+                image = planned(metric)[1][1] if side else images[0]
+                distance, pair, eta = dot(image, image), c, 0.0
+                if c.kind == CHOICE:
+                    pair = as_pair(feedback.shrinkage[first + side], distance, c.rate)
+                if distance > TINY and pair_error(pair.kind, distance, pair.margin):
+                    eta = pair.rate * pair.weight * min(1.0, pair.cap / distance) ** 2
+                minimum, own = plan_pair(metric, z, images, side, pair.margin, eta)
+                change, moves, growth = change + own, moves or eta > 0, 0.0
+                if c.kind == CHOICE and side == sides - 1 and moves:
+                    growth = _keep_volume(state, change)
+                enter(state, rule, pair, z[side], (distance, minimum, own, growth))
+            if moves:
+                commit(state)
+
+    return take_steps

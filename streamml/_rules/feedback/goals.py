@@ -50,10 +50,8 @@ def match_level(state: State) -> bool:
     A LogDet step changes a distance by a bounded ratio, so steps alone would take very long.
     """
     goals, level = state.feedback.goals, math.exp(state.feedback.goals.log_mismatch)
-    if (
-        goals.mismatches_seen < tuning.LEVEL_EVIDENCE
-        or max(level, 1 / level) < tuning.LEVEL_TOLERANCE
-    ):
+    is_near = max(level, 1 / level) < tuning.LEVEL_TOLERANCE
+    if is_near or goals.mismatches_seen < tuning.LEVEL_EVIDENCE:
         return False
     state.feedback.agreement.last_kind = -1  # its distances were at the old level
     goals.mismatches_seen, goals.log_mismatch = 0, 0.0

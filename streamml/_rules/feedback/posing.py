@@ -1,7 +1,7 @@
 """Turning the rows of a pair, a triplet or a page into a constraint."""
 
 from ... import _tuning as tuning
-from ..._change.cusum import has_changed, restart_test
+from ..._change.monitor import has_changed, restart_test
 from ..._kernels.linalg import clear, difference, dot, embed_rows
 from ..._kernels.numba_ext.jit import inline
 from ..._kernels.random import uniform

@@ -3,17 +3,17 @@
 import numpy as np
 
 from ... import _tuning as tuning
-from ..._base.component import Component, scalar
+from ..._base.component import Component, rows_field, scalar
 from ..._kernels.numba_ext.jit import inline
 from ..._kernels.state import CENTRED_QUERY, QUERY, Floats
-from ..._metric.scaler import Scaler, rows_field
+from ..._metric.scaler import Scaler
 
 
 class Queries(Component):
     """The running mean and spread of the queries that feedback was given on."""
 
     count = scalar(0)
-    mean = rows_field("d")  # a gap, until a query has had that column
+    mean = rows_field("d", fill=np.nan)  # a gap, until a query has had that column
     spread = scalar(0.0, low=0)  # their mean squared distance from it, standardised
     needs_review = scalar(False)
     has_warned = scalar(False)

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 
 from ... import _tuning as tuning
-from ..._base.component import Component, Sizes, array, require
+from ..._base.component import Component, array, rows_field
 from ..._kernels.linalg import copy
 from ..._kernels.numba_ext.jit import inline
 from ..._kernels.state import DISSIMILAR, SIMILAR, Floats
-from ..._metric.scaler import rows_field
 
 _MOST_VALUES = 2**20  # so that very wide rows keep fewer pairs
 
@@ -20,14 +19,10 @@ class Reservoir(Component):
 
     seen = array(int, "2", edited=True)
     rows = rows_field("2 pairs 2 d")
-    term_distances = array(float, "2 pairs", low=0)
+    term_distances = array(float, "2 pairs", low=0, may_be_empty=False)
 
     def __init__(self) -> None:
         super().__init__(pairs=1)
-
-    def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
-        super().restore(saved, sizes)
-        require(sizes["pairs"], "there is no room for a pair")
 
     def make_room(self) -> bool:
         """Grow, if the next pair could overwrite one before its time. Tell if that was so."""

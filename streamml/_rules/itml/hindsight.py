@@ -3,22 +3,14 @@
 Everything here is in standardised terms, where the numbers are well scaled.
 """
 
-from typing import Protocol
+from typing import Any
 
 import numpy as np
 
-from ..._kernels.state import EXACT, TRIPLET, Floats
+from ..._kernels.state import DIAGONAL, EXACT, TRIPLET, Floats
 from ..._metric import geometry as _geometry
+from ..._metric.mahalanobis import MahalanobisMetric
 from .ledger import Rounds, triangle
-
-
-class Losses(Protocol):
-    """The total loss of some rounds, as a function of a fixed matrix."""
-
-    spread: Floats  # second moments of the differences, to precondition a search
-
-    def __call__(self, matrix: Floats) -> tuple[float, Floats]:
-        """Return the loss and its gradient."""
 
 
 class FromMoments:
@@ -61,19 +53,22 @@ class FromLog:
         return float(weights @ losses), (slopes * p).T @ p - (slopes * q).T @ q
 
 
-def best_matrix(
-    losses: Losses, start: Floats, diagonal: bool, anchor: tuple[Floats, float] | None = None
-) -> Floats:
-    """Minimise the loss over positive semidefinite matrices, searching from the factor `start`.
+# Either maps a fixed matrix to its total loss and its gradient. Its `spread` holds the second
+# moments of the differences, to precondition a search.
+Losses = FromMoments | FromLog
+
+
+def best_matrix(losses: Losses, metric: MahalanobisMetric, anchor: Any = None) -> Floats:
+    """Minimise the loss over positive semidefinite matrices, searching from a metric's own.
 
     With `anchor` = (origin's factor, eta), minimise loss + D(A, origin) / eta instead. The search
     is over a square factor, where a convex problem has no false minima.
     """
     from scipy.optimize import minimize  # slow to import, and seldom needed
 
-    size = len(losses.spread)
+    size, start = len(losses.spread), _geometry.dense(metric.geometry, metric.factor)
     spread = losses.spread + (1e-9 * losses.spread.trace() or 1.0) * np.eye(size)
-    mask = np.eye(size) if diagonal else np.ones((size, size))
+    mask = np.eye(size) if metric.geometry == DIAGONAL else np.ones((size, size))
     frame = _geometry.power(spread * mask, -0.5) * mask
     if len(start) != size:
         start = _geometry.power(start.T @ start + 1e-3 * np.mean(start**2) * np.eye(size), 0.5)

@@ -4,12 +4,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._base.arrays import resized
-from ..._base.component import UNCHECKED, Component, Sizes, array, require, scalar
+from ..._base.component import UNCHECKED, Sizes, array, require, scalar
 from ..._input.columns import Layout
 from ..._kernels.linalg import copy
 from ..._kernels.numba_ext.jit import inline
-from ..._kernels.state import DIAGONAL, EXACT, FOLD, FOLD_EVERY, LOW_RANK, MINED, Floats, Ints
+from ..._kernels.state import (
+    EXACT,
+    FOLD,
+    FOLD_EVERY,
+    MINED,
+    Floats,
+    Ints,
+    resized,
+)
+from ..base import UpdateRule
 from ..steps import Constraint
 
 _LOGGED_ROUNDS = 5000  # of two steps each
@@ -32,10 +40,9 @@ class Rounds(NamedTuple):
     differences: Floats
 
 
-class RegretLedger(Component):
+class RegretLedger(UpdateRule):
     """The sums that docs/regret.md bounds, and what hindsight needs."""
 
-    rounds = scalar(0)
     first_covered = scalar(0)
     has_triplets = scalar(False)
     all_exact = scalar(True)
@@ -63,14 +70,13 @@ class RegretLedger(Component):
     logged_margins = array(float, "logged", **UNCHECKED)
     logged_weights = array(float, "logged", **UNCHECKED)
     logged_losses = array(float, "logged", **UNCHECKED)
-    logged_differences = array(float, "logged 2 d")  # in the user's units
+    logged_differences = array(float, "logged 2 d", fill=0)  # in the user's units
     # The sum of w v v', where v is the target followed by the packed z z'.
     moments = array(float, "moments moments", **UNCHECKED)
 
     def __init__(self, options: Any) -> None:
-        rows = options.rank if options.geometry == LOW_RANK else options.geometry == DIAGONAL
-        logged = 2 * (_LOGGED_ROUNDS + 1) * options.hindsight
-        super().__init__(factor_rows=int(rows or 0), history=_HISTORY, logged=logged, moments=1)
+        logged, rows = 2 * (_LOGGED_ROUNDS + 1) * options.hindsight, options.factor_rows
+        super().__init__(options, factor_rows=rows, history=_HISTORY, logged=logged, moments=1)
 
     def saved(self) -> dict[str, Any]:
         room = self.history_count + 1 if len(self.history) == _HISTORY else len(self.history)
@@ -87,23 +93,19 @@ class RegretLedger(Component):
         is_packed = len(self.moments) in (1, 1 + width * (width + 1) // 2)
         require(is_packed, "the moments are for other columns")
 
-    def enter_pull(self, share: float, log_volume: float) -> None:
+    def follow_pull(self, share: float, log_volume: float) -> None:
         """Enter a pull toward the prior, unless it comes before the first covered round."""
         if self.first_covered < self.rounds:
             self.pulled += share
             self.log_volume += log_volume
 
-    def reshape(self, layout: Layout, factor: Floats) -> None:
+    def reshape(self, layout: Layout) -> None:
         """Follow a change of columns. Earlier differences are zero in the new ones."""
-        rows, columns, _ = triangle(
-            self.logged_differences.shape[2] if len(self.moments) > 1 else 0
-        )
-        kept = np.r_[True, np.isin(rows, layout.kept) & np.isin(columns, layout.kept)]
-        self.moments = self.moments[np.ix_(kept, kept)]
-        self.logged_differences = layout.values(self.logged_differences, 0)
-        self.origin = np.zeros(factor.shape)
+        super().reshape(layout)
         if len(self.moments) > 1:
-            self.moments = self._widened(self.moments)
+            rows, columns, _ = triangle(len(layout.old))
+            kept = np.r_[True, np.isin(rows, layout.kept) & np.isin(columns, layout.kept)]
+            self.moments = self._widened(self.moments[np.ix_(kept, kept)])
 
     def _widened(self, moments: Floats) -> Floats:
         width = self.logged_differences.shape[2]
@@ -136,9 +138,9 @@ class RegretLedger(Component):
         self.moments = self.current_moments() if self.all_exact else np.zeros((1, 1))
         self.rounds_folded = self.rounds
 
-    def erase_log(self) -> None:
+    def drop_constraints(self, logged_too: bool = False) -> None:
         """Drop the logged steps. The moments of exact distances are sums, and stay."""
-        if self.steps_logged:
+        if logged_too and self.steps_logged:
             self.fold()
             self.steps_logged, self.log_start = 0, self.rounds
             self.logged_differences = np.zeros_like(self.logged_differences)
@@ -183,31 +185,25 @@ def enter_volume(ledger: RegretLedger, change: float, growth: float) -> None:
     """Enter what a covered step, and the growth that followed it, add to the log determinant."""
     ledger.log_volume += change + growth
     if growth > 0:
-        ledger.peak_log_volume = (
-            max(ledger.peak_log_volume, ledger.log_volume) if ledger.grown else ledger.log_volume
-        )
+        peak = ledger.peak_log_volume if ledger.grown else ledger.log_volume
+        ledger.peak_log_volume = max(peak, ledger.log_volume)
         ledger.grown += growth
 
 
 @inline
-def enter_loss(
-    ledger: RegretLedger,
-    c: Constraint,
-    p: Floats,
-    q: Floats,
-    scale: Floats,
-    loss: float,
-    capped: float,
-) -> None:
-    """Enter a step's loss. For hindsight, keep the step as one on d(p) - d(q) + margin.
-
-    `p` or `q` may be empty, and `scale` is what the differences were standardised by.
-    """
+def enter_loss(ledger: RegretLedger, kind: int, loss: float, capped: float) -> bool:
+    """Enter a step's loss, and tell whether hindsight wants the step logged."""
     ledger.loss += loss
     ledger.capped_loss += capped
-    ledger.all_exact &= c.kind == EXACT
-    if not len(ledger.logged_rounds):
-        return
+    ledger.all_exact &= kind == EXACT
+    return len(ledger.logged_rounds) > 0
+
+
+@inline
+def log_step(
+    ledger: RegretLedger, c: Constraint, p: Floats, q: Floats, scale: Floats, loss: float
+) -> None:
+    """Keep a step as one on d(p) - d(q) + margin. Those were scaled, and either may be empty."""
     slot = ledger.steps_logged % len(ledger.logged_rounds)
     ledger.steps_logged += 1
     ledger.logged_rounds[slot], ledger.logged_kinds[slot] = ledger.rounds, c.kind

@@ -5,13 +5,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..._base.arrays import are_equal
 from ..._input.landmarks import LANDMARK
-from ..._kernels.state import DIAGONAL, Floats
+from ..._kernels.state import DIAGONAL, Floats, State, are_equal
 from ..._metric import geometry as _geometry
 from ..._metric import prior as priors
-from ..base import Context
-from . import hindsight
+from .hindsight import FromLog, FromMoments, Losses, best_matrix
 from .ledger import RegretLedger, certificate
 
 
@@ -82,21 +80,18 @@ class Regret:
 Regret.__module__ = "streamml"  # the path that pickles hold
 
 
-def report(ledger: RegretLedger, context: Context, comparator: Any) -> Regret:
+def report(parts: State, comparator: Any) -> Regret:
     """Make the report."""
-    width, given = len(context.scaler.inverse_scale), None
+    ledger, width, given = parts.rule, parts.metric.width, None
     # With landmarks, matrices are on their columns. No difference reaches the others.
-    own = [j for j, column in enumerate(context.columns) if column[0] == LANDMARK] or list(
-        range(width)
-    )
-    block, scale = np.ix_(own, own), context.scaler.inverse_scale[own]
+    own = parts.schema.places.get(LANDMARK) or list(range(width))
+    block, scale = np.ix_(own, own), parts.scaler.inverse_scale[own]
     if comparator is not None:
         matrix = priors.checked_matrix(comparator, "comparator", definite=False)
         given = np.eye(width)
         if len(matrix) != len(own):
-            raise ValueError(
-                f"comparator must be {len(own)} x {len(own)}, in the order of `features`"
-            )
+            size = len(own)
+            raise ValueError(f"comparator must be {size} x {size}, in the order of `features`")
         given[block] = matrix / scale / scale[:, None]
     fields: dict[str, Any] = {
         "rounds": ledger.rounds,
@@ -108,53 +103,40 @@ def report(ledger: RegretLedger, context: Context, comparator: Any) -> Regret:
         "history": ledger.history[: ledger.history_count].copy(),
     }
     losses = None
-    if context.options.hindsight and ledger.rounds and width:
-        losses = _compare(ledger, context, given, fields)
+    if parts.options.hindsight and ledger.rounds and width:
+        losses = _compare(parts, given, fields)
     if fields["covers"] and width:
-        _prove(ledger, context, given, losses, fields)
+        _prove(parts, given, losses, fields)
     for name in "comparator", "origin", "best_matrix":
         if name in fields:
             fields[name] = fields[name][block] * scale * scale[:, None]
     return Regret(**fields)
 
 
-def _compare(
-    ledger: RegretLedger, context: Context, given: Floats | None, fields: dict[str, Any]
-) -> hindsight.Losses | None:
+def _compare(parts: State, given: Any, fields: dict[str, Any]) -> Losses | None:
     """Fill in the hindsight fields. Return the losses if they span every round."""
-    metric, rounds = context.metric, fields["rounds"]
-    losses: hindsight.Losses
+    ledger, metric, rounds = parts.rule, parts.metric, fields["rounds"]
+    losses: Losses
     if ledger.all_exact:
-        losses = hindsight.FromMoments(ledger.current_moments(), context.scaler.inverse_scale)
+        losses = FromMoments(ledger.current_moments(), parts.scaler.inverse_scale)
         start, basis, own_loss = 0, "exact", fields["loss"]
     else:
         start = ledger.first_logged()
         log = ledger.logged(start)
-        losses = hindsight.FromLog(log, context.scaler.inverse_scale)
-        basis, own_loss = (
-            ("window", float(log.losses.sum())) if start else ("replay", fields["loss"])
-        )
-    best = given
-    if best is None:
-        factor = _geometry.dense(metric.geometry, metric.factor)
-        best = hindsight.best_matrix(losses, factor, metric.geometry == DIAGONAL)
+        losses = FromLog(log, parts.scaler.inverse_scale)
+        basis, own_loss = ("window", float(log.losses.sum())) if start else ("replay", ledger.loss)
+    best = best_matrix(losses, metric) if given is None else given
     best_loss = losses(best)[0]
     fields.update(best_matrix=best, best_loss=best_loss, regret=own_loss - best_loss)
     fields.update(compared=range(start, rounds), basis=basis)
     return None if start else losses
 
 
-def _prove(
-    ledger: RegretLedger,
-    context: Context,
-    given: Floats | None,
-    losses: hindsight.Losses | None,
-    fields: dict[str, Any],
-) -> None:
+def _prove(parts: State, given: Any, losses: Losses | None, fields: dict[str, Any]) -> None:
     """Fill in the terms of the bound, as far as they apply."""
-    metric, eta = context.metric, ledger.eta
+    ledger, metric, eta = parts.rule, parts.metric, parts.rule.eta
     origin = _geometry.dense(metric.geometry, ledger.origin)
-    diagonal = metric.geometry == DIAGONAL
+    prior = _geometry.dense(metric.geometry, metric.start)
     fields.update(origin=origin.T @ origin, eta=eta)
     if ledger.has_triplets:
         return
@@ -162,20 +144,17 @@ def _prove(
     if given is not None:
         matrix, loss = given, losses(given)[0] if losses else None
     elif losses:
-        factor = _geometry.dense(metric.geometry, metric.factor)
-        matrix = hindsight.best_matrix(losses, factor, diagonal, (origin, eta))
+        matrix = best_matrix(losses, metric, (origin, eta))
         loss = losses(matrix)[0]
     else:
-        prior = _geometry.dense(metric.geometry, metric.start)
         matrix, loss = prior.T @ prior, ledger.prior_loss
     divergence = _geometry.divergence(matrix, origin)
-    penalty = _penalty(ledger, matrix, origin, _geometry.dense(metric.geometry, metric.start))
+    penalty = _penalty(ledger, matrix, origin, prior)
     fields.update(comparator=matrix, comparator_loss=loss, divergence=divergence, penalty=penalty)
-    comparable = not diagonal or are_equal(matrix, np.diag(matrix.diagonal()))
+    comparable = metric.geometry != DIAGONAL or are_equal(matrix, np.diag(matrix.diagonal()))
     if loss is not None and comparable and np.isfinite(divergence + penalty):
-        fields["bound"] = (
-            fields["uncovered_loss"] + fields["r1"] * loss + ledger.r2 * (divergence + penalty)
-        )
+        unproved = fields["uncovered_loss"]
+        fields["bound"] = unproved + fields["r1"] * loss + ledger.r2 * (divergence + penalty)
 
 
 def _penalty(ledger: RegretLedger, matrix: Floats, origin: Floats, prior: Floats) -> float:

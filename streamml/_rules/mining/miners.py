@@ -10,31 +10,22 @@ from collections.abc import Callable
 from typing import Any
 
 from ... import _tuning as tuning
-from ..._kernels.linalg import clear, difference, dot, embed, rounding_floor, same_row
+from ..._kernels.linalg import clear, difference, dot, embed, rounding_floor, same_row, scale
 from ..._kernels.numba_ext.jit import inline
 from ..._kernels.numba_ext.simd import LANES
 from ..._kernels.random import uniform
 from ..._kernels.search import offset_from
 from ..._kernels.state import DISSIMILAR, LOW_RANK, MINED, SIMILAR, Floats, State
+from ..._memory.samples import is_unlabelled
 from ..._memory.scan import keep_to
-from ..._memory.storing import is_unlabelled
 from ..._metric.scaler import is_absent
 from ..._vote.voters import useful_span
+from ..base import UpdateRule
 from ..feedback.posing import finish_round, pose_pair
 from ..steps import Constraint
-from .pulls import feature_growth
+from .pulls import feature_growth, mine_classes, mine_continuous
 
 Mine = Callable[[State, Any, int], int]
-
-
-@inline
-def _shorten_q(differences: Floats, images: Floats, ratio: float) -> None:
-    """Make a triplet ask that d(q) be `ratio` times d(p)."""
-    scale = 1 / math.sqrt(ratio)
-    for k in range(differences.shape[1]):
-        differences[1, k] *= scale
-    for k in range(images.shape[1]):
-        images[1, k] *= scale
 
 
 @inline
@@ -87,13 +78,13 @@ def _pose_mined(
     weight = mined_weight(state, anchor)
     if not steps.adaptive:
         return Constraint(MINED, 1.0, weight, miner.rate, 1.0, 0.0)
-    _shorten_q(steps.differences, steps.images, tuning.MINED_RATIO)
+    for side in steps.differences, steps.images:  # so that d(q) must be that many times d(p)
+        scale(1 / math.sqrt(tuning.MINED_RATIO), side[1])
     if len(memory.class_counts):  # a class that is nearly all would overfit the few others
         others = 1 - memory.class_counts[int(memory.targets[anchor])] / memory.count
         weight *= min(others / tuning.FEW_OTHERS, 1.0)
     boost = 1 + tuning.FIRST_BOOST / (1 + state.metric.age / tuning.STEP_DECAY)
-    rate = weight * boost * miner.diagonal_rate
-    feature_growth(memory.blocks, query, miner, steps.growth, miner.count, rate)
+    feature_growth(state, weight * boost * miner.diagonal_rate)
     _spare_absent(state, memory.rows[anchor])
     return Constraint(MINED, 0.0, weight, boost * share * miner.rate, tuning.MINED_RATIO, 0.0)
 
@@ -115,9 +106,7 @@ def neighbor_miner(learn: Callable[..., int], choose: Callable[..., Any]) -> Min
             keep_to(memory, query.distances, stop - span, stop)
             query.near = 0
         query.distances[anchor], floor = math.inf, rounding_floor(query.point)
-        miner.count, positive, impostor, share = choose(
-            memory, query, miner, state.random, anchor, floor
-        )
+        miner.count, positive, impostor, share = choose(state, anchor, floor)
         if not share:
             return 0
         c = _pose_mined(state, anchor, positive, impostor, share)
@@ -138,11 +127,8 @@ def random_pair_miner(learn: Callable[..., int]) -> Mine:
         gap = abs(memory.targets[other] - memory.targets[anchor])
         is_withheld = memory.samples_seen - memory.stamps[other] <= state.vote.delay + 1
         spread = targets.spread if targets.continuous else 0.0
-        if (
-            is_withheld
-            or is_unlabelled(memory, other)
-            or tuning.SIMILAR_TARGETS * spread < gap <= spread
-        ):
+        is_unclear = tuning.SIMILAR_TARGETS * spread < gap <= spread
+        if is_withheld or is_unclear or is_unlabelled(memory, other):
             return 0
         kind = DISSIMILAR if gap > spread else SIMILAR
         state.feedback.term_distances[0, 0] = state.feedback.term_distances[1, 0] = 0.0
@@ -150,3 +136,10 @@ def random_pair_miner(learn: Callable[..., int]) -> Mine:
         return learn(state, rule, c, memory.rows[other : other + 1]) | finish_round(state)
 
     return mine
+
+
+def miner_for(rule: UpdateRule, mining: str, continuous: bool) -> Mine:
+    """Return the miner that an option names, for a kind of targets."""
+    if mining == "random":
+        return random_pair_miner(rule.given_round)
+    return neighbor_miner(rule.mined_round, mine_continuous if continuous else mine_classes)

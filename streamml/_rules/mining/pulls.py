@@ -6,15 +6,37 @@ the triplet, and all of them together make the step on the feature weights.
 """
 
 import math
-from typing import Any
 
 from ... import _tuning as tuning
+from ..._base.component import Component, scalar, scratch
+from ..._base.options import Options
+from ..._kernels.linalg import clear
 from ..._kernels.numba_ext.jit import inline
-from ..._kernels.random import Random, uniform
+from ..._kernels.random import uniform
 from ..._kernels.search import mask, offset_from, select
-from ..._kernels.state import Floats, Ints
-from ..._memory.query import Query
+from ..._kernels.state import LOW_RANK, Floats, Ints, State
 from ..._memory.samples import SampleMemory
+from ..._memory.scan import Query
+
+
+class Miner(Component):
+    """The step sizes of mined constraints, and the latest pulls."""
+
+    rate = scalar(0.0, saved=False)
+    diagonal_rate = scalar(0.0, saved=False)
+    count = scalar(0, saved=False)  # of the neighbours that the last pass pulled on
+    mined = scratch(int, "mined")
+    pulls = scratch(float, "mined")
+    masked = scratch(float, "slots")
+    offset = scratch(float, "r")
+
+    def set_rates(self, options: Options, factor: float, width: int) -> None:
+        """Take the step sizes from the options, and a rule's `factor` on them."""
+        rate = tuning.MINED_RATE
+        self.diagonal_rate = options.learning_rate * options.diagonal_rate
+        if options.geometry == LOW_RANK:  # a step moves one direction of many
+            rate, self.diagonal_rate = rate * math.sqrt(width), 0.0
+        self.rate = options.rate * (rate * factor if options.adaptive else 1.0)
 
 
 @inline
@@ -49,13 +71,12 @@ def _from_voters(memory: SampleMemory, query: Query, anchor: int, side: int, out
 
 
 @inline
-def mine_classes(
-    memory: SampleMemory, query: Query, miner: Any, random: Random, anchor: int, floor: float
-) -> tuple[int, int, int, float]:
+def mine_classes(state: State, anchor: int, floor: float) -> tuple[int, int, int, float]:
     """Pull on the nearest of the anchor's class and of the others.
 
     Return the number of pulls, the positive's and the impostor's slots, and the triplet's weight.
     """
+    memory, query, miner = state.memory, state.query, state.miner
     count, mined, pulls = memory.count, miner.mined, miner.pulls
     friends = found = 0
     for side in range(2):
@@ -79,17 +100,16 @@ def mine_classes(
     for i in range(found):
         share = -pulls[i] / right if i < friends else pulls[i] / wrong
         pulls[i] = urgency * share / (query.distances[mined[i]] + softening)
-    return found, mined[int(uniform(random) * min(friends, 2))], mined[friends], 1.0
+    return found, mined[int(uniform(state.random) * min(friends, 2))], mined[friends], 1.0
 
 
 @inline
-def mine_continuous(
-    memory: SampleMemory, query: Query, miner: Any, random: Random, anchor: int, floor: float
-) -> tuple[int, int, int, float]:
+def mine_continuous(state: State, anchor: int, floor: float) -> tuple[int, int, int, float]:
     """Pull on the nearest points by the gradient of their weighted mean's absolute error.
 
     Return the same as `mine_classes`.
     """
+    memory, query, miner = state.memory, state.query, state.miner
     count, mined, pulls = memory.count, miner.mined, miner.pulls
     found = select(query.distances, count, memory.stamps, query.lanes, mined)
     softening = _attend(query.distances, mined[:found], floor, pulls)
@@ -117,15 +137,12 @@ def mine_continuous(
 
 
 @inline
-def feature_growth(
-    blocks: Floats, query: Query, miner: Any, growth: Floats, found: int, rate: float
-) -> None:
+def feature_growth(state: State, rate: float) -> None:
     """Turn the pulls into a change of the logarithm of each embedded coordinate's scale."""
-    gap = miner.offset
-    for k in range(len(growth)):
-        growth[k] = 0.0
-    for i in range(found):
-        offset_from(blocks, miner.mined[i], query.point, gap)
+    miner, growth, gap = state.miner, state.steps.growth, state.miner.offset
+    clear(growth)
+    for i in range(miner.count):
+        offset_from(state.memory.blocks, miner.mined[i], state.query.point, gap)
         pull = 0.5 * rate * miner.pulls[i]
         for k in range(len(growth)):
             growth[k] += pull * gap[k] * gap[k]
