@@ -5,7 +5,7 @@ import types
 
 from ._engine.queries import Neighbor
 from ._engine.status import Status
-from ._metric.projection import Projection
+from ._metric.prior import Projection
 from ._persistence import upgrade as _upgrade
 from ._persistence.archive import load, save
 from ._persistence.upgrade import CheckpointError

@@ -220,19 +220,13 @@ def transform(learner: Learner, frame: Any) -> Any:
     return frame.map_partitions(_transform_partition, packed, meta=meta)
 
 
-def _search_partition(
-    partition: Any, packed: bytes, queries: Any, wanted: Filter, payload: Hashable
-) -> tuple[Any, Any]:
+def _search_part(partition: Any, packed: bytes, queries: Any, wanted: Any, payload: Any) -> Any:
     """Return a partition's hits, or None if its ids repeat, and its least and greatest ids."""
     if not partition.index.is_unique:
         return None, None
-    parts, store, ids = (
-        engine_of(pickle.loads(packed)).bound(),
-        ItemStore(),
-        partition.index.tolist(),
-    )
+    parts, store = engine_of(pickle.loads(packed)).bound(), ItemStore()
     store.align(parts.schema)
-    if ids:
+    if ids := partition.index.tolist():
         payloads = [None] * len(ids) if payload is None else partition[payload].tolist()
         features = partition if payload is None else partition.drop(columns=[payload])
         store.put(ids, *read_for_search(parts, features), payloads)
@@ -278,17 +272,13 @@ def search(
         raise ValueError(f"payload must name one of the columns {list(items.columns)}")
     read = engine_of(pickle.loads(packed)).ask(read_for_search, queries)
     shared = [_dask.delayed(value, traverse=False) for value in (read, wanted)]
-    task: Callable[..., Any] = _dask.delayed(_search_partition)
-    results = _dask.compute(
-        *(task(part, packed, *shared, payload) for part in items.to_delayed()), scheduler=client
-    )
-    shards, spans = zip(*results, strict=True)
+    task: Callable[..., Any] = _dask.delayed(_search_part)
+    tasks = (task(part, packed, *shared, payload) for part in items.to_delayed())
+    shards, spans = zip(*_dask.compute(*tasks, scheduler=client), strict=True)
     if None in shards or _do_ids_repeat(items, spans, client):
         raise ValueError(
             "the index of items repeats, so it cannot hold their ids; give it a unique one, "
             'as in items.set_index("id")'
         )
-    return [
-        list(heapq.merge(*hits, key=lambda hit: hit.distance))[:k]
-        for hits in zip(*shards, strict=True)
-    ]
+    by_query = zip(*shards, strict=True)
+    return [list(heapq.merge(*hits, key=lambda hit: hit.distance))[:k] for hits in by_query]

@@ -14,7 +14,6 @@ from ._base import checks
 from ._engine import outputs
 from ._engine.components import Components
 from ._engine.queries import read_rows
-from ._engine.status import status_of
 from ._input import arguments
 from ._kernels.state import Floats
 from ._rules.itml.regret import Regret
@@ -221,9 +220,8 @@ def reliability(model: Any, *, ax: Axes | None = None) -> Axes:
 
 def span(model: Any, *, ax: Axes | None = None) -> Axes:
     """Draw the memory over time: the span in use, the samples kept, and the changes of concept."""
-    now, spans = engine_of(_learner(model)).ask(
-        lambda parts: (status_of(parts), parts.monitor.spans)
-    )
+    now = (learner := _learner(model)).status()
+    spans = engine_of(learner).ask(lambda parts: parts.monitor.spans)
     latest = now.samples_seen, now.span, now.samples_stored, now.samples_aside
     (samples, *curves), ax = np.vstack([spans, latest]).T, _axes(ax)
     for label, curve in zip(("span in use", "stored", "set aside"), curves, strict=True):

@@ -241,10 +241,10 @@ def test_a_text_index_keeps_its_postings_through_an_add():
     rng, index = np.random.default_rng(0), sm.Index()
     rows = [{f"w{j}": 1 for j in rng.integers(800, size=10)} for _ in range(1001)]
     index.add_many(range(1000), rows[:1000]), index.search(rows[0])
-    postings = index._store.search._postings
+    postings = index._state.search._postings
     index.add(1000, rows[1000])
     assert index.search(rows[1000]) == pickle.loads(pickle.dumps(index)).search(rows[1000])
-    assert index._store.search._postings is postings
+    assert index._state.search._postings is postings
 
 
 def test_rerank_orders_candidates_as_the_index_does():

@@ -19,8 +19,8 @@ from streamml._kernels.numba_ext import simd
 from streamml._kernels.state import DIAGONAL, FULL, LOW_RANK
 from streamml._memory import scan
 from streamml._memory.samples import empty_blocks, whole_blocks
+from streamml._rules import mining
 from streamml._rules.drift.gaussians import Gaussians
-from streamml._rules.mining import pulls
 
 seeds = st.integers(0, 10**6)
 
@@ -171,9 +171,11 @@ def test_low_rank_step_is_the_smallest_change_with_that_effect():
 def scanned(blocks, rows, point, geometry=FULL, behind=0, scales=None, **journal):
     parts, out = sm.OnlineITML()._engine.bound(), np.zeros(whole_blocks(len(rows)))
     parts.metric.geometry, parts.metric.version = geometry, behind
+    parts.memory.count, parts.memory.behind = len(rows), behind
     vars(parts.metric).update(journal), vars(parts.scaler).update(scales or {})
-    handles = parts.metric.handle(), parts.scaler.handle()
-    compiled(scan.scan)(*handles, parts.query.lanes, blocks, rows, behind, point, out)
+    vars(parts.memory).update(blocks=blocks, rows=rows)
+    vars(parts.query).update(point=point, distances=out)
+    scan.scan(*(part.handle() for part in (parts.metric, parts.scaler, parts.memory, parts.query)))
     return out
 
 
@@ -240,10 +242,10 @@ def test_mining_follows_the_gradient_of_the_soft_neighbour_loss(continuous):
     parts.predict(parts.state, parts.memory.rows[anchor], 0)
     window, miner, growth = parts.memory, parts.miner, parts.steps.growth
     parts.query.distances[anchor] = np.inf
-    mine = compiled(pulls.mine_continuous if continuous else pulls.mine_classes)
+    mine = compiled(mining.mine_continuous if continuous else mining.mine_classes)
     found, target, impostor, _ = mine(parts.state, anchor, 0.0)
     miner.count = found
-    compiled(pulls.feature_growth)(parts.state, 1e-3)
+    compiled(mining.feature_growth)(parts.state, 1e-3)
 
     offsets = parts.scaler.offsets(window.rows[anchor], window.rows[:200]) @ parts.metric.factor.T
     distances, gaps = (offsets**2).sum(axis=1), window.targets[:200] - window.targets[anchor]

@@ -10,7 +10,7 @@ from river import active, datasets
 from scipy import optimize, special
 
 import streamml as sm
-from streamml._vote import class_vote, newton, number_vote
+from streamml._vote import class_vote, number_vote, voters
 
 
 def clusters(count, each, seed=0):
@@ -54,8 +54,8 @@ def test_solve_agrees_with_numpy():
     rng = np.random.default_rng(0)
     matrix, vector = random_definite(rng, 9), rng.normal(size=9)
     expected = np.linalg.solve(matrix[:7, :7], vector[:7])
-    numba.njit(newton.factorise)(factor := np.tril(matrix), 7)
-    numba.njit(newton.solve)(factor, vector, 7)
+    numba.njit(voters.factorise)(factor := np.tril(matrix), 7)
+    numba.njit(voters.solve)(factor, vector, 7)
     np.testing.assert_allclose(vector[:7], expected)
 
 

@@ -1,13 +1,16 @@
-"""Checks of options and of extras, and values as messages show them."""
+"""Checks of options, extras and saved state, and values as messages show them."""
 
 import importlib
 import numbers
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
 # Small enough that a product of two squared, standardised differences is finite.
 LARGEST = 1e30
+MOST_MEASURED = 1e140  # the product of two such floats is finite
+MOST_COUNTED = 2**61  # counters can be added to one another without overflow
 
 
 def shown(value: object) -> str:
@@ -63,3 +66,31 @@ def installed(extra: str, *modules: str) -> None:
                 f"streamml.{extra} needs {module}. In a clone of streamml, run: "
                 f'pip install ".[{extra}]"'
             ) from error
+
+
+class InconsistentError(ValueError):
+    """Saved state that no model could have had."""
+
+
+def require(holds: Any, problem: str) -> None:
+    """Refuse saved state unless something holds."""
+    if not holds:
+        raise InconsistentError(problem)
+
+
+def require_keys(saved: Any, keys: Any, what: str) -> None:
+    """Refuse all but a dict with exactly these keys."""
+    require(type(saved) is dict, f"{what} is no dict")
+    if differ := saved.keys() ^ set(keys):
+        raise InconsistentError(f"{what} lacks or should not have {shown(differ)}")
+
+
+def are_distinct(values: Any) -> bool:
+    """Tell whether a value is a list of hashable values, no two of them equal."""
+    is_list = type(values) is list and all(isinstance(value, Hashable) for value in values)
+    return is_list and len(set(values)) == len(values)
+
+
+def is_flag(value: Any) -> bool:
+    """Tell whether a value is True or False."""
+    return type(value) is bool

@@ -7,7 +7,7 @@ copy for a rollback, its name in compiled code and its way through a change of c
 import copy
 import dataclasses
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
@@ -15,43 +15,21 @@ from numpy.typing import NDArray
 
 from .._kernels.numba_ext.handle import Handle
 from .._kernels.state import usable
-from .checks import LARGEST, shown
+from .checks import (
+    LARGEST,
+    MOST_COUNTED,
+    MOST_MEASURED,
+    InconsistentError,
+    require,
+    require_keys,
+    shown,
+)
 
-MOST_MEASURED = 1e140  # the product of two such floats is finite
-MOST_COUNTED = 2**61  # counters can be added to one another without overflow
 # For floats that may have overflowed, and that no address or count depends on.
 UNCHECKED: dict[str, Any] = {"low": -math.inf, "high": math.inf, "gaps": True}
 
 Sizes = dict[str, int]
 _T = TypeVar("_T")
-
-
-class InconsistentError(ValueError):
-    """Saved state that no model could have had."""
-
-
-def require(holds: Any, problem: str) -> None:
-    """Refuse saved state unless something holds."""
-    if not holds:
-        raise InconsistentError(problem)
-
-
-def require_keys(saved: Any, keys: Any, what: str) -> None:
-    """Refuse all but a dict with exactly these keys."""
-    require(type(saved) is dict, f"{what} is no dict")
-    if differ := saved.keys() ^ set(keys):
-        raise InconsistentError(f"{what} lacks or should not have {shown(differ)}")
-
-
-def are_distinct(values: Any) -> bool:
-    """Tell whether a value is a list of hashable values, no two of them equal."""
-    is_list = type(values) is list and all(isinstance(value, Hashable) for value in values)
-    return is_list and len(set(values)) == len(values)
-
-
-def is_flag(value: Any) -> bool:
-    """Tell whether a value is True or False."""
-    return type(value) is bool
 
 
 @dataclasses.dataclass

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from .. import _tuning as tuning
-from .._base.component import Sizes, array, require
+from .._base.checks import require
+from .._base.component import Sizes, array
 from .._kernels.state import Floats, are_equal
 from .._memory.samples import SampleArrays, Samples
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from .. import _tuning as tuning
 from .._input.columns import Cells, Column
-from .._input.sparse import SparseRow, is_count, look_like_counts
+from .._input.frames import SparseRow, is_count, look_like_counts
 from .._kernels.state import Floats
 from .components import Components
 
@@ -89,7 +89,7 @@ def move_to_terms(parts: Components, names: Collection[Hashable]) -> None:
     documents = terms.documents(stamps)
     for document, row in zip(documents, np.nan_to_num(np.vstack(stored)[:, places]), strict=True):
         document.update({moved[j]: float(row[j]) for j in np.flatnonzero(row)})
-    is_first_beside_columns = not schema.has_terms and len(moved) < len(schema.columns)
-    gain = tuning.FIRST_GAIN if is_first_beside_columns else None
-    terms.hold(dict(zip(stamps, documents, strict=True)), terms.lessons(), gain)
+    if not schema.has_terms and len(moved) < len(schema.columns):
+        terms.gain = tuning.FIRST_GAIN
+    terms.hold(dict(zip(stamps, documents, strict=True)), terms.lessons())
     schema.update(has_terms=True)

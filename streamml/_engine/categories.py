@@ -8,11 +8,10 @@ import numpy as np
 
 from .. import _tuning as tuning
 from .._base.checks import shown
-from .._input import kinds, values
+from .._input import values
 from .._input.columns import Cells, Column, column_kind
-from .._input.kinds import Stray
 from .._input.schema import MOST_CATEGORIES, decoded
-from .._input.values import CATEGORY, NUMBER, TEXT
+from .._input.values import CATEGORY, NUMBER, TEXT, Stray
 from .components import Components
 
 _RETYPED = (
@@ -69,7 +68,7 @@ def retype(parts: Components, members: Sequence[Cells], new: list[Column]) -> se
     for cells in members:
         for name, value in cells.items():
             if type(value) is Stray:
-                problem = kinds.misfit(value.text, schema.kinds.get(name, NUMBER))
+                problem = values.misfit(value.text, schema.kinds.get(name, NUMBER))
                 _warn(parts, name, f"{problem}. Such values count as gaps.")
     return retired
 

@@ -8,10 +8,10 @@ import numpy as np
 from .. import _tuning as tuning
 from .._base.checks import shown
 from .._input.columns import Cells, Column, Layout, column_name, is_given, is_number, natural_order
+from .._input.frames import SparseRow
 from .._input.landmarks import LANDMARK
 from .._input.reader import TooManyFeaturesError, check_size
 from .._input.schema import columns_for
-from .._input.sparse import SparseRow
 from .._input.tables import Table
 from .._metric import prior as priors
 from . import absence, categories, maintenance

@@ -9,7 +9,8 @@ from typing import Any, Self, cast
 import numpy as np
 
 from .. import _tuning as tuning
-from .._base.component import Component, Sizes, array, part, plain, require, scalar
+from .._base.checks import require
+from .._base.component import Component, Sizes, array, part, plain, scalar
 from .._base.options import Options
 from .._change.concepts import Concepts
 from .._change.monitor import ChangeMonitor
@@ -19,14 +20,13 @@ from .._kernels import random
 from .._kernels.numba_ext.jit import address, entry
 from .._kernels.state import RESCALE, WATCH, Ints
 from .._memory.samples import SampleMemory
-from .._memory.scan import Query, scan_memory
+from .._memory.scan import Query, scan
 from .._memory.targets import Targets
 from .._metric.mahalanobis import MahalanobisMetric
 from .._metric.scaler import Scaler
 from .._rules.base import UpdateRule
 from .._rules.feedback.choice import Feedback
-from .._rules.mining.miners import miner_for
-from .._rules.mining.pulls import Miner
+from .._rules.mining import Miner, miner_for
 from .._rules.steps import Constraint, Steps
 from .._terms import learning
 from .._terms.store import TermStore
@@ -121,9 +121,9 @@ class Components(Component):
         """Bring the window up to date first, so that a prediction never shows in what is saved."""
         if self.memory.behind or self.memory.is_stale:
             twin = self.copy()  # a signal's handler may save while these are in use
-            twin.memory.detach()
+            twin.memory.move(len(twin.memory.rows))
             twin.bind()
-            scan_memory(*twin._scanned())  # noqa: SLF001
+            scan(*twin._scanned())  # noqa: SLF001
             return twin.saved()
         return super().saved() | {"spec": self.spec._asdict()}
 
@@ -167,7 +167,9 @@ class Components(Component):
         sizes = vote.serve(self.spec, len(memory.rows), classes + (not self.targets.continuous))
         self.additive.make_room(classes * (self.rule.SUITS_ADDITIVE and vote.weighting == ADAPTIVE))
         self.allocate(self._sizes() | sizes)
-        self.terms.find_documents(memory.stamps[: len(memory)])
+        if self.schema.has_terms:
+            documents = self.terms.stamps[: len(self.terms)]
+            self.terms.by_slot[: len(memory)] = documents.searchsorted(memory.stamps[: len(memory)])
         # Each loop gets no more than it needs, so that models of many kinds share its code.
         shared = "scaler metric memory terms targets miner steps feedback code query".split()  # noqa: SIM905
         handles = {name: getattr(self, name).handle() for name in shared}
@@ -201,7 +203,7 @@ class Components(Component):
         """Load the kernels that a loop calls by address."""
         code, state, has_terms = self.code, self.state, self.schema.has_terms
         if name != "constraints_loop" or len(self.memory.rows):
-            code.scan = address(scan_memory, *self._scanned())
+            code.scan = address(scan, *self._scanned())
         if name != "constraints_loop":
             code.predict = address(predictor(self.vote.decide), state, self.scaler.centre, 0)
             code.measure_terms = has_terms and address(learning.measure_terms, state)

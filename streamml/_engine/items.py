@@ -10,8 +10,7 @@ from .._input.tables import Table
 from .._kernels.state import OBSERVED
 from . import columns
 from .components import Components
-from .engine import Engine
-from .feed import new_feedback
+from .engine import Engine, new_feedback
 
 
 def put(engine: Engine, store: ItemStore, ids: list[Any], table: Table, payloads: Any) -> None:

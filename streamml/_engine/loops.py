@@ -14,6 +14,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from .. import _tuning as tuning
 from .._base.component import Component, scalar
 from .._change.monitor import record_error
 from .._kernels.linalg import copy, same_row
@@ -31,15 +32,16 @@ from .._kernels.state import (
     Floats,
     State,
 )
-from .._memory.samples import is_outage, oldest_slot, store_sample
+from .._memory.samples import is_blank_row, store_sample
 from .._memory.scan import EVERY_ROW
 from .._metric.scaler import observe
 from .._rules.feedback.posing import finish_round, pose_page, pose_pair
 from .._rules.feedback.queries import follow_query
-from .._rules.mining.miners import Mine
+from .._rules.mining import Mine
 from .._rules.steps import relative_weight
 
-Loop = Callable[[State, Any, Floats, Floats, int], tuple[int, int]]
+_Stop = tuple[int, int]
+Loop = Callable[[State, Any, Floats, Floats, int], _Stop]
 # The columns of `feedback`. GOAL is a sample's target, an exact distance, or the number of a page's
 # results that were clicked, which come first. A pair with a verdict has none, so the loop writes
 # its distance there, as it was before the step.
@@ -62,9 +64,7 @@ def constraints_loop(learn: Callable[..., int]) -> Loop:
     """Make the loop that learns from pairs, triplets or pages, or only observes rows."""
 
     @kernel
-    def loop(
-        state: State, rule: Any, rows: Floats, feedback: Floats, start: int
-    ) -> tuple[int, int]:
+    def loop(state: State, rule: Any, rows: Floats, feedback: Floats, start: int) -> _Stop:
         code, given = state.code, state.feedback
         for i in range(start, len(rows)):
             anchor, shown, kind = rows[i, 0], rows[i, 1:], int(feedback[i, KIND])
@@ -102,16 +102,14 @@ def samples_loop(grade: Callable[..., float], mine: Mine) -> Loop:
     """Make the loop that predicts each labelled row, stores it, and learns from it."""
 
     @kernel
-    def loop(
-        state: State, rule: Any, rows: Floats, feedback: Floats, start: int
-    ) -> tuple[int, int]:
+    def loop(state: State, rule: Any, rows: Floats, feedback: Floats, start: int) -> _Stop:
         memory = state.memory
         for i in range(start, len(rows)):
             row, target = rows[i, 0], feedback[i, GOAL]
             if state.code.keep_terms and state.terms.words[state.terms.starts[state.terms.count]]:
                 memory.blank_run = 0  # a row that has terms is no outage
-            if is_outage(memory, row):
-                continue
+            if memory.managed and memory.blank_run >= tuning.MOST_BLANKS and is_blank_row(row):
+                continue  # an outage
             if memory.count == len(memory.rows) < memory.room:
                 return i, GROW
             if not observe(state.scaler, rows[i]):
@@ -124,8 +122,7 @@ def samples_loop(grade: Callable[..., float], mine: Mine) -> Loop:
                 error = grade(state, prediction, target, weight)
             chance = 0.5 if state.targets.continuous else 1.0
             due = record_error(state.monitor, memory.samples_seen, error, chance)
-            slot = oldest_slot(memory, target)
-            store_sample(memory, slot, row, state.query.point, target, feedback[i, WEIGHT])
+            slot = store_sample(state, row, target, feedback[i, WEIGHT])
             state.metric.age += is_labelled
             due |= TICK if memory.samples_seen % TICK_EVERY == 0 else 0
             state.miner.count = 0

@@ -11,6 +11,7 @@ import numpy as np
 from .. import _tuning as tuning
 from .._input.columns import Cells
 from .._kernels.state import DIAGONAL, GROW, PULL, RESCALE, REVIEW, TICK, TICK_EVERY, WATCH, Floats
+from .._memory.samples import whole_blocks
 from .._vote.number_vote import NumberVote
 from .._vote.voters import NeighborSpec
 from . import categories, changes
@@ -93,9 +94,10 @@ def estimate_scales(parts: Components, incoming: Floats) -> bool:
 def _tick(parts: Components, has_changed: bool) -> None:
     """Tidy up."""
     memory, concepts = parts.memory, parts.concepts
+    held = len(memory) + len(concepts) + len(parts.backlog.sizes)
     if parts.targets.look_continuous(memory.samples_seen):
         _set_target_kind(parts, "continuous")
-    elif parts.targets.has_surplus(len(memory) + len(concepts) + len(parts.backlog.sizes)):
+    elif len(parts.targets.labels) > held + tuning.SPARE_CLASSES:
         prune_classes(parts)
     if parts.options.adaptive and parts.schema.columns and not has_changed and _tidy(parts):
         parts.rule.restart()
@@ -154,10 +156,10 @@ def _warn_of_idle_bounds(parts: Components) -> None:
 
 
 def _grow(parts: Components) -> None:
-    """Make room for more samples."""
+    """Make room for more samples, which changes no result."""
     _warn_of_idle_bounds(parts)
     is_first, parts.is_bound = not len(parts.memory.rows), False
-    parts.memory.grow()
+    parts.memory.move(whole_blocks(min(2 * len(parts.memory) or 1, parts.memory.size)))
     if is_first:
         parts.memory.embed(parts.scaler, parts.metric)
 
@@ -173,7 +175,8 @@ def set_spec(parts: Components, spec: NeighborSpec, incoming: Cells | None = Non
         _set_target_kind(parts, spec.targets)
     is_other, parts.spec, parts.is_bound = spec != parts.spec, spec, False
     if spec.window_size != parts.memory.size:
-        parts.memory.resize(spec.window_size)
+        parts.memory.size = spec.window_size
+        parts.memory.hold(parts.memory.stored().take(slice(-spec.window_size, None)))
         parts.memory.embed(parts.scaler, parts.metric)
     if is_other:
         changes.share_room(parts)

@@ -115,6 +115,6 @@ def _combine_windows(
     merged.memory.samples_seen, stamps = len(latest), np.arange(len(latest))
     merged.memory.hold(Samples(stacked, codes, np.concatenate(weights)[latest], stamps))
     if merged.schema.has_terms:
-        gain = math.exp(shares @ np.log([source.terms.gain for source in sources]))
+        merged.terms.gain = math.exp(shares @ np.log([source.terms.gain for source in sources]))
         by_stamp = {stamp: documents[i] for stamp, i in enumerate(latest.tolist())}
-        merged.terms.hold(by_stamp, _mean_lessons(sources, shares), gain)
+        merged.terms.hold(by_stamp, _mean_lessons(sources, shares))

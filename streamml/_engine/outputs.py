@@ -12,7 +12,7 @@ from .._input.tables import Table
 from .._kernels.state import DIAGONAL, LOW_RANK, Floats
 from .._metric import geometry
 from .._metric import prior as priors
-from .._metric.projection import Projection
+from .._metric.prior import Projection
 from .._terms.store import Document
 from . import maintenance, queries
 from .components import Components
@@ -46,9 +46,8 @@ def _transform(parts: Components, rows: Floats, is_new: bool) -> tuple[Floats, l
         return z, []
     values = geometry.apply(metric.geometry, metric.output_factor(), z)
     if metric.geometry == LOW_RANK:
-        return values, _named(
-            parts, map(str if parts.has_text_outputs else int, range(metric.size))
-        )
+        spelled = str if parts.has_text_outputs else int
+        return values, _named(parts, map(spelled, range(metric.size)))
     span = parts.schema.spans.get(LANDMARK, slice(None))
     return values[:, span], _named(parts, map(column_name, parts.schema.columns[span]))
 
@@ -104,18 +103,13 @@ def matrix(parts: Components, standardised: bool = False) -> Floats:
 def export(parts: Components, compact: bool = False) -> Projection:
     """Return the metric as plain arrays. If `compact`, a diagonal one is one flat array."""
     refuse_terms(parts, "matrix to export, or to use as a prior")
-    scaler, metric, kernel, names = (
-        parts.scaler,
-        parts.metric,
-        parts.schema.landmarks,
-        features(parts),
-    )
+    scaler, metric, names = parts.scaler, parts.metric, features(parts)
     factor = metric.output_factor() * scaler.inverse_scale
     offset = -geometry.apply(metric.geometry, factor, scaler.centre) * parts.options.standardize
     is_flat = compact and metric.geometry == DIAGONAL and not parts.options.landmarks
     factor = factor[0] if is_flat else geometry.dense(metric.geometry, factor)
     if span := parts.schema.spans.get(LANDMARK):
-        own = np.delete(np.arange(metric.width), span)
+        kernel, own = parts.schema.landmarks, np.delete(np.arange(metric.width), span)
         used = slice(None) if metric.geometry == LOW_RANK else span
         lifting = kernel.filled(kernel.rows)[:, own], kernel.inverse_scale[own]
         factor = factor[used, span] @ kernel.whitening

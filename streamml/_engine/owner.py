@@ -72,7 +72,7 @@ class Owner:
         if self._twin is None or self._twin[0] != key:
             twin = parts.copy()
             twin.schema = parts.schema  # which remembers the last row that it read
-            twin.memory.detach()
+            twin.memory.move(len(twin.memory.rows))
             maintenance.set_spec(twin, spec)
             twin.bind()
             self._twin = key, twin

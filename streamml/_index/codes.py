@@ -74,8 +74,8 @@ class Codes:
         for some, z in self._standardised(rows, slots):
             self._measure(some, z)
 
-    def _each(self, *names: str) -> list[Any]:
-        return [getattr(self, name)[: self.count] for name in names]
+    def _each(self, *names: str) -> tuple[Any, ...]:
+        return tuple(getattr(self, name)[: self.count] for name in names)
 
     def _products(self, vectors: Floats) -> Any:
         out, codes = np.empty((len(vectors), self.count), np.float32), self.codes[: self.count]
@@ -130,7 +130,7 @@ class Codes:
         lengths = np.maximum(np.linalg.norm(pulls, axis=1), 1e-300)
         found, constants = self._products(pulls / lengths[:, None]), (images**2).sum(axis=1)
         for own, length, constant in zip(found, lengths.tolist(), constants.tolist(), strict=True):
-            to_bounds(own, length, constant * (1 - 1e-9), *self._each("units", "errors", "norms"))
+            to_bounds(own, length, constant * (1 - 1e-9), self._each("units", "errors", "norms"))
         return found
 
 
@@ -162,9 +162,8 @@ def add_square(products: Any, weight: float, units: Any, errors: Any, norms: Any
 
 
 @reordering_kernel
-def to_bounds(
-    products: Any, length: float, constant: float, units: Any, errors: Any, norms: Any
-) -> None:
+def to_bounds(products: Any, length: float, constant: float, items: Any) -> None:
     """Turn products with the direction of Mq, which has some `length`, into bounds on distances."""
+    units, errors, norms = items
     for i in range(len(norms)):
         products[i] = constant + norms[i] - 2 * length * (units[i] * products[i] + errors[i])

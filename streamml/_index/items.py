@@ -6,21 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._base.checks import LARGEST
-from .._base.component import (
-    MOST_COUNTED,
-    Component,
-    Numeric,
-    are_distinct,
-    array,
-    plain,
-    require,
-    rows_field,
-    scalar,
-)
+from .._base.checks import LARGEST, MOST_COUNTED, are_distinct, require
+from .._base.component import Component, Numeric, array, plain, rows_field, scalar
 from .._input.columns import Cells, Column, Layout
+from .._input.frames import SparseRow
 from .._input.schema import Schema, decoded
-from .._input.sparse import SparseRow
 from .._kernels.state import Floats, State
 from .search import Items, ItemSearch
 
@@ -34,11 +24,9 @@ def _narrowest(rows: Any) -> Any:
 
 def _are_sparse_cells(saved: Any) -> bool:
     are_dicts = type(saved) is list and all(type(cells) is dict for cells in saved)
-    return are_dicts and all(
-        type(v) is str or (type(v) is float and 0 < abs(v) <= LARGEST)
-        for cells in saved
-        for v in cells.values()
-    )
+    values = (value for cells in (saved if are_dicts else ()) for value in cells.values())
+    are_sound = (type(v) is str or (type(v) is float and 0 < abs(v) <= LARGEST) for v in values)
+    return are_dicts and all(are_sound)
 
 
 def _set_or_drop(entries: dict[Any, Any], key: Any, value: Any) -> None:
@@ -173,10 +161,8 @@ class ItemStore(Component):
         """Add or replace items. Of those with one id, the last stands."""
         start, latest = self.count, dict(zip(ids, payloads, strict=True))
         new = {i: slot for slot, i in enumerate((i for i in latest if i not in self.slots), start)}
-        slots, stop = (
-            np.array([new[i] if i in new else self.slots[i] for i in ids]),
-            start + len(new),
-        )
+        slots = np.array([new[i] if i in new else self.slots[i] for i in ids])
+        stop = start + len(new)
         kind = np.float64 if self.rows.dtype == np.float64 else _narrowest(rows)
         self._reserve(stop, kind, overwrites=bool(slots.min() < start))
         stamps, changes = self.last_stamp - np.arange(len(new) + 1), self.changes + len(slots)

@@ -4,19 +4,19 @@
 are within it are measured in full.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._input.columns import Cells
-from .._kernels.state import Floats, Ints, are_equal
+from .._kernels.state import Floats, Ints, are_equal, resized
 from .._memory.samples import chunk_size
 from .._metric.mahalanobis import MahalanobisMetric
 from .._metric.scaler import Scaler
 from .._terms.store import TermStore
 from .codes import Codes
-from .sparse_cells import Postings
+from .sparse_cells import SparseCells
 
 _GROUP = 256  # items, of which the one with the least bound is measured first
 _PRODUCTS = 2**24  # that queries which are searched together may make
@@ -46,15 +46,24 @@ class ItemSearch:
 
     def __init__(self) -> None:
         self._codes: Codes | None = None
-        self._changed: set[int] = set()
-        self._sparse_cells: Postings | None = None
+        self._postings: SparseCells | None = None
+        self._changed: set[int] = set()  # slots, since the codes were made
+        self._unposted: set[int] = set()  # and since the postings were
 
     def note_change(self, slots: Ints) -> None:
         """Note that these slots are about to be written."""
-        if self._sparse_cells is not None and not self._sparse_cells.note_change(slots):
-            self._sparse_cells = None
-        if self._codes is not None:
-            self._changed.update(slots.tolist())
+        for made, changed in (self._codes, self._changed), (self._postings, self._unposted):
+            changed.update(slots.tolist() if made else ())
+
+    def _sparse_part(self, items: Items, query: Cells) -> Floats:
+        """Return what the sparse cells add to each distance. A few changed items go apart."""
+        cells, count = items.sparse_cells, len(items.rows)
+        if self._postings is None or len(self._unposted) ** 2 > count:
+            self._postings, self._unposted = SparseCells(cells, range(count)), set()
+        found = resized(self._postings.distances(query, items.terms), count)
+        if slots := [slot for slot in self._unposted if slot < count]:
+            found[slots] = SparseCells(cells, slots).distances(query, items.terms)
+        return found
 
     def refresh(self, items: Items, in_full: bool = False) -> Codes:
         """Return codes that are up to date. `in_full` makes their bounds as tight as can be."""
@@ -72,9 +81,7 @@ class ItemSearch:
         self._changed, self._codes = set(), codes
         return codes
 
-    def nearest(
-        self, items: Items, queries: Floats, sparse_cells: list[Cells], wanted: Wanted
-    ) -> Iterator[tuple[Ints, Floats]]:
+    def nearest(self, items: Items, queries: Floats, sparse_cells: Any, wanted: Wanted) -> Any:
         """Yield each query's nearest slots and their distances; the earlier added wins a tie."""
         count = len(items.rows)
         few = np.arange(count) if wanted.allowed is None and count <= _GROUP else None
@@ -83,83 +90,74 @@ class ItemSearch:
         together = max(min(_PRODUCTS // max(count, 1), 256), 1)
         queries = np.where(np.isnan(queries), items.scaler.centre, queries)
         for i, query in enumerate(queries):
-            extra = None
-            if sparse_cells and count and (sparse_cells[i] or items.terms.vocabulary):
-                self._sparse_cells = self._sparse_cells or Postings(items.sparse_cells, count)
-                extra = self._sparse_cells.distances(
-                    items.sparse_cells, count, sparse_cells[i], items.terms
-                )
+            is_sparse = sparse_cells and count and (sparse_cells[i] or items.terms.vocabulary)
+            extra = self._sparse_part(items, sparse_cells[i]) if is_sparse else None
             if few is None and i % together == 0:
                 with np.errstate(all="ignore"):
                     bounds = iter(self.refresh(items).bounds(queries[i : i + together]))
-            slots = _pruned(items, query, extra, next(bounds), wanted) if few is None else few
-            yield _best(items, query, extra, slots, wanted)
+            one = _Query(items, query, extra, wanted)
+            yield one.best(one.unpruned(next(bounds)) if few is None else few)
 
 
-def _pruned(items: Items, query: Floats, extra: Any, bounds: Any, wanted: Wanted) -> Ints:
-    """Return the slots that their bounds cannot rule out."""
-    if extra is not None:
-        bounds += extra
-    if wanted.allowed is not None:
-        bounds[~wanted.allowed] = np.inf
-    limit = _limit(_measure(items, query, extra, _likeliest(bounds, wanted)), wanted)
-    with np.errstate(over="ignore"):
-        return _allowed(np.flatnonzero(~(bounds > np.float32(limit * (1 + 1e-5)))), wanted)
+class _Query(NamedTuple):
+    """One search. `extra` is None, or what sparse cells add to each item's squared distance."""
+
+    items: Items
+    row: Floats
+    extra: Any
+    wanted: Wanted
+
+    def unpruned(self, bounds: Any) -> Ints:
+        """Return the slots that their bounds cannot rule out."""
+        if self.extra is not None:
+            bounds += self.extra
+        if self.wanted.allowed is not None:
+            bounds[~self.wanted.allowed] = np.inf
+        limit = self._limit(self._measure(self._allowed(_lowest(bounds, 2 * self.wanted.k + 8))))
+        with np.errstate(over="ignore"):
+            return self._allowed(np.flatnonzero(~(bounds > np.float32(limit * (1 + 1e-5)))))
+
+    def _allowed(self, slots: Ints) -> Ints:
+        return slots if self.wanted.allowed is None else slots[self.wanted.allowed[slots]]
+
+    def _measure(self, slots: Ints) -> Floats:
+        """Return squared distances in full precision. An embedding that is empty lies nowhere."""
+        scaler, metric, found = self.items.scaler, self.items.metric, np.empty(len(slots))
+        is_embedding = (scaler.is_shared | (scaler.groups > 0)).all() and metric.width
+        for start in range(0, len(slots), step := chunk_size(metric.width)):
+            rows, own = self.items.rows[slots[start : start + step]], found[start : start + step]
+            own[:] = metric.lengths(scaler.offsets(self.row, rows)) ** 2
+            if is_embedding and not self.items.terms.vocabulary:
+                own[~np.nan_to_num(rows).any(axis=1)] = np.inf
+        return found if self.extra is None else found + self.extra[slots]
+
+    def _limit(self, squares: Floats) -> float:
+        """Return a squared distance beyond which no item is wanted, given those of some items."""
+        kth = np.sort(squares)[self.wanted.k - 1] if len(squares) >= self.wanted.k else np.inf
+        return float(min(kth, self.wanted.radius**2))
+
+    def best(self, slots: Ints) -> tuple[Ints, Floats]:
+        """Return the wanted ones among some slots.
+
+        The last bits of a matrix product depend on the rows beside it, so the few that come into
+        question are measured again one by one. Equal rows then tie, whatever was pruned.
+        """
+        items, squares = self.items, self._measure(slots)
+        slots = slots[(squares <= self._limit(squares) * (1 + 1e-9)) & (squares < np.inf)]
+        z = items.scaler.offsets(self.row, items.rows[slots])
+        squares = (items.metric.embed(z[:, None])[:, 0] ** 2).sum(axis=1)
+        distances = np.sqrt(squares if self.extra is None else squares + self.extra[slots])
+        order = np.lexsort((-items.stamps[slots], distances))[: self.wanted.k]
+        order = order[distances[order] <= self.wanted.radius]
+        return slots[order], distances[order]
 
 
-def _are_empty(items: Items, rows: Any) -> Any:
-    """Tell which rows are embeddings that have no direction."""
-    is_embedding = items.scaler.is_shared | (items.scaler.groups > 0)
-    if not (len(is_embedding) and is_embedding.all()) or items.terms.vocabulary:
-        return False
-    return ~np.nan_to_num(rows).any(axis=1)
-
-
-def _likeliest(bounds: Any, wanted: Wanted) -> Ints:
-    """Return a few more slots than are wanted, all allowed, whose bounds are low."""
-    groups, count = len(bounds) // _GROUP, min(2 * wanted.k + 8, len(bounds))
+def _lowest(bounds: Any, count: int) -> Ints:
+    """Return up to so many slots whose bounds are low."""
+    groups, count = len(bounds) // _GROUP, min(count, len(bounds))
     if groups < 4 * count:
-        slots = np.argpartition(bounds, count - 1)[:count]
-    else:  # a group is every n-th item, so that a cluster which was added at once is spread out
-        table = bounds[: groups * _GROUP].reshape(_GROUP, groups)
-        best = np.argpartition(table.min(axis=0), count - 1)[:count]
-        slots = table[:, best].argmin(axis=0) * groups + best
-    return _allowed(slots, wanted)
-
-
-def _allowed(slots: Ints, wanted: Wanted) -> Ints:
-    return slots if wanted.allowed is None else slots[wanted.allowed[slots]]
-
-
-def _measure(items: Items, query: Floats, extra: Any, slots: Ints) -> Floats:
-    """Return the squared distances of some items, in full precision."""
-    found, step = np.empty(len(slots)), chunk_size(items.metric.width)
-    for start in range(0, len(slots), step):
-        rows = items.rows[slots[start : start + step]]
-        squares = items.metric.lengths(items.scaler.offsets(query, rows)) ** 2
-        found[start : start + step] = np.where(_are_empty(items, rows), np.inf, squares)
-    return found if extra is None else found + extra[slots]
-
-
-def _limit(squares: Floats, wanted: Wanted) -> float:
-    """Return a squared distance beyond which no item is wanted, given those of some items."""
-    kth = np.sort(squares)[wanted.k - 1] if len(squares) >= wanted.k else np.inf
-    return float(min(kth, wanted.radius**2))
-
-
-def _best(
-    items: Items, query: Floats, extra: Any, slots: Ints, wanted: Wanted
-) -> tuple[Ints, Floats]:
-    """Return the wanted ones among some slots.
-
-    The last bits of a matrix product depend on the rows beside it, so the few that come into
-    question are measured again one by one. Equal rows then tie, whatever was pruned.
-    """
-    squares = _measure(items, query, extra, slots)
-    slots = slots[(squares <= _limit(squares, wanted) * (1 + 1e-9)) & (squares < np.inf)]
-    z = items.scaler.offsets(query, items.rows[slots])
-    squares = (items.metric.embed(z[:, None])[:, 0] ** 2).sum(axis=1)
-    distances = np.sqrt(squares if extra is None else squares + extra[slots])
-    order = np.lexsort((-items.stamps[slots], distances))[: wanted.k]
-    order = order[distances[order] <= wanted.radius]
-    return slots[order], distances[order]
+        return np.argpartition(bounds, count - 1)[:count]
+    # A group is every n-th item, so that a cluster which was added at once is spread out.
+    table = bounds[: groups * _GROUP].reshape(_GROUP, groups)
+    best = np.argpartition(table.min(axis=0), count - 1)[:count]
+    return table[:, best].argmin(axis=0) * groups + best

@@ -1,11 +1,11 @@
 """Distances in what an index's columns cannot hold: terms, and categories without a column."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
 
 from .._input.columns import Cells
-from .._kernels.state import Floats, Ints, resized
+from .._kernels.state import Floats
 from .._terms.store import NO_TERMS, TermStore
 
 _APART = 2.0  # the squared distance of two categories that have columns, under the prior
@@ -21,58 +21,31 @@ def category_distance(a: Cells, b: Cells) -> float:
 
 
 class SparseCells:
-    """The sparse cells of all the items, arranged for search."""
+    """The sparse cells of some items, arranged for search."""
 
-    def __init__(self, by_slot: Mapping[int, Cells], count: int) -> None:
+    def __init__(self, by_slot: Mapping[int, Cells], slots: Sequence[int]) -> None:
         from scipy import sparse  # which would slow `import streamml`
 
-        self._count = count
+        each = [by_slot.get(slot, {}) for slot in slots]
         places: dict[Hashable, int] = {}
-        every = [_terms(by_slot.get(slot, {})) or {NO_TERMS: 1.0} for slot in range(count)]
+        every = [_terms(cells) or {NO_TERMS: 1.0} for cells in each]
         words = [places.setdefault(name, len(places)) for terms in every for name in terms]
         values = [value for terms in every for value in terms.values()]
         self._matrix = sparse.csr_array((values, words, np.cumsum([0, *map(len, every)])))
         self._names = list(places)
         self._categories: dict[Hashable, dict[str, list[int]]] = {}
-        for slot, cells in by_slot.items():
+        for slot, cells in enumerate(each):
             for name, value in cells.items():
                 if isinstance(value, str):
                     self._categories.setdefault(name, {}).setdefault(value, []).append(slot)
-        self._holders = {
-            name: np.concatenate(list(slots.values())) for name, slots in self._categories.items()
-        }
+        self._holders = {n: np.hstack([*own.values()]) for n, own in self._categories.items()}
 
     def distances(self, query: Cells, terms: TermStore) -> Floats:
         """Return the sparse cells' part of every item's squared distance."""
-        found = np.zeros(self._count)
+        found = np.zeros(self._matrix.shape[0])
         for name in self._holders.keys() & query.keys():
             found[self._holders[name]] += _APART
             found[self._categories[name].get(query[name], [])] -= _APART
         if terms.vocabulary:
             found += terms.distances_to(_terms(query), self._names, self._matrix)
         return found
-
-
-class Postings:
-    """`SparseCells` of most items, and apart from them those of the few that have changed since."""
-
-    def __init__(self, by_slot: Mapping[int, Cells], count: int) -> None:
-        self._most, self._count = SparseCells(by_slot, count), count
-        self._changed: set[int] = set()
-
-    def note_change(self, slots: Ints) -> bool:
-        """Note slots that are about to be written. Tell if the postings are still worth keeping."""
-        self._changed.update(slots.tolist())
-        return len(self._changed) ** 2 <= self._count
-
-    def distances(
-        self, by_slot: Mapping[int, Cells], count: int, query: Cells, terms: TermStore
-    ) -> Floats:
-        """Return the sparse cells' part of every item's squared distance."""
-        found = resized(self._most.distances(query, terms), count)
-        if slots := [slot for slot in self._changed if slot < count]:
-            changed = SparseCells(
-                {i: by_slot.get(slot, {}) for i, slot in enumerate(slots)}, len(slots)
-            )
-            found[slots] = changed.distances(query, terms)
-        return np.asarray(found)

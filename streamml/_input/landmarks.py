@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from .._base.checks import LARGEST
-from .._base.component import Component, Sizes, array, require, rows_field
+from .._base.checks import LARGEST, require
+from .._base.component import Component, Sizes, array, rows_field
 from .._kernels.state import Floats
 
 LANDMARK = "(landmark)"  # the name of that vector

@@ -11,8 +11,7 @@ import numpy as np
 from .._base.checks import LARGEST
 from . import times
 from .columns import Column, is_given
-from .kinds import Stray, read_cell
-from .values import CATEGORY, NUMBER, TIME
+from .values import CATEGORY, NUMBER, TIME, Stray, read_cell
 
 _PLAIN = frozenset(
     [float, int, bool, *(np.dtype(code).type for code in "efd?" + np.typecodes["AllInteger"])]
@@ -108,7 +107,7 @@ class QuickReader:
 
     def _read_other(self, name: Hashable, value: Any, row: list[float], passing: Any) -> bool:
         place, kind = self._places[name], self._kinds[name]
-        found = read_cell(name, value, kind, *self._spelling)
+        found = read_cell(name, value, kind, self._spelling)
         if not is_given(found):
             for own in place.values() if kind == CATEGORY else range(place.start, place.stop):
                 row[own] = math.nan

@@ -11,13 +11,12 @@ import numpy as np
 
 from .. import _tuning as tuning
 from .._base.checks import LARGEST, shown
-from . import arguments, frames, kinds, sparse, values
+from . import arguments, frames, values
 from .columns import Cells, is_given, is_number
-from .kinds import Stray
+from .frames import MOST_TERMS, ArrayRow, SparseRow
 from .schema import MOST_CATEGORIES, Schema
-from .sparse import MOST_TERMS, ArrayRow, SparseRow
 from .tables import NumericTable, Table
-from .values import CATEGORY, GAP, NUMBER, TIME, VECTOR
+from .values import CATEGORY, GAP, NUMBER, TIME, VECTOR, Stray
 
 Raw = tuple[str, Cells]  # where a row is in its call, for messages, and its values
 
@@ -86,8 +85,8 @@ class Reader:
         return cells
 
     def _named(self, x: Any, argument: str) -> Any:
-        if sparse.is_matrix(x) and (x.ndim == 1 or x.shape[0] == 1):
-            x = sparse.matrix_rows(x)[0]
+        if frames.is_matrix(x) and (x.ndim == 1 or x.shape[0] == 1):
+            x = frames.matrix_rows(x)[0]
         if isinstance(x, (list, tuple)) or (isinstance(x, np.ndarray) and x.ndim == 1):
             self._check_positions(len(x), argument)
             x = x.tolist() if isinstance(x, np.ndarray) and x.dtype.kind == "f" else x
@@ -105,7 +104,7 @@ class Reader:
         if size <= self._limit[0] and (size <= MOST_TERMS or not schema.has_terms):
             return type(x) is SparseRow
         is_sparse = type(x) is SparseRow or schema.absent == "zero" or schema.has_terms
-        if not is_sparse and not (schema.absent == "auto" and sparse.looks_like_text(x)):
+        if not is_sparse and not (schema.absent == "auto" and frames.looks_like_text(x)):
             check_size(size, *self._limit)
         if size > MOST_TERMS:
             raise ValueError(
@@ -126,7 +125,7 @@ class Reader:
                 rows = [row for row in self._rows if name in row[1]] if is_changed else rows
                 spelling = [name] if name in schema.numbers else schema.merged, schema.without_none
                 for place, cells in rows:  # noqa: B007 - an error names the place
-                    cells[name] = kinds.read_cell(name, cells[name], kind, *spelling)
+                    cells[name] = values.read_cell(name, cells[name], kind, spelling)
                     self._check(name, cells[name], kind, rows[0][1][name])
             except (TypeError, ValueError) as error:
                 raise arguments.placed(error, place) from None
@@ -148,7 +147,7 @@ class Reader:
         if known == NUMBER:  # the plain ones count too
             parsed += [(NUMBER, v) for _, cells in self._rows if is_number(v := cells.get(name))]
         held = [*self._held(name), *schema.strays.get(name, ())] if known else []
-        return kinds.infer([*parsed, *map(values.parse, held)]) or known
+        return values.infer([*parsed, *map(values.parse, held)]) or known
 
     def _check(self, name: Hashable, cell: Any, kind: Any, first: Any) -> None:
         """Refuse a vector of another length, and a stray value in what is surely no code."""
@@ -162,7 +161,7 @@ class Reader:
                 raise ValueError(f"feature {shown(name)} {problem}")
         elif type(cell) is Stray:
             held = self._held(name) if self._schema.kinds.get(name) == kind else []
-            is_old, problem = len(held) >= tuning.JUDGED_AFTER, kinds.misfit(cell.text, kind)
+            is_old, problem = len(held) >= tuning.JUDGED_AFTER, values.misfit(cell.text, kind)
             is_settled = is_old and (kind == TIME or any(v % 1 for v in held))
             if is_settled or name in self._schema.declared:
                 raise ValueError(f"feature {shown(name)} {problem}")
@@ -193,7 +192,7 @@ class Reader:
 
     def _holds_terms(self, frame: nw.DataFrame[Any]) -> bool:
         """Tell whether a frame is sparse, or a batch of text with a column for each word."""
-        if sparse.is_sparse_frame(frame.to_native()):
+        if frames.is_sparse_frame(frame.to_native()):
             return True
         schema, names = self._schema, frame.columns
         is_other = not all(name in schema for name in names) and schema.numbers.keys() - set(names)
@@ -201,7 +200,7 @@ class Reader:
         numbers = frames.numbers_in(frame) if is_likely and schema.absent != "missing" else None
         if numbers is None or schema.has_terms:
             return numbers is not None
-        is_sparse = schema.absent == "zero" or sparse.look_like_counts(numbers)
+        is_sparse = schema.absent == "zero" or frames.look_like_counts(numbers)
         return is_sparse and 2 * int(np.count_nonzero(numbers)) <= numbers.size
 
     def _numeric(self, X: Any, argument: str) -> Table | None:

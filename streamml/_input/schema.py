@@ -6,7 +6,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from .._base.component import Component, Sizes, are_distinct, is_flag, part, plain, require
+from .._base.checks import are_distinct, is_flag, require
+from .._base.component import Component, Sizes, part, plain
 from .._kernels.state import Floats
 from . import times, values
 from .columns import (
@@ -20,11 +21,10 @@ from .columns import (
     is_number,
     number_in,
 )
-from .kinds import Stray, kind_of
+from .frames import ArrayRow, SparseRow, is_count
 from .landmarks import LANDMARK, Landmarks
 from .quick import QuickReader
-from .sparse import ArrayRow, SparseRow, is_count
-from .values import CATEGORY, NUMBER, TEXT, TIME, VECTOR
+from .values import CATEGORY, NUMBER, TEXT, TIME, VECTOR, Stray, kind_of
 
 MOST_CATEGORIES = 64
 OTHER = values.Category("(other)")  # stands for any category that has no column

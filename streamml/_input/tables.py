@@ -7,8 +7,8 @@ import numpy as np
 
 from .._kernels.state import Floats, Ints, are_equal
 from .columns import Cells
+from .frames import ArrayRow
 from .schema import Schema
-from .sparse import ArrayRow
 
 
 class Table:

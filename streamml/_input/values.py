@@ -1,4 +1,4 @@
-"""What one value spells: a number, a time, a word, a vector, a gap, or something unclear."""
+"""What a value spells, the one rule for what kind a feature is, and the converter for each."""
 
 import contextlib
 import datetime
@@ -9,11 +9,12 @@ import math
 import numbers
 import re
 import unicodedata
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
 
+from .. import _tuning as tuning
 from .._base.checks import LARGEST, shown
 from .._kernels.state import Floats
 from . import times
@@ -162,12 +163,6 @@ def category(value: object) -> str:
     return str(int(parsed)) if parsed.is_integer() else repr(parsed)
 
 
-def merged_code(code: str) -> str:
-    """Spell a category so that all spellings of a number are one."""
-    parsed = as_float(code)
-    return code if parsed is None or not abs(parsed) < 2**53 else category(parsed)
-
-
 def declared(value: object) -> object:
     """Mark a cell of a categorical column as a category."""
     return value if is_gap(value) else Category(category(value))
@@ -192,3 +187,89 @@ def vector(name: Hashable, value: object) -> Floats:
     if (np.abs(array) > LARGEST).any():
         raise ValueError(f"feature {shown(name)} has a number that is not within ±{LARGEST:g}")
     return array
+
+
+class Stray(float):
+    """A gap in place of a value that is not of its feature's kind."""
+
+    text: str
+
+
+def kind_of(cell: Any) -> str:
+    """Return the kind of a cell that is no gap."""
+    if isinstance(cell, np.ndarray):
+        return VECTOR
+    return NUMBER if isinstance(cell, float) else CATEGORY if isinstance(cell, str) else TIME
+
+
+def infer(evidence: Iterable[tuple[str, Any]]) -> str | None:
+    """Return the kind that some parsed values speak for, in any order, or None if none does.
+
+    Numbers, times or vectors must make most of the distinct values; else those are categories. A
+    value that is the only one of its sort is overlooked, unless there is just one other.
+    """
+    found: dict[str, list[Any]] = {}
+    for sort, meaning in evidence:
+        if sort != GAP:
+            found.setdefault(sort, []).append(id(meaning) if sort == VECTOR else meaning)
+    unclear = found.pop(UNCLEAR, [])
+    if any(len(own) > 1 for own in found.values()):
+        found = {sort: own for sort, own in found.items() if len(own) > 1}
+    distinct = {sort: len(set(own)) for sort, own in found.items()}
+    for sort, count in distinct.items():
+        if count >= tuning.CLEAR_SHARE * sum(distinct.values()):
+            return None if len(found[sort]) <= len(unclear) else sort
+    return CATEGORY if found else None
+
+
+def read_cell(name: Hashable, value: Any, kind: Any, spelling: Any = ((), ())) -> Any:
+    """Read a value of a feature of some kind. A gap is NaN, and one of another kind a `Stray`.
+
+    `spelling` has the features that are `merged` and `without_none`: see `Schema`.
+    """
+    value, (merged, without_none) = plain(value), spelling
+    sort, meaning = parse(value)
+    if kind == CATEGORY and sort == GAP and not is_blank(value):
+        sort = CATEGORY
+    if sort == GAP:
+        return math.nan
+    if kind == VECTOR:
+        return vector(name, value)
+    if sort == VECTOR or (sort == UNCLEAR and meaning is None):
+        raise TypeError(
+            f"feature {shown(name)} is {shown(value)}, a {type(value).__name__}; "
+            "give each number or category a feature of its own"
+        )
+    is_text = isinstance(value, str)
+    if kind == NUMBER and type(value) in (Category, bool, np.bool_):
+        number = as_float(value)
+        sort, meaning = (sort, meaning) if number is None else (NUMBER, number)
+    if is_text and len(value.strip()) > LONGEST_TEXT:
+        problem = f"a text of over {LONGEST_TEXT:,} characters; embed it, or drop it"
+    elif sort == NUMBER and not abs(meaning) <= LARGEST and not (is_text and kind == CATEGORY):
+        problem = f"which is not within ±{LARGEST:g}; pass None for a missing value, or rescale"
+    elif kind == CATEGORY:
+        found = category(value.strip() if is_text else value)
+        if name in without_none and found.lower() in GAP_WORDS:
+            return math.nan
+        number = as_float(found) if name in merged else None  # whose spellings are then all one
+        found = category(number) if number is not None and abs(number) < 2**53 else found
+        return Category(found) if type(value) is Category else found
+    elif kind == TEXT:
+        problem = "but only a PairClassifier takes text; put one of River's text steps in front"
+    elif sort == UNCLEAR:
+        problem = f"{meaning}. If it is a category, say so in kinds="
+    elif sort == kind:
+        return meaning
+    else:
+        stray = Stray("nan")
+        stray.text = category(value.strip() if is_text else value)
+        return stray
+    raise ValueError(f"feature {shown(name)} is {shown(value)}, {problem}")
+
+
+def misfit(text: str, kind: str) -> str:
+    """Say what is wrong with a stray value, and what the cure is."""
+    has_unit = kind == NUMBER and WITH_UNIT.fullmatch(text)
+    cure = "take the unit off" if has_unit else "correct the value"
+    return f"is {shown(text)}, but it has held {kind}s; {cure}, or name the feature in kinds="

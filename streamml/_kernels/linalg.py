@@ -3,25 +3,13 @@
 import math
 from collections.abc import Callable
 
+from .numba_ext import simd
 from .numba_ext.jit import inline, kernel
-from .numba_ext.simd import (
-    FEW,
-    LANES,
-    PAIRED,
-    load,
-    loader,
-    multiply,
-    multiply_add,
-    splat,
-    splatter,
-    store,
-    subtract,
-    total,
-)
+from .numba_ext.simd import FEW, LANES, PAIRED, multiply_add, total
 from .state import DIAGONAL, LOW_RANK, Floats
 
 TINY = 1e-280  # a squared length below this has no direction that can be trusted
-_load_few, _splat_few = loader(FEW), splatter(FEW)
+_load_few, _splat_few = simd.lanes(FEW)
 
 
 @inline
@@ -29,9 +17,9 @@ def dot(a: Floats, b: Floats) -> float:
     """Return a . b, summed in an order that does not depend on the compiler."""
     n, k, result = len(a), 0, 0.0
     if n >= LANES:
-        sums = splat(0.0)
+        sums = simd.splat(0.0)
         while k + LANES <= n:
-            sums = multiply_add(load(a, k), load(b, k), sums)
+            sums = multiply_add(simd.load(a, k), simd.load(b, k), sums)
             k += LANES
         result = total(sums)
     few = _splat_few(0.0)
@@ -48,7 +36,7 @@ def add_up(values: Floats, count: int) -> float:
     """Return the sum of the first values, also in a fixed order."""
     few, rest = _splat_few(0.0), 0.0
     for k in range(0, count - count % FEW, FEW):
-        few = subtract(few, _load_few(values, k))
+        few = simd.subtract(few, _load_few(values, k))
     for k in range(count - count % FEW, count):
         rest += values[k]
     return rest - total(few)
@@ -191,7 +179,7 @@ def plan_scaling(factor: float, probes: Floats, shifts: Floats) -> None:
 
 def _column_mover(count: int) -> Callable[..., None]:
     """Make the function that applies a step to `count` columns of L, held in registers."""
-    read, fill = loader(count), splatter(count)
+    read, fill = simd.lanes(count)
 
     def move(is_full: bool, factor: Floats, probes: Floats, shifts: Floats, j: int) -> None:
         t0 = t1 = fill(0.0)
@@ -205,7 +193,7 @@ def _column_mover(count: int) -> Callable[..., None]:
         for k in range(len(factor)):
             values = multiply_add(fill(shifts[0, k]), t0, read(factor[k], j))
             values = multiply_add(fill(shifts[1, k]), t1, values)
-            store(factor[k], j, multiply(fill(shifts[2, k]), values))
+            simd.store(factor[k], j, simd.multiply(fill(shifts[2, k]), values))
 
     move.__qualname__ += str(count)  # its closure's names do not show the count
     return inline(move)

@@ -3,19 +3,9 @@
 import math
 from typing import Any
 
+from .numba_ext import simd
 from .numba_ext.jit import inline
-from .numba_ext.simd import (
-    LANES,
-    at_most,
-    count_bits,
-    first_bit,
-    load,
-    maximum,
-    minimum,
-    splat,
-    store,
-    where_equal,
-)
+from .numba_ext.simd import LANES, at_most, count_bits, first_bit, load, minimum, splat, store
 from .state import Floats, Ints
 
 _LARGEST = 1.7e308
@@ -46,9 +36,8 @@ def select(distances: Floats, count: int, stamps: Ints, lanes: Floats, out: Ints
             distance, place = distances[slot], found
             while place > 0:
                 other = out[place - 1]
-                if distances[other] < distance or (
-                    distances[other] == distance and stamps[other] > stamps[slot]
-                ):
+                own = distances[other]
+                if own < distance or (own == distance and stamps[other] > stamps[slot]):
                     break
                 if place < wanted:
                     out[place] = other
@@ -67,7 +56,7 @@ def _bound_of_nearest(distances: Floats, end: int, wanted: int, lanes: Floats) -
     lows = seconds = splat(math.inf)
     for start in range(0, end, LANES):
         values = load(distances, start)
-        seconds, lows = minimum(seconds, maximum(lows, values)), minimum(lows, values)
+        seconds, lows = minimum(seconds, simd.maximum(lows, values)), minimum(lows, values)
     store(lanes, 0, lows)
     store(lanes, LANES, seconds)
     bound = _LARGEST
@@ -106,15 +95,13 @@ def select_many(distances: Floats, count: int, stamps: Ints, query: Any, out: In
 
 
 @inline
-def mask(
-    distances: Floats, count: int, targets: Floats, label: float, others: int, out: Floats
-) -> None:
+def mask(distances: Floats, targets: Floats, label: float, others: int, out: Floats) -> None:
     """Copy the distances of one class, or of the `others`, with infinity for the rest."""
     wanted, far = splat(label), splat(math.inf)
-    for start in range(0, count, LANES):
+    for start in range(0, len(targets), LANES):
         labels, values = load(targets, start), load(distances, start)
         yes, no = (far, values) if others else (values, far)
-        store(out, start, where_equal(labels, wanted, yes, no))
+        store(out, start, simd.where_equal(labels, wanted, yes, no))
 
 
 @inline

@@ -5,22 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _tuning as tuning
-from .._base.checks import LARGEST
-from .._base.component import (
-    UNCHECKED,
-    Component,
-    Sizes,
-    array,
-    require,
-    rows_field,
-    scalar,
-    scratch,
-)
+from .._base.checks import LARGEST, require
+from .._base.component import UNCHECKED, Component, Sizes, array, rows_field, scalar, scratch
 from .._kernels.linalg import copy
 from .._kernels.numba_ext.jit import inline
 from .._kernels.numba_ext.simd import LANES
 from .._kernels.search import put
-from .._kernels.state import DIAGONAL, TICK_EVERY, UNLABELLED, Floats, Ints, resized
+from .._kernels.state import DIAGONAL, UNLABELLED, Floats, Ints, State, resized
 from .._metric.mahalanobis import MahalanobisMetric
 from .._metric.scaler import Scaler
 
@@ -96,7 +87,7 @@ class SampleMemory(SampleArrays):
     def saved(self) -> dict[str, Any]:
         """Leave out the room to spare. The last block's empty lanes hold whatever steps made."""
         twin, used = self.copy(), whole_blocks(self.count)
-        twin._move(used)  # noqa: SLF001
+        twin.move(used)
         twin.blocks[used // LANES - 1 :, :, self.count % LANES or LANES :] = 0
         twin.rows[self.count :] = 0
         return Component.saved(twin)
@@ -105,29 +96,21 @@ class SampleMemory(SampleArrays):
         count, head, slots = len(self), self.next_slot, len(self.rows)
         is_sized = sizes["embedded"] == sizes["r"] or not slots
         require(
-            is_sized and slots == LANES * sizes["blocks"], "the rows and their embeddings disagree"
+            is_sized and slots == LANES * len(self.blocks), "the rows and their blocks disagree"
         )
         require(count <= min(slots, self.size), "the window's count passes its room")
         require(head < max(count, 1), "the window's next slot and its count disagree")
         require(self.weights[:count].all(), "a stored sample has no weight")
         require(np.isfinite(self.blocks[: count // LANES]).all(), "an embedding is not finite")
-        self.detach()
+        self.move(slots)
 
-    def _move(self, capacity: int) -> None:
-        """Move all that is stored into new arrays."""
+    def move(self, capacity: int) -> None:
+        """Move all that is stored into new arrays, which can change without a twin's."""
         self.convert("slots", lambda old: resized(old, capacity))
         blocks = empty_blocks(capacity, self.blocks.shape[1])
         used = whole_blocks(self.count) // LANES
         blocks[:used] = self.blocks[:used]
         self.blocks, self._in_blocks = blocks, self._in_blocks.copy()
-
-    def detach(self) -> None:
-        """Take a copy of the arrays, so that they can change without a twin's."""
-        self._move(len(self.rows))
-
-    def grow(self) -> None:
-        """Make room for more samples, which changes no result."""
-        self._move(whole_blocks(min(2 * self.count or 1, self.size)))
 
     def allocate(self, sizes: Sizes) -> None:
         """Also look up the latest samples, and count the classes."""
@@ -143,11 +126,6 @@ class SampleMemory(SampleArrays):
         return self.count
 
     @property
-    def until_tick(self) -> int:
-        """The number of samples up to the next tick."""
-        return TICK_EVERY - self.samples_seen % TICK_EVERY
-
-    @property
     def is_stale(self) -> bool:
         """Whether the embeddings are half made, or were made anew for a twin."""
         return self._in_blocks[0] != self._embedding
@@ -155,11 +133,6 @@ class SampleMemory(SampleArrays):
     def stored(self) -> Samples:
         """Return a copy of the samples."""
         return self.samples.take(np.argsort(self.stamps[: len(self)]))
-
-    def resize(self, size: int) -> None:
-        """Take a size, and keep the latest samples. `embed` must follow."""
-        self.size = size
-        self.hold(self.stored().take(slice(-size, None)))
 
     def hold(self, samples: Samples) -> None:
         """Hold just these samples, in new arrays. `embed` must follow."""
@@ -186,17 +159,12 @@ class SampleMemory(SampleArrays):
 
 
 @inline
-def _is_blank(row: Floats) -> bool:
+def is_blank_row(row: Floats) -> bool:
+    """Tell whether a row has columns, and no value in any."""
     for k in range(len(row)):
         if row[k] == row[k]:
             return False
     return len(row) > 0
-
-
-@inline
-def is_outage(memory: SampleMemory, row: Floats) -> bool:
-    """Tell whether a row has no value, after a run of such rows, so that it is passed over."""
-    return memory.managed and memory.blank_run >= tuning.MOST_BLANKS and _is_blank(row)
 
 
 @inline
@@ -217,7 +185,7 @@ def _is_spared(memory: SampleMemory, slot: int, target: float) -> bool:
 
 
 @inline
-def oldest_slot(memory: SampleMemory, target: float) -> int:
+def _oldest_slot(memory: SampleMemory, target: float) -> int:
     """Return the next free slot, or else the next in turn whose sample need not be spared."""
     if memory.count < memory.room:
         return memory.count
@@ -228,11 +196,10 @@ def oldest_slot(memory: SampleMemory, target: float) -> int:
 
 
 @inline
-def store_sample(
-    memory: SampleMemory, slot: int, row: Floats, point: Floats, target: float, weight: float
-) -> None:
-    """Put a sample in a slot that is in use, or is the next free one."""
-    counts = memory.class_counts
+def store_sample(state: State, row: Floats, target: float, weight: float) -> int:
+    """Store the row that was just searched for, and return its slot."""
+    memory, counts = state.memory, state.memory.class_counts
+    slot = _oldest_slot(memory, target)
     if len(counts):
         if slot < memory.count:
             counts[int(memory.targets[slot])] -= 1
@@ -243,11 +210,12 @@ def store_sample(
     memory.unlabelled -= slot < memory.count and is_unlabelled(memory, slot)
     memory.unlabelled += weight <= UNLABELLED
     copy(row, memory.rows[slot])
-    put(memory.blocks, slot, point)
+    put(memory.blocks, slot, state.query.point)
     memory.targets[slot] = target
     memory.weights[slot] = weight
     memory.stamps[slot] = memory.samples_seen
     memory.latest[memory.samples_seen % len(memory.latest)] = slot
     memory.count = max(memory.count, slot + 1)
     memory.samples_seen += 1
-    memory.blank_run = memory.blank_run + 1 if _is_blank(row) else 0
+    memory.blank_run = memory.blank_run + 1 if is_blank_row(row) else 0
+    return slot

@@ -3,22 +3,10 @@
 import math
 
 from .._base.component import Component, Sizes, scalar, scratch
-from .._kernels.linalg import copy, embed, same_row
+from .._kernels.linalg import clear, copy, embed, same_row
+from .._kernels.numba_ext import simd
 from .._kernels.numba_ext.jit import call, inline, kernel
-from .._kernels.numba_ext.simd import (
-    HALF,
-    LANES,
-    PAIRED,
-    loader,
-    multiply,
-    multiply_add,
-    splat,
-    splatter,
-    store,
-    subtract,
-    total,
-    where_equal,
-)
+from .._kernels.numba_ext.simd import HALF, LANES, PAIRED, multiply, multiply_add, store, subtract
 from .._kernels.search import select_many
 from .._kernels.state import FULL, JOURNAL, LOW_RANK, UNLABELLED, Floats, State
 from .._metric.mahalanobis import MahalanobisMetric
@@ -52,104 +40,78 @@ class Query(Component):
         self.version = -1
 
 
-_load_paired, _splat_paired = loader(PAIRED), splatter(PAIRED)
-_load_half, _splat_half = loader(HALF), splatter(HALF)  # a sum's order is the same everywhere
+_load_paired, _splat_paired = simd.lanes(PAIRED)
+_load_half, _splat_half = simd.lanes(HALF)  # a sum's order is the same everywhere
 
 
-@inline
-def scan(
-    metric: MahalanobisMetric,
-    scaler: Scaler,
-    lanes: Floats,
-    blocks: Floats,
-    rows: Floats,
-    behind: int,
-    point: Floats,
-    out: Floats,
-) -> None:
-    """Apply the metric's last `behind` steps to the embeddings of `rows`, and measure them.
+@kernel
+def scan(metric: MahalanobisMetric, scaler: Scaler, memory: SampleMemory, query: Query) -> float:
+    """Apply the steps that the embeddings are behind by, and measure them from the query's point.
 
-    `out` gets each squared distance from `point`, and infinity to the end of the block. Doing both
-    jobs block by block reads the points from memory once.
+    The distances are infinite to the end of the last block. Doing both jobs block by block reads
+    the points from memory once.
     """
-    size = blocks.shape[1]
-    used = (len(rows) + LANES - 1) // LANES
+    blocks, point, out = memory.blocks, query.point, query.distances
+    size, used = blocks.shape[1], (memory.count + LANES - 1) // LANES
     for block in range(used):
-        for version in range(metric.version - behind, metric.version):
-            _follow(metric, scaler, lanes, blocks, rows, block, version % JOURNAL)
+        for version in range(metric.version - memory.behind, metric.version):
+            step = version % JOURNAL
+            if metric.geometry == LOW_RANK:
+                rows = memory.rows[block * LANES : min((block + 1) * LANES, memory.count)]
+                _probe_rows(scaler, metric.probes[step], rows, query.lanes)
+            _follow(metric, step, blocks[block], query.lanes)
         for lane in range(0, LANES, PAIRED):
             first, sums = block * size * LANES + lane, _splat_paired(0.0)
             for k in range(size):
                 gap = subtract(_load_paired(blocks, first + k * LANES), _splat_paired(point[k]))
                 sums = multiply_add(gap, gap, sums)
             store(out, block * LANES + lane, sums)
-    for slot in range(len(rows), used * LANES):
+    for slot in range(memory.count, used * LANES):
         out[slot] = math.inf
-
-
-@inline
-def _follow(
-    metric: MahalanobisMetric,
-    scaler: Scaler,
-    lanes: Floats,
-    blocks: Floats,
-    rows: Floats,
-    block: int,
-    step: int,
-) -> None:
-    """Apply a step of the journal (see linalg.plan) to one block."""
-    geometry, size = metric.geometry, blocks.shape[1]
-    probes, shifts = metric.probes[step], metric.shifts[step]
-    if geometry == LOW_RANK:
-        store(lanes, 0, splat(0.0))
-        store(lanes, LANES, splat(0.0))
-        for lane in range(min(LANES, len(rows) - block * LANES)):
-            lanes[0, lane], lanes[1, lane] = _probe(scaler, probes, rows[block * LANES + lane])
-    for lane in range(0, LANES, PAIRED):
-        first = block * size * LANES + lane
-        t0 = t1 = _splat_paired(0.0)
-        if geometry == FULL:
-            for k in range(size):
-                values = _load_paired(blocks, first + k * LANES)
-                t0 = multiply_add(values, _splat_paired(probes[0, k]), t0)
-                t1 = multiply_add(values, _splat_paired(probes[1, k]), t1)
-        elif geometry == LOW_RANK:
-            t0, t1 = _load_paired(lanes, lane), _load_paired(lanes, LANES + lane)
-        for k in range(size):
-            values = _load_paired(blocks, first + k * LANES)
-            values = multiply_add(t0, _splat_paired(shifts[0, k]), values)
-            values = multiply_add(t1, _splat_paired(shifts[1, k]), values)
-            store(blocks, first + k * LANES, multiply(values, _splat_paired(shifts[2, k])))
-
-
-@inline
-def _probe(scaler: Scaler, probes: Floats, row: Floats) -> tuple[float, float]:
-    """Return probes @ z for a raw row. It never stores z: at low rank, this is the hot loop."""
-    width, centre, inverse_scale = len(row), scaler.centre, scaler.inverse_scale
-    whole = width - width % HALF
-    t0 = t1 = zero = _splat_half(0.0)
-    for k in range(0, whole, HALF):
-        gap = subtract(_load_half(row, k), _load_half(centre, k))
-        z = multiply(where_equal(gap, gap, gap, zero), _load_half(inverse_scale, k))
-        t0 = multiply_add(z, _load_half(probes, k), t0)
-        t1 = multiply_add(z, _load_half(probes, width + k), t1)
-    first, second = total(t0), total(t1)
-    for k in range(whole, width):
-        value = (row[k] - centre[k]) * inverse_scale[k] if row[k] == row[k] else 0.0
-        first += value * probes[0, k]
-        second += value * probes[1, k]
-    return first, second
-
-
-@kernel
-def scan_memory(
-    metric: MahalanobisMetric, scaler: Scaler, memory: SampleMemory, query: Query
-) -> float:
-    """Bring the window up to date, and measure it from the query's point."""
-    rows, out = memory.rows[: memory.count], query.distances
-    scan(metric, scaler, query.lanes, memory.blocks, rows, memory.behind, query.point, out)
     memory.behind = 0
     return 0.0
+
+
+@inline
+def _follow(metric: MahalanobisMetric, step: int, block: Floats, probed: Floats) -> None:
+    """Apply a step of the journal (see linalg.plan_first) to one block."""
+    probes, shifts = metric.probes[step], metric.shifts[step]
+    for lane in range(0, LANES, PAIRED):
+        t0 = t1 = _splat_paired(0.0)
+        if metric.geometry == FULL:
+            for k in range(len(block)):
+                values = _load_paired(block, lane + k * LANES)
+                t0 = multiply_add(values, _splat_paired(probes[0, k]), t0)
+                t1 = multiply_add(values, _splat_paired(probes[1, k]), t1)
+        elif metric.geometry == LOW_RANK:
+            t0, t1 = _load_paired(probed, lane), _load_paired(probed, LANES + lane)
+        for k in range(len(block)):
+            values = _load_paired(block, lane + k * LANES)
+            values = multiply_add(t0, _splat_paired(shifts[0, k]), values)
+            values = multiply_add(t1, _splat_paired(shifts[1, k]), values)
+            store(block, lane + k * LANES, multiply(values, _splat_paired(shifts[2, k])))
+
+
+@inline
+def _probe_rows(scaler: Scaler, probes: Floats, rows: Floats, out: Floats) -> None:
+    """Write probes @ z for raw rows. It never stores z: at low rank, this is the hot loop."""
+    width, centre, inverse_scale = rows.shape[1], scaler.centre, scaler.inverse_scale
+    whole = width - width % HALF
+    clear(simd.flat(out))
+    for i in range(len(rows)):
+        row = rows[i]
+        t0 = t1 = zero = _splat_half(0.0)
+        for k in range(0, whole, HALF):
+            gap = subtract(_load_half(row, k), _load_half(centre, k))
+            z = multiply(simd.where_equal(gap, gap, gap, zero), _load_half(inverse_scale, k))
+            t0 = multiply_add(z, _load_half(probes, k), t0)
+            t1 = multiply_add(z, _load_half(probes, width + k), t1)
+        first, second = simd.total(t0), simd.total(t1)
+        for k in range(whole, width):
+            value = (row[k] - centre[k]) * inverse_scale[k] if row[k] == row[k] else 0.0
+            first += value * probes[0, k]
+            second += value * probes[1, k]
+        out[0, i], out[1, i] = first, second
 
 
 @inline

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from .. import _tuning as tuning
-from .._base.checks import LARGEST
-from .._base.component import Component, Sizes, are_distinct, plain, require, scalar
+from .._base.checks import LARGEST, are_distinct, require
+from .._base.component import Component, Sizes, plain, scalar
 from .._input import arguments
 from .._kernels.state import Floats
 from .samples import SampleMemory
@@ -40,12 +40,8 @@ class Targets(Component):
         self.labels = labels
         self.codes = {label: float(code) for code, label in enumerate(labels)}
 
-    def knows(self, labels: Iterable[Any]) -> bool:
-        """Tell whether some checked targets can be encoded."""
-        return self.continuous or all(y in self.codes for y in labels)
-
     def add(self, labels: Iterable[Any]) -> None:
-        """Make that so."""
+        """Give codes to any new labels."""
         if not self.continuous:
             self._list(list(dict.fromkeys([*self.labels, *labels])))
 
@@ -77,10 +73,6 @@ class Targets(Component):
         if kind == "continuous" and (targets := [y for y in targets if y is not None]):
             self.mean = median = np.median(targets)
             self.spread = np.median(np.abs(np.array(targets) - median))
-
-    def has_surplus(self, stored: int) -> bool:
-        """Tell whether far more classes are known than so many samples could have."""
-        return len(self.labels) > stored + tuning.SPARE_CLASSES
 
     def keep(self, codes: Floats) -> None:
         """Forget all classes but these, whose places become their codes."""

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from .. import _tuning as tuning
-from .._base.component import Component, Sizes, array, require, scalar
+from .._base.checks import require
+from .._base.component import Component, Sizes, array, scalar
 from .._base.options import Options
 from .._input.columns import Layout
 from .._kernels.linalg import dot, embed
@@ -34,12 +35,10 @@ class MahalanobisMetric(Component):
     far = scalar(0.0, low=0)
     factor = array(float, "factor_rows d", edited=True)  # one row, if it is diagonal
     prior = array(float, "factor_rows d", edited=True)
-    differences = array(
-        float, "differences d", fill=0
-    )  # typical ones, standardised, free of outliers
+    differences = array(float, "differences d", fill=0)  # typical ones, standardised
     sketch = array(float, "sketched d", fill=0)  # of the first rows, unscaled, at low rank
     rows_sketched = scalar(0)
-    # The journal holds step number v at v % JOURNAL; see linalg.plan.
+    # The journal holds step number v at v % JOURNAL; see linalg.plan_first.
     probes = array(float, "steps 2 d", saved=False)
     shifts = array(float, "steps 3 r", saved=False)
     _root: tuple[int, Floats] = (-1, np.zeros(0))

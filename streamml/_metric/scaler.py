@@ -7,17 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _tuning as tuning
-from .._base.checks import LARGEST
-from .._base.component import (
-    MOST_COUNTED,
-    MOST_MEASURED,
-    Component,
-    Sizes,
-    array,
-    require,
-    rows_field,
-    scalar,
-)
+from .._base.checks import LARGEST, MOST_COUNTED, MOST_MEASURED, require
+from .._base.component import Component, Sizes, array, rows_field, scalar
 from .._input.columns import Layout, column_kind
 from .._input.values import CATEGORY, TIME, VECTOR
 from .._kernels import linalg

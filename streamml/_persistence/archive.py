@@ -14,8 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.lib import recfunctions
 
-from .._base.checks import shown
-from .._base.component import require
+from .._base.checks import require, shown
 from .codec import Decoder, UnstorableError, encode
 from .saved_model import MODELS, Model
 from .upgrade import VERSION, CheckpointError, check_version

@@ -16,9 +16,8 @@ from typing import Any
 import numpy as np
 from river import base
 
-from .._base.checks import shown
-from .._base.component import InconsistentError, require
-from .._metric.projection import Projection
+from .._base.checks import InconsistentError, require, shown
+from .._metric.prior import Projection
 from . import version_1
 from .saved_model import MODELS
 from .upgrade import PRIVATE_CLASSES, upgraded

@@ -8,7 +8,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from river import base
 
-from .._base.component import require, require_keys
+from .._base.checks import require, require_keys
+from .._base.component import Component
 from .._kernels.state import are_equal
 from .upgrade import VERSION, upgraded
 
@@ -31,7 +32,8 @@ class Model(base.Estimator):
 
     _KIND: ClassVar[str]
     _MUTABLE: ClassVar[frozenset[str]] = frozenset()
-    _OWN: ClassVar[frozenset[str]] = frozenset(["_engine"])  # attributes that `_restore` remakes
+    _OWN: ClassVar[frozenset[str]] = frozenset(["_engine", "_state"])  # which `_restore` remakes
+    _state: Any = Component()  # what it has learned itself
 
     def __init_subclass__(cls, saved_as: str | None = None, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
@@ -87,11 +89,11 @@ class Model(base.Estimator):
 
     def _learned(self) -> dict[str, Any]:
         """Return a copy of what was learned, but for what a nested model holds."""
-        return {}
+        return self._state.saved()
 
     def _restore(self, learned: dict[str, Any]) -> None:
         """Check what `_learned` returned, and take it. The model is new."""
-        require_keys(learned, (), "what was learned")
+        self._state.restore(learned, {})
 
     def __getstate__(self) -> dict[str, Any]:
         names = inspect.signature(MODELS[self._KIND]).parameters

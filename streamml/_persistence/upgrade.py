@@ -5,7 +5,7 @@ import types
 from collections.abc import Callable, Container
 from typing import Any
 
-from .._base.component import require
+from .._base.checks import require
 from . import version_1, version_2
 from .version_1 import Part, Role
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._base.component import require
+from .._base.checks import require
 
 # These are part of the two formats, whatever the code has now.
 _TICK_EVERY, _NEXT_TICK_EVERY = 64, 128

@@ -14,7 +14,7 @@ from .. import _tuning as tuning
 from .._kernels.linalg import TINY, clear
 from .._kernels.numba_ext.jit import inline, kernel
 from .._kernels.state import CHOICE, EXACT, State
-from .._rules.mining.miners import mined_weight
+from .._rules.mining import mined_weight
 from .._rules.steps import Constraint
 from .store import TermStore, term_distance, term_weight
 
@@ -83,12 +83,8 @@ def _count_verdict(terms: TermStore, a: int, b: int, is_similar: bool, weight: f
     kept = 1 - 1 / tuning.MEMORY
     terms.similar_pairs = kept * terms.similar_pairs + weight * is_similar
     terms.dissimilar_pairs = kept * terms.dissimilar_pairs + weight * (not is_similar)
-    own, other = (
-        (terms.similar_pairs, terms.dissimilar_pairs)
-        if is_similar
-        else (terms.dissimilar_pairs, terms.similar_pairs)
-    )
-    weight *= min((other + 1) / (own + 1), 1.0)
+    similar, dissimilar = terms.similar_pairs + 1, terms.dissimilar_pairs + 1
+    weight *= min(dissimilar / similar if is_similar else similar / dissimilar, 1.0)
     _spread(terms, a, 1.0, False)
     for entry in range(terms.starts[b], terms.starts[b + 1]):
         word, learned = terms.words[entry], terms.learned[terms.words[entry]]
@@ -107,9 +103,8 @@ def _step_gain(state: State, slope: float) -> None:
     terms = state.terms
     if state.metric.factor.shape[1]:
         growth = max(-1.0, min(tuning.GAIN_RATE * terms.rate * slope, 1.0))
-        terms.gain = max(
-            1 / tuning.GAIN_RANGE, min(terms.gain * math.exp(growth), tuning.GAIN_RANGE)
-        )
+        gain = min(terms.gain * math.exp(growth), tuning.GAIN_RANGE)
+        terms.gain = max(gain, 1 / tuning.GAIN_RANGE)
 
 
 @kernel

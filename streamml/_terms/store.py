@@ -2,18 +2,18 @@
 
 import itertools
 import math
+import operator
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from .. import _tuning as tuning
-from .._base.checks import LARGEST
-from .._base.component import Component, Sizes, are_distinct, array, plain, require, scalar, scratch
-from .._input.sparse import MOST_TERMS
+from .._base.checks import LARGEST, are_distinct, require
+from .._base.component import Component, Sizes, array, plain, scalar, scratch
+from .._input.frames import MOST_TERMS
 from .._kernels.numba_ext.jit import inline
 from .._kernels.state import Floats, Ints, resized
-from .relevance import classes_of, relevance
 
 Document = Mapping[Hashable, float]
 
@@ -23,15 +23,8 @@ _UNKNOWN = "(unknown term)"  # which stands for all of a query's, and is never s
 _UNLEARNED = (1.0, 0.0, 0.0)
 
 
-def unit_vector(document: Document, weights: Iterable[float], gain: float) -> dict[Hashable, float]:
-    """Return a document's place, where Euclidean distances are the learned ones."""
-    values = [value * weight for value, weight in zip(document.values(), weights, strict=True)]
-    length = math.hypot(*values) / math.sqrt(gain)
-    return {name: value / length for name, value in zip(document, values, strict=True)}
-
-
 @inline
-def term_distance(gain: float, cosine: float) -> float:
+def term_distance(gain: float, cosine: Any) -> Any:
     """Return the squared distance of two documents. What rounding could make counts as none."""
     return gain * (2 - 2 * cosine) * (cosine < 1 - 1e-13)
 
@@ -97,7 +90,7 @@ class TermStore(Component):
         self.vocabulary = {name: word for word, name in enumerate(names)}
         self.count = len(self.stamps)
         if names:
-            self._take(*self._used(), indexed=self.indexed)
+            self.make_room(0)
 
     def _used(self) -> tuple[Ints, Ints, Ints, Floats]:
         count = len(self)
@@ -107,49 +100,36 @@ class TermStore(Component):
     def __len__(self) -> int:
         return self.count
 
-    def find_documents(self, stamps: Ints) -> None:
-        """Look up the documents of a window whose samples have these stamps."""
-        if self.vocabulary:
-            self.by_slot[: len(stamps)] = self.stamps[: len(self)].searchsorted(stamps)
-
-    def _take(
-        self, stamps: Ints, starts: Ints, words: Ints, values: Floats, indexed: int, needed: int = 0
-    ) -> None:
+    def _take(self, documents: tuple[Any, ...], indexed: int, needed: int = 0) -> None:
         """Take documents into new arrays with room to spare, and index the first ones.
 
         There is room for the `needed` documents or entries twice over, and for any query.
         """
         from scipy import sparse  # which would slow `import streamml`
 
+        stamps, starts, words, values = documents
         size, end, spare = len(self.vocabulary), starts[indexed], 2 * (needed + MOST_TERMS)
-        by_word = sparse.csr_array(
-            (values[:end], words[:end], starts[: indexed + 1]), shape=(indexed, size)
-        ).tocsc()
+        entries = values[:end], words[:end], starts[: indexed + 1]
+        by_word = sparse.csr_array(entries, shape=(indexed, size)).tocsc()
         self.posting_starts = by_word.indptr.astype(np.int64)
         self.posting_documents = by_word.indices.astype(np.int64)
         self.posting_values = by_word.data
-        self.stamps, self.starts = (
-            resized(a, len(a) + tuning.REINDEX_EVERY + needed + 2) for a in (stamps, starts)
-        )
-        self.words = resized(words, len(words) + spare)
-        self.values = resized(values, len(values) + spare)
-        self.weights, self.learned = (
-            resized(w[:size], size + spare) for w in (self.weights, self.learned)
-        )
-        self.inverse_lengths, self.products = np.zeros((2, len(self.stamps)))
-        self.spread = np.zeros(len(self.weights))
+        room = len(stamps) + tuning.REINDEX_EVERY + needed + 2
+        self.stamps, self.starts = resized(stamps, room), resized(starts, room + 1)
+        self.words, self.values = (resized(own, len(own) + spare) for own in (words, values))
+        self.convert("words", lambda old: resized(old[:size], size + spare))
+        self.inverse_lengths, self.products = np.zeros((2, room))
         self.count, self.indexed, self.is_stale = len(stamps), indexed, True
 
     def has_room(self, documents: int, entries: int) -> bool:
         """Tell whether so many can be learned, and leave room for any query after them."""
-        spare = min(
-            len(self.words) - self.starts[self.count], len(self.weights) - len(self.vocabulary)
-        )
+        free_words = len(self.weights) - len(self.vocabulary)
+        spare = min(len(self.words) - self.starts[self.count], free_words)
         return bool(entries + MOST_TERMS <= spare and self.count + documents + 1 < len(self.stamps))
 
     def make_room(self, entries: int) -> None:
         """Make that so, which changes no result."""
-        self._take(*self._used(), self.indexed, entries)
+        self._take(self._used(), self.indexed, entries)
 
     @property
     def is_due(self) -> bool:
@@ -179,18 +159,13 @@ class TermStore(Component):
             words, learned = (np.cumsum(is_used) - 1)[words], learned[is_used]
         learned[:2], self.learned, self.work = _UNLEARNED, learned, 0
         self._reweigh()
-        self._take(stamps[kept], np.r_[0, np.cumsum(lengths[kept])], words, values, kept.sum())
+        self._take((stamps[kept], np.r_[0, np.cumsum(lengths[kept])], words, values), kept.sum())
 
     def _reweigh(self) -> None:
         relevant, similar, dissimilar = self.learned.T
         self.weights = term_weight(relevant, similar, dissimilar, self.rate)
 
-    def hold(
-        self,
-        documents: Mapping[int, Document],
-        learned: Mapping[Hashable, Any],
-        gain: float | None = None,
-    ) -> None:
+    def hold(self, documents: Mapping[int, Document], learned: Mapping[Hashable, Any]) -> None:
         """Hold just these documents, by stamp, and what was learned about terms."""
         stamps = sorted(documents)
         ordered = [documents[stamp] or {NO_TERMS: 1.0} for stamp in stamps]
@@ -198,15 +173,12 @@ class TermStore(Component):
         known = dict.fromkeys([NO_TERMS, _UNKNOWN, *learned, *names])
         self.vocabulary = {name: word for word, name in enumerate(known)}
         self.learned = np.array([learned.get(name, _UNLEARNED) for name in known])
-        self.work, self.gain = 0, gain or self.gain
+        self.work = 0
         self._reweigh()
-        self._take(
-            np.array(stamps, np.int64),
-            np.cumsum([0, *map(len, ordered)]),
-            np.array([self.vocabulary[name] for name in names], np.int64),
-            np.array([value for document in ordered for value in document.values()], float),
-            len(stamps),
-        )
+        starts = np.cumsum([0, *map(len, ordered)])
+        words = np.array([self.vocabulary[name] for name in names], np.int64)
+        values = np.array([value for document in ordered for value in document.values()], float)
+        self._take((np.array(stamps, np.int64), starts, words, values), len(stamps))
 
     def lessons(self) -> dict[Hashable, Floats]:
         """Return what was learned about each term, as `hold` takes it."""
@@ -255,11 +227,13 @@ class TermStore(Component):
         return dict(zip(names[2:], (self.gain * shares / shares.sum()).tolist(), strict=True))
 
     def embed(self, document: Document) -> dict[Hashable, float]:
-        """Return a document's place, or nothing if the model has no terms."""
+        """Return the place where a document's distances are Euclidean; none without terms."""
         if not self.vocabulary:
             return {}
         document = document or {NO_TERMS: 1.0}
-        return unit_vector(document, self.weights_of(document), self.gain)
+        values = list(map(operator.mul, document.values(), self.weights_of(document)))
+        length = math.hypot(*values) / math.sqrt(self.gain)
+        return {name: value / length for name, value in zip(document, values, strict=True)}
 
     def contributions(self, a: Document, b: Document) -> dict[Hashable, float]:
         """Return each term's part in the squared distance between two documents."""
@@ -274,15 +248,38 @@ class TermStore(Component):
         rows = sparse.csr_array((values * self.weights[words], words, starts))
         a, b = (rows[stamps.searchsorted(some)] for some in (asked, stored))
         lengths = np.sqrt(np.outer((a * a).sum(axis=1), (b * b).sum(axis=1)))
-        return self._distances((a @ b.T).toarray() / np.maximum(lengths, 1e-280))
+        return term_distance(self.gain, (a @ b.T).toarray() / np.maximum(lengths, 1e-280))
 
     def distances_to(self, query: Document, names: Sequence[Hashable], matrix: Any) -> Floats:
         """Return the squared distances to the rows of a sparse matrix whose columns have names."""
         weights, place = np.array(self.weights_of(names)), self.embed(query)
         products = matrix @ (weights * [place.get(name, 0.0) for name in names])
         lengths = np.sqrt(self.gain * (matrix.power(2) @ weights**2))
-        return self._distances(products / np.maximum(lengths, 1e-280))
+        return term_distance(self.gain, products / np.maximum(lengths, 1e-280))
 
-    def _distances(self, cosines: Floats) -> Floats:
-        formula: Any = term_distance
-        return np.asarray(formula(self.gain, cosines))
+
+def classes_of(targets: Floats, are_continuous: bool) -> Ints:
+    """Number the stored classes from 0. Continuous targets fall into bins of one size."""
+    if are_continuous:
+        edges = np.quantile(targets, np.arange(1, tuning.TARGET_BINS) / tuning.TARGET_BINS)
+        targets = edges.searchsorted(targets).astype(float)
+    return np.unique(targets, return_inverse=True)[1]
+
+
+def relevance(words: Ints, classes: Ints, size: int, documents: int) -> Floats:
+    """Return a weight for each of `size` words, which is 1 for one that no sample has.
+
+    `words` and `classes` have an entry for each use of a word in a document. A weight is the root
+    of the inverse document frequency, times a factor for how much the word keeps to few classes,
+    where all classes count alike.
+    """
+    from scipy import sparse  # which would slow `import streamml`
+
+    sizes, uses = np.bincount(classes), np.bincount(words, minlength=size)
+    rates = sparse.csr_array((1 / sizes[classes], (words, classes)), shape=(size, len(sizes)))
+    count, even = np.count_nonzero(sizes), tuning.CONCENTRATION_PRIOR / len(words)
+    sums, squares = rates.sum(axis=1), rates.power(2).sum(axis=1)
+    purity = (squares + 2 * even * sums + count * even**2) / (sums + count * even) ** 2
+    concentration = np.maximum(count * purity - 1, 0) / max(count - 1, 1)
+    rarity = 1 - np.log1p(uses) / (1 + np.log1p(documents))
+    return np.asarray(np.sqrt(rarity) * (1 + tuning.CONCENTRATION_WEIGHT * np.sqrt(concentration)))

@@ -16,21 +16,9 @@ from .._kernels.linalg import TINY, add_multiple, clear, dot, scale
 from .._kernels.numba_ext.jit import inline
 from .._kernels.numba_ext.simd import LANES, flat
 from .._kernels.state import Floats, State
+from . import voters
 from .additive import average_additive, learn_additive, predict_additive
-from .newton import add_curvature, newton_step
-from .voters import (
-    ADAPTIVE,
-    ALL,
-    FRESH,
-    RECENT,
-    SCHEMES,
-    Vote,
-    follow_score,
-    follow_spans,
-    set_fixed_shares,
-    softening,
-    weigh_voters,
-)
+from .voters import ADAPTIVE, ALL, FRESH, RECENT, SCHEMES, Vote
 
 _CLOSEST, _CENTRE, _COMMON, _ADDITIVE = range(SCHEMES, SCHEMES + 4)
 _NEGLIGIBLE = 0.005  # a probability below which a class adds nothing to the Hessian
@@ -42,7 +30,7 @@ _BINS_KEPT = 1 - tuning.NEWTON_EVERY / (_BINS * tuning.MEMORY)  # so each spans 
 def _tally(state: State) -> int:
     """Make the probabilities the fixed vote's shares; return the heaviest, the nearest if tied."""
     vote, nearest, targets = state.vote, state.query.nearest, state.memory.targets
-    set_fixed_shares(state)
+    voters.set_fixed_shares(state)
     clear(vote.probabilities)
     best, total = int(targets[nearest[0]]), 0.0
     for i in range(vote.found):
@@ -85,7 +73,7 @@ def _score_classes(state: State) -> None:
         for scheme in range(SCHEMES):
             own[scheme] += vote.schemes[scheme, i]
     predict_additive(state.additive, query.standardised, memory.class_counts)
-    added = softening(query)
+    added = voters.softening(query)
     least = query.distances[query.nearest[0]] + added
     beyond = math.log(0.5 * vote.closeness[query.near - 1])
     for code in range(memory.classes):
@@ -128,7 +116,7 @@ def decide_class(state: State) -> float:
         return float(_tally(state))
     for i in range(state.vote.found):
         state.vote.shares[i] = state.memory.weights[state.query.nearest[i]]
-    weigh_voters(state)
+    voters.weigh_voters(state)
     _score_classes(state)
     return float(_softmax(state))
 
@@ -146,7 +134,7 @@ def _learn(state: State, truth: int, weight: float) -> None:
             for k in range(size):
                 gap[k] = mean[k] - vote.scores[code, k]
                 vote.gradient[k] += weight * gap[k] * (code == truth)
-            add_curvature(vote, gap, weight * max(vote.probabilities[code], _NEGLIGIBLE))
+            voters.add_curvature(vote, gap, weight * max(vote.probabilities[code], _NEGLIGIBLE))
 
 
 @inline
@@ -161,13 +149,15 @@ def grade_class(state: State, prediction: float, target: float, weight: float) -
     is_known, is_learned = state.memory.class_counts[truth] > 0, vote.weighting == ADAPTIVE
     if is_learned and is_known:
         share = tuning.SHARE_FLOOR * math.expm1(vote.scores[truth, ALL])
-        follow_spans(vote, (1 - vote.scores[truth, RECENT]) ** 2, (1 - share) ** 2)
+        voters.follow_spans(vote, (1 - vote.scores[truth, RECENT]) ** 2, (1 - share) ** 2)
         _learn(state, truth, weight)
         learn_additive(state, truth, weight)
-    if follow_score(vote, hit):
+    if voters.follow_score(vote, hit):
         scale(_BINS_KEPT, flat(vote.bins))
         if is_learned:
-            newton_step(vote, FRESH, RECENT + 1)  # labels in turn must not make recency a fault
+            voters.newton_step(
+                vote, FRESH, RECENT + 1
+            )  # labels in turn must not make recency a fault
             average_additive(state.additive)
     return 1 - hit if is_known else math.nan
 

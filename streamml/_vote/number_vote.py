@@ -17,21 +17,8 @@ from .._kernels.numba_ext.simd import flat
 from .._kernels.search import offset_from
 from .._kernels.state import Floats, State
 from .._memory.scan import Query
-from .newton import add_curvature, factorise, newton_step, solve
-from .voters import (
-    ADAPTIVE,
-    ALL,
-    MEDIAN,
-    NEAREST,
-    RECENT,
-    Vote,
-    age_of,
-    follow_score,
-    follow_spans,
-    reach,
-    set_fixed_shares,
-    weigh_voters,
-)
+from . import voters
+from .voters import ADAPTIVE, ALL, MEDIAN, NEAREST, RECENT, Vote
 
 _LINEAR, _TRENDING, _CURVED, _FITS = range(4)
 
@@ -61,7 +48,7 @@ def _fit(state: State) -> None:
         slot = query.nearest[i]
         offset_from(state.memory.blocks, slot, query.point, offsets[i])
         fits[_LINEAR, i] = fits[_CURVED, i] = 1.0
-        fits[_TRENDING, i] = ages[i] = age_of(state, slot)
+        fits[_TRENDING, i] = ages[i] = voters.age_of(state, slot)
         usual += query.distances[slot] / count
         usual_age += ages[i] / count
         usual_weight += vote.shares[i] / count
@@ -78,8 +65,8 @@ def _fit(state: State) -> None:
         curved[i, i] += tuning.CURVE_NUGGET * usual_weight / vote.shares[i]
     for fit in range(_FITS):
         if fit != _TRENDING:
-            factorise(vote.covariances[fit // _CURVED], count)
-        solve(vote.covariances[fit // _CURVED], fits[fit], count)
+            voters.factorise(vote.covariances[fit // _CURVED], count)
+        voters.solve(vote.covariances[fit // _CURVED], fits[fit], count)
     # Age adds a term of rank one to the linear covariance, so the same factor serves.
     mass = usual_age**2 / tuning.TREND_WEIGHT + dot(ages[:count], fits[_TRENDING, :count])
     slope = dot(ages[:count], fits[_LINEAR, :count]) / mass
@@ -126,7 +113,7 @@ def _mix(state: State) -> None:
     for i in range(vote.found):
         excess = max(1.0, min(abs(vote.targets[i] - middle) / limit, 1e30))
         vote.shares[i] = state.memory.weights[nearest[i]] / excess**2
-    weigh_voters(state)
+    voters.weigh_voters(state)
     _fit(state)
     base = _mean(vote, schemes[NEAREST])
     copy(schemes[NEAREST], vote.shares)
@@ -149,7 +136,7 @@ def decide_number(state: State) -> float:
     if vote.weighting == ADAPTIVE:
         _mix(state)
     else:
-        set_fixed_shares(state)
+        voters.set_fixed_shares(state)
     is_median = vote.weighting == MEDIAN
     prediction = _median(vote.targets[: vote.found]) if is_median else _mean(vote, vote.shares)
     weights = vote.schemes[ALL] if vote.weighting == ADAPTIVE else vote.shares
@@ -172,7 +159,7 @@ def _learn(vote: "NumberVote", residual: float, weight: float) -> None:
     for k in range(len(scores)):
         scaled[k] = scores[k] / unit
         vote.gradient[k] -= weight * residual / unit * scaled[k]
-    add_curvature(vote, scaled, weight)
+    voters.add_curvature(vote, scaled, weight)
 
 
 @inline
@@ -200,12 +187,12 @@ def grade_number(state: State, prediction: float, target: float, weight: float) 
     logged = vote.residuals[vote.graded % len(vote.residuals)]
     logged[0], logged[1] = residual / max(vote.spread, 1e-100), prediction
     vote.usual_miss = _follow(vote.usual_miss, miss, memory)
-    vote.usual_reach = _follow(vote.usual_reach, reach(state.query), memory)
+    vote.usual_reach = _follow(vote.usual_reach, voters.reach(state.query), memory)
     if vote.weighting == ADAPTIVE and vote.usual_miss > 1e-100:
         _learn(vote, residual, weight)
-        follow_spans(vote, _loss(vote, RECENT, target), _loss(vote, ALL, target))
-    if follow_score(vote, miss) and vote.weighting == ADAPTIVE:
-        newton_step(vote, 0, 0)
+        voters.follow_spans(vote, _loss(vote, RECENT, target), _loss(vote, ALL, target))
+    if voters.follow_score(vote, miss) and vote.weighting == ADAPTIVE:
+        voters.newton_step(vote, 0, 0)
     error = miss / (miss + targets.spread) if miss > 0 else 0.0
     most = tuning.TARGET_CLIP * targets.spread or math.inf
     memory = min(state.memory.count + 1, tuning.SHORT_MEMORY)

@@ -18,7 +18,7 @@ from .._base.checks import LARGEST
 from .._base.options import MOST_FULL
 from .._input import arguments
 from .._kernels.state import Floats, Ints
-from .._metric.projection import Projection
+from .._metric.prior import Projection
 from .._persistence.upgrade import VERSION, upgraded
 
 _F = TypeVar("_F", bound=Callable[..., Any])

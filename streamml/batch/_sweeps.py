@@ -1,40 +1,25 @@
 """Batch ITML's sweeps of Bregman projections, with dual corrections."""
 
 import math
+from typing import Any
 
-from .._kernels.linalg import (
-    TINY,
-    clear,
-    copy,
-    dot,
-    embed,
-    gram,
-    move_factor,
-    plan_first,
-    plan_second,
-)
+from .._kernels import linalg
+from .._kernels.linalg import TINY, copy, dot, embed, move_factor, plan_first
 from .._kernels.logdet import hinge_step
 from .._kernels.numba_ext.jit import kernel
 from .._kernels.state import FULL, Floats
 
 
 @kernel
-def sweep_pairs(
-    factor: Floats,
-    differences: Floats,
-    signs: Floats,
-    slack: Floats,
-    duals: Floats,
-    gamma: float,
-    work: Floats,
-) -> float:
+def sweep_pairs(factor: Floats, pairs: Any, gamma: float, duals: Floats, work: Floats) -> float:
     """Project on each pair in turn, and return the total change of the duals.
 
-    `signs` is +1 for a similar pair and -1 for a dissimilar one. `slack` starts at the bounds.
-    `work` has shape (8, d).
+    The pairs have differences, signs (+1 if similar, else -1), and slack, which starts at the
+    bounds. `work` has shape (8, d).
     """
+    differences, signs, slack = pairs
     images, probes, shifts = work[0:2], work[2:4], work[4:7]
-    clear(images[1])
+    linalg.clear(images[1])
     change, share = 0.0, 1.0 if math.isinf(gamma) else gamma / (gamma + 1)
     for c in range(len(differences)):
         embed(FULL, factor, differences[c], images[0])
@@ -72,11 +57,11 @@ def sweep_triplets(
             copy(images[1], images[0])
             copy(spare, images[1])
         if room > 0 and a - b + sign * margin > 0:
-            area = gram(images[0], images[1])
+            area = linalg.gram(images[0], images[1])
             rho_p, rho_q, _, theta = hinge_step(a, b, area, sign * margin, room)
             duals[c] += sign * theta
             change += theta
             plan_first(FULL, images, images, rho_p, probes, shifts)
-            plan_second(FULL, images[1], rho_q, probes, shifts)
+            linalg.plan_second(FULL, images[1], rho_q, probes, shifts)
             move_factor(FULL, factor, probes, shifts)
     return change

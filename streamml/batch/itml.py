@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -12,7 +13,7 @@ from .._input import arguments
 from .._kernels.state import FULL, Floats, Ints
 from .._metric import geometry, statistics
 from .._metric import prior as priors
-from .._rules.feedback.goals import pair_bounds
+from .._rules.feedback.pairs import pair_bounds
 from . import _sweeps as sweeps
 from ._base import LinearSolver, Solver, all_or_nothing
 from ._constraints import random_pairs
@@ -69,11 +70,8 @@ class Bregman(Solver, abc.ABC):
         points, factor = self._coordinates(X)
         differences = np.ascontiguousarray(points[triplets[:, :1]] - points[triplets[:, 1:]])
         margin, limit = float(self.margin), self.gamma / self.margin
-        return self._solve(
-            factor,
-            len(triplets),
-            lambda *state: sweeps.sweep_triplets(factor, differences, margin, limit, *state),
-        )
+        sweep = functools.partial(sweeps.sweep_triplets, factor, differences, margin, limit)
+        return self._solve(factor, len(triplets), sweep)
 
     def _fit_pairs(self, X: Floats, pairs: Ints, signs: Floats) -> Self:
         points, factor = self._coordinates(X)
@@ -83,7 +81,7 @@ class Bregman(Solver, abc.ABC):
         slack, gamma = np.where(signs > 0, near, far), float(self.gamma)
 
         def sweep(duals: Floats, work: Floats) -> float:
-            change = sweeps.sweep_pairs(factor, differences, signs, slack, duals, gamma, work)
+            change = sweeps.sweep_pairs(factor, (differences, signs, slack), gamma, duals, work)
             if np.isfinite(gamma):
                 return change
             # Contradictory pairs make the duals grow without end, and so look settled.

@@ -9,14 +9,13 @@ from river import base
 from .._engine import measuring, outputs
 from .._engine.components import Components
 from .._engine.engine import Engine
-from .._engine.importances import importances
-from .._engine.status import Status, status_of
+from .._engine.measuring import importances
 from .._input import frames
 from .._kernels.state import ITEM, LOW_RANK, OBSERVED, Floats
 from .._metric import prior as priors
-from .._metric.projection import Projection
-from .._persistence.saved_model import Model
+from .._metric.prior import Projection
 from .._rules.base import UpdateRule
+from .feedback import FeedbackModel
 
 
 def _warn_of_moved_columns(features: list[Hashable]) -> None:
@@ -31,7 +30,7 @@ def _warn_of_moved_columns(features: list[Hashable]) -> None:
 
 
 class Learner(
-    Model,
+    FeedbackModel,
     base.SupervisedTransformer,
     base.MiniBatchSupervisedTransformer,
     base.MiniBatchTransformer,  # the only kind whose `transform_many` a pipeline's last step runs
@@ -47,7 +46,6 @@ class Learner(
     _MUTABLE = frozenset(
         ["learning_rate", "diagonal_rate", "forgetting", "similar_within", "dissimilar_beyond"]
     )
-    _engine: Engine
 
     def _start(self, arguments: dict[str, Any]) -> None:
         """Take the constructor's `locals()`."""
@@ -112,34 +110,13 @@ class Learner(
         """
         return self._engine.forget(x)
 
-    def learn_pair(
-        self, a: Any, b: Any, similar: Any = True, *, distance: float | None = None, w: float = 1.0
-    ) -> None:
-        """Learn that two rows are similar or dissimilar, or lie at a known `distance`."""
-        self._engine.learn_pair(a, b, similar, distance, w)
-
-    def learn_pairs(
-        self, A: Any, B: Any, similar: Any = True, *, distance: Any = None, w: Any = 1.0
-    ) -> None:
-        """Learn from the pairs of corresponding rows of `A` and `B`."""
-        with self._engine.lock:
-            self._engine.learn_tables(*self._engine.read_pairs(A, B, similar, distance, w))
-
-    def learn_triplet(self, anchor: Any, positive: Any, negative: Any, *, w: float = 1.0) -> None:
-        """Learn that `anchor` is nearer to `positive` than to `negative`."""
-        self._engine.learn_triplet((anchor, positive, negative), w)
-
-    def learn_triplets(self, A: Any, P: Any, N: Any, *, w: Any = 1.0) -> None:
-        """Learn from the triplets of corresponding anchors, positives and negatives."""
-        self._engine.learn_triplets(A, P, N, w)
-
     def learn_clicks(self, query: Any, shown: Any, clicked: Any, *, w: float = 1.0) -> None:
         """Learn from a page of results: the rows that were `shown`, and those that were `clicked`.
 
         Both are mini-batches, and `clicked` is a part of `shown`. If it is empty, nothing changes.
         """
         shown, clicked = frames.rows_of(shown, "shown"), frames.rows_of(clicked, "clicked")
-        self._engine.learn_page(query, shown, self._engine.find_clicked(shown, clicked), w)
+        self._learn_page(query, shown, self._find_clicked(shown, clicked), w)
 
     def distance(self, a: Any, b: Any) -> float:
         """Return the distance between two rows. It is never squared."""
@@ -207,10 +184,6 @@ class Learner(
         uses.
         """
         return dict(sorted(self._engine.ask(importances).items(), key=lambda item: -item[1]))
-
-    def status(self) -> Status:
-        """Return counters, and how well learning is going."""
-        return self._engine.ask(status_of)
 
     def export(self) -> Projection:
         """Return the metric as a matrix and an offset, for a vector database or as a `prior=`."""

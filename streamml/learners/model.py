@@ -2,23 +2,19 @@
 
 from typing import Any
 
-from .._base.checks import shown
-from .._base.component import require
-from .._engine.engine import Engine
-from .._engine.status import Status
+from .._base.checks import require, shown
 from .._kernels.state import ITEM, UNLABELLED
-from .._persistence.saved_model import Model
 from .._vote.voters import NeighborSpec
 from .base import Learner, engine_of, is_learner
+from .feedback import FeedbackModel
 from .itml import OnlineITML
 
 
-class LearnerModel(Model):
+class LearnerModel(FeedbackModel):
     """Holds a live learner, whose engine's lock also guards the model's own state."""
 
     _MUTABLE = frozenset(["learner"])  # for River's nested `mutate`
     learner: Learner
-    _engine: Engine
 
     def _start(self, arguments: dict[str, Any]) -> None:
         """Take the constructor's `locals()`."""
@@ -50,49 +46,6 @@ class LearnerModel(Model):
         learner = state.get("options", state).get("learner")  # format 1 had it at the top
         require(is_learner(learner), "the model has no learner")
         super().__setstate__(state)
-
-    def learn_pair(
-        self, a: Any, b: Any, similar: Any = True, *, distance: float | None = None, w: float = 1.0
-    ) -> None:
-        """Teach the learner that two rows are similar, dissimilar or at a known distance."""
-        with self._engine.lock:
-            self._engine.learn_pair(self._row(a), self._row(b), similar, distance, w, self._role(a))
-
-    def learn_triplet(self, anchor: Any, positive: Any, negative: Any, *, w: float = 1.0) -> None:
-        """Teach the learner that `anchor` is nearer to `positive` than to `negative`."""
-        with self._engine.lock:
-            rows = map(self._row, (anchor, positive, negative))
-            self._engine.learn_triplet(rows, w, self._role(anchor))
-
-    def learn_pairs(
-        self, A: Any, B: Any, similar: Any = True, *, distance: Any = None, w: Any = 1.0
-    ) -> None:
-        """Learn from the pairs of corresponding rows of `A` and `B`, as one at a time."""
-        with self._engine.lock:
-            (A, roles), B = self._rows(A), self._rows(B)[0]
-            self._engine.learn_tables(*self._engine.read_pairs(A, B, similar, distance, w, roles))
-
-    def learn_triplets(self, A: Any, P: Any, N: Any, *, w: Any = 1.0) -> None:
-        """Learn from the triplets of corresponding anchors, positives and negatives."""
-        with self._engine.lock:
-            (A, roles), (P, _), (N, _) = map(self._rows, (A, P, N))
-            self._engine.learn_triplets(A, P, N, w, roles)
-
-    def status(self) -> Status:
-        """Return counters, and how well learning is going."""
-        return self.learner.status()
-
-    def _row(self, item: Any) -> Any:
-        """Return the row that an argument stands for."""
-        return item
-
-    def _role(self, item: Any) -> int:
-        """Tell what an argument is, if it is the first row of a constraint."""
-        return ITEM
-
-    def _rows(self, X: Any) -> tuple[Any, Any]:
-        """Return the mini-batch that an argument stands for, and the roles of its rows."""
-        return X, ITEM
 
 
 class WindowModel(LearnerModel):

@@ -7,16 +7,8 @@ from typing import Any
 import numpy as np
 
 from .. import _tuning as tuning
-from .._base.component import (
-    MOST_MEASURED,
-    Component,
-    Sizes,
-    are_distinct,
-    array,
-    plain,
-    require,
-    scalar,
-)
+from .._base.checks import MOST_MEASURED, are_distinct, require
+from .._base.component import Component, Sizes, array, plain, scalar
 from .._kernels.state import DISSIMILAR, SIMILAR, Floats, Ints
 
 Compared = Mapping[Any, float]

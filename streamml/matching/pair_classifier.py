@@ -41,21 +41,15 @@ class PairClassifier(LearnerModel, saved_as="PairClassifier"):
     """
 
     _MUTABLE = LearnerModel._MUTABLE | {"threshold"}
-    _OWN = LearnerModel._OWN | {"_calibration"}
+    _state: MatchCalibration
     threshold: float
 
     def __init__(self, learner: Learner | None = None, *, threshold: float = 0.5) -> None:
         self._start(locals())
-        self._calibration = MatchCalibration()
+        self._state = MatchCalibration()
 
     def _configure(self, options: dict[str, Any]) -> None:
         checks.real("threshold", options["threshold"], 0, 1)
-
-    def _learned(self) -> dict[str, Any]:
-        return self._calibration.saved()
-
-    def _restore(self, learned: dict[str, Any]) -> None:
-        self._calibration.restore(learned, {})
 
     def _reader(self, will_learn: bool = True) -> records.RecordReader:
         return records.RecordReader(self._engine.bound(), will_learn)
@@ -63,8 +57,8 @@ class PairClassifier(LearnerModel, saved_as="PairClassifier"):
     def _note(self, feedback: Floats, compared: Sequence[Comparisons]) -> None:
         """Enter pairs that were just learned, with the distances that they had before."""
         verdicts, distances = feedback[:, KIND].astype(int), np.sqrt(feedback[:, GOAL])
-        self._calibration.update(verdicts, distances, feedback[:, WEIGHT], compared)
-        self._calibration.renew(self._distances_now)
+        self._state.update(verdicts, distances, feedback[:, WEIGHT], compared)
+        self._state.renew(self._distances_now)
 
     def _distances_now(self, verdict: int) -> Floats:
         """Return the distances that the latest pairs of a verdict have now, newest first."""
@@ -79,9 +73,9 @@ class PairClassifier(LearnerModel, saved_as="PairClassifier"):
         """Learn whether two rows match. A known `distance` teaches the learner alone."""
         with self._engine.lock:
             (a, b), compared = self._reader().read(a, b)
-            feedback = self._engine.learn_pair(a, b, similar, distance, w)
-            if distance is None:
-                self._note(feedback, [compared])
+            super().learn_pair(a, b, similar, distance=distance, w=w)
+            if distance is None and self._engine.feedback[0, WEIGHT]:
+                self._note(self._engine.feedback, [compared])
 
     def learn_pairs(
         self, A: Any, B: Any, similar: Any = True, *, distance: Any = None, w: Any = 1.0
@@ -91,15 +85,15 @@ class PairClassifier(LearnerModel, saved_as="PairClassifier"):
             (A, B), compared = self._reader().read_many({"A": A, "B": B})
             if distance is not None:
                 return super().learn_pairs(A, B, similar, distance=distance, w=w)
-            tables, feedback = self._engine.read_pairs(A, B, similar, None, w)
+            tables, feedback = self._read_pairs(A, B, similar, None, w)
             live = np.flatnonzero(feedback[:, WEIGHT])
             check_first_rows(self._engine.bound(), tables)
             with self._engine.within_limit(tables):
                 while len(live):  # the calibration keeps up, also should this be interrupted
-                    block, live = np.split(live, [self._calibration.until_renewal])
-                    rows = [table.take(block) for table in tables]
-                    learned = self._engine.learn_tables(rows, feedback[block])
-                    self._note(learned, [compared[i] for i in block] if compared else [])
+                    block, live = np.split(live, [self._state.until_renewal])
+                    told = feedback[block]
+                    self._engine.learn_tables([table.take(block) for table in tables], told)
+                    self._note(told, [compared[i] for i in block] if compared else [])
 
     def learn_triplet(self, anchor: Any, positive: Any, negative: Any, *, w: float = 1.0) -> None:
         """Teach the learner that `anchor` is nearer to `positive` than to `negative`."""
@@ -124,7 +118,7 @@ class PairClassifier(LearnerModel, saved_as="PairClassifier"):
         with self._engine.lock:
             rows, compared = self._reader(will_learn=False).read_many({"A": A, "B": B})
             distances, are_blank = self._engine.ask(measuring.distances, *rows)
-            scores = self._calibration.scores(distances, compared)
+            scores = self._state.scores(distances, compared)
             if compared:  # they were read one by one
                 pairs = zip(scores, compared, frames.rows_of(A), frames.rows_of(B), strict=True)
                 are_blank = np.array([self._is_baseless(*pair) for pair in pairs])
@@ -134,9 +128,8 @@ class PairClassifier(LearnerModel, saved_as="PairClassifier"):
         """Return the probabilities of no match and of a match, keyed False and True."""
         with self._engine.lock:
             rows, compared = self._reader(will_learn=False).read(a, b)
-            score = self._calibration.scores(np.array([self.learner.distance(*rows)]), [compared])[
-                0
-            ]
+            distance = np.array([self.learner.distance(*rows)])
+            score = self._state.scores(distance, [compared])[0]
             if self._is_baseless(score, compared, a, b):
                 score = 0.0
         return {False: 1 - (match := float(sigmoid(score))), True: match}
@@ -177,7 +170,7 @@ class PairClassifier(LearnerModel, saved_as="PairClassifier"):
             other = self._engine.ask(queries.reader).row(b, "b")
             parts = self._engine.ask(measuring.explain, a, [other])[1][0]
             distance = np.array([self.learner.distance(a, b)])
-            _, names, (costs,) = self._calibration.costs(distance, [compared])
+            _, names, (costs,) = self._state.costs(distance, [compared])
         total = sum(parts.values()) or 1.0
         amounts = [(name, costs[0] * part / total) for name, part in parts.items()]
         found: dict[Hashable, float] = {}

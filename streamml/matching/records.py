@@ -11,10 +11,9 @@ import numpy as np
 from .._base.checks import shown
 from .._engine.categories import held
 from .._engine.components import Components
-from .._input import arguments, frames, kinds, sparse, values
+from .._input import arguments, frames, values
 from .._input.columns import TEXT_MEASURES, Cells, is_given
-from .._input.kinds import Stray
-from .._input.values import CATEGORY, GAP, NUMBER, TEXT, TIME, UNCLEAR, VECTOR
+from .._input.values import CATEGORY, GAP, NUMBER, TEXT, TIME, UNCLEAR, VECTOR, Stray
 from . import comparisons
 from .comparisons import Comparisons, compare_numbers, compare_texts, compare_times
 
@@ -35,7 +34,7 @@ def field_of(name: Any) -> Hashable:
 
 def have_nothing_in_common(a: Any, b: Any) -> bool:
     """Tell whether there is no field in which two rows both have a value."""
-    if sparse.is_matrix(a) or sparse.is_matrix(b):
+    if frames.is_matrix(a) or frames.is_matrix(b):
         return False
     first, second = (comparisons.fields_of(x) or dict(enumerate(x)) for x in (a, b))
     pairs = ((value, second.get(name)) for name, value in first.items())
@@ -45,7 +44,7 @@ def have_nothing_in_common(a: Any, b: Any) -> bool:
 def _is_numeric(X: Any) -> bool:
     if (frame := frames.as_frame(X)) is not None:
         return all(dtype.is_numeric() or dtype == nw.Boolean for dtype in frame.schema.dtypes())
-    return sparse.is_matrix(X) or (isinstance(X, np.ndarray) and X.dtype.kind in "fiub")
+    return frames.is_matrix(X) or (isinstance(X, np.ndarray) and X.dtype.kind in "fiub")
 
 
 def _as_text(value: Any) -> Any:
@@ -94,7 +93,7 @@ class RecordReader:
         words = {meaning for sort, meaning in parsed if sort == CATEGORY}
         if words in _FLAGS or values.Category in map(type, given):
             return known or CATEGORY
-        kind = kinds.infer([*parsed, *map(values.parse, held(self._parts, name))]) or known
+        kind = values.infer([*parsed, *map(values.parse, held(self._parts, name))]) or known
         if kind == CATEGORY and sum(sort == CATEGORY for sort, _ in parsed) < 2 <= len(sorts):
             return known or NUMBER  # one word beside one number settles nothing
         return TEXT if kind == CATEGORY or (kind is None and self.texts) else kind
@@ -113,7 +112,7 @@ class RecordReader:
             return not all(isinstance(value, str) for value in given), []
         if kind not in (NUMBER, CATEGORY, TIME):
             return True, []
-        first, *others = cells = [kinds.read_cell(name, value, kind) for value in given]
+        first, *others = cells = [values.read_cell(name, value, kind) for value in given]
         compare = _COMPARE[kind]
         found = [compare(first, v) if is_given(first) and is_given(v) else {} for v in others]
         is_stray = Stray in map(type, cells) and bool(self.texts or name not in self._kinds)
@@ -165,7 +164,7 @@ class RecordReader:
         """Put known categories in place of unseen ones that differ, which would look alike."""
         for name, known in self._parts.schema.categories.items():
             if compared.get((name, "differs")) and len(known) > 1:
-                given = (kinds.read_cell(name, x[name], CATEGORY) for x in (a, b))
+                given = (values.read_cell(name, x[name], CATEGORY) for x in (a, b))
                 seen = [category for category in given if category in known]
                 first, second = list(dict.fromkeys([*seen, *known]))[:2]
                 a, b = {**a, name: first}, {**b, name: second}

@@ -74,18 +74,15 @@ class KNNClassifier(KNN, base.MiniBatchClassifier, saved_as="KNNClassifier"):
         with self._engine.lock:
             parts = self._engine.serving(self._spec)
             if self._engine.predict_one(x, self._spec) is None or None in parts.targets.codes:
-                return dict(
-                    zip(self.classes, self.predict_proba_many([x])[0].tolist(), strict=True)
-                )
+                (probabilities,) = self.predict_proba_many([x]).tolist()
+                return dict(zip(self.classes, probabilities, strict=True))
             return dict(zip(parts.targets.labels, parts.vote.probabilities.tolist()))  # noqa: B905
 
     def predict_proba_many(self, X: Any) -> Any:
         """Return the probabilities for each row, with a column for each of `classes`."""
         with self._engine.lock:
-            parts = self._engine.serving(self._spec)
-            found, probabilities = queries.predict_each(
-                parts, X, len(labels := parts.targets.labels)
-            )
+            labels = (parts := self._engine.serving(self._spec)).targets.labels
+            found, probabilities = queries.predict_each(parts, X, len(labels))
             probabilities[np.isnan(found)] = 1 / max(len(labels), 1)
             if None in labels:  # which a detector stores for a row without a target
                 probabilities = np.delete(probabilities, labels.index(None), axis=1) + 1e-300

@@ -6,7 +6,7 @@ from typing import Any
 from river.neighbors.base import BaseNN
 
 from .._base import checks
-from .._base.component import are_distinct, require, require_keys
+from .._base.checks import are_distinct, require, require_keys
 from .._engine import queries
 from .._kernels.state import UNLABELLED
 from .._memory.scan import EVERY_ROW

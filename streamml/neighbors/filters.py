@@ -9,11 +9,10 @@ import numpy as np
 
 from .._base import checks
 from .._base.checks import shown
-from .._engine.components import Components
 from .._index.items import ItemStore
 from .._index.search import Wanted
 from .._input import arguments, values
-from .._kernels.state import Floats
+from .._kernels.state import Floats, State
 
 _FIRST_TRY = 16  # times as many hits as are wanted, before every payload is tested
 
@@ -64,9 +63,7 @@ def listed(ids: Any, known: Container[Hashable] = ()) -> list[Hashable]:
 class Filter:
     """The arguments of a search, checked."""
 
-    def __init__(
-        self, k: Any, where: Any, exclude: Any, radius: Any, known: Container[Hashable] = ()
-    ) -> None:
+    def __init__(self, k: Any, where: Any, exclude: Any, radius: Any, known: Any = ()) -> None:
         checks.integer("k", k)
         self.k = int(k)
         is_open = radius is None or radius == np.inf
@@ -75,9 +72,7 @@ class Filter:
         self.only = None if where is None or self.test else listed(where, known)
         self.excluded = [] if exclude is None else listed(exclude, known)
 
-    def hits(
-        self, parts: Components, store: ItemStore, rows: Floats, cells: Any
-    ) -> list[list[Hit]]:
+    def hits(self, parts: State, store: ItemStore, rows: Floats, cells: Any) -> list[list[Hit]]:
         """Return the nearest items that pass, for each query's columns and sparse cells."""
         items, ids = store.under(parts), store.ids
         if parts.scaler.is_shared.any() and np.isnan(rows).all(axis=1).any():

@@ -13,7 +13,7 @@ from .._base.checks import shown
 from .._engine import items, measuring, queries
 from .._index.items import ItemStore
 from .._index.sparse_cells import category_distance
-from .._input import arguments, frames, sparse
+from .._input import arguments, frames
 from .._input.tables import Table
 from .._kernels.state import CENTRED_QUERY, ITEM, QUERY
 from ..learners.base import Learner
@@ -58,26 +58,26 @@ class Index(LearnerModel, saved_as="Index"):
     """
 
     _MUTABLE = LearnerModel._MUTABLE | {"center_queries"}
-    _OWN = LearnerModel._OWN | {"_store"}
+    _state: ItemStore
     center_queries: bool
 
     def __init__(self, learner: Learner | None = None, *, center_queries: bool = False) -> None:
         self._start(locals())
-        self._store = ItemStore()
+        self._state = ItemStore()
 
     def _configure(self, options: dict[str, Any]) -> None:
         checks.flag("center_queries", options["center_queries"])
 
     def _items(self) -> ItemStore:
         with self._engine.lock:
-            self._store.finished().align(self._engine.whole().schema)  # even for a signal's handler
-            return self._store
+            self._state.finished().align(self._engine.whole().schema)  # even for a signal's handler
+            return self._state
 
     def _learned(self) -> dict[str, Any]:
         return self._items().saved()
 
     def _restore(self, learned: dict[str, Any]) -> None:
-        self._store.restore_under(learned, self._engine.whole().schema)
+        self._state.restore_under(learned, self._engine.whole().schema)
 
     def __len__(self) -> int:
         return len(self._items().ids)
@@ -120,7 +120,7 @@ class Index(LearnerModel, saved_as="Index"):
         with self._engine.lock:
             x = self.get(id)
             self._items().remove(self._slot(id))
-            self._engine.forget(x, self._store)
+            self._engine.forget(x, self._state)
             items.rescale(self._engine, self._items())
 
     def get(self, id: Hashable) -> dict[Hashable, Any]:
@@ -147,7 +147,7 @@ class Index(LearnerModel, saved_as="Index"):
     def _is_id(self, item: Any) -> bool:
         if isinstance(item, tuple) and not isinstance(item, Hit):
             return all(isinstance(part, Hashable) for part in item) and item in self
-        return isinstance(item, Hashable) and not sparse.is_matrix(item)
+        return isinstance(item, Hashable) and not frames.is_matrix(item)
 
     def _row(self, item: Any) -> Any:
         """Return the features of a stored item, or a row as it is."""
@@ -158,7 +158,7 @@ class Index(LearnerModel, saved_as="Index"):
 
     def _members(self, X: Any) -> list[Any] | None:
         """Return the ids and the rows in an argument, or None if it is a frame or a matrix."""
-        if frames.as_frame(X) is not None or sparse.is_matrix(X) or getattr(X, "ndim", 1) > 1:
+        if frames.as_frame(X) is not None or frames.is_matrix(X) or getattr(X, "ndim", 1) > 1:
             return None
         return [X] if self._is_one(X) else arguments.listed(X)
 
@@ -227,8 +227,8 @@ class Index(LearnerModel, saved_as="Index"):
                     raise ValueError(f"{checks.shown(strays[0])} was clicked, but not shown")
                 positions = {i for i, item_id in enumerate(ids) if item_id in wanted}
             else:
-                positions = self._engine.find_clicked(rows, list(map(self._row, chosen)))
-            self._engine.learn_page(self._row(query), rows, positions, w, self._role(query))
+                positions = self._find_clicked(rows, list(map(self._row, chosen)))
+            self._learn_page(query, rows, positions, w)
 
     def search(
         self,
@@ -273,7 +273,7 @@ class Index(LearnerModel, saved_as="Index"):
         It changes no result.
         """
         with self._engine.lock:
-            self._store.search.refresh(self._items().under(self._engine.bound()), in_full=True)
+            self._state.search.refresh(self._items().under(self._engine.bound()), in_full=True)
 
     def _search(self, X: Any, roles: Any, wanted: Filter, is_single: bool) -> list[list[Hit]]:
         parts = self._engine.bound()

@@ -20,6 +20,8 @@ from numba.core.typing.templates import AttributeTemplate
 from numba.np.arrayobj import populate_array
 
 _WORD = ir.IntType(64)
+_LAYOUTS: dict[Any, tuple[Any, ...]] = {}  # the one copy of each that all models hold
+_Named = Mapping[str, Any]
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 
 
@@ -30,13 +32,7 @@ class Handle(int):
     parts: Mapping[str, "Handle"]
     _held: Any
 
-    def __new__(
-        cls,
-        words: memoryview,
-        scalars: Mapping[str, type],
-        arrays: Mapping[str, Any],
-        parts: Mapping[str, "Handle"],
-    ) -> Self:
+    def __new__(cls, words: memoryview, scalars: _Named, arrays: _Named, parts: _Named) -> Self:
         entries = [np.asarray(words).ctypes.data]
         for array in arrays.values():
             if not array.flags.carray:
@@ -45,11 +41,9 @@ class Handle(int):
         table = np.array([*entries, *parts.values()], np.uint64)
         handle = super().__new__(cls, table.ctypes.data)
         handle.parts, handle._held = parts, (table, words, tuple(arrays.values()))
-        handle.layout = _shared(
-            tuple(scalars.items()),
-            tuple((name, array.dtype.str, array.ndim) for name, array in arrays.items()),
-            tuple((name, part.layout) for name, part in parts.items()),
-        )
+        kinds = tuple((name, array.dtype.str, array.ndim) for name, array in arrays.items())
+        layout = tuple(scalars.items()), kinds, tuple((n, part.layout) for n, part in parts.items())
+        handle.layout = _LAYOUTS.setdefault(layout, layout)
         return handle
 
     def holds(self, arrays: Mapping[str, Any], parts: Mapping[str, "Handle"]) -> bool:
@@ -58,14 +52,6 @@ class Handle(int):
 
     def __reduce__(self) -> tuple[Any, ...]:
         raise TypeError("a handle is an address, which means nothing in a copy")
-
-
-_LAYOUTS: dict[tuple[Any, ...], tuple[Any, ...]] = {}
-
-
-def _shared(*layout: Any) -> tuple[Any, ...]:
-    """Return the one copy of a layout that all models hold."""
-    return _LAYOUTS.setdefault(layout, layout)
 
 
 class _HandleType(types.Type):

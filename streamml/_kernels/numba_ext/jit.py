@@ -19,12 +19,7 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 
 # No fastmath: it drops NaN checks, and would let two inlined copies of a loop round differently.
 # No runtime (_nrt): kernels do not allocate, so counting references to arrays is pure cost.
-_OPTIONS: dict[str, Any] = {
-    "error_model": "numpy",
-    "_nrt": False,
-    "no_cfunc_wrapper": True,
-    "nogil": True,
-}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
 
 if numba.config.DISABLE_JIT:
     raise ImportError("streamml has no loops in plain Python, so unset NUMBA_DISABLE_JIT")
@@ -52,7 +47,7 @@ def _name_variant(function: Any) -> None:
 def kernel(function: _F, **options: Any) -> _F:
     """Compile `function` on first use, and cache it on disk if a folder is writable."""
     _name_variant(function)
-    compiled = numba.njit(**_OPTIONS, **options)(function)
+    compiled = numba.njit(no_cfunc_wrapper=True, nogil=True, **_OPTIONS, **options)(function)
     compiled._cache = Cache(function)  # noqa: SLF001
     return cast(_F, compiled)
 
@@ -66,7 +61,7 @@ def inline(function: _F) -> _F:
     """Let kernels call `function`, with positional arguments. From Python it runs uncompiled."""
     _name_variant(function)
     if numba.version_info.short not in _TESTED_VERSIONS:
-        return register_jitable(error_model="numpy", _nrt=False)(function)
+        return register_jitable(**_OPTIONS)(function)
     from . import inlining
 
     inlining.register(function)

@@ -11,22 +11,18 @@ from llvmlite import binding, ir
 from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic as _intrinsic
-from numba.extending import models, register_model
+from numba.extending import lower_builtin, models, register_model, type_callable
 from numba.np.arrayobj import populate_array
 
 LANES = 32
 FEW = 4  # in a short vector, for rows that the automatic vectoriser finds too short
 HALF = LANES // 2
 # What Numba compiles for: a kind of processor, and its features.
-PROCESSOR = (
-    config.CPU_NAME or binding.get_host_cpu_name(),
-    binding.get_host_cpu_features().flatten()
-    if config.CPU_FEATURES is None
-    else config.CPU_FEATURES,
-    config.ENABLE_AVX,
-)
+_FEATURES = config.CPU_FEATURES
+_FEATURES = binding.get_host_cpu_features().flatten() if _FEATURES is None else _FEATURES
+PROCESSOR = config.CPU_NAME or binding.get_host_cpu_name(), _FEATURES, config.ENABLE_AVX
 # Lanes for a hot loop that holds two vectors. Only AVX-512 has registers for two whole ones.
-PAIRED = LANES if "+avx512f" in PROCESSOR[1] else HALF
+PAIRED = LANES if "+avx512f" in _FEATURES else HALF
 
 intrinsic: Callable[..., Any] = _intrinsic
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
@@ -44,9 +40,6 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, numba_type, numba_type.vector)
 
 
-_lanes = _Lanes(LANES)
-
-
 def _address(context: Any, builder: Any, signature: Any, arguments: Any, kind: _Lanes) -> Any:
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
     if context.enable_boundscheck:
@@ -55,45 +48,71 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any, kind: _
     return builder.bitcast(builder.gep(array.data, [arguments[1]]), kind.vector.as_pointer())
 
 
-def _call(builder: Any, name: str, *arguments: Any) -> Any:
-    kind = ir.FunctionType(arguments[0].type, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
-
-
 def _is_dense(array: Any) -> bool:
     return isinstance(array, types.Array) and array.layout == "C" and array.dtype == types.float64
 
 
-def loader(count: int) -> Any:
-    """Make the intrinsic that reads `count` values from a flat offset of a contiguous array."""
+def lanes(count: int) -> tuple[Any, Any]:
+    """Make the intrinsics `load` and `splat`, for so many lanes.
+
+    One reads from a flat offset of a contiguous array, and one puts a value in every lane.
+    """
     kind = _Lanes(count)
 
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def read(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(_address(context, builder, signature, arguments, kind), align=8)
 
     def load(_: Any, array: Any, offset: Any) -> Any:
-        return (kind(array, types.int64), build) if _is_dense(array) else None
+        return (kind(array, types.int64), read) if _is_dense(array) else None
 
-    load.__name__ += str(count)  # for the cache
-    return intrinsic(load)
-
-
-def splatter(count: int) -> Any:
-    """Make the intrinsic that puts one value in each of `count` lanes."""
-    kind = _Lanes(count)
-
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        first = builder.insert_element(kind.vector(None), arguments[0], _INT32(0))
+    def splat(builder: Any, value: Any) -> Any:
+        first = builder.insert_element(kind.vector(None), value, _INT32(0))
         return builder.shuffle_vector(first, first, ir.VectorType(_INT32, count)(None))
 
-    def splat(_: Any, value: Any) -> Any:
-        return kind(types.float64), build
-
-    splat.__name__ += str(count)
-    return intrinsic(splat)
+    load.__name__, splat.__name__ = f"load{count}", f"splat{count}"  # for the cache
+    return intrinsic(load), _instruction(splat, kind)
 
 
-load, splat = loader(LANES), splatter(LANES)
+def _instruction(emit: Callable[..., Any], result: Any = None) -> Any:
+    """Let kernels call `emit`, without its builder. By default it returns what it first takes."""
+    type_callable(emit)(lambda _: lambda a, b=None, c=None, d=None: result or a)
+    lower_builtin(emit, types.VarArg(types.Any))(
+        lambda _, builder, __, given: emit(builder, *given)
+    )
+    return emit
+
+
+def _multiply_add(builder: Any, *abc: Any) -> Any:
+    kind = ir.FunctionType(abc[0].type, [abc[0].type] * 3)
+    name = f"llvm.fmuladd.v{abc[0].type.count}f64"
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), abc)
+
+
+def _total(builder: Any, vector: Any) -> Any:
+    while half := vector.type.count // 2:
+        mask = ir.VectorType(_INT32, half)
+        low = builder.shuffle_vector(vector, vector, mask(list(range(half))))
+        high = builder.shuffle_vector(vector, vector, mask(list(range(half, 2 * half))))
+        vector = builder.fadd(low, high)
+    return builder.extract_element(vector, _INT32(0))
+
+
+def _at_most(builder: Any, a: Any, b: Any) -> Any:
+    return builder.zext(builder.bitcast(builder.fcmp_ordered("<=", a, b), _INT32), _INT64)
+
+
+load, splat = lanes(LANES)
+subtract = _instruction(lambda builder, a, b: builder.fsub(a, b))
+multiply = _instruction(lambda builder, a, b: builder.fmul(a, b))
+multiply_add = _instruction(_multiply_add)  # a * b + c
+minimum = _instruction(lambda builder, *ab: builder.select(builder.fcmp_ordered("<", *ab), *ab))
+maximum = _instruction(lambda builder, *ab: builder.select(builder.fcmp_ordered(">", *ab), *ab))
+# Takes c in the lanes where a == b, and d in the others.
+where_equal = _instruction(lambda at, a, b, c, d: at.select(at.fcmp_ordered("==", a, b), c, d))
+total = _instruction(_total, types.float64)  # of the lanes, in a fixed order
+at_most = _instruction(_at_most, types.int64)  # one bit for each lane, set where a <= b
+count_bits = _instruction(lambda builder, bits: builder.ctpop(bits))
+first_bit = _instruction(lambda builder, bits: builder.cttz(bits, ir.IntType(1)(1)))  # the lowest
 
 
 @intrinsic
@@ -105,100 +124,6 @@ def store(_: Any, array: Any, offset: Any, values: Any) -> Any:
         builder.store(arguments[2], address, align=8)
 
     return (types.void(array, types.int64, values), build) if _is_dense(array) else None
-
-
-@intrinsic
-def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
-    """Return a * b + c."""
-
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _call(builder, f"llvm.fmuladd.v{a.vector.count}f64", *arguments)
-
-    return a(a, a, a), build
-
-
-@intrinsic
-def subtract(_: Any, a: Any, b: Any) -> Any:
-    """Return a - b."""
-    return a(a, a), lambda c, builder, s, arguments: builder.fsub(*arguments)
-
-
-@intrinsic
-def multiply(_: Any, a: Any, b: Any) -> Any:
-    """Return a * b."""
-    return a(a, a), lambda c, builder, s, arguments: builder.fmul(*arguments)
-
-
-@intrinsic
-def minimum(_: Any, a: Any, b: Any) -> Any:
-    """Return the smaller value of each lane."""
-
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.select(builder.fcmp_ordered("<", *arguments), *arguments)
-
-    return _lanes(_lanes, _lanes), build
-
-
-@intrinsic
-def maximum(_: Any, a: Any, b: Any) -> Any:
-    """Return the larger value of each lane."""
-
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.select(builder.fcmp_ordered(">", *arguments), *arguments)
-
-    return _lanes(_lanes, _lanes), build
-
-
-@intrinsic
-def where_equal(_: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
-    """Take `yes` in the lanes where a == b, and `no` in the others."""
-
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.select(builder.fcmp_ordered("==", *arguments[:2]), *arguments[2:])
-
-    return a(a, a, a, a), build
-
-
-@intrinsic
-def at_most(_: Any, a: Any, b: Any) -> Any:
-    """Return an integer with one bit set for each lane where a <= b."""
-
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.zext(builder.bitcast(builder.fcmp_ordered("<=", *arguments), _INT32), _INT64)
-
-    return types.int64(_lanes, _lanes), build
-
-
-@intrinsic
-def total(_: Any, values: Any) -> Any:
-    """Sum the lanes, in a fixed order."""
-
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector, half = arguments[0], values.vector.count // 2
-        while half:
-            mask = ir.VectorType(_INT32, half)
-            low = builder.shuffle_vector(vector, vector, mask(list(range(half))))
-            high = builder.shuffle_vector(vector, vector, mask(list(range(half, 2 * half))))
-            vector, half = builder.fadd(low, high), half // 2
-        return builder.extract_element(vector, _INT32(0))
-
-    return types.float64(values), build
-
-
-@intrinsic
-def count_bits(_: Any, bits: Any) -> Any:
-    """Count the bits that are set."""
-    return types.int64(types.int64), lambda c, builder, s, arguments: builder.ctpop(arguments[0])
-
-
-@intrinsic
-def first_bit(_: Any, bits: Any) -> Any:
-    """Return the position of the lowest bit that is set."""
-
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.cttz(arguments[0], ir.IntType(1)(1))
-
-    return types.int64(types.int64), build
 
 
 @intrinsic

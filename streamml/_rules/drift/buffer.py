@@ -20,7 +20,7 @@ from ..._kernels.state import (
 from ..._metric.scaler import is_absent
 from ..base import UpdateRule
 from ..feedback.choice import Step, stepper
-from ..feedback.goals import match_level
+from ..feedback.pairs import match_level
 from ..steps import Constraint, commit_mined, plan_hinge
 from .gaussians import Gaussians, best_alpha, disturb, disturb_within
 

@@ -17,9 +17,8 @@ from ..._kernels.numba_ext.jit import inline
 from ..._kernels.state import CHOICE, DISSIMILAR, SIMILAR, State
 from ..steps import Constraint, commit, plan_pair, planned
 from .agreement import Agreement
-from .goals import Goals
+from .pairs import Goals, Reservoir
 from .queries import Queries
-from .reservoir import Reservoir
 
 # A pair's distance, its step's minimum, the step's log determinant, and that of any growth.
 Step = tuple[float, float, float, float]

@@ -10,8 +10,7 @@ from ..._metric.mahalanobis import prior_length
 from ..steps import Constraint
 from .agreement import compare_pair, does_harm, enter_comparison, is_right
 from .choice import Feedback, pose_choice, step_size
-from .goals import follow_exact, pose_goal
-from .reservoir import is_cramped, keep_pair
+from .pairs import follow_exact, is_cramped, keep_pair, pose_goal
 
 
 @inline

@@ -4,19 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._base.component import UNCHECKED, Sizes, array, require, scalar
+from ..._base.checks import require
+from ..._base.component import UNCHECKED, Sizes, array, scalar
 from ..._input.columns import Layout
 from ..._kernels.linalg import copy
 from ..._kernels.numba_ext.jit import inline
-from ..._kernels.state import (
-    EXACT,
-    FOLD,
-    FOLD_EVERY,
-    MINED,
-    Floats,
-    Ints,
-    resized,
-)
+from ..._kernels.state import EXACT, FOLD, FOLD_EVERY, MINED, Floats, Ints, resized
 from ..base import UpdateRule
 from ..steps import Constraint
 

@@ -12,7 +12,7 @@ from ..._kernels.numba_ext.jit import inline
 from ..._kernels.state import DISSIMILAR, FOLD, LOW_RANK, TRIPLET, Floats, State
 from ..._metric.mahalanobis import prior_length
 from ..feedback.choice import Step, stepper
-from ..feedback.goals import match_level
+from ..feedback.pairs import match_level
 from ..steps import Constraint, commit, commit_mined, plan_hinge
 from .ledger import (
     RegretLedger,

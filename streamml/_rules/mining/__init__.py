@@ -1,1 +1,0 @@
-"""Making constraints from labelled samples."""
