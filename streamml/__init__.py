@@ -4,7 +4,6 @@ import importlib
 import types
 
 from ._engine.queries import Neighbor
-from ._engine.status import Status
 from ._metric.prior import Projection
 from ._persistence import upgrade as _upgrade
 from ._persistence.archive import load, save
@@ -12,6 +11,7 @@ from ._persistence.upgrade import CheckpointError
 from ._rules.itml.regret import Regret
 from .learners.base import Learner
 from .learners.drift import Instance, OnlineDRIFT
+from .learners.feedback import Status
 from .learners.itml import OnlineITML
 from .learners.merge import merge
 from .matching.pair_classifier import PairClassifier
@@ -48,6 +48,8 @@ __all__ = [
     "warm_up",
 ]
 
+for _moved in CheckpointError, Projection, Regret, Status:
+    _moved.__module__ = __name__  # the path that pickles and tracebacks show
 _upgrade.register_old_paths(_upgrade.PRIVATE_CLASSES)
 _upgrade.register_old_paths(
     {

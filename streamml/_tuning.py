@@ -1,4 +1,4 @@
-"""Every tuned constant. Limits on input, and tolerances for rounding, stay beside their code.
+"""Every tuned constant. Limits, tolerances and sizes that only affect speed stay beside their code.
 
 All distances here are squared. A cost is what `benchmarks/ablate.py` measures, in points of
 accuracy on 23 streams and on 17 tables unless it says otherwise. Another seed moves those by 0.05,
@@ -18,7 +18,7 @@ SCALE_TOLERANCE = 10.0  # the factor by which a settled scale may be off
 OUTLIER_FACTOR = 20  # a wild value is this many times a quantile of its column's deviations,
 OUTLIER_QUANTILE = 0.98  # namely this one; a guard
 RANGE_IN_SCALES = 6  # the most scales that a column's range may span. Removed: -0.08, -0.05
-RESCALE_EVERY = 4096  # rows; a bound on the work, and on the rows that principal components take
+RESCALE_EVERY = 4096  # rows; a bound on the work, and on the time that a low rank follows the data
 CLOCK_DAMPING = 10.0  # of the order of a time that only rises; a guard against a clock taking over
 ABSENT_AFTER = 32  # rows without a feature, after which its weight is left as it is; a guard
 DORMANT_AFTER, MOST_DORMANT = 2000, 32  # rows unseen, and dormant columns kept; bounds on memory
@@ -108,15 +108,16 @@ RECENT_LEAD = 0.6  # the share of the loss at which mining keeps to that span; a
 NEIGHBOR_SOFTENING = 0.01  # share of the neighbours' distance added to each
 SHARE_FLOOR = 0.03  # added to a share of a vote before taking its logarithm
 NEWTON_EVERY, VOTE_RIDGE = 8, 2.0
+NEGLIGIBLE = 0.005  # an error in a probability that takes no step; a bound on the work
 # Where the votes start. They are learned from there.
 FIRST_CLASS_WEIGHTS = (1.0, 0.3, 0.5, 0.0, 0.5, 1.0, 0.0, 0.3)
-FIRST_FIT_WEIGHTS = (0.3, 0.0, 0.4, 0.0, 0.0, 0.0)
+FIRST_FIT_WEIGHTS = (0.3, 0.4, 0.0, 0.0, 0.0)
 # The additive model. Removed: about -0.5, -0.5. Half the ramps, or half the rate: within noise.
 RAMPS, LINE_WEIGHT, ADDITIVE_RATE, ITERATES_AVERAGED = 8, 0.3, 2.0, 25
 
 # Regression. Costs are in the absolute error, on 17 sets.
 MOST_FITTED = 32  # neighbours. Halved: up to 1.5% more
-FIT_RIDGE, TREND_WEIGHT = 0.05, 0.1  # of the linear fit, and of age in it. Halved: the same
+FIT_RIDGE = 0.05  # of the linear fit. Halved: the same
 CURVE_NUGGET, CURVE_REACH = 0.02, 4.0  # of the curved fit. Halved: from 1% less to 0.3% more
 # In spreads: where the absolute error is rounded off, and a target is wild. Halved: the same.
 FIT_SOFTENING, TARGET_CLIP = 0.3, 10
@@ -125,8 +126,10 @@ SPREAD_FLOOR = 0.05  # a guard, so that no interval is empty
 # Novelty
 NOVELTY_SHARE = 0.1  # of the stored rows, whose distances count. Halved: the same ROC AUC
 NOVELTY_NEIGHBORS, BULK_QUANTILE = 3, 0.3  # in its place, with labels or `n_neighbors`; released
+TAIL = 0.2  # the share of the distances that the tail of the scores is fitted to; it moves no rank
 
 # The probability of a match
+LONGEST_CODE = 8  # characters; a shorter code that two texts share is weaker evidence
 PAIRS_LOGGED, REFIT_EVERY = 2000, 16  # bounds on memory and on the work
 SHORTEST_PAIR_MEMORY, MATCHES_REMEMBERED = 200, 25  # guards, so that rare matches stay calibrated
 CURVE_PRIOR, CURVE_RIDGE = (0.0, -2.0), (0.0025, 0.001)  # intercept and slope; for the first pairs

@@ -139,7 +139,9 @@ def regret(source: Any, *, ax: Axes | None = None) -> Axes:
         if not np.isnan(bounds).all():
             ax.plot(rounds, bounds, "--", label="bound on the regret")
     else:
-        report = source if isinstance(source, Regret) else _report(source)
+        if not isinstance(source, Regret) and not hasattr(source := _learner(source), "regret"):
+            raise TypeError("only OnlineITML tracks its regret")
+        report = source if isinstance(source, Regret) else source.regret()
         ax, (rounds, loss, _, certificate) = _axes(ax), report.history.T
         ax.plot(rounds, loss, label="loss")
         ax.plot(rounds, certificate, "--", label="certificate: bound on the regularised regret")
@@ -151,13 +153,6 @@ def regret(source: Any, *, ax: Axes | None = None) -> Axes:
     ax.set(xlabel="round", ylabel="cumulative loss", title="Regret")
     ax.legend(fontsize="small")
     return ax
-
-
-def _report(model: Any) -> Regret:
-    learner: Any = _learner(model)
-    if not hasattr(learner, "regret"):
-        raise TypeError("only OnlineITML tracks its regret")
-    return learner.regret()
 
 
 def ellipses(model: Any, *, features: Sequence[Any] | None = None, ax: Axes | None = None) -> Axes:

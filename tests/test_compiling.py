@@ -10,6 +10,7 @@ from river import ensemble, preprocessing
 import streamml as sm
 from streamml._kernels import linalg
 from streamml._kernels.numba_ext import cache
+from streamml._metric import scaler
 
 # The smallest kernel that there is. It prints the log, and then its result.
 SMALL = """
@@ -86,10 +87,10 @@ def test_a_warm_cache_serves_a_zip_in_a_folder_that_is_read_only(tmp_path):
 
 def test_a_changed_constant_or_callee_is_compiled_anew(monkeypatch):
     def file():
-        return cache.Cache(linalg.standardise.py_func)._files("any signature")[0]
+        return cache.Cache(scaler._standardise.py_func)._files("any signature")[0]
 
     before = file()
-    monkeypatch.setattr(linalg, "difference", linalg.gram)
+    monkeypatch.setattr(scaler, "difference", linalg.gram)
     other = file()
     monkeypatch.setattr(linalg, "TINY", 1.0)
     assert len({before, other, file()}) == 3

@@ -217,7 +217,7 @@ def test_scan_and_select_find_the_nearest(seed, count, k, ties):
     assert out[:found].tolist() == np.lexsort((-stamps, expected))[:k].tolist()
     scratch, many = sm.OnlineITML()._engine.bound().query.handle(), np.zeros(k, np.int64)
     assert compiled(search.select_many)(distances, count, stamps, scratch, many) == found
-    assert many.tolist() == out.tolist()
+    assert many[:found].tolist() == out[:found].tolist()
 
 
 @given(seeds, st.integers(0, 100))

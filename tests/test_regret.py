@@ -173,7 +173,7 @@ def test_history_is_bounded_and_even():
     learner, (A, B) = sm.OnlineITML(), np.random.default_rng(0).normal(size=(2, 2**14, 2))
     learner.learn_pairs(A, B, distance=1.0)
     report = learner.regret()
-    assert report.history[:, 0].tolist() == list(range(256, 2**14 + 1, 256))
+    assert report.history[:, 0].tolist() == list(range(512, 2**14 + 1, 512))
     assert report.history[-1, 1:].tolist() == [report.loss, report.capped_loss, report.certificate]
 
 

@@ -103,13 +103,13 @@ def test_the_linear_fit_is_a_weighted_ridge_fit():
     model = sm.KNNRegressor(n_neighbors=20)
     model.learn_many(X, X @ [1, 2, 3] + X[:, 0] ** 2)
     found, tuning = model.neighbors_one([0.3, 0.2, 0.1]), number_vote.tuning
-    scheme = model._engine._parts.vote.fits[number_vote._TRENDING]
+    scheme = model._engine._parts.vote.fits[number_vote._LINEAR]
     rows = np.array([[*n.x.values()] for n in found]) - [0.3, 0.2, 0.1]
-    offsets, ages = rows @ model.learner.export().components.T, np.array([n.age for n in found])
+    offsets = rows @ model.learner.export().components.T
     offsets /= np.sqrt(np.mean([n.distance**2 for n in found]))
-    inputs = np.c_[np.ones(20), offsets, ages / ages.mean() * tuning.TREND_WEIGHT**0.5]
+    inputs = np.c_[np.ones(20), offsets]
     weighted = inputs.T / (tuning.FIT_RIDGE * (1 + (offsets**2).sum(axis=1)) ** 2)
-    expected = np.linalg.solve(weighted @ inputs + np.diag([0, 1, 1, 1, 1]), weighted)[0]
+    expected = np.linalg.solve(weighted @ inputs + np.diag([0, 1, 1, 1]), weighted)[0]
     np.testing.assert_allclose(scheme, expected, atol=1e-8)
 
 

@@ -6,7 +6,9 @@ copy for a rollback, its name in compiled code and its way through a change of c
 
 import copy
 import dataclasses
+import functools
 import math
+import struct
 from collections.abc import Callable
 from typing import Any, ClassVar, Self, TypeVar, cast
 
@@ -15,21 +17,16 @@ from numpy.typing import NDArray
 
 from .._kernels.numba_ext.handle import Handle
 from .._kernels.state import usable
-from .checks import (
-    LARGEST,
-    MOST_COUNTED,
-    MOST_MEASURED,
-    InconsistentError,
-    require,
-    require_keys,
-    shown,
-)
+from . import checks
+from .checks import LARGEST, InconsistentError, require, shown
 
 # For floats that may have overflowed, and that no address or count depends on.
 UNCHECKED: dict[str, Any] = {"low": -math.inf, "high": math.inf, "gaps": True}
 
 Sizes = dict[str, int]
 _T = TypeVar("_T")
+_WORDS = {int: struct.Struct("q"), float: struct.Struct("d"), bool: struct.Struct("?")}
+_no_entries = functools.lru_cache(np.zeros)  # which all models may share
 
 
 @dataclasses.dataclass
@@ -67,7 +64,7 @@ class Numeric:
         """Return zeros, in `old` if it has the shape. An extent that `sizes` lacks is zero."""
         shape = tuple([int(e) if e.isdigit() else sizes.get(e, 0) for e in self.shape.split()])
         if old is None or old.shape != shape:
-            return np.zeros(shape, self.kind)
+            return (np.zeros if all(shape) else _no_entries)(shape, self.kind)
         old.fill(0)
         return old
 
@@ -83,7 +80,8 @@ class Numeric:
             shape = [int(e) if e.isdigit() else sizes.setdefault(e, n) for e, n in extents]
             require(list(value.shape) == shape, f"{key} has the shape {value.shape}, not {shape}")
             require(self.may_be_empty or value.size, f"there is no room in {key}")
-        low, high = (-MOST_MEASURED, MOST_MEASURED) if self.kind is float else (0, MOST_COUNTED)
+        high = checks.MOST_MEASURED if self.kind is float else checks.MOST_COUNTED
+        low = -high if self.kind is float else 0
         low, high = low if self.low is None else self.low, high if self.high is None else self.high
         # Reductions need no memory, which matters for a large index. `fmin` passes over NaN.
         ends = (np.fmin, np.fmax) if self.gaps else (np.minimum, np.maximum)
@@ -97,18 +95,15 @@ class _Scalar(Numeric):
     """Lives in a word of its component's buffer, where compiled code can change it."""
 
     first: Any = 0
-    place: int = 0
+    offset: int = 0
 
     def __get__(self, component: Any, owner: type) -> Any:
         if component is None:
             return self
-        if self.kind is float:
-            return component.floats[self.place]
-        return self.kind(component.integers[self.place])
+        return _WORDS[self.kind].unpack_from(component.buffer, self.offset)[0]
 
     def __set__(self, component: Any, value: Any) -> None:
-        words = component.floats if self.kind is float else component.integers
-        words[self.place] = self.kind(value)
+        _WORDS[self.kind].pack_into(component.buffer, self.offset, self.kind(value))
 
 
 @dataclasses.dataclass
@@ -176,10 +171,10 @@ class Component:
         cls._parts = tuple(name for name, f in fields.items() if type(f) is _Part)
         cls._copied = (*cls._parts, *(name for name, f in cls._arrays.items() if f.edited))
         for place, field in enumerate(cls._scalars.values()):
-            field.place = place
+            field.offset = 8 * place
 
     def __init__(self, **sizes: int) -> None:
-        self._take_words(bytes(8 * len(self._scalars)))
+        self.buffer = bytearray(8 * len(self._scalars))
         for name, field in self._fields.items():
             if name in self._arrays:
                 setattr(self, name, field.zeros(sizes))
@@ -188,16 +183,11 @@ class Component:
             elif field.make:
                 setattr(self, name, field.make())
 
-    def _take_words(self, words: Any) -> None:
-        view = memoryview(bytearray(words))
-        self.integers, self.floats = view.cast("q"), view.cast("d")
-
     def copy(self) -> Self:
         """Return a twin that upkeep on this component cannot change. It shares the large arrays."""
         twin = object.__new__(type(self))
         twin.__dict__ = state = self.__dict__.copy()
-        twin._take_words(self.integers)  # noqa: SLF001
-        state["_handle"] = None
+        state["buffer"], state["_handle"] = self.buffer[:], None
         for name in self._copied:
             state[name] = state[name].copy()
         return twin
@@ -237,7 +227,7 @@ class Component:
         parts = parts or {name: getattr(self, name).handle() for name in self._parts}
         if self._handle is None or not self._handle.holds(arrays, parts):
             kinds = {name: field.kind for name, field in self._scalars.items()}
-            self._handle = Handle(self.integers, kinds, arrays, parts)
+            self._handle = Handle(self.buffer, kinds, arrays, parts)
         return self._handle
 
     def saved(self) -> dict[str, Any]:
@@ -248,7 +238,7 @@ class Component:
     def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
         """Check saved state, and take it. The component must be new."""
         fields = {name: field for name, field in self._fields.items() if field.saved}
-        require_keys(saved, fields, type(self).__name__)
+        checks.require_keys(saved, fields, type(self).__name__)
         for name, field in fields.items():
             value = saved[name]
             if name in self._parts:

@@ -60,14 +60,13 @@ class Options:
                 raise ValueError("prior is a metric on the features, so landmarks cannot have one")
         if not isinstance(self.output_prefix, (str, type(None))):
             raise TypeError(f"output_prefix must be text or None, not {shown(self.output_prefix)}")
-        if self.nominal is not None and not (
-            isinstance(self.nominal, list) and all(isinstance(n, Hashable) for n in self.nominal)
-        ):
+        nominal = [] if self.nominal is None else self.nominal
+        if not (isinstance(nominal, list) and all(isinstance(name, Hashable) for name in nominal)):
             raise TypeError(f"nominal must be a list of feature names, not {shown(self.nominal)}")
         if not isinstance(self.kinds, (dict, type(None))):
             raise TypeError(f"kinds must be a dict by feature name, not {shown(self.kinds)}")
         for name, kind in (self.kinds or {}).items():
-            allowed = ["category"] if name in (self.nominal or ()) else _KINDS
+            allowed = ["category"] if name in nominal else _KINDS
             checks.choice(f"kinds[{shown(name)}]", kind, *allowed)
         detectors = (base.DriftDetector, base.BinaryDriftDetector, type(None))
         if not isinstance(self.drift_detector, detectors):

@@ -86,9 +86,7 @@ def _inspect(parts: Components, name: Hashable) -> set[int]:
     return set(list(places.values())[1:])
 
 
-def settle(
-    parts: Components, new: Sequence[Column], dormant: Sequence[int]
-) -> tuple[list[Column], set[int]]:
+def settle(parts: Components, new: list[Column], dormant: Any) -> tuple[list[Column], set[int]]:
     """Return the new columns that there is room for, and the old ones that make way for them.
 
     Where no value has come twice, as in ids, a category must do so to get a column.

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .. import _tuning as tuning
-from .._change.monitor import severe_error
+from .._change import severe_error
 from .._kernels.state import TICK_EVERY
 from .._memory.samples import Samples
 from .._metric import geometry

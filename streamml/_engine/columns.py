@@ -7,7 +7,7 @@ import numpy as np
 
 from .. import _tuning as tuning
 from .._base.checks import shown
-from .._input.columns import Cells, Column, Layout, column_name, is_given, is_number, natural_order
+from .._input.columns import Cells, Layout, column_name, is_given, is_number, natural_order
 from .._input.frames import SparseRow
 from .._input.landmarks import LANDMARK
 from .._input.reader import TooManyFeaturesError, check_size
@@ -48,7 +48,8 @@ def admit(parts: Components, members: Sequence[Cells]) -> None:
     new, crowded_out = categories.settle(parts, new, _dormant(parts))
     retired |= crowded_out | {schema.places[name][0] for name in terms if name in schema}
     if new or retired or terms or schema.zero_set != set(zeros):
-        layout = schema.change(retired | _surplus(parts, members, new, retired), new, zeros)
+        retired |= _surplus(parts, members, len(new) - len(retired))
+        layout = schema.change(retired, new, zeros)
         check_size(schema.n_features, *parts.options.limit)
         rows = np.array([schema.vector(cells) for cells in members], float)
         reshape(parts, layout, np.fmax.reduce(rows, axis=0), by_position)
@@ -77,13 +78,11 @@ def unite(engines: Sequence[Components]) -> None:
         reshape(merged, layout)
 
 
-def _surplus(
-    parts: Components, members: Sequence[Cells], new: Sequence[Column], retired: set[int]
-) -> set[int]:
+def _surplus(parts: Components, members: Sequence[Cells], added: int) -> set[int]:
     """Return the dormant columns to drop: all but a few, or all if the limit would be passed."""
     schema, wanted = parts.schema, {name for cells in members for name in cells}
     dormant = [place for place in _dormant(parts) if schema.columns[place][0] not in wanted]
-    is_tight = schema.n_features - len(retired) + len(new) > parts.options.limit[0]
+    is_tight = schema.n_features + added > parts.options.limit[0]
     surplus = set(dormant if is_tight else dormant[: -tuning.MOST_DORMANT])
     for span in schema.spans.values():  # a vector goes whole, or not at all
         if not surplus.issuperset(places := range(span.start, span.stop)):
@@ -117,8 +116,9 @@ def reshape(parts: Components, layout: Layout, row: Any = 0.0, by_position: bool
         parts.terms.gain = tuning.FIRST_GAIN
     scaler.take_columns(layout, row, options.standardize)
     if LANDMARK in parts.schema:
-        added = np.flatnonzero(~layout.is_kept)
-        scaler.fix(added, np.where(np.isin(added, parts.schema.places[LANDMARK]), 1.0, _MUTED))
+        for j, column in layout.new.items():
+            scaler.inverse_scale[j] = 1.0 if column[0] == LANDMARK else _MUTED
+            scaler.is_fixed[j] = True
     metric.take_columns(layout, [options.seed or 0, scaler.rows_seen])
     numeric = [column_name(column) for column in parts.schema.columns if len(column) != 2]
     known = numeric if by_position else priors.names_of(options.prior) or ()
@@ -128,7 +128,8 @@ def reshape(parts: Components, layout: Layout, row: Any = 0.0, by_position: bool
         columns, given = np.array(matches).T
         scales, factor = priors.standardised(options.prior, metric.geometry, len(metric.factor))
         has_scale = ~np.isin(given, priors.constant_in(options.prior)) | scaler.is_fixed[columns]
-        scaler.fix(columns[has_scale], scales[given[has_scale]])
+        scaler.inverse_scale[columns[has_scale]] = scales[given[has_scale]]
+        scaler.is_fixed[columns[has_scale]] = True
         metric.adopt_prior(columns, factor[:, given])
     factors = [metric.reshaped(factor, layout) for factor in concepts.factors]
     concepts.factors = np.reshape(factors, (len(factors), *metric.factor.shape))

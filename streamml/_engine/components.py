@@ -12,8 +12,7 @@ from .. import _tuning as tuning
 from .._base.checks import require
 from .._base.component import Component, Sizes, array, part, plain, scalar
 from .._base.options import Options
-from .._change.concepts import Concepts
-from .._change.monitor import ChangeMonitor
+from .._change import ChangeMonitor, Concepts
 from .._input.landmarks import Backlog
 from .._input.schema import Schema
 from .._kernels import random
@@ -35,7 +34,6 @@ from .._vote.class_vote import ClassVote
 from .._vote.number_vote import NumberVote
 from .._vote.voters import ADAPTIVE, NeighborSpec, Vote, predictor, useful_span
 from . import loops
-from .loops import Code
 
 
 class Components(Component):
@@ -63,15 +61,21 @@ class Components(Component):
     steps: Steps = part(Steps)
     feedback: Feedback = part(Feedback)
     rule: UpdateRule = part()
-    code: Code = part(Code, saved=False)
     query: Query = part(Query, saved=False)
+    # The addresses of the kernels that loops call. Those for terms are zero without terms.
+    scan_at = scalar(0, saved=False)
+    predict_at = scalar(0, saved=False)
+    measure_terms_at = scalar(0, saved=False)
+    keep_terms_at = scalar(0, saved=False)
+    measure_candidates_at = scalar(0, saved=False)
+    learn_candidates_at = scalar(0, saved=False)
     # The compiled code, which `bind` chooses.
     predict: Callable[..., float]
     predict_many: Callable[..., None]
     samples_loop: loops.Loop
     constraints_loop: loops.Loop
 
-    def __init__(self, rule: type[UpdateRule], options: Options) -> None:
+    def __init__(self, rule: Callable[..., UpdateRule], options: Options) -> None:
         super().__init__()
         self.options = options
         self.spec = NeighborSpec(options.targets, int(options.window_size))
@@ -83,7 +87,7 @@ class Components(Component):
         self.targets = Targets(options.targets)
         self.start_vote()
         self.monitor = ChangeMonitor(options.drift_detector is not None)
-        self.rule = rule(options)
+        self.rule, self.terms.rate = rule(options), options.learning_rate
         self.candidates = 2  # the most that a constraint has had, rounded up to an even number
         self.notices: list[Callable[[], None]] = []  # warnings and logs, once a change is complete
         self.is_bound = self.is_ready = False
@@ -123,7 +127,7 @@ class Components(Component):
             twin = self.copy()  # a signal's handler may save while these are in use
             twin.memory.move(len(twin.memory.rows))
             twin.bind()
-            scan(*twin._scanned())  # noqa: SLF001
+            scan(*twin.scanned)
             return twin.saved()
         return super().saved() | {"spec": self.spec._asdict()}
 
@@ -171,11 +175,12 @@ class Components(Component):
             documents = self.terms.stamps[: len(self.terms)]
             self.terms.by_slot[: len(memory)] = documents.searchsorted(memory.stamps[: len(memory)])
         # Each loop gets no more than it needs, so that models of many kinds share its code.
-        shared = "scaler metric memory terms targets miner steps feedback code query".split()  # noqa: SIM905
+        shared = "scaler metric memory terms targets miner steps feedback query".split()  # noqa: SIM905
         handles = {name: getattr(self, name).handle() for name in shared}
         voting = {name: getattr(self, name).handle() for name in ("vote", "additive", "monitor")}
         self.state, self.feedback_state = self.handle(handles | voting), self.handle(handles)
         self.rule_state = self.rule.handle()
+        self.scanned = [handles[name] for name in ("metric", "scaler", "memory", "query")]
         mine = miner_for(self.rule, options.mining, self.targets.continuous)
         self._on_demand("predict", predictor(vote.decide))
         self._on_demand("predict_many", loops.predictions_loop)
@@ -196,23 +201,20 @@ class Components(Component):
             "mined": max(tuning.MOST_MINED, 2 * tuning.MINED_PER_SIDE),
         }
 
-    def _scanned(self) -> tuple[Any, ...]:
-        return tuple(self.state.parts[name] for name in ("metric", "scaler", "memory", "query"))
-
     def _link(self, name: str) -> None:
         """Load the kernels that a loop calls by address."""
-        code, state, has_terms = self.code, self.state, self.schema.has_terms
+        state, has_terms = self.state, self.schema.has_terms
         if name != "constraints_loop" or len(self.memory.rows):
-            code.scan = address(scan, *self._scanned())
+            self.scan_at = address(scan, *self.scanned)
         if name != "constraints_loop":
-            code.predict = address(predictor(self.vote.decide), state, self.scaler.centre, 0)
-            code.measure_terms = has_terms and address(learning.measure_terms, state)
+            self.predict_at = address(predictor(self.vote.decide), state, self.scaler.centre, 0)
+            self.measure_terms_at = has_terms and address(learning.measure_terms, state)
         if name == "samples_loop":
-            code.keep_terms = has_terms and address(learning.keep_terms, state, 0)
+            self.keep_terms_at = has_terms and address(learning.keep_terms, state, 0)
         if name == "constraints_loop" and has_terms:
             state, c = self.feedback_state, Constraint(0, 0.0, 0.0, 0.0, 0.0, 0.0)
-            code.measure_candidates = address(learning.measure_candidates, state, 0)
-            code.learn_candidates = address(learning.learn_candidates, state, 0, c, 0.0)
+            self.measure_candidates_at = address(learning.measure_candidates, state, 0)
+            self.learn_candidates_at = address(learning.learn_candidates, state, 0, c, 0.0)
 
     def _on_demand(self, name: str, kernel: Callable[..., Any]) -> None:
         owner = weakref.ref(self)  # no cycle, so that a dropped model is freed at once

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import struct
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -56,7 +56,7 @@ class Engine(Owner):
             schema, targets = parts.schema, parts.targets
             ready = (spec is parts.spec or spec is None) and not parts.options.landmarks
             if ready and w.__class__ is float and 1e-12 <= w <= 1e12:
-                if targets.continuous:
+                if targets.kind == "continuous":
                     code = y if isinstance(y, (float, int)) and abs(y) <= LARGEST else None
                 else:
                     code = targets.codes.get(y) if y.__hash__ else None
@@ -221,10 +221,9 @@ class Engine(Owner):
     def _run(self, name: str, rows: Floats, feedback: Floats, done: int = 0) -> None:
         """Run a loop to the last row, and do the upkeep that it asks for on the way."""
         while done < len(rows):
-            parts = self._parts
-            loop: Callable[..., tuple[int, int]] = getattr(parts, name)
+            parts = self.bound()
             state = parts.state if name == SAMPLES else parts.feedback_state
-            done, due = loop(state, parts.rule_state, rows, feedback, done)
+            done, due = getattr(parts, name)(state, parts.rule_state, rows, feedback, done)
             if due:
                 self.change(maintenance.upkeep, due, rows[done:])
 
@@ -234,6 +233,9 @@ class Engine(Owner):
             parts = self._parts
             if spec is not parts.spec or not parts.is_ready:
                 parts = self.serving(spec)
+                if not len(parts.memory):  # which needs no compile
+                    queries.read_query(parts, x)
+                    return None
             quick = parts.schema.quick
             row = quick.row if quick.read(x, []) else queries.read_query(parts, x)
             stored = parts.predict(parts.state, row, 0)

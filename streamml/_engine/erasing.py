@@ -54,7 +54,7 @@ def erase(parts: Components, cells: Cells, store: ItemStore | None) -> int:
     parts.metric.differences = parts.metric.differences[:0]
     parts.rule.drop_constraints(logged_too=True)  # differences do not tell whose they are
     _move_landmarks(parts, is_equal)
-    _erase_words(parts, document, bool(erased), store)
+    _erase_words(parts, document, bool(erased), store.sparse_cells.values() if store else ())
     _erase_names(parts, cells, row, store)
     if len(scaler.sample) and schema.columns and store is None:
         maintenance.estimate_scales(parts, scaler.sample[:0])
@@ -80,9 +80,7 @@ def _move_landmarks(parts: Components, is_equal: Callable[[Floats], Any]) -> Non
         parts.rule.restart()
 
 
-def _erase_words(
-    parts: Components, document: Document, was_stored: bool, store: ItemStore | None
-) -> None:
+def _erase_words(parts: Components, document: Document, was_stored: bool, items: Any) -> None:
     """Drop the documents of samples that are gone, and the row's words that no other row has."""
     terms = parts.terms
     words = document.keys() & terms.vocabulary.keys()
@@ -90,7 +88,7 @@ def _erase_words(
         return
     stamps = parts.stamps().tolist()
     documents = terms.documents(stamps)
-    for other in itertools.chain(documents, store.sparse_cells.values() if store else ()):
+    for other in itertools.chain(documents, items):
         words = words.difference(other) if not words.isdisjoint(other) else words
     lessons = {word: learned for word, learned in terms.lessons().items() if word not in words}
     terms.hold(dict(zip(stamps, documents, strict=True)), lessons)

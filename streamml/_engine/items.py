@@ -8,7 +8,7 @@ from .. import _tuning as tuning
 from .._index.items import ItemStore
 from .._input.tables import Table
 from .._kernels.state import OBSERVED
-from . import columns
+from . import columns, maintenance
 from .components import Components
 from .engine import Engine, new_feedback
 
@@ -38,15 +38,11 @@ def rescale(engine: Engine, store: ItemStore) -> None:
 
 def _estimate_scales(parts: Components, store: ItemStore) -> None:
     """Renew the scales, and any prior that follows the data, from a sample of the items."""
-    metric, scaler, options = parts.metric, parts.scaler, parts.options
-    if parts.rule.rounds > tuning.STEP_DECAY:
-        metric.settle_prior()
+    metric = parts.metric
     size = max(tuning.MEMORY, tuning.ITEM_VALUES // metric.width)
-    size = tuning.RESCALE_EVERY if metric.seeks_components(options) else size
+    size = tuning.RESCALE_EVERY if metric.seeks_components(parts.options) else size
     store.align(parts.schema)
     slots = np.random.default_rng(0).choice(store.count, min(size, store.count), replace=False)
-    z, moved, rescaled = scaler.estimate_from(store.rows[slots].astype(float))
-    if metric.follow_items(z, moved, options) or rescaled:
-        parts.rule.restart()
-    parts.memory.embed(scaler, metric)
+    maintenance.estimate_scales(parts, store.rows[slots].astype(float), are_items=True)
+    parts.memory.embed(parts.scaler, metric)
     parts.items_in_scales = store.count

@@ -15,27 +15,15 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import _tuning as tuning
-from .._base.component import Component, scalar
-from .._change.monitor import record_error
+from .._change import record_error
+from .._kernels import state as codes
 from .._kernels.linalg import copy, same_row
 from .._kernels.numba_ext.jit import call, kernel
-from .._kernels.state import (
-    EXACT,
-    GROW,
-    ITEM,
-    OBSERVED,
-    RESCALE,
-    TICK,
-    TICK_EVERY,
-    TRIPLET,
-    UNLABELLED,
-    Floats,
-    State,
-)
+from .._kernels.state import EXACT, ITEM, OBSERVED, TRIPLET, UNLABELLED, Floats, State
 from .._memory.samples import is_blank_row, store_sample
 from .._memory.scan import EVERY_ROW
 from .._metric.scaler import observe
-from .._rules.feedback.posing import finish_round, pose_page, pose_pair
+from .._rules.feedback.choice import finish_round, pose_page, pose_pair
 from .._rules.feedback.queries import follow_query
 from .._rules.mining import Mine
 from .._rules.steps import relative_weight
@@ -48,31 +36,20 @@ Loop = Callable[[State, Any, Floats, Floats, int], _Stop]
 FEEDBACK = KIND, GOAL, WEIGHT, ROLE = range(4)
 
 
-class Code(Component):
-    """The addresses of the kernels that loops call. Those for terms are zero without terms."""
-
-    scan = scalar(0, saved=False)
-    predict = scalar(0, saved=False)
-    measure_terms = scalar(0, saved=False)
-    keep_terms = scalar(0, saved=False)
-    measure_candidates = scalar(0, saved=False)
-    learn_candidates = scalar(0, saved=False)
-
-
 @functools.cache
 def constraints_loop(learn: Callable[..., int]) -> Loop:
     """Make the loop that learns from pairs, triplets or pages, or only observes rows."""
 
     @kernel
     def loop(state: State, rule: Any, rows: Floats, feedback: Floats, start: int) -> _Stop:
-        code, given = state.code, state.feedback
+        given = state.feedback
         for i in range(start, len(rows)):
             anchor, shown, kind = rows[i, 0], rows[i, 1:], int(feedback[i, KIND])
             goal, weight, role = feedback[i, GOAL], feedback[i, WEIGHT], int(feedback[i, ROLE])
             is_inert = kind <= TRIPLET and same_row(rows[i, -2], rows[i, -1])
-            is_inert &= not code.measure_candidates
+            is_inert &= not state.measure_candidates_at
             if not is_inert and not observe(state.scaler, rows[i]):
-                return i, RESCALE
+                return i, codes.RESCALE
             if kind == OBSERVED:
                 continue
             if role != ITEM:
@@ -80,15 +57,15 @@ def constraints_loop(learn: Callable[..., int]) -> Loop:
                 anchor = given.anchor
             if state.steps.adaptive:
                 weight = relative_weight(state.steps, weight)
-            if code.measure_candidates:
-                call(code.measure_candidates, (state, len(shown)))
+            if state.measure_candidates_at:
+                call(state.measure_candidates_at, (state, len(shown)))
             if kind >= TRIPLET:
                 c = pose_page(state, anchor, shown, max(int(goal), 1), weight * (not is_inert))
             else:
                 c = pose_pair(state, anchor, shown[0], kind, goal, weight, is_inert)
                 feedback[i, GOAL] = goal if kind == EXACT else given.distances[0]
-            if code.learn_candidates:
-                call(code.learn_candidates, (state, len(shown), c, weight))
+            if state.learn_candidates_at:
+                call(state.learn_candidates_at, (state, len(shown), c, weight))
             state.owed = learn(state, rule, c, shown) | finish_round(state)
             if state.owed:
                 return i + 1, state.owed
@@ -106,17 +83,17 @@ def samples_loop(grade: Callable[..., float], mine: Mine) -> Loop:
         memory = state.memory
         for i in range(start, len(rows)):
             row, target = rows[i, 0], feedback[i, GOAL]
-            if state.code.keep_terms and state.terms.words[state.terms.starts[state.terms.count]]:
+            if state.keep_terms_at and state.terms.words[state.terms.starts[state.terms.count]]:
                 memory.blank_run = 0  # a row that has terms is no outage
             if memory.managed and memory.blank_run >= tuning.MOST_BLANKS and is_blank_row(row):
                 continue  # an outage
             if memory.count == len(memory.rows) < memory.room:
-                return i, GROW
+                return i, codes.GROW
             if not observe(state.scaler, rows[i]):
-                return i, RESCALE
+                return i, codes.RESCALE
             error, is_labelled = math.nan, feedback[i, WEIGHT] > UNLABELLED
             delay = state.vote.delay if is_labelled else EVERY_ROW
-            prediction = call(state.code.predict, (state, row, delay))
+            prediction = call(state.predict_at, (state, row, delay))
             if is_labelled:
                 weight = relative_weight(state.steps, feedback[i, WEIGHT])
                 error = grade(state, prediction, target, weight)
@@ -124,11 +101,11 @@ def samples_loop(grade: Callable[..., float], mine: Mine) -> Loop:
             due = record_error(state.monitor, memory.samples_seen, error, chance)
             slot = store_sample(state, row, target, feedback[i, WEIGHT])
             state.metric.age += is_labelled
-            due |= TICK if memory.samples_seen % TICK_EVERY == 0 else 0
+            due |= codes.TICK if memory.samples_seen % codes.TICK_EVERY == 0 else 0
             state.miner.count = 0
             state.owed = due | (mine(state, rule, slot) if is_labelled else 0)
-            if state.code.keep_terms:
-                call(state.code.keep_terms, (state, slot))
+            if state.keep_terms_at:
+                call(state.keep_terms_at, (state, slot))
             if state.owed:
                 return i + 1, state.owed
         return len(rows), 0
@@ -140,5 +117,5 @@ def samples_loop(grade: Callable[..., float], mine: Mine) -> Loop:
 def predictions_loop(state: State, rows: Floats, predictions: Floats, out: Floats) -> None:
     """Predict rows. Copy as many of the vote's probabilities as `out` has room for."""
     for i in range(len(rows)):
-        predictions[i] = call(state.code.predict, (state, rows[i], 0))
+        predictions[i] = call(state.predict_at, (state, rows[i], 0))
         copy(state.vote.probabilities[: out.shape[1]], out[i])

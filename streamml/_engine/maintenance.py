@@ -12,6 +12,7 @@ from .. import _tuning as tuning
 from .._input.columns import Cells
 from .._kernels.state import DIAGONAL, GROW, PULL, RESCALE, REVIEW, TICK, TICK_EVERY, WATCH, Floats
 from .._memory.samples import whole_blocks
+from .._metric import geometry
 from .._vote.number_vote import NumberVote
 from .._vote.voters import NeighborSpec
 from . import categories, changes
@@ -70,25 +71,39 @@ def _review(parts: Components) -> None:
 def _rescale(parts: Components, incoming: Floats) -> None:
     categories.warn_of_unseen_names(parts)
     ring = parts.scaler.recent
-    if not parts.schema.columns:
+    if parts.schema.columns:
+        estimate_scales(parts, incoming)
+    else:
         parts.scaler.wait(max(len(incoming), min(parts.scaler.rows_seen, tuning.RESCALE_EVERY)))
-    elif estimate_scales(parts, incoming):
-        parts.rule.restart()
     parts.is_bound &= parts.scaler.recent is ring
 
 
-def estimate_scales(parts: Components, incoming: Floats) -> bool:
-    """Renew the scales and what depends on them. Tell if distances changed."""
-    if parts.metric.rows_sketched and parts.rule.rounds > tuning.STEP_DECAY:
-        parts.metric.settle_prior()
-    # No row that passes may change the scales of an index's items.
-    by_items = parts.has_items and len(parts.memory) <= parts.items_in_scales
-    seeks = parts.metric.seeks_components(parts.options) and not by_items
-    z, moved, rescaled = parts.scaler.estimate(incoming, seeks, only_new=by_items)
-    changed = parts.metric.follow_scales(z, moved, parts.scaler, parts.options, by_items)
+def estimate_scales(parts: Components, rows: Floats, are_items: bool = False) -> None:
+    """Renew the scales and what depends on them, with incoming rows or from an index's items.
+
+    The factor stays as it is in standardised terms, so what was learned survives a rescaling.
+    """
+    scaler, metric, options, factor = parts.scaler, parts.metric, parts.options, None
+    # No row that passes may change the scales or the prior that items have set.
+    is_free = are_items or not parts.has_items or len(parts.memory) > parts.items_in_scales
+    z, moved, rescaled = scaler.replace(rows) if are_items else scaler.estimate(rows, not is_free)
+    is_young = are_items or scaler.rows_seen < tuning.MEMORY
+    metric.is_prior_settled |= parts.rule.rounds > tuning.STEP_DECAY
+    if is_free and metric.seeks_components(options):
+        factor = metric.turn_prior(z)
+        metric.is_prior_settled = not are_items and scaler.rows_seen >= tuning.RESCALE_EVERY
+    elif is_free and is_young and options.whitens:
+        factor = metric.whiten(z)
+    elif not (are_items or (is_young and options.adaptive)):
+        factor = geometry.repaired(metric.geometry, metric.factor, metric.start)
+    if factor is not None or moved:
+        metric.set_factor(metric.factor if factor is None else factor)
+    if factor is not None or rescaled:
+        parts.rule.restart()
+    if are_items or len(z) >= min(scaler.rows_seen, tuning.FEWEST_VALUES):
+        metric.measure_differences(z)
     if len(z):
         parts.additive.place_knots(z)
-    return changed or rescaled
 
 
 def _tick(parts: Components, has_changed: bool) -> None:
@@ -99,8 +114,8 @@ def _tick(parts: Components, has_changed: bool) -> None:
         _set_target_kind(parts, "continuous")
     elif len(parts.targets.labels) > held + tuning.SPARE_CLASSES:
         prune_classes(parts)
-    if parts.options.adaptive and parts.schema.columns and not has_changed and _tidy(parts):
-        parts.rule.restart()
+    if parts.options.adaptive and parts.schema.columns and not has_changed:
+        _forget(parts)
     parts.monitor.note_span(memory.samples_seen, parts.span, len(memory), len(concepts))
 
 
@@ -114,15 +129,15 @@ def prune_classes(parts: Components) -> None:
     parts.is_bound = False
 
 
-def _tidy(parts: Components) -> bool:
-    """Forget a little and restore the metric's scale, if that is due; tell if it was."""
+def _forget(parts: Components) -> None:
+    """Forget a little and restore the metric's scale, if that is due."""
     options, metric, ticks = parts.options, parts.metric, parts.memory.samples_seen // TICK_EVERY
     # Work that is cubic in the embedding's size waits until it is cheap per sample.
     period = max(tuning.FORGET_EVERY, 0 if metric.geometry == DIAGONAL else metric.size // 32)
-    if ticks % period or not (options.mining == "neighbors" or options.forgetting):
-        return False
-    metric.forget(1 - (1 - options.forgetting) ** (period * TICK_EVERY), parts.scaler.is_present())
-    return True
+    if ticks % period == 0 and (options.mining == "neighbors" or options.forgetting):
+        share = 1 - (1 - options.forgetting) ** (period * TICK_EVERY)
+        metric.forget(share, parts.scaler.is_present())
+        parts.rule.restart()
 
 
 def _set_target_kind(parts: Components, kind: str) -> None:
@@ -192,7 +207,8 @@ def rebuild(parts: Components) -> None:
 def drop_rows(parts: Components) -> None:
     """Forget every stored row, and keep what was learned from them."""
     parts.scaler.drop_sample()
-    parts.metric.drop_differences()
+    parts.metric.differences = parts.metric.differences[:0]
+    parts.metric.is_prior_settled |= parts.scaler.rows_seen > 0
     parts.memory.hold(parts.memory.samples.take(slice(0)))
     parts.concepts.trim(0)
     if parts.schema.has_terms:

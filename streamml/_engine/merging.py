@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from .._change.monitor import ChangeMonitor
+from .._change import ChangeMonitor
 from .._input.columns import Layout
 from .._kernels.state import DIAGONAL, FULL, LOW_RANK, Floats
 from .._memory.samples import Samples
@@ -19,31 +19,26 @@ def combine(merged: Components, sources: list[Components], shares: Floats) -> No
     """Turn a copy of one of the sources into their weighted mean. The sources may change."""
     merged.has_items = False
     columns.unite([merged, *sources])
-    layouts = [Layout(s.schema.columns, merged.schema.columns) for s in sources]
     if merged.metric.width:
-        _combine_metrics(merged, sources, shares, layouts)
+        _combine_metrics(merged, sources, shares)
     else:
         merged.scaler.recount(sum(source.scaler.rows_seen for source in sources))
-    merged.metric.settle_prior()
+    merged.metric.is_prior_settled = True
     merged.metric.age = sum(source.metric.age for source in sources)
-    _combine_windows(merged, sources, shares, layouts)
+    _combine_windows(merged, sources, shares)
     merged.monitor = ChangeMonitor(merged.options.drift_detector is not None)
-    merged.rule, merged.owed = type(merged.rule)(merged.options), 0
+    merged.rule, merged.owed = cast(Any, type(merged.rule))(merged.options), 0
     merged.rule.reshape(Layout([], merged.schema.columns))
     maintenance.rebuild(merged)
 
 
-def _combine_metrics(
-    merged: Components, sources: list[Components], shares: Floats, layouts: list[Layout]
-) -> None:
+def _combine_metrics(merged: Components, sources: list[Components], shares: Floats) -> None:
+    layouts = [Layout(source.schema.columns, merged.schema.columns) for source in sources]
     counts = merged.scaler.pool([source.scaler for source in sources], layouts, shares)
-    factors = [
-        layout.values(source.metric.factor, 0.0)
-        * (count > 0)
-        * layout.values(source.scaler.inverse_scale, 1.0)
-        / merged.scaler.inverse_scale
-        for source, layout, count in zip(sources, layouts, counts, strict=True)
-    ]
+    factors = []
+    for source, layout, count in zip(sources, layouts, counts, strict=True):
+        in_own_units = layout.values(source.metric.factor * source.scaler.inverse_scale, 0.0)
+        factors.append(in_own_units * (count > 0) / merged.scaler.inverse_scale)
     merged.metric.set_factor(_mean(merged, factors, shares, counts))
 
 
@@ -84,16 +79,14 @@ def _mean(merged: Components, factors: list[Floats], shares: Floats, counts: Flo
     return np.asarray((stacked**2).sum(axis=0, keepdims=True) ** exponent)
 
 
-def _combine_windows(
-    merged: Components, sources: list[Components], shares: Floats, layouts: list[Layout]
-) -> None:
+def _combine_windows(merged: Components, sources: list[Components], shares: Floats) -> None:
     """Interleave the windows' samples, each at a pace in proportion to its share."""
     rows, weights, lateness = [], [], []
     targets: list[Any] = []
     documents: list[Any] = []
-    for source, share, layout in zip(sources, shares, layouts, strict=True):
+    for source, share in zip(sources, shares, strict=True):
         stored = source.memory.stored()
-        rows.append(layout.rows(stored.rows))
+        rows.append(Layout(source.schema.columns, merged.schema.columns).rows(stored.rows))
         documents += source.terms.documents(stored.stamps)
         targets += map(source.targets.decode, stored.targets)
         weights.append(stored.weights)

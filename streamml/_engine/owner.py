@@ -58,7 +58,7 @@ class Owner:
         """Do `bound`, after any upkeep that an exception left undone."""
         if due := self.bound().owed:
             self.change(maintenance.upkeep, due, None)
-        return self._parts
+        return self.bound()
 
     def serving(self, spec: NeighborSpec | None) -> Components:
         """Do `bound`, for a window that is searched as `spec` says.
@@ -90,7 +90,7 @@ class Owner:
         one assignment, so that needs no memory and a second signal cannot split it.
         """
         with self.lock:
-            parts, self._twin = self.bound(), None
+            parts, self._twin = self.bound() if self._before else self._parts, None
             before = parts.copy()
             try:
                 self._before, parts.is_ready = before, False
@@ -100,7 +100,6 @@ class Owner:
             except BaseException:
                 self._parts, self._before = before, None
                 raise
-            self.bound()
             while parts.notices:
                 parts.notices.pop(0)()
             return result

@@ -4,7 +4,7 @@
 are within it are measured in full.
 """
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,11 +14,11 @@ from .._kernels.state import Floats, Ints, are_equal, resized
 from .._memory.samples import chunk_size
 from .._metric.mahalanobis import MahalanobisMetric
 from .._metric.scaler import Scaler
-from .._terms.store import TermStore
+from .._terms.store import NO_TERMS, TermStore
 from .codes import Codes
-from .sparse_cells import SparseCells
 
 _GROUP = 256  # items, of which the one with the least bound is measured first
+_APART = 2.0  # the squared distance of two categories that have columns, under the prior
 _PRODUCTS = 2**24  # that queries which are searched together may make
 
 
@@ -161,3 +161,43 @@ def _lowest(bounds: Any, count: int) -> Ints:
     table = bounds[: groups * _GROUP].reshape(_GROUP, groups)
     best = np.argpartition(table.min(axis=0), count - 1)[:count]
     return table[:, best].argmin(axis=0) * groups + best
+
+
+def _terms(cells: Cells) -> dict[Hashable, float]:
+    return {name: value for name, value in cells.items() if not isinstance(value, str)}
+
+
+def category_distance(a: Cells, b: Cells) -> float:
+    """Return what the categories in two rows' sparse cells add to their squared distance."""
+    return _APART * sum(isinstance(v, str) and b.get(name, v) != v for name, v in a.items())
+
+
+class SparseCells:
+    """The sparse cells of some items, arranged for search."""
+
+    def __init__(self, by_slot: Mapping[int, Cells], slots: Sequence[int]) -> None:
+        from scipy import sparse  # which would slow `import streamml`
+
+        each = [by_slot.get(slot, {}) for slot in slots]
+        places: dict[Hashable, int] = {}
+        every = [_terms(cells) or {NO_TERMS: 1.0} for cells in each]
+        words = [places.setdefault(name, len(places)) for terms in every for name in terms]
+        values = [value for terms in every for value in terms.values()]
+        self._matrix = sparse.csr_array((values, words, np.cumsum([0, *map(len, every)])))
+        self._names = list(places)
+        self._categories: dict[Hashable, dict[str, list[int]]] = {}
+        for slot, cells in enumerate(each):
+            for name, value in cells.items():
+                if isinstance(value, str):
+                    self._categories.setdefault(name, {}).setdefault(value, []).append(slot)
+        self._holders = {n: np.hstack([*own.values()]) for n, own in self._categories.items()}
+
+    def distances(self, query: Cells, terms: TermStore) -> Floats:
+        """Return the sparse cells' part of every item's squared distance."""
+        found = np.zeros(self._matrix.shape[0])
+        for name in self._holders.keys() & query.keys():
+            found[self._holders[name]] += _APART
+            found[self._categories[name].get(query[name], [])] -= _APART
+        if terms.vocabulary:
+            found += terms.distances_to(_terms(query), self._names, self._matrix)
+        return found

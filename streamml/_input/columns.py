@@ -18,7 +18,6 @@ Column = tuple[Any, ...]
 # A row that has been read: numbers, categories, times and vectors by name. NaN is a value that was
 # given as missing, which is not the same as a key that was left out.
 Cells = dict[Hashable, Any]
-TEXT_MEASURES = ("trigrams", "tokens", "containment", "jaro_winkler", "codes", "longest_code")
 
 
 def column_kind(column: Column) -> str:
@@ -112,13 +111,5 @@ def is_number(value: Any) -> bool:
 
 def row_key(cells: Cells) -> frozenset[Any]:
     """Return what rows that are equal have in common. Gaps do not count."""
-    return frozenset(
-        (name, value.tobytes() if isinstance(value, np.ndarray) else value)
-        for name, value in cells.items()
-        if is_given(value)
-    )
-
-
-def is_comparison(name: Any) -> bool:
-    """Tell whether a feature is one of those that a matcher makes of a field of text."""
-    return type(name) is tuple and len(name) == 2 and name[1] in TEXT_MEASURES
+    given = ((name, value) for name, value in cells.items() if is_given(value))
+    return frozenset((name, v.tobytes() if isinstance(v, np.ndarray) else v) for name, v in given)

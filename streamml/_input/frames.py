@@ -48,12 +48,9 @@ def looks_like_text(x: Mapping[Any, Any]) -> bool:
     """Tell whether one row, with no other to go by, holds the counts or the TF-IDF of words."""
     kinds = set(map(type, x.values()))
     is_plain = kinds <= {int, float} and all(0 < abs(value) < 2**53 for value in x.values())
-    return (
-        is_plain
-        and all(isinstance(name, str) for name in x)
-        and look_like_counts(np.array([list(x.values())], float))
-        and (kinds == {int} or math.hypot(*x.values()) < 1.001)
-    )
+    are_words = is_plain and all(isinstance(name, str) for name in x)
+    are_counts = are_words and look_like_counts(np.array([list(x.values())], float))
+    return are_counts and (kinds == {int} or math.hypot(*x.values()) < 1.001)
 
 
 def is_matrix(value: Any) -> bool:

@@ -41,7 +41,7 @@ class QuickReader:
         positional = all(type(name) is int and name == j for j, name in enumerate(names))
         self._shape = (self._size,) if positional else None
         self._get: Any = operator.itemgetter(*names) if len(names) > 1 else lambda x: (x[names[0]],)
-        self._pack = struct.Struct(f"{len(empty)}d").pack
+        self._pack = struct.Struct(f"{len(empty)}d").pack_into
         if schema.has_terms or len(schema.landmarks.rows):
             self._size, self._shape, self._places = -1, None, {}
         self.sample = np.zeros((1, 1, len(empty)))
@@ -64,7 +64,7 @@ class QuickReader:
                         is_plain = False
                     is_plain = is_plain or _PLAIN.issuperset(map(type, values))
                     if is_plain and math.hypot(*values) <= LARGEST:
-                        self._bytes[:] = self._pack(*values)
+                        self._pack(self._bytes, 0, *values)
                         return True
                 return bool(self._places) and self._read_each(x, passing)
             except (KeyError, TypeError, ValueError, ArithmeticError):
@@ -98,7 +98,7 @@ class QuickReader:
             if value > most or value < -most:
                 return False
             row[place] = value
-        self._bytes[:] = self._pack(*row)
+        self._pack(self._bytes, 0, *row)
         return True
 
     def _number(self, name: Hashable, value: Any) -> float:

@@ -32,12 +32,7 @@ class Reader:
             change no kind.
     """
 
-    def __init__(
-        self,
-        schema: Schema,
-        held: Callable[[Hashable], list[Any]],
-        limit: tuple[int, str] | None = None,
-    ) -> None:
+    def __init__(self, schema: Schema, held: Callable[[Hashable], list[Any]], limit: Any) -> None:
         self._schema, self._held, self._is_learned = schema, held, limit is not None
         self._limit = limit or (sys.maxsize, "")
         self._open: dict[Hashable, list[Raw]] = {}  # features whose values are yet to be converted
@@ -181,7 +176,7 @@ class Reader:
             try:
                 found.append(self._take(x, argument, f"row {i} of {argument}: "))
             except (TypeError, ValueError) as error:
-                raise type(error)(f"row {i} of {argument}: {error}") from None
+                raise arguments.placed(error, f"row {i} of {argument}: ") from None
         return Table(found)
 
     def _measurements(self) -> set[Hashable]:

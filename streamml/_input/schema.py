@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Container, Hashable, Iterable, Mapping, Sequence
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -10,17 +10,7 @@ from .._base.checks import are_distinct, is_flag, require
 from .._base.component import Component, Sizes, part, plain
 from .._kernels.state import Floats
 from . import times, values
-from .columns import (
-    Cells,
-    Column,
-    Layout,
-    by_feature,
-    column_kind,
-    is_comparison,
-    is_given,
-    is_number,
-    number_in,
-)
+from .columns import Cells, Column, Layout, by_feature, column_kind, is_given, is_number, number_in
 from .frames import ArrayRow, SparseRow, is_count
 from .landmarks import LANDMARK, Landmarks
 from .quick import QuickReader
@@ -40,9 +30,8 @@ def _are_columns(saved: Any) -> bool:
 
 
 def _are_strays(saved: Any) -> bool:
-    return type(saved) is dict and all(
-        type(texts) is list and all(type(text) is str for text in texts) for texts in saved.values()
-    )
+    are_lists = type(saved) is dict and all(type(texts) is list for texts in saved.values())
+    return are_lists and all(type(text) is str for texts in saved.values() for text in texts)
 
 
 def columns_for(name: Hashable, cell: Any) -> list[Column]:
@@ -159,9 +148,10 @@ class Schema(Component):
 
     def user_kinds(self) -> dict[Hashable, str]:
         """Return the kind of each feature that has columns, or was declared."""
-        found = {name: kind for name, kind in self.kinds.items() if not is_comparison(name)}
-        texts = [cast(Any, name)[0] for name in self.kinds if is_comparison(name)]
-        return found | dict.fromkeys(texts, TEXT) | dict(self.declared)
+        pairs = (name for name in self.kinds if type(name) is tuple and len(name) == 2)
+        compared = [name for name in pairs if name[1] in values.TEXT_MEASURES]  # by a matcher
+        found = {name: kind for name, kind in self.kinds.items() if name not in compared}
+        return found | {field: TEXT for field, _ in compared} | dict(self.declared)
 
     def vector(self, cells: Cells) -> list[float]:
         """Return a row's columns. Unknown features are left out; an unknown category is zeros."""
@@ -190,11 +180,8 @@ class Schema(Component):
 
     def terms(self, cells: Cells) -> dict[Hashable, float]:
         """Return the values of a row's terms that are not zero."""
-        return {
-            name: value
-            for name, value in cells.items()
-            if is_number(value) and value and name not in self and self._is_term(cells, name)
-        }
+        free = (name for name, v in cells.items() if is_number(v) and v and name not in self)
+        return {name: cells[name] for name in free if self._is_term(cells, name)}
 
     def sparse_cells(self, cells: Cells) -> Cells:
         """Return what a row's columns cannot hold: its terms, and categories that have none."""
@@ -295,9 +282,7 @@ class Schema(Component):
         vars(self).update(fields)
         self._index()
 
-    def change(
-        self, retired: Iterable[int], new: Sequence[Column], zeros: Iterable[Hashable] | None = None
-    ) -> Layout:
+    def change(self, retired: Iterable[int], new: Sequence[Column], zeros: Any = None) -> Layout:
         """Drop the columns at `retired`, append `new`, and take the features that are `zeros`."""
         old, kept = self.columns, np.delete(np.arange(len(self.columns)), list(retired))
         new = [(c[0], str(c[1])) if len(c) == 2 else c for c in new]

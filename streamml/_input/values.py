@@ -22,6 +22,7 @@ from . import times
 NUMBER, CATEGORY, TIME, TEXT, VECTOR = "number", "category", "time", "text", "vector"
 GAP, UNCLEAR = "gap", "unclear"  # which are no kinds of feature
 LONGEST_TEXT = 1000
+TEXT_MEASURES = ("trigrams", "tokens", "containment", "jaro_winkler", "codes", "longest_code")
 BOOLEANS = {"true": "True", "false": "False"}
 
 _GAPS = frozenset(["", "?", "n/a", "#n/a", "<na>", "nan", "nat", "null"])

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 
 from .numba_ext import simd
-from .numba_ext.jit import inline, kernel
+from .numba_ext.jit import inline
 from .numba_ext.simd import FEW, LANES, PAIRED, multiply_add, total
 from .state import DIAGONAL, LOW_RANK, Floats
 
@@ -32,14 +32,15 @@ def dot(a: Floats, b: Floats) -> float:
 
 
 @inline
-def add_up(values: Floats, count: int) -> float:
-    """Return the sum of the first values, also in a fixed order."""
-    few, rest = _splat_few(0.0), 0.0
+def normalise(weights: Floats, count: int) -> None:
+    """Make the first weights sum to one. They too are summed in a fixed order."""
+    few, mass = _splat_few(0.0), 0.0
     for k in range(0, count - count % FEW, FEW):
-        few = simd.subtract(few, _load_few(values, k))
+        few = simd.subtract(few, _load_few(weights, k))
     for k in range(count - count % FEW, count):
-        rest += values[k]
-    return rest - total(few)
+        mass += weights[k]
+    mass -= total(few)
+    scale(1 / mass if mass > 1e-300 else 0.0, weights[:count])
 
 
 @inline
@@ -92,13 +93,6 @@ def difference(a: Floats, b: Floats, centre: Floats, inverse_scale: Floats, out:
         first = a[k] if a[k] == a[k] else centre[k]
         second = b[k] if b[k] == b[k] else centre[k]
         out[k] = (first - second) * inverse_scale[k]
-
-
-@kernel
-def standardise(rows: Floats, centre: Floats, inverse_scale: Floats, out: Floats) -> None:
-    """Write each row's standardised difference from the centre."""
-    for i in range(len(rows)):
-        difference(rows[i], centre, centre, inverse_scale, out[i])
 
 
 @inline

@@ -12,22 +12,27 @@ _LARGEST = 1.7e308
 
 
 @inline
-def select(distances: Floats, count: int, stamps: Ints, lanes: Floats, out: Ints) -> int:
-    """Fill `out` with the nearest slots, later stamps first among ties; return how many.
-
-    The k-th smallest of the lanes' minima bounds the k-th smallest distance, and few points pass.
-    """
-    wanted = len(out)
-    end = (count + LANES - 1) // LANES * LANES
-    lows = splat(math.inf)
+def _bound_of_nearest(distances: Floats, end: int, wanted: int, lanes: Floats) -> float:
+    """Return a distance within which lie so many points: from the two least of each lane."""
+    lows = seconds = splat(math.inf)
     for start in range(0, end, LANES):
-        lows = minimum(lows, load(distances, start))
+        values = load(distances, start)
+        seconds, lows = minimum(seconds, simd.maximum(lows, values)), minimum(lows, values)
     store(lanes, 0, lows)
+    store(lanes, LANES, seconds)
     bound = _LARGEST
-    for lane in range(LANES):
-        low = lanes[0, lane]
-        bound = min(bound, low if count_bits(at_most(lows, splat(low))) >= wanted else _LARGEST)
-    found = 0
+    for lane in range(2 * LANES):
+        low = lanes[lane // LANES, lane % LANES]
+        within = count_bits(at_most(lows, splat(low))) + count_bits(at_most(seconds, splat(low)))
+        bound = min(bound, low if within >= wanted else _LARGEST)
+    return bound
+
+
+@inline
+def select(distances: Floats, count: int, stamps: Ints, lanes: Floats, out: Ints) -> int:
+    """Fill `out` with the nearest slots, later stamps first among ties; return how many."""
+    wanted, end, found = len(out), count + -count % LANES, 0
+    bound = _bound_of_nearest(distances, end, wanted, lanes)
     for start in range(0, end, LANES):
         passed = at_most(load(distances, start), splat(bound))
         while passed:
@@ -51,27 +56,10 @@ def select(distances: Floats, count: int, stamps: Ints, lanes: Floats, out: Ints
 
 
 @inline
-def _bound_of_nearest(distances: Floats, end: int, wanted: int, lanes: Floats) -> float:
-    """Return a distance within which lie so many points: from the two least of each lane."""
-    lows = seconds = splat(math.inf)
-    for start in range(0, end, LANES):
-        values = load(distances, start)
-        seconds, lows = minimum(seconds, simd.maximum(lows, values)), minimum(lows, values)
-    store(lanes, 0, lows)
-    store(lanes, LANES, seconds)
-    bound = _LARGEST
-    for lane in range(2 * LANES):
-        low = lanes[lane // LANES, lane % LANES]
-        within = count_bits(at_most(lows, splat(low))) + count_bits(at_most(seconds, splat(low)))
-        bound = min(bound, low if within >= wanted else _LARGEST)
-    return bound
-
-
-@inline
 def select_many(distances: Floats, count: int, stamps: Ints, query: Any, out: Ints) -> int:
-    """Do as `select`, but faster for dozens: rank a shortlist by counting, which never branches."""
+    """Do as `select`, but faster for dozens: rank a shortlist by counting the nearer ones."""
     values, slots, listed = query.shortlist, query.shortlist_slots, 0
-    end = (count + LANES - 1) // LANES * LANES
+    end = count + -count % LANES
     is_few = len(out) <= LANES // 4
     bound = math.inf if is_few else _bound_of_nearest(distances, end, len(out), query.lanes)
     for start in range(0, end, LANES):
@@ -82,15 +70,16 @@ def select_many(distances: Floats, count: int, stamps: Ints, query: Any, out: In
             slots[listed] = slot = start + first_bit(passed)
             values[listed], listed, passed = distances[slot], listed + 1, passed & (passed - 1)
     store(values, listed, splat(math.inf))
+    for rank in range(len(out)):
+        out[rank] = -1
     for i in range(listed):
-        own, rank, ties = splat(values[i]), 0, 0
+        own, slot, rank = splat(values[i]), slots[i], 0
         for start in range(0, listed, LANES):
-            below, above = at_most(load(values, start), own), at_most(own, load(values, start))
-            rank, ties = rank + count_bits(below & ~above), ties + count_bits(below & above)
-        for j in range(listed if ties > 1 else 0):
-            rank += (values[j] == values[i]) & (stamps[slots[j]] > stamps[slots[i]])
-        if rank < len(out):
-            out[rank] = slots[i]
+            rank += LANES - count_bits(at_most(own, load(values, start)))
+        while rank < len(out) and slot >= 0:  # more than once only among ties
+            if out[rank] < 0 or stamps[out[rank]] < stamps[slot]:
+                out[rank], slot = slot, out[rank]
+            rank += 1
     return min(listed, len(out))
 
 

@@ -95,9 +95,7 @@ class SampleMemory(SampleArrays):
     def _restored(self, sizes: Sizes) -> None:
         count, head, slots = len(self), self.next_slot, len(self.rows)
         is_sized = sizes["embedded"] == sizes["r"] or not slots
-        require(
-            is_sized and slots == LANES * len(self.blocks), "the rows and their blocks disagree"
-        )
+        require(is_sized and slots == LANES * len(self.blocks), "the embeddings are of other rows")
         require(count <= min(slots, self.size), "the window's count passes its room")
         require(head < max(count, 1), "the window's next slot and its count disagree")
         require(self.weights[:count].all(), "a stored sample has no weight")

@@ -129,15 +129,15 @@ def search_window(state: State, row: Floats, delay: int, wanted: int) -> bool:
     metric, scaler, memory, query = state.metric, state.scaler, state.memory, state.query
     delay = delay if memory.unlabelled else max(delay, 0)
     is_current = query.version == metric.version and query.samples_seen == memory.samples_seen
-    if state.code.measure_terms:
-        call(state.code.measure_terms, (state,))
+    if state.measure_terms_at:
+        call(state.measure_terms_at, (state,))
     elif is_current and query.delay == delay and same_row(row, query.row):
         return False
     copy(row, query.row)
     query.version, query.samples_seen, query.delay = metric.version, memory.samples_seen, delay
     standardise_row(scaler, row, query.standardised)
     embed(metric.geometry, metric.factor, query.standardised, query.point)
-    call(state.code.scan, (metric, scaler, memory, query))
+    call(state.scan_at, (metric, scaler, memory, query))
     for slot in range(min(memory.count, len(query.term_distances))):
         query.distances[slot] += query.term_distances[slot]
     if delay > 0 or (delay == 0 and memory.unlabelled):

@@ -82,9 +82,6 @@ class Targets(Component):
         """Tell whether "auto" targets are numbers, not all whole, that seldom repeat."""
         labels: list[Any] = [y for y in self.labels if y is not None] if self.kind == "auto" else []
         enough = min(tuning.DISTINCT_SHARE * samples, tuning.MOST_DISTINCT)
-        return (
-            len(labels) > max(enough, tuning.FEWEST_VALUES)
-            and all(isinstance(y, (float, int, np.number)) for y in labels)
-            and all(abs(y) <= LARGEST for y in labels)
-            and any(y % 1 for y in labels)
-        )
+        are_many = len(labels) > max(enough, tuning.FEWEST_VALUES)
+        are_numbers = are_many and all(isinstance(y, (float, int, np.number)) for y in labels)
+        return are_numbers and max(map(abs, labels)) <= LARGEST and any(y % 1 for y in labels)

@@ -73,11 +73,13 @@ def turned(factor: Floats, like: Floats) -> Floats:
     return np.asarray(left @ right @ factor)
 
 
-def principal_factor(rows: Floats, like: Floats) -> Floats:
-    """Return a factor, near `like`, that projects on the longest of some orthogonal rows.
+def principal_factor(z: Floats, like: Floats) -> Floats:
+    """Return a factor, near `like`, that projects on the principal axes of some centred rows.
 
     If they are too few, it keeps directions of `like` as well.
     """
+    is_tall = len(z) > z.shape[1]
+    rows = truncated(z.T @ z, len(like)) if is_tall else np.linalg.eigh(z @ z.T)[1].T[::-1] @ z
     lengths = np.linalg.norm(rows[: len(like)], axis=1)
     leading = rows[: len(like)][lengths > 1e-6 * lengths.max(initial=0)]
     axes = np.linalg.qr(np.vstack([leading, like])[: len(like)].T)[0].T

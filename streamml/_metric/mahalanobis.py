@@ -16,7 +16,6 @@ from .._kernels.numba_ext.jit import inline
 from .._kernels.state import DIAGONAL, FULL, JOURNAL, LOW_RANK, Floats, Ints, are_equal
 from . import geometry, statistics
 from . import prior as priors
-from .scaler import Scaler
 
 _DIFFERENCES_KEPT = 65
 _SCATTER = 7919  # a prime, to pair rows that lie far apart in the sample
@@ -36,8 +35,7 @@ class MahalanobisMetric(Component):
     factor = array(float, "factor_rows d", edited=True)  # one row, if it is diagonal
     prior = array(float, "factor_rows d", edited=True)
     differences = array(float, "differences d", fill=0)  # typical ones, standardised
-    sketch = array(float, "sketched d", fill=0)  # of the first rows, unscaled, at low rank
-    rows_sketched = scalar(0)
+    is_prior_settled = scalar(False)  # so that it follows principal components no more
     # The journal holds step number v at v % JOURNAL; see linalg.plan_first.
     probes = array(float, "steps 2 d", saved=False)
     shifts = array(float, "steps 3 r", saved=False)
@@ -148,64 +146,18 @@ class MahalanobisMetric(Component):
             self.prior[:, columns] = block
         self.factor[:, columns] = self.start[:, columns]
 
-    def follow_scales(
-        self, z: Floats, moved: bool, scaler: Scaler, options: Options, has_items: bool = False
-    ) -> bool:
-        """Renew what depends on the standardised sample `z`. Tell if the factor changed.
-
-        The factor stays as it is in standardised terms, so what was learned survives a rescaling.
-        If there are items, they alone move the prior.
-        """
-        rows_seen = scaler.rows_seen
-        factor, is_young = None, rows_seen < tuning.MEMORY
-        if self.seeks_components(options) and not has_items:
-            factor = self._follow_components(z, scaler)
-        elif options.whitens and is_young and not has_items:
-            factor = self._whiten(z)
-        elif not (is_young and options.adaptive):
-            factor = geometry.repaired(self.geometry, self.factor, self.start)
-        is_enough = len(z) >= min(rows_seen, tuning.FEWEST_VALUES)
-        return self._follow(factor, moved, z if is_enough else None)
-
-    def follow_items(self, z: Floats, moved: bool, options: Options) -> bool:
-        """Do as `follow_scales`, where `z` is a sample of an index's items."""
-        if self.seeks_components(options):
-            axes = statistics.sketch(z - z.mean(axis=0), len(self.prior))
-            return self._follow(self._turn_prior(axes), moved, z)
-        return self._follow(self._whiten(z) if options.whitens else None, moved, z)
-
-    def _follow(self, factor: Floats | None, moved: bool, z: Floats | None) -> bool:
-        if factor is not None or moved:
-            self.set_factor(self.factor if factor is None else factor)
-        if z is not None:
-            self._measure_differences(z)
-        return factor is not None
-
     def seeks_components(self, options: Options) -> bool:
         """Tell whether the prior is still moving toward the data's principal components."""
         is_ours = options.adaptive and not priors.size_of(options.prior)
-        return self.geometry == LOW_RANK and is_ours and self.rows_sketched < tuning.RESCALE_EVERY
+        return self.geometry == LOW_RANK and is_ours and not self.is_prior_settled
 
-    def _follow_components(self, z: Floats, scaler: Scaler) -> Floats:
-        """Add the sample to the sketch, and turn a low-rank prior to the sketch's axes."""
-        rows = np.vstack([self.sketch * scaler.inverse_scale, z - z.mean(axis=0)])
-        rows = statistics.sketch(rows, 2 * len(self.prior))
-        self.sketch, self.rows_sketched = rows / scaler.inverse_scale, scaler.rows_seen
-        if scaler.rows_seen >= tuning.RESCALE_EVERY:
-            self.settle_prior()
-        return self._turn_prior(rows)
-
-    def _turn_prior(self, axes: Floats) -> Floats:
-        """Make the prior project on some axes; return the factor with the same steps on top."""
+    def turn_prior(self, z: Floats) -> Floats:
+        """Turn the prior to the principal axes; return the factor with the same steps on top."""
         old = self.prior.copy()
-        self.prior[:] = geometry.principal_factor(axes, old)
+        self.prior[:] = geometry.principal_factor(z - z.mean(axis=0), old)
         return self.factor + (self.prior - old) * np.sqrt(self.level)
 
-    def settle_prior(self) -> None:
-        """Keep the prior as it is from now on."""
-        self.sketch, self.rows_sketched = self.sketch[:0], tuning.RESCALE_EVERY
-
-    def _whiten(self, z: Floats) -> Floats:
+    def whiten(self, z: Floats) -> Floats:
         """Renew the inverse-covariance prior; return the factor with the same steps on top."""
         covariance, old = statistics.shrunk_covariance(z - z.mean(axis=0)), self.prior.copy()
         if self.geometry == DIAGONAL:
@@ -214,7 +166,7 @@ class MahalanobisMetric(Component):
         self.prior[:] = geometry.whitening(covariance)
         return self.factor @ np.linalg.solve(old, self.prior)
 
-    def _measure_differences(self, z: Floats) -> None:
+    def measure_differences(self, z: Floats) -> None:
         """Take differences between scattered rows, and the bounds for pairs from them."""
         first = np.arange(min(tuning.SCALE_SAMPLE, len(z) * (len(z) - 1) // 2))
         second = (first + 1 + first * _SCATTER % max(len(z) - 1, 1)) % len(z)
@@ -224,12 +176,6 @@ class MahalanobisMetric(Component):
         self.differences = differences[::stride].copy()
         if bounds := statistics.percentile_bounds(distances):
             self.near, self.typical, self.far = bounds
-
-    def drop_differences(self) -> None:
-        """Forget the typical differences, and the sketch, which are of real rows."""
-        self.differences = self.differences[:0]
-        if self.rows_sketched:
-            self.settle_prior()
 
     def _with_usual_spread(self, is_present: Any) -> Floats:
         """Return the factor that gives typical differences their prior length."""

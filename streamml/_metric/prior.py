@@ -65,9 +65,6 @@ class Projection:
         return f"Projection({len(self.features)} features to {len(self.components)} outputs)"
 
 
-Projection.__module__ = "streamml"  # the path that pickles hold
-
-
 NAMED = ("identity", "inverse_covariance")
 Prior = str | Floats | Projection | None
 

@@ -11,9 +11,8 @@ from .._base.checks import LARGEST, MOST_COUNTED, MOST_MEASURED, require
 from .._base.component import Component, Sizes, array, rows_field, scalar
 from .._input.columns import Layout, column_kind
 from .._input.values import CATEGORY, TIME, VECTOR
-from .._kernels import linalg
 from .._kernels.linalg import copy, difference
-from .._kernels.numba_ext.jit import entry, inline
+from .._kernels.numba_ext.jit import inline, kernel
 from .._kernels.state import Floats, Ints, resized, usable
 from . import statistics
 
@@ -68,9 +67,9 @@ class Scaler(Component):
 
     def standardise(self, rows: Floats) -> Floats:
         """Return each row's standardised difference from the centre."""
-        arguments = usable(rows, float), self.centre, self.inverse_scale, np.empty(rows.shape)
-        entry(linalg.standardise, *arguments)(*arguments)
-        return arguments[-1]
+        z = np.empty(rows.shape)
+        _standardise(usable(rows, float), self.centre, self.inverse_scale, z)
+        return z
 
     def offsets(self, row: Floats, others: Floats) -> Floats:
         """Return the standardised differences of rows, subtracting before scaling for precision."""
@@ -105,26 +104,21 @@ class Scaler(Component):
         self.last_seen = layout.values(self.last_seen, self.rows_seen)
         self.next_estimate = 0
 
-    def fix(self, columns: Ints, inverse_scale: Floats) -> None:
-        """Give some columns a scale for good."""
-        self.inverse_scale[columns], self.is_fixed[columns] = inverse_scale, True
+    def estimate(self, incoming: Floats, only_new: bool) -> tuple[Floats, bool, bool]:
+        """Renew the estimates, counting the rows about to be learned, and schedule the next.
 
-    def estimate(
-        self, incoming: Floats, sample_all: bool, only_new: bool = False
-    ) -> tuple[Floats, bool, bool]:
-        """Renew the estimates, counting the rows about to be learned.
-
-        With `sample_all`, the next estimate comes before any row has left the sample unseen. With
-        `only_new`, a column that has varied before keeps its estimates.
+        With `only_new`, a column that has varied before keeps its estimates.
         Return the standardised sample, whether any centre or scale moved, and whether a scale did.
         """
         found = self._adopt(np.vstack([self.sample, incoming]), only_new, are_items=False)
         # An outlier's column may still be constant; the kernel must not ask about this row again.
         self.is_constant &= ~(np.abs(incoming - self.centre) > 0).any(axis=0)
-        self._schedule(len(incoming), sample_all)
+        youngest = self.rows_seen - int(self.first_varied.max(initial=0))
+        self.wait(len(incoming) + min(youngest, tuning.RESCALE_EVERY))
+        self.stride = tuning.SCALE_STRIDE if youngest >= tuning.SCALE_SAMPLE else 1
         return found
 
-    def estimate_from(self, items: Floats) -> tuple[Floats, bool, bool]:
+    def replace(self, items: Floats) -> tuple[Floats, bool, bool]:
         """Do as `estimate`, from these rows alone, which also become the sample."""
         self.sample = items[: tuning.SCALE_SAMPLE]
         self.rows_sampled = min(len(items), tuning.SCALE_SAMPLE)
@@ -167,13 +161,6 @@ class Scaler(Component):
         vectors = (self.groups == group for group in range(1, self.groups.max(initial=0) + 1))
         sets = [self.is_shared, *(vector & ~self.is_fixed for vector in vectors)]
         return [shared for shared in sets if shared.any()]
-
-    def _schedule(self, members: int, sample_all: bool) -> None:
-        youngest = self.rows_seen - int(self.first_varied.max(initial=0))
-        wait = min(youngest, tuning.RESCALE_EVERY)
-        self.wait(members + (min(wait, tuning.SCALE_SAMPLE) if sample_all else wait))
-        is_full = youngest >= tuning.SCALE_SAMPLE and not sample_all
-        self.stride = tuning.SCALE_STRIDE if is_full else 1
 
     def wait(self, rows: int) -> None:
         """Let so many rows pass before the next estimate."""
@@ -225,6 +212,12 @@ class Scaler(Component):
         self.first_varied[:] = seen.sum() - np.maximum(ages, 0).sum(axis=0)
         self.next_estimate = 0
         return np.asarray(counts)
+
+
+@kernel
+def _standardise(rows: Floats, centre: Floats, inverse_scale: Floats, out: Floats) -> None:
+    for i in range(len(rows)):
+        difference(rows[i], centre, centre, inverse_scale, out[i])
 
 
 @inline

@@ -7,7 +7,6 @@ import numpy as np
 
 from .. import _tuning as tuning
 from .._kernels.state import Floats
-from . import geometry
 
 
 def without_outliers(rows: Floats) -> Floats:
@@ -62,13 +61,6 @@ def are_rising(rows: Floats) -> Any:
     steps = np.diff(rows, axis=0)
     rises, falls = (steps > 0).sum(axis=0), (steps < 0).sum(axis=0)
     return (rises > 0) & (rises >= tuning.CLEAR_SHARE * (rises + falls))
-
-
-def sketch(rows: Floats, size: int) -> Floats:
-    """Return at most `size` orthogonal rows, longest first, with nearly the same second moments."""
-    if len(rows) > rows.shape[1]:
-        return geometry.truncated(rows.T @ rows, min(size, rows.shape[1]))
-    return np.linalg.eigh(rows @ rows.T)[1].T[::-1][:size] @ rows
 
 
 def percentile_bounds(distances: Floats) -> list[float]:

@@ -18,9 +18,6 @@ class CheckpointError(ValueError):
     """A file is not a checkpoint, is damaged, or comes from a newer streamml."""
 
 
-CheckpointError.__module__ = "streamml"  # the path that pickles and tracebacks show
-
-
 def check_version(version: Any, what: str) -> None:
     """Refuse a version that this streamml does not know."""
     require(type(version) is int and version >= 1, "its format version is no positive integer")

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._base.checks import require
+from .version_2 import picked
 
 # These are part of the two formats, whatever the code has now.
 _TICK_EVERY, _NEXT_TICK_EVERY = 64, 128
@@ -40,11 +41,10 @@ class Role(NamedTuple):
 
 
 def _take(source: Any, names: str) -> dict[str, Any]:
-    """Pick from a part or a record array. `names` has "new=old", or one name that stays."""
-    pairs = [(name.partition("=")[0], name.rpartition("=")[2]) for name in names.split()]
+    """Do `picked` for a part or a record array."""
     if isinstance(source, Part):
-        return {new: source.state[old] for new, old in pairs}
-    return {new: np.ascontiguousarray(source[old]) for new, old in pairs}
+        return picked(source.state, names)
+    return {name: np.ascontiguousarray(array) for name, array in picked(source, names).items()}
 
 
 def _scalars(part: Part, names: str) -> dict[str, Any]:
@@ -64,11 +64,8 @@ def upgrade(kind: str, state: dict[str, Any], options: Container[str]) -> dict[s
         learned = {"calibration": saved | {"compared": np.zeros((0, _PAIRS_LOGGED))}}
     elif kind == "Index":
         learned = {name: state.pop(name) for name in ("ids", "payloads")}
-        learned["items"] = _take(state.pop("shelf"), "rows stamps") | {
-            "leftovers": [],
-            "changes": 0,
-            "rows_before": 0,
-        }
+        new = {"leftovers": [], "changes": 0, "rows_before": 0}
+        learned["items"] = _take(state.pop("shelf"), "rows stamps") | new
     elif kind == "LearnedSearch":
         learned = {"items": state.pop("items"), "stamps": None}
     elif kind == "offline solver":
@@ -116,12 +113,7 @@ def _engine(kind: str, parts: dict[str, Any], options: dict[str, Any]) -> dict[s
             "managed": True,
         },
         "schema": _take(parts["schema"], "columns waiting warned")
-        | {
-            "zeros": [],
-            "unjudged": [],
-            "has_terms": False,
-            "merges_codes": True,
-        },
+        | {"zeros": [], "unjudged": [], "has_terms": False, "merges_codes": True},
         "scaler": _scalars(metric, "rows_seen=rows rows_sampled=kept stride")
         | _scalars(metric, "next_estimate=next_calibration")
         | _take(metric, "centre inverse_scale=gain is_constant=flat is_fixed=fixed blank")
@@ -130,10 +122,7 @@ def _engine(kind: str, parts: dict[str, Any], options: dict[str, Any]) -> dict[s
         "metric": _scalars(metric, "version level near typical far")
         | _scalars(window, "age")
         | _take(metric, "factor prior differences")
-        | {
-            "sketch": np.zeros((0, width)),
-            "rows_sketched": _ROWS_SKETCHED if width else 0,
-        },
+        | {"rows_sketched": _ROWS_SKETCHED if width else 0},
         "memory": _scalars(window, "count samples_seen=samples")
         | {"next_slot": head if count == size else 0, "blank_run": 0}
         | _take(window, "rows embeddings=blocks targets weights stamps"),

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 _WATCH = 128  # the flag for a look at the errors, which now stands for an alarm
-_KNOTS, _ADDITIVE_WEIGHT = 9, 0.3
+_KNOTS, _ADDITIVE_WEIGHT, _ROWS_SKETCHED = 9, 0.3, 4096
 # Each of a class's scores in format 2, in terms of the first seven of format 3. Around a share of a
 # half, the logarithms there rise twice as fast as the share.
 _CLASS_SCORES = np.zeros((15, 7))
@@ -20,19 +20,17 @@ _CLASS_SCORES[[6, 7, 11], 3] = 1, 0.5, 2  # the latest span
 _CLASS_SCORES[12:, 4:] = np.eye(3)
 
 
-def _renamed(saved: dict[str, Any], names: str) -> dict[str, Any]:
-    """Return a dict with some other keys. `names` has "new=old"."""
-    new = {old: new for new, old in (name.split("=") for name in names.split())}
-    return {new.get(key, key): value for key, value in saved.items()}
-
-
-def _picked(saved: dict[str, Any], names: str) -> dict[str, Any]:
+def picked(saved: Any, names: str) -> dict[str, Any]:
     """Return some entries of a dict. `names` has "new=old", or one name that stays."""
     return {name.partition("=")[0]: saved[name.rpartition("=")[2]] for name in names.split()}
 
 
 def _without(saved: dict[str, Any], names: str) -> dict[str, Any]:
     return {key: value for key, value in saved.items() if key not in names.split()}
+
+
+def _renamed(saved: dict[str, Any], new: str, old: str) -> dict[str, Any]:
+    return _without(saved, old) | {new: saved[old]}
 
 
 def upgrade(kind: str, state: dict[str, Any], options: Container[str]) -> dict[str, Any]:
@@ -43,31 +41,32 @@ def upgrade(kind: str, state: dict[str, Any], options: Container[str]) -> dict[s
     elif kind == "PairClassifier":
         learned = _calibration(learned["calibration"])
     elif kind == "KNNAnomalyDetector":
-        learned = _renamed(learned["scale"], "count=rows_seen")
+        learned = _renamed(learned["scale"], "count", "rows_seen")
     elif kind == "Index":
-        learned = _without(learned, "items") | _renamed(learned["items"], "sparse_cells=leftovers")
+        items = _renamed(learned["items"], "sparse_cells", "leftovers")
+        learned = _without(learned, "items") | items
     return state | {"learned": learned}
 
 
 def _engine(old: dict[str, Any]) -> dict[str, Any]:
     width, pace = len(old["schema"]["columns"]), old["pace"]
+    no_rows = np.zeros((0, width))
     kept = "has_items items_in_scales has_text_outputs random=random_state"
-    return _picked(old, kept + " metric terms targets") | {
+    return picked(old, kept + " terms targets") | {
         "owed": old["work_owed"].item() & ~_WATCH,
+        "metric": _without(old["metric"], "sketch rows_sketched")
+        | {"is_prior_settled": old["metric"]["rows_sketched"] >= _ROWS_SKETCHED},
         "schema": _schema(old["schema"], width),
-        "backlog": {
-            "rows": np.zeros((0, width)),
-            "sizes": np.zeros(0, np.int64),
-            "feedback": np.zeros((0, 4)),
-        },
+        "backlog": {"rows": no_rows, "sizes": np.zeros(0, np.int64), "feedback": np.zeros((0, 4))},
         "spec": old["window_settings"] | {"delay": 0},
-        "scaler": _renamed(old["scaler"], "recent=sample") | {"is_rising": np.zeros(width, bool)},
-        "memory": _renamed(old["memory"], "blocks=embeddings"),
+        "scaler": _renamed(old["scaler"], "recent", "sample")
+        | {"is_rising": np.zeros(width, bool)},
+        "memory": _renamed(old["memory"], "blocks", "embeddings"),
         "concepts": _concepts(old["concepts"]["concepts"], old["metric"]["factor"]),
         "vote": _vote(old["vote"]),
         "additive": _additive(old["scaler"]),
         "monitor": _monitor(old["monitor"], old["memory"]["samples_seen"], old["metric"]["age"]),
-        "steps": _picked(pace, "weights_seen usual_weight"),
+        "steps": picked(pace, "weights_seen usual_weight"),
         "feedback": _feedback(pace, width),
         "rule": _rule(old["rule"], old["metric"]["factor"]),
     }
@@ -76,7 +75,7 @@ def _engine(old: dict[str, Any]) -> dict[str, Any]:
 def _schema(old: dict[str, Any], width: int) -> dict[str, Any]:
     """Have each nominal feature stay one, and read its values as it did."""
     nominal = list(dict.fromkeys(column[0] for column in old["columns"] if len(column) == 2))
-    return _picked(old, "columns waiting warned zeros unjudged has_terms") | {
+    return picked(old, "columns waiting warned zeros unjudged has_terms") | {
         "pinned": nominal,
         "without_none": nominal,
         "merged": nominal if old["merges_codes"] else [],
@@ -104,16 +103,16 @@ def _concepts(each: list[dict[str, Any]], factor: Any) -> dict[str, Any]:
 def _monitor(old: dict[str, Any], samples: int, age: int) -> dict[str, Any]:
     test = {"errors_seen": age, "usual_error": old["usual_error"], "excess": 0.0, "run": 0}
     new = {"errors": np.tile(old["latest_errors"], 2), "start": samples, "next_alarm": 0}
-    return _picked(old, "changes spans") | new | {"test": test}
+    return picked(old, "changes spans") | new | {"test": test}
 
 
 def _vote(old: dict[str, Any]) -> dict[str, Any]:
     """Give the weight of each score that is gone to the scores that are most like it."""
-    vote = _picked(old, "graded score recent_loss=short_span_loss whole_loss=whole_window_loss")
+    vote = picked(old, "graded score recent_loss=short_span_loss whole_loss=whole_window_loss")
     if "residuals" in old:
         some, trending, curved, freshest, short = old["weights"]
-        weights = np.array([0.0, trending, curved, some, freshest, short])
-        vote |= _picked(old, "usual_miss residuals") | {"usual_reach": 0.0}
+        weights = np.array([trending, curved, some, freshest, short])
+        vote |= picked(old, "usual_miss residuals") | {"usual_reach": 0.0}
     else:
         weights = np.r_[old["weights"] @ _CLASS_SCORES, _ADDITIVE_WEIGHT]
         vote["bins"] = old["reliability"]
@@ -134,9 +133,11 @@ def _feedback(pace: dict[str, Any], width: int) -> dict[str, Any]:
     """Keep the clock, the scores and the units. No pair was stored, and the change test is new."""
     agreement = "comparisons learned=agreement prior=prior_agreement has_warned last_kind last_goal"
     (exact, _, mismatches), (size, _, mismatch) = pace["unit_counts"], pace["unit_log_means"]
-    return _picked(pace, "log_volume pull_owed") | {
+    goals = {"exact_seen": exact, "log_size": size, "unit": pace["units"][0]}
+    goals |= {"mismatches_seen": mismatches, "log_mismatch": mismatch}
+    return picked(pace, "log_volume pull_owed") | {
         "rounds": int(pace["clock"]),
-        "agreement": _picked(pace, agreement + " last_distance last_prior_distance"),
+        "agreement": picked(pace, agreement + " last_distance last_prior_distance"),
         "change_test": {"errors_seen": 0, "usual_error": 0.0, "excess": 0.0, "run": 0},
         "reservoir": {
             "seen": np.zeros(2, np.int64),
@@ -145,12 +146,7 @@ def _feedback(pace: dict[str, Any], width: int) -> dict[str, Any]:
         },
         "queries": {"count": 0, "mean": np.full(width, np.nan), "spread": 0.0}
         | {"needs_review": False, "has_warned": False},
-        "goals": {
-            "exact_seen": exact.item(),
-            "log_size": size.item(),
-            "unit": pace["units"][0].item(),
-        }
-        | {"mismatches_seen": mismatches.item(), "log_mismatch": mismatch.item()},
+        "goals": {name: value.item() for name, value in goals.items()},
     }
 
 
@@ -158,13 +154,8 @@ def _ledger(old: dict[str, Any], factor: Any) -> dict[str, Any]:
     """Each round had one step, which the log held at the round's number."""
     rounds, size = old["rounds"], len(old["logged_kinds"])
     latest = rounds - 1 - (rounds - 1 - np.arange(size)) % max(size, 1)
-    origin = old["origin"] if factor.size else factor
-    return old | {
-        "origin": origin,
-        "log_start": 0,
-        "steps_logged": rounds * (size > 0),
-        "logged_rounds": latest.clip(0),
-    }
+    log = {"log_start": 0, "steps_logged": rounds * (size > 0), "logged_rounds": latest.clip(0)}
+    return old | log | {"origin": old["origin"] if factor.size else factor}
 
 
 def _rule(old: dict[str, Any], factor: Any) -> dict[str, Any]:
@@ -188,4 +179,4 @@ def _calibration(old: dict[str, Any]) -> dict[str, Any]:
         compared[:, side, : seen[side]] = old["compared"][:, numbers[own] % size]
     kept = "count=pairs_seen renewed=pairs_seen fitted=pairs_fitted places=comparisons"
     logs = {"seen": seen, "tally": seen.astype(float), "log": log, "compared": compared}
-    return _picked(old, kept + " unit curve usual") | logs
+    return picked(old, kept + " unit curve usual") | logs

@@ -13,7 +13,7 @@ class UpdateRule(Component, abc.ABC):
     """Turns a constraint into a step. The compiled half is `given_round` and `mined_round`.
 
     Those take the state, the rule, a constraint, and the rows of its candidates or its positive.
-    They return the work that Python now owes.
+    They return the work that Python now owes. A rule is made from its options.
     """
 
     OPTIONS: ClassVar[type[Options]]
@@ -25,14 +25,8 @@ class UpdateRule(Component, abc.ABC):
 
     rounds = scalar(0)  # the constraints so far, those that could teach nothing included
 
-    @abc.abstractmethod
-    def __init__(self, options: Any, **sizes: int) -> None:
-        """Start with no constraint seen."""
-        super().__init__(**sizes)
-
-    @abc.abstractmethod
     def configure(self, options: Any) -> None:
-        """Put the options into effect for the compiled half."""
+        """Put changed options into effect for the compiled half."""
 
     @abc.abstractmethod
     def rebuild(self, parts: State) -> None:

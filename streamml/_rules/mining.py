@@ -27,7 +27,7 @@ from .._memory.scan import Query, keep_to
 from .._metric.scaler import is_absent
 from .._vote.voters import useful_span
 from .base import UpdateRule
-from .feedback.posing import finish_round, pose_pair
+from .feedback.choice import finish_round, pose_pair
 from .steps import Constraint
 
 Mine = Callable[[State, Any, int], int]

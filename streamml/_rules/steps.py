@@ -65,14 +65,13 @@ def commit(state: State) -> None:
     metric.version += 1
     memory.behind += memory.count > 0
     if memory.behind >= JOURNAL:
-        call(state.code.scan, (metric, state.scaler, memory, state.query))
+        call(state.scan_at, (metric, state.scaler, memory, state.query))
 
 
 @inline
-def plan_hinge(
-    metric: MahalanobisMetric, differences: Floats, images: Floats, margin: float, eta: float
-) -> float:
+def plan_hinge(state: State, margin: float, eta: float) -> float:
     """Plan the step on a violated constraint's hinge loss, and return the step's minimum."""
+    metric, differences, images = state.metric, state.steps.differences, state.steps.images
     geometry, p, q = metric.geometry, images[0], images[1]
     probes, shifts = planned(metric)
     if geometry == DIAGONAL:

@@ -18,7 +18,6 @@ from .._kernels.state import Floats, Ints, State, resized
 from .._metric.scaler import standardise_row
 
 _MOST_WEIGHTS = 2**22  # beyond so many, for very many classes and columns, the model is left out
-_NEGLIGIBLE = 0.005  # an error in a class's probability that takes no step
 
 
 class Additive(Component):
@@ -110,7 +109,7 @@ def learn_additive(state: State, truth: int, weight: float) -> None:
         length = dot(inputs, inputs) + 1
         for code in range(len(model.biases)):
             slope = weight * (model.probabilities[code] - (code == truth))
-            if abs(slope) > _NEGLIGIBLE:
+            if abs(slope) > tuning.NEGLIGIBLE:
                 model.masses[code] = kept * model.masses[code] + slope * slope * length
                 step = tuning.ADDITIVE_RATE * slope / math.sqrt(model.masses[code] + length)
                 add_multiple(-step, inputs, flat(model.weights[code]))
@@ -118,15 +117,11 @@ def learn_additive(state: State, truth: int, weight: float) -> None:
 
 
 @inline
-def _blend(mean: Floats, latest: Floats, share: float) -> None:
-    for k in range(len(mean)):
-        mean[k] += share * (latest[k] - mean[k])
-
-
-@inline
 def average_additive(model: Additive) -> None:
     """Enter the weights in their averages."""
     model.steps += 1
     share = max(2 / (model.steps + 1), 1 / tuning.ITERATES_AVERAGED)
-    _blend(flat(model.mean_weights), flat(model.weights), share)
-    _blend(model.mean_biases, model.biases, share)
+    weights = flat(model.mean_weights), flat(model.weights)
+    for mean, latest in weights, (model.mean_biases, model.biases):
+        for k in range(len(mean)):
+            mean[k] += share * (latest[k] - mean[k])

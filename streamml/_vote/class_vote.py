@@ -21,7 +21,6 @@ from .additive import average_additive, learn_additive, predict_additive
 from .voters import ADAPTIVE, ALL, FRESH, RECENT, SCHEMES, Vote
 
 _CLOSEST, _CENTRE, _COMMON, _ADDITIVE = range(SCHEMES, SCHEMES + 4)
-_NEGLIGIBLE = 0.005  # a probability below which a class adds nothing to the Hessian
 _BINS = 10  # of the probabilities that were given
 _BINS_KEPT = 1 - tuning.NEWTON_EVERY / (_BINS * tuning.MEMORY)  # so each spans a running mean
 
@@ -130,11 +129,13 @@ def _learn(state: State, truth: int, weight: float) -> None:
     for code in range(classes):
         add_multiple(vote.probabilities[code], vote.scores[code], mean)
     for code in range(classes):
-        if vote.probabilities[code] >= _NEGLIGIBLE or code == truth:
+        if vote.probabilities[code] >= tuning.NEGLIGIBLE or code == truth:
             for k in range(size):
                 gap[k] = mean[k] - vote.scores[code, k]
                 vote.gradient[k] += weight * gap[k] * (code == truth)
-            voters.add_curvature(vote, gap, weight * max(vote.probabilities[code], _NEGLIGIBLE))
+            voters.add_curvature(
+                vote, gap, weight * max(vote.probabilities[code], tuning.NEGLIGIBLE)
+            )
 
 
 @inline
@@ -155,9 +156,7 @@ def grade_class(state: State, prediction: float, target: float, weight: float) -
     if voters.follow_score(vote, hit):
         scale(_BINS_KEPT, flat(vote.bins))
         if is_learned:
-            voters.newton_step(
-                vote, FRESH, RECENT + 1
-            )  # labels in turn must not make recency a fault
+            voters.newton_step(vote, FRESH, RECENT + 1)  # labels in turn make recency no fault
             average_additive(state.additive)
     return 1 - hit if is_known else math.nan
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from .. import _tuning as tuning
 from .._base.component import array, scalar, scratch
-from .._kernels.linalg import TINY, add_up, clear, copy, dot
+from .._kernels.linalg import TINY, clear, copy, dot, normalise
 from .._kernels.numba_ext.jit import inline
 from .._kernels.numba_ext.simd import flat
 from .._kernels.search import offset_from
@@ -20,7 +20,7 @@ from .._memory.scan import Query
 from . import voters
 from .voters import ADAPTIVE, ALL, MEDIAN, NEAREST, RECENT, Vote
 
-_LINEAR, _TRENDING, _CURVED, _FITS = range(4)
+_LINEAR, _CURVED, _FITS = range(3)
 
 
 @inline
@@ -36,21 +36,18 @@ def _term_product(query: Query, i: int, j: int) -> float:
 def _fit(state: State) -> None:
     """Weigh the neighbours as Gaussian processes do, each with an unknown constant.
 
-    One is linear in the embedding, which is a ridge fit, one in age too, and one is curved. With
-    the covariance G of the neighbours' differences from the query, the weights are G^-1 1,
-    normalised.
+    One is linear in the embedding, which is a ridge fit, and one is curved. With the covariance G
+    of the neighbours' differences from the query, the weights are G^-1 1, normalised.
     """
     query, vote, offsets, fits = state.query, state.vote, state.vote.offsets, state.vote.fits
     count, linear, curved = min(query.near, len(offsets)), vote.covariances[0], vote.covariances[1]
-    ages, near, usual, usual_age, usual_weight = vote.ages, vote.closeness, 0.0, 0.0, 0.0
+    near, usual, usual_weight = vote.closeness, 0.0, 0.0
     clear(flat(fits))
     for i in range(count):
         slot = query.nearest[i]
         offset_from(state.memory.blocks, slot, query.point, offsets[i])
         fits[_LINEAR, i] = fits[_CURVED, i] = 1.0
-        fits[_TRENDING, i] = ages[i] = voters.age_of(state, slot)
         usual += query.distances[slot] / count
-        usual_age += ages[i] / count
         usual_weight += vote.shares[i] / count
     scale = 1 / usual if usual > 1e30 * TINY else 0.0
     for i in range(count):
@@ -64,18 +61,9 @@ def _fit(state: State) -> None:
         linear[i, i] += tuning.FIT_RIDGE * usual_weight / vote.shares[i] * (1 + own) ** 2
         curved[i, i] += tuning.CURVE_NUGGET * usual_weight / vote.shares[i]
     for fit in range(_FITS):
-        if fit != _TRENDING:
-            voters.factorise(vote.covariances[fit // _CURVED], count)
-        voters.solve(vote.covariances[fit // _CURVED], fits[fit], count)
-    # Age adds a term of rank one to the linear covariance, so the same factor serves.
-    mass = usual_age**2 / tuning.TREND_WEIGHT + dot(ages[:count], fits[_TRENDING, :count])
-    slope = dot(ages[:count], fits[_LINEAR, :count]) / mass
-    for i in range(count):
-        fits[_TRENDING, i] = fits[_LINEAR, i] - slope * fits[_TRENDING, i]
-    for fit in range(_FITS):
-        total = add_up(fits[fit], count)
-        for i in range(count):
-            fits[fit, i] /= total
+        voters.factorise(vote.covariances[fit], count)
+        voters.solve(vote.covariances[fit], fits[fit], count)
+        normalise(fits[fit], count)
 
 
 @inline
@@ -211,7 +199,6 @@ class NumberVote(Vote):
     targets = scratch(float, "voters")
     scores = scratch(float, "scores")
     fits = scratch(float, f"{_FITS} voters")
-    ages = scratch(float, "fitted")
     offsets = scratch(float, "fitted r")
     covariances = scratch(float, "2 fitted fitted")
 

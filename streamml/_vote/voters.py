@@ -10,7 +10,7 @@ import numpy as np
 from .. import _tuning as tuning
 from .._base.checks import MOST_COUNTED, is_flag, require_keys
 from .._base.component import Component, Numeric, Sizes, array, scalar, scratch
-from .._kernels.linalg import TINY, add_multiple, add_up, dot, rounding_floor, scale
+from .._kernels.linalg import TINY, add_multiple, dot, normalise, rounding_floor
 from .._kernels.numba_ext.jit import inline, kernel
 from .._kernels.search import select
 from .._kernels.state import Floats, Ints, State
@@ -163,29 +163,16 @@ def softening(query: Query) -> float:
 
 
 @inline
-def age_of(state: State, slot: int) -> int:
-    """Return the number of samples since a voter's, itself included, that the query may see."""
-    return state.memory.samples_seen - max(state.query.delay, 0) - state.memory.stamps[slot]
-
-
-@inline
-def _normalise(weights: Floats, count: int) -> None:
-    total = add_up(weights, count)
-    scale(1 / total if total > 1e-300 else 0.0, weights[:count])
-
-
-@inline
 def weigh_voters(state: State) -> None:
     """Weigh the voters in each way, where `vote.shares` holds their own weights."""
     query, vote, schemes = state.query, state.vote, state.vote.schemes
     added = softening(query)
-    near = query.near
-    found = vote.found
-    close = vote.closeness
-    fresh = schemes[FRESH]
+    near, found, close, fresh = query.near, vote.found, vote.closeness, schemes[FRESH]
+    newest = state.memory.samples_seen - max(query.delay, 0)
     least = query.distances[query.nearest[0]] + added
     for i in range(found):
-        close[i], fresh[i] = query.distances[query.nearest[i]], age_of(state, query.nearest[i])
+        close[i] = query.distances[query.nearest[i]]
+        fresh[i] = newest - state.memory.stamps[query.nearest[i]]  # its age, from 1
     for i in range(found):  # short loops without lookups, which the compiler can vectorise
         close[i] = least / (close[i] + added)
         fresh[i] = vote.shares[i] * (close[i] / math.sqrt(fresh[i])) ** 3
@@ -197,7 +184,7 @@ def weigh_voters(state: State) -> None:
     for i in range(min(tuning.USUAL_NEIGHBORS, near)):
         schemes[NEAREST, i] = vote.shares[i] * math.sqrt(close[i])
     for scheme in range(SCHEMES):
-        _normalise(schemes[scheme], found)
+        normalise(schemes[scheme], found)
 
 
 @inline

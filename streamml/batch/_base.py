@@ -98,10 +98,8 @@ class Solver(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator): 
     def _members(self, **members: Any) -> tuple[Floats, Ints]:
         """Read constraints; return their distinct rows, standardised, and which is which."""
         self._check_options()
-        arrays = [
-            validate_data(self, X, dtype=float, reset=i == 0)
-            for i, X in enumerate(members.values())
-        ]
+        numbered = enumerate(members.values())
+        arrays = [validate_data(self, X, dtype=float, reset=i == 0) for i, X in numbered]
         arguments.same_length(**dict(zip(members, arrays, strict=True)))
         rows, places = np.unique(np.vstack(arrays), axis=0, return_inverse=True)
         return self._fit_scale(rows), places.reshape(len(arrays), -1).T
@@ -159,6 +157,5 @@ class LinearSolver(Solver):
         names: Any = getattr(self, "feature_names_in_", np.arange(self.n_features_in_))
         offset = -(self.components_ @ self.mean_)
         constant = tuple(names[getattr(self, "_constant", [])].tolist())
-        return Projection(
-            names.tolist(), self.components_.copy(), offset, self.mean_.copy(), constant
-        )
+        components, center = self.components_.copy(), self.mean_.copy()
+        return Projection(names.tolist(), components, offset, center, constant)

@@ -22,9 +22,8 @@ class Triplets:
         keys, places = np.unique(triplets[:, :1] * len(X) + triplets[:, 1:], return_inverse=True)
         self._near, self._far = np.ascontiguousarray(places.reshape(-1, 2).T)
         self._first, self._second = np.divmod(keys, len(X))
-        self._pairs = sparse.csr_array(
-            (np.ones(len(keys)), (self._first, self._second)), (len(X),) * 2
-        )
+        entries = np.ones(len(keys)), (self._first, self._second)
+        self._pairs = sparse.csr_array(entries, (len(X),) * 2)
         self._differences = X[self._first] - X[self._second]
         self._chunks = np.array_split(self._differences, 1 + self._differences.size // _CHUNK)
 

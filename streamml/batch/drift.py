@@ -14,8 +14,21 @@ from .._kernels.state import Floats, Ints
 from .._metric import geometry
 from .._rules.drift.gaussians import Gaussians, collapse_threshold, project
 from ._base import LinearSolver, all_or_nothing
-from ._constraints import neighbor_triplets
 from ._descent import Accelerated, Objective, Stochastic, Triplets
+
+
+def _neighbor_triplets(X: Floats, codes: Ints, n_targets: int, n_impostors: int) -> Ints:
+    """Pair each row's nearest rows of its own class with its nearest of other classes."""
+    triplets = []
+    for code in np.flatnonzero(np.bincount(codes) > 1):
+        own, others = np.flatnonzero(codes == code), np.flatnonzero(codes != code)
+        near = NearestNeighbors(n_neighbors=min(n_targets, len(own) - 1), algorithm="brute")
+        far = NearestNeighbors(n_neighbors=min(n_impostors, len(others)), algorithm="brute")
+        targets = own[near.fit(X[own]).kneighbors(return_distance=False)]
+        impostors = others[far.fit(X[others]).kneighbors(X[own], return_distance=False)]
+        grid = np.broadcast_arrays(own[:, None, None], targets[:, :, None], impostors[:, None, :])
+        triplets.append(np.stack(grid, axis=-1).reshape(-1, 3))
+    return np.vstack(triplets)
 
 
 def _accuracy(X: Floats, codes: Ints, matrix: Floats) -> float:
@@ -110,7 +123,7 @@ class DRIFT(LinearSolver):
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from class labels, through triplets of Euclidean neighbours."""
         X, codes = self._labelled(X, y)
-        return self._fit(X, neighbor_triplets(X, codes, self.n_targets, self.n_impostors), codes)
+        return self._fit(X, _neighbor_triplets(X, codes, self.n_targets, self.n_impostors), codes)
 
     @all_or_nothing
     def fit_triplets(self, A: Any, P: Any, N: Any) -> Self:

@@ -3,6 +3,7 @@
 import abc
 import dataclasses
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -10,15 +11,89 @@ import numpy as np
 
 from .._base import checks
 from .._input import arguments
+from .._kernels import linalg
+from .._kernels.linalg import TINY, copy, dot, embed, move_factor, plan_first
+from .._kernels.logdet import hinge_step
+from .._kernels.numba_ext.jit import kernel
 from .._kernels.state import FULL, Floats, Ints
 from .._metric import geometry, statistics
 from .._metric import prior as priors
 from .._rules.feedback.pairs import pair_bounds
-from . import _sweeps as sweeps
 from ._base import LinearSolver, Solver, all_or_nothing
-from ._constraints import random_pairs
 
 _BOUND_PAIRS = 20_000
+
+
+@kernel
+def _sweep_pairs(factor: Floats, pairs: Any, gamma: float, duals: Floats, work: Floats) -> float:
+    """Project on each pair in turn, and return the total change of the duals.
+
+    The pairs have differences, signs (+1 if similar, else -1), and slack, which starts at the
+    bounds. `work` has shape (8, d).
+    """
+    differences, signs, slack = pairs
+    images, probes, shifts = work[0:2], work[2:4], work[4:7]
+    linalg.clear(images[1])
+    change, share = 0.0, 1.0 if math.isinf(gamma) else gamma / (gamma + 1)
+    for c in range(len(differences)):
+        embed(FULL, factor, differences[c], images[0])
+        distance = dot(images[0], images[0])
+        if distance < TINY:
+            continue
+        alpha = min(duals[c], signs[c] * share * (1 / distance - 1 / slack[c]))
+        if alpha != 0:
+            duals[c] -= alpha
+            slack[c] = 1 / (1 / slack[c] + signs[c] * alpha / gamma)
+            change += abs(alpha)
+            plan_first(FULL, images, images, 1 / (1 - signs[c] * alpha * distance), probes, shifts)
+            move_factor(FULL, factor, probes, shifts)
+    return change
+
+
+@kernel
+def _sweep_triplets(
+    factor: Floats, differences: Floats, margin: float, limit: float, duals: Floats, work: Floats
+) -> float:
+    """Do the same for d(p) + margin <= d(q), with each dual in [0, limit].
+
+    Giving back a part of a dual is the step on the reversed constraint.
+    """
+    images, probes, shifts, spare = work[0:2], work[2:4], work[4:7], work[7]
+    change = 0.0
+    for c in range(len(differences)):
+        embed(FULL, factor, differences[c, 0], images[0])
+        embed(FULL, factor, differences[c, 1], images[1])
+        a, b = dot(images[0], images[0]), dot(images[1], images[1])
+        sign, room = 1.0, limit - duals[c]
+        if a - b + margin < 0:
+            sign, room, a, b = -1.0, duals[c], b, a
+            copy(images[0], spare)
+            copy(images[1], images[0])
+            copy(spare, images[1])
+        if room > 0 and a - b + sign * margin > 0:
+            area = linalg.gram(images[0], images[1])
+            rho_p, rho_q, _, theta = hinge_step(a, b, area, sign * margin, room)
+            duals[c] += sign * theta
+            change += theta
+            plan_first(FULL, images, images, rho_p, probes, shifts)
+            linalg.plan_second(FULL, images[1], rho_q, probes, shifts)
+            move_factor(FULL, factor, probes, shifts)
+    return change
+
+
+def _random_pairs(codes: Ints, count: int, rng: np.random.Generator) -> tuple[Ints, Floats]:
+    """Draw pairs of rows, half within a class and half across; return them and their signs."""
+    order, sizes = np.argsort(codes, kind="stable"), np.bincount(codes)
+    starts, size = (np.cumsum(sizes) - sizes)[codes[order]], sizes[codes[order]]
+    within = rng.choice(np.flatnonzero(size > 1), count - count // 2)
+    shift = within - starts[within] + rng.integers(1, size[within])
+    across = rng.integers(len(codes), size=count // 2)
+    others = starts[across] + rng.integers(size[across], len(codes))
+    first = np.r_[within, across]
+    second = np.r_[starts[within] + shift % size[within], others % len(codes)]
+    mixed = rng.permutation(count)
+    signs = np.r_[np.ones(len(within)), -np.ones(len(across))]
+    return order[np.c_[first, second]][mixed], signs[mixed]
 
 
 class Bregman(Solver, abc.ABC):
@@ -53,7 +128,7 @@ class Bregman(Solver, abc.ABC):
         X, codes = self._labelled(X, y)
         rng = np.random.default_rng(self.random_state)
         count = self.n_constraints or min(20 * (int(codes.max()) + 1) ** 2, 100_000)
-        return self._fit_pairs(X, *random_pairs(codes, count, rng))
+        return self._fit_pairs(X, *_random_pairs(codes, count, rng))
 
     @all_or_nothing
     def fit_pairs(self, A: Any, B: Any, similar: Any) -> Self:
@@ -70,7 +145,7 @@ class Bregman(Solver, abc.ABC):
         points, factor = self._coordinates(X)
         differences = np.ascontiguousarray(points[triplets[:, :1]] - points[triplets[:, 1:]])
         margin, limit = float(self.margin), self.gamma / self.margin
-        sweep = functools.partial(sweeps.sweep_triplets, factor, differences, margin, limit)
+        sweep = functools.partial(_sweep_triplets, factor, differences, margin, limit)
         return self._solve(factor, len(triplets), sweep)
 
     def _fit_pairs(self, X: Floats, pairs: Ints, signs: Floats) -> Self:
@@ -81,7 +156,7 @@ class Bregman(Solver, abc.ABC):
         slack, gamma = np.where(signs > 0, near, far), float(self.gamma)
 
         def sweep(duals: Floats, work: Floats) -> float:
-            change = sweeps.sweep_pairs(factor, (differences, signs, slack), gamma, duals, work)
+            change = _sweep_pairs(factor, (differences, signs, slack), gamma, duals, work)
             if np.isfinite(gamma):
                 return change
             # Contradictory pairs make the duals grow without end, and so look settled.

@@ -43,9 +43,8 @@ class Learner(
     """
 
     _RULE: ClassVar[type[UpdateRule]]
-    _MUTABLE = frozenset(
-        ["learning_rate", "diagonal_rate", "forgetting", "similar_within", "dissimilar_beyond"]
-    )
+    _MUTABLE = frozenset(["learning_rate", "diagonal_rate", "forgetting"])
+    _MUTABLE |= {"similar_within", "dissimilar_beyond"}
 
     def _start(self, arguments: dict[str, Any]) -> None:
         """Take the constructor's `locals()`."""
@@ -80,8 +79,7 @@ class Learner(
         self._engine.change(setattr, "options", self._RULE.OPTIONS(**options), rebind=True)
 
     def _learned(self) -> dict[str, Any]:
-        with self._engine.lock:
-            return self._engine.whole().saved()
+        return self._engine.whole().saved()
 
     def _restore(self, learned: dict[str, Any]) -> None:
         self._engine.whole().restore(learned, {})

@@ -1,12 +1,12 @@
-"""Pairs, triplets and pages, which every online model takes."""
+"""What every online model does: take pairs, triplets and pages, and say how learning goes."""
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+from .. import _tuning as tuning
 from .._engine.engine import Engine, new_feedback
 from .._engine.loops import GOAL, KIND
-from .._engine.status import Status, status_of
 from .._input import arguments
 from .._input.columns import row_key
 from .._input.tables import Table
@@ -14,6 +14,39 @@ from .._kernels.state import CHOICE, DISSIMILAR, EXACT, ITEM, SIMILAR, TRIPLET, 
 from .._persistence.saved_model import Model
 
 _Constraints = tuple[list[Table], Floats]  # a table for each member, and the feedback
+
+
+class Status(NamedTuple):
+    """Plain values that are cheap enough to log. None means that there is nothing to go by yet.
+
+    Attributes:
+        rows_seen: The rows that the learner has met: samples, items, and members of constraints.
+        constraints: The pairs, triplets and pages that it has learned from, given or mined.
+        agreement: How often the metric put two distances in the order that the feedback did, before
+            learning from it. Those are a triplet's, a page's, or a pair's and the one before. It
+            spans about the latest 1,000 such comparisons, and begins again when preferences change.
+            It is None until there have been 100.
+        prior_agreement: The same, for the metric that the learner started from.
+        samples_seen: The labelled samples that were learned.
+        samples_stored: Those that a search looks at.
+        samples_aside: Those of earlier concepts. With the stored ones, at most `window_size`.
+        span: How many of the latest samples have lately predicted best, and teach the metric.
+        accuracy: That of about the last 1,000 predictions of a class, each made before learning.
+        error: Their mean absolute error, for continuous targets.
+        changes: The values of `samples_seen` at which the concept changed; the latest 100.
+    """
+
+    rows_seen: int
+    constraints: int
+    agreement: float | None
+    prior_agreement: float | None
+    samples_seen: int
+    samples_stored: int
+    samples_aside: int
+    span: int
+    accuracy: float | None
+    error: float | None
+    changes: tuple[int, ...]
 
 
 def _verdict(similar: Any) -> int:
@@ -66,7 +99,28 @@ class FeedbackModel(Model):
 
     def status(self) -> Status:
         """Return counters, and how well learning is going."""
-        return self._engine.ask(status_of)
+        with self._engine.lock:
+            parts = self._engine.bound()
+            shares = parts.feedback.agreement
+            is_known = shares.comparisons >= tuning.FEWEST_COMPARISONS
+            score = parts.vote.score if parts.vote.graded else None
+            return Status(
+                rows_seen=parts.scaler.rows_seen,
+                constraints=parts.rule.rounds,
+                agreement=shares.learned if is_known else None,
+                prior_agreement=shares.prior if is_known else None,
+                samples_seen=parts.memory.samples_seen,
+                samples_stored=len(parts.memory),
+                samples_aside=len(parts.concepts),
+                span=parts.span,
+                accuracy=None if parts.targets.continuous else score,
+                error=score if parts.targets.continuous else None,
+                changes=tuple(parts.monitor.changes.tolist()),
+            )
+
+    def __getstate__(self) -> dict[str, Any]:
+        with self._engine.lock:
+            return super().__getstate__()
 
     def _read_pairs(self, A: Any, B: Any, similar: Any, distance: Any, w: Any) -> _Constraints:
         _check_one_of(similar, distance)
@@ -81,9 +135,8 @@ class FeedbackModel(Model):
     def _find_clicked(self, shown: Sequence[Any], clicked: Sequence[Any]) -> set[int]:
         """Return the positions of the rows that equal a clicked one, which must all be shown."""
         with self._engine.lock:
-            page, wanted = self._engine.reader().tables(
-                {"shown": list(shown), "clicked": list(clicked)}
-            )
+            members = {"shown": list(shown), "clicked": list(clicked)}
+            page, wanted = self._engine.reader().tables(members)
             keys = [row_key(page.cells(i)) for i in range(len(page))]
             chosen = [row_key(wanted.cells(i)) for i in range(len(wanted))]
         for i, key in enumerate(chosen):
@@ -104,14 +157,10 @@ class FeedbackModel(Model):
                 triplets = {"A": [query] * len(P), "P": P, "N": N}
                 self._engine.learn_tables(*self._read(triplets, TRIPLET, weight, role))
             else:
-                if len(shown) > self._engine.bound().candidates:
-                    self._engine.change(
-                        setattr, "candidates", len(shown) + len(shown) % 2, rebind=True
-                    )
-                members = {f"row {i} of the page": x for i, x in enumerate([*good, *others])}
-                self._engine.learn_one(
-                    {"query": query} | members, (CHOICE, len(good), weight, role)
-                )
+                if (even := len(shown) + len(shown) % 2) > self._engine.bound().candidates:
+                    self._engine.change(setattr, "candidates", even, rebind=True)
+                page = {f"row {i} of the page": x for i, x in enumerate([*good, *others])}
+                self._engine.learn_one({"query": query} | page, (CHOICE, len(good), weight, role))
 
     def _read(self, members: dict[str, Any], kind: int, w: Any, role: Any) -> _Constraints:
         tables = dict(zip(members, self._engine.reader().tables(members), strict=True))

@@ -38,10 +38,6 @@ class LearnerModel(FeedbackModel):
         nested = repr(self.learner).replace("\n", "\n  ")  # River shows only its own models in full
         return super().__repr__().replace(f"learner={self.learner}", f"learner={nested}", 1)
 
-    def __getstate__(self) -> dict[str, Any]:
-        with self._engine.lock:
-            return super().__getstate__()
-
     def __setstate__(self, state: dict[str, Any]) -> None:
         learner = state.get("options", state).get("learner")  # format 1 had it at the top
         require(is_learner(learner), "the model has no learner")

@@ -107,9 +107,7 @@ class MatchCalibration(Component):
         """The most pairs that `update` may take before `renew` is called."""
         return _RENEW_EVERY - self.count % _RENEW_EVERY
 
-    def update(
-        self, verdicts: Ints, distances: Floats, weights: Floats, pairs: Sequence[Compared]
-    ) -> None:
+    def update(self, verdicts: Ints, distances: Floats, weights: Floats, pairs: Any) -> None:
         """Take in pairs, with any comparisons."""
         is_other = verdicts == DISSIMILAR
         before = np.where(is_other, np.cumsum(is_other), np.cumsum(~is_other)) - 1
@@ -147,9 +145,8 @@ class MatchCalibration(Component):
         added = np.full((len(names) - len(kept), *self.log.shape[:2]), np.nan)
         compared = np.concatenate([self.compared[is_used], added])
         places = {name: place for place, name in enumerate(names)}
-        vars(self).update(
-            places=places, compared=compared, fitted=0, usual=self.usual[:0], curve=self.curve[:2]
-        )
+        unfitted = {"fitted": 0, "usual": self.usual[:0], "curve": self.curve[:2]}
+        vars(self).update(unfitted, places=places, compared=compared)
 
     def _latest(self, count: int) -> tuple[Ints, Ints, Floats]:
         """Return the verdicts and slots of the latest among so many pairs, and their weights."""

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 import narwhals.stable.v2 as nw
 from rapidfuzz.distance import JaroWinkler
 
-from .._input.columns import TEXT_MEASURES
+from .. import _tuning as tuning
 from .._input.times import instant
+from .._input.values import TEXT_MEASURES
 
 Comparisons = dict[tuple[Hashable, str], float]  # by field and measure
 
-_LONGEST_CODE = 8  # characters; a shorter code that both have is weaker evidence
 _LONGEST_GAP = 1e9  # seconds, or some 30 years
 _LONGEST_NAME = 200  # characters that Jaro-Winkler looks at
 _JOINED_WORDS = re.compile(r"(?<=[^\W\d]{2})[-,/&;:](?=[^\W\d]{2})")  # unlike the parts of a code
@@ -51,13 +51,9 @@ def _profile(value: str) -> _Profile:
     words = _JOINED_WORDS.sub(" ", plain).casefold().translate(_WITHOUT_PUNCTUATION).split()
     words = words or value.split()
     text = " ".join(words)
-    return _Profile(
-        text,
-        "".join(words),
-        frozenset(words),
-        frozenset(zip(" " + text, text, text[1:] + " ", strict=False)),
-        frozenset(word for word in words if not word.isalpha() and any(map(str.isdigit, word))),
-    )
+    trigrams = frozenset(zip(" " + text, text, text[1:] + " ", strict=False))
+    codes = frozenset(word for word in words if not word.isalpha() and any(map(str.isdigit, word)))
+    return _Profile(text, "".join(words), frozenset(words), trigrams, codes)
 
 
 def _cosine_distance(a: Set[Any], b: Set[Any]) -> float:
@@ -76,8 +72,8 @@ def compare_texts(first: str, second: str) -> dict[str, float]:
     if a.codes or b.codes:
         shared = [len(c) for own, other in ((a, b), (b, a)) for c in own.codes if c in other.joined]
         found.append(1 - sum(shared) / sum(map(len, [*a.codes, *b.codes])))
-        longest = _LONGEST_CODE if a.text == b.text else max(shared, default=0)
-        found.append(1 - min(longest / _LONGEST_CODE, 1))
+        longest = tuning.LONGEST_CODE if a.text == b.text else max(shared, default=0)
+        found.append(1 - min(longest / tuning.LONGEST_CODE, 1))
     return dict(zip(TEXT_MEASURES, found, strict=False))
 
 

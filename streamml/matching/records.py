@@ -12,8 +12,8 @@ from .._base.checks import shown
 from .._engine.categories import held
 from .._engine.components import Components
 from .._input import arguments, frames, values
-from .._input.columns import TEXT_MEASURES, Cells, is_given
-from .._input.values import CATEGORY, GAP, NUMBER, TEXT, TIME, UNCLEAR, VECTOR, Stray
+from .._input.columns import Cells, is_given
+from .._input.values import CATEGORY, GAP, NUMBER, TEXT, TEXT_MEASURES, TIME, UNCLEAR, VECTOR, Stray
 from . import comparisons
 from .comparisons import Comparisons, compare_numbers, compare_texts, compare_times
 

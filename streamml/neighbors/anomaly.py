@@ -24,8 +24,6 @@ from ..learners.base import Learner
 from ..learners.model import WindowModel
 from .base import spelled
 
-_TAIL = 0.2  # the share of the distances that the tail is fitted to
-
 
 class NoveltyScale(Component):
     """The distances at which the latest rows lay from their neighbours, before they were stored."""
@@ -57,9 +55,11 @@ class NoveltyScale(Component):
         high = latest[rank] if rank < len(latest) else distance + low
         part = (distance - low) / (high - low) if high > low else 0.0
         score = float((rank + part) / (len(latest) + 1))
-        start, halved = (latest[int((1 - _TAIL * share) * len(latest))] for share in (1, 0.5))
+        start, halved = (latest[int((1 - tuning.TAIL * share) * len(latest))] for share in (1, 0.5))
         if distance > halved > start:
-            return min(score, float(1 - _TAIL * 0.5 ** ((distance - start) / (halved - start))))
+            return min(
+                score, float(1 - tuning.TAIL * 0.5 ** ((distance - start) / (halved - start)))
+            )
         return score
 
 

@@ -73,10 +73,6 @@ class KNN(WindowModel):
         """Learn from samples, with the same result as one at a time."""
         self._engine.learn_samples(X, y, w, self._spec)
 
-    @abc.abstractmethod
-    def predict_one(self, x: Any, **kwargs: Any) -> Any:
-        """Predict a row's target."""
-
     def _predict_many(self, X: Any) -> list[Any]:
         with self._engine.lock:
             parts = self._engine.serving(self._spec)
@@ -108,7 +104,7 @@ class KNN(WindowModel):
             others = heaviest[self._spec.neighbors or _MOST_SHOWN :]
             neighbors = [n for n in neighbors if not any(n is other for other in others)]
             values, parts = self._engine.ask(explain, x, [neighbor.x for neighbor in neighbors])
-            prediction = self.predict_one(x)
+            prediction = self._engine.predict_one(x, self._spec)
             additive = self._engine.ask(_additive_part, spec=self._spec)
         totals = {name: sum(p.get(name, 0) for p in parts) for part in parts for name in part}
         names = sorted(totals, key=lambda name: -totals[name])

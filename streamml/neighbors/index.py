@@ -12,7 +12,7 @@ from .._base import checks
 from .._base.checks import shown
 from .._engine import items, measuring, queries
 from .._index.items import ItemStore
-from .._index.sparse_cells import category_distance
+from .._index.search import category_distance
 from .._input import arguments, frames
 from .._input.tables import Table
 from .._kernels.state import CENTRED_QUERY, ITEM, QUERY

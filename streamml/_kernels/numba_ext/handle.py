@@ -19,7 +19,7 @@ from numba.core import extending
 from numba.core.typing.templates import AttributeTemplate
 from numba.np.arrayobj import populate_array
 
-_WORD = ir.IntType(64)
+_BYTE, _WORD = ir.IntType(8), ir.IntType(64)
 _LAYOUTS: dict[Any, tuple[Any, ...]] = {}  # the one copy of each that all models hold
 _Named = Mapping[str, Any]
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
@@ -29,26 +29,25 @@ class Handle(int):
     """A reference to a component's state, which it keeps alive. Its `layout` decides its type."""
 
     layout: tuple[Any, ...]
-    parts: Mapping[str, "Handle"]
     _held: Any
 
-    def __new__(cls, words: memoryview, scalars: _Named, arrays: _Named, parts: _Named) -> Self:
-        entries = [np.asarray(words).ctypes.data]
+    def __new__(cls, words: bytearray, scalars: _Named, arrays: _Named, parts: _Named) -> Self:
+        entries = [np.frombuffer(words, np.uint8).ctypes.data]
         for array in arrays.values():
             if not array.flags.carray:
                 raise TypeError("a handle takes contiguous, aligned and writable arrays only")
             entries += array.ctypes.data, *array.shape
         table = np.array([*entries, *parts.values()], np.uint64)
         handle = super().__new__(cls, table.ctypes.data)
-        handle.parts, handle._held = parts, (table, words, tuple(arrays.values()))
-        kinds = tuple((name, array.dtype.str, array.ndim) for name, array in arrays.items())
+        handle._held = table, words, tuple(arrays.values()), parts
+        kinds = tuple((name, array.dtype, array.ndim) for name, array in arrays.items())
         layout = tuple(scalars.items()), kinds, tuple((n, part.layout) for n, part in parts.items())
         handle.layout = _LAYOUTS.setdefault(layout, layout)
         return handle
 
     def holds(self, arrays: Mapping[str, Any], parts: Mapping[str, "Handle"]) -> bool:
         """Tell whether it refers to these very arrays and parts."""
-        return parts == self.parts and all(map(operator.is_, arrays.values(), self._held[2]))
+        return parts == self._held[3] and all(map(operator.is_, arrays.values(), self._held[2]))
 
     def __reduce__(self) -> tuple[Any, ...]:
         raise TypeError("a handle is an address, which means nothing in a copy")
@@ -61,7 +60,7 @@ class _HandleType(types.Type):
         self.fields = {name: (_SCALARS[kind], at) for at, (name, kind) in enumerate(scalars)}
         at = 1
         for name, kind, ndim in arrays:
-            self.fields[name] = types.Array(numba.from_dtype(np.dtype(kind)), ndim, "C"), at
+            self.fields[name] = types.Array(numba.from_dtype(kind), ndim, "C"), at
             at += 1 + ndim
         self.fields |= {name: (_HandleType(part), at + i) for i, (name, part) in enumerate(parts)}
         super().__init__(name=f"Handle{hashlib.sha256(repr(layout).encode()).hexdigest()[:16]}")
@@ -100,9 +99,9 @@ def _entry(builder: Any, table: Any, place: int) -> Any:
 
 
 def _scalar_address(builder: Any, table: Any, field: Any, place: int) -> Any:
-    stored = ir.DoubleType() if field == types.float64 else _WORD
-    words = builder.inttoptr(_entry(builder, table, 0), stored.as_pointer())
-    return builder.gep(words, [_WORD(place)])
+    stored = {types.float64: ir.DoubleType(), types.boolean: _BYTE}.get(field, _WORD)
+    words = builder.inttoptr(_entry(builder, table, 0), _WORD.as_pointer())
+    return builder.bitcast(builder.gep(words, [_WORD(place)]), stored.as_pointer())
 
 
 @extending.lower_getattr_generic(_HandleType)
@@ -127,5 +126,5 @@ def _read_field(context: Any, builder: Any, numba_type: _HandleType, table: Any,
 def _write_scalar(context: Any, builder: Any, signature: Any, arguments: Any, name: str) -> None:
     field, place = signature.args[0].fields[name]
     value = context.cast(builder, arguments[1], signature.args[1], field)
-    value = builder.zext(value, _WORD) if field == types.boolean else value
+    value = builder.zext(value, _BYTE) if field == types.boolean else value
     builder.store(value, _scalar_address(builder, arguments[0], field, place))

@@ -21,10 +21,7 @@ class _InlineLibrary(codegen.JITCodeLibrary):
     def _optimize_functions(self, module: Any) -> None:
         pass
 
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
+    def finalize(self) -> None:
         self._finalized = True
 
 
@@ -48,7 +45,8 @@ def register(function: Any) -> None:
 
     def call(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         result = lowered(signature.args)
-        context.add_linking_libs([result.library])
+        callees = result.library._linking_libraries  # noqa: SLF001
+        context.add_linking_libs([result.library, *callees])
         return context.call_internal(builder, result.fndesc, signature, arguments)
 
     templates.infer_global(function, types.Function(Typing))

@@ -76,9 +76,7 @@ def lanes(count: int) -> tuple[Any, Any]:
 def _instruction(emit: Callable[..., Any], result: Any = None) -> Any:
     """Let kernels call `emit`, without its builder. By default it returns what it first takes."""
     type_callable(emit)(lambda _: lambda a, b=None, c=None, d=None: result or a)
-    lower_builtin(emit, types.VarArg(types.Any))(
-        lambda _, builder, __, given: emit(builder, *given)
-    )
+    lower_builtin(emit, types.VarArg(types.Any))(lambda _, builder, __, args: emit(builder, *args))
     return emit
 
 

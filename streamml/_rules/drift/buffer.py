@@ -1,22 +1,11 @@
 """DRIFT's recent constraints, and the compiled rounds that buffer them and step on them."""
 
 from ..._base.component import array, rows_field, scalar
+from ..._kernels import state as codes
 from ..._kernels.linalg import TINY, clear, copy, dot, embed, same_row
 from ..._kernels.numba_ext.jit import inline
 from ..._kernels.random import uniform
-from ..._kernels.state import (
-    CHOICE,
-    DISSIMILAR,
-    EXACT,
-    LOW_RANK,
-    MINED,
-    PROJECT,
-    REFRESH,
-    SIMILAR,
-    TRIPLET,
-    Floats,
-    State,
-)
+from ..._kernels.state import DISSIMILAR, EXACT, LOW_RANK, MINED, SIMILAR, TRIPLET, Floats, State
 from ..._metric.scaler import is_absent
 from ..base import UpdateRule
 from ..feedback.choice import Step, stepper
@@ -130,8 +119,8 @@ def _disturb(state: State, buffer: Buffer, slot: int, z: Floats, image: Floats) 
 @inline
 def _finish(state: State, buffer: Buffer) -> int:
     buffer.rounds += 1
-    due = REFRESH if buffer.since_refresh >= buffer.refresh_every else 0
-    return due if state.steps.adaptive else due | PROJECT
+    due = codes.REFRESH if buffer.since_refresh >= buffer.refresh_every else 0
+    return due if state.steps.adaptive else due | codes.PROJECT
 
 
 @inline
@@ -153,7 +142,7 @@ def mined_round(state: State, buffer: Buffer, c: Constraint, positive: Floats) -
             moves = a > max(b, TINY)
             if moves:
                 eta = buffer.weights[slot] * buffer.rates[slot] / a
-                minimum = plan_hinge(metric, z, images, 0.0, eta)
+                minimum = plan_hinge(state, 0.0, eta)
             commit_mined(state, stored, moves, minimum)
         clear(steps.growth)
         slot = int(uniform(state.random) * buffer.count)
@@ -177,9 +166,9 @@ def given_round(state: State, buffer: Buffer, c: Constraint, shown: Floats) -> i
         other += 1
     for k in range(len(shown) if c.weight else 0):
         kind, margin, p, q = TRIPLET, c.margin, k, min(other, feedback.count - 1)
-        if len(shown) == 1 and not (c.kind == CHOICE and feedback.is_good[0]):
+        if len(shown) == 1 and not (c.kind == codes.CHOICE and feedback.is_good[0]):
             # It is a triplet with one side zero, or with a stored pair that is no target.
-            kind = DISSIMILAR if c.kind == CHOICE else c.kind
+            kind = DISSIMILAR if c.kind == codes.CHOICE else c.kind
             grows = kind == DISSIMILAR or (kind == EXACT and feedback.distances[0] < margin)
             margin, p, q = (margin, 1, 0) if grows else (-margin, 0, 1)
         elif not feedback.is_good[k]:

@@ -13,19 +13,9 @@ from ..._base.component import Sizes, scalar
 from ..._base.options import Options
 from ..._input import arguments
 from ..._input.columns import Column
+from ..._kernels import state as codes
 from ..._kernels.random import integers
-from ..._kernels.state import (
-    DIAGONAL,
-    FULL,
-    MINED,
-    PROJECT,
-    REFRESH,
-    RESCALE,
-    TRIPLET,
-    Floats,
-    Ints,
-    State,
-)
+from ..._kernels.state import DIAGONAL, FULL, MINED, TRIPLET, Floats, Ints, State
 from ..._metric import geometry as _geometry
 from .buffer import Buffer, gaussians_of, given_round, mined_round
 from .gaussians import collapse_threshold, project, stochastic_step
@@ -127,7 +117,7 @@ class DRIFTRule(Buffer):
     given_round, mined_round = staticmethod(given_round), staticmethod(mined_round)
 
     def __init__(self, options: DRIFTOptions) -> None:
-        super().__init__(options, buffered=options.buffer_size)
+        super().__init__(buffered=options.buffer_size)
         self._is_diagonal = options.geometry == DIAGONAL
 
     def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
@@ -153,11 +143,11 @@ class DRIFTRule(Buffer):
             self.since_refresh = 0
             return
         is_early = parts.scaler.rows_seen < parts.options.refresh_every
-        if due & RESCALE and is_early:
+        if due & codes.RESCALE and is_early:
             self._rebase(parts)  # so that there is noise before the first refresh
-        if due & PROJECT and self.count:
+        if due & codes.PROJECT and self.count:
             self._projected_step(parts)
-        if due & REFRESH:
+        if due & codes.REFRESH:
             self._refresh(parts)
 
     def disturbances(self, parts: State) -> Iterator[tuple[Floats, float, Floats]]:

@@ -25,11 +25,6 @@ class Agreement(Component):
     last_distance = scalar(0.0, high=math.inf)
     last_prior_distance = scalar(0.0, high=math.inf)
 
-    def shares(self) -> tuple[float, float] | tuple[None, None]:
-        """Return the metric's and the prior's, unless the comparisons are too few to tell."""
-        is_known = self.comparisons >= tuning.FEWEST_COMPARISONS
-        return (self.learned, self.prior) if is_known else (None, None)
-
     def take_warning(self) -> str | None:
         """Return the warning that learning does harm, if it is due. It is given once."""
         if not does_harm(self):

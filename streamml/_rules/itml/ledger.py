@@ -9,12 +9,12 @@ from ..._base.component import UNCHECKED, Sizes, array, scalar
 from ..._input.columns import Layout
 from ..._kernels.linalg import copy
 from ..._kernels.numba_ext.jit import inline
-from ..._kernels.state import EXACT, FOLD, FOLD_EVERY, MINED, Floats, Ints, resized
+from ..._kernels.state import EXACT, FOLD, FOLD_EVERY, MINED, Floats, Ints
 from ..base import UpdateRule
 from ..steps import Constraint
 
 _LOGGED_ROUNDS = 5000  # of two steps each
-_HISTORY = 128
+_HISTORY = 64
 
 
 def triangle(width: int) -> tuple[Ints, Ints, Floats]:
@@ -69,11 +69,7 @@ class RegretLedger(UpdateRule):
 
     def __init__(self, options: Any) -> None:
         logged, rows = 2 * (_LOGGED_ROUNDS + 1) * options.hindsight, options.factor_rows
-        super().__init__(options, factor_rows=rows, history=_HISTORY, logged=logged, moments=1)
-
-    def saved(self) -> dict[str, Any]:
-        room = self.history_count + 1 if len(self.history) == _HISTORY else len(self.history)
-        return super().saved() | {"history": resized(self.history[: self.history_count], room)}
+        super().__init__(factor_rows=rows, history=_HISTORY, logged=logged, moments=1)
 
     def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
         width, has_hindsight = sizes["d"], len(self.logged_kinds) > 0
@@ -81,7 +77,6 @@ class RegretLedger(UpdateRule):
         logged, latest = sizes["logged"], max(self.first_covered, self.rounds_folded)
         require(latest <= self.rounds, "the rounds do not add up")
         require(self.history_count < len(self.history), "the history has no room")
-        self.history = resized(self.history, max(len(self.history), _HISTORY))
         require(logged >= FOLD_EVERY if has_hindsight else not logged, "the log has no room")
         is_packed = len(self.moments) in (1, 1 + width * (width + 1) // 2)
         require(is_packed, "the moments are for other columns")
@@ -171,16 +166,6 @@ def cover(
     ledger.prior_loss += prior_loss
     ledger.step_minima += minimum
     ledger.eta, ledger.r2 = max(ledger.eta, eta), max(ledger.r2, r2)
-
-
-@inline
-def enter_volume(ledger: RegretLedger, change: float, growth: float) -> None:
-    """Enter what a covered step, and the growth that followed it, add to the log determinant."""
-    ledger.log_volume += change + growth
-    if growth > 0:
-        peak = ledger.peak_log_volume if ledger.grown else ledger.log_volume
-        ledger.peak_log_volume = max(peak, ledger.log_volume)
-        ledger.grown += growth
 
 
 @inline

@@ -77,9 +77,6 @@ class Regret:
     history: Floats = dataclasses.field(repr=False)
 
 
-Regret.__module__ = "streamml"  # the path that pickles hold
-
-
 class FromMoments:
     """Exact distances, any number of them."""
 

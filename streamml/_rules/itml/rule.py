@@ -14,16 +14,7 @@ from ..._metric.mahalanobis import prior_length
 from ..feedback.choice import Step, stepper
 from ..feedback.pairs import match_level
 from ..steps import Constraint, commit, commit_mined, plan_hinge
-from .ledger import (
-    RegretLedger,
-    begin_round,
-    count_round,
-    cover,
-    enter_loss,
-    enter_volume,
-    log_step,
-    restart,
-)
+from .ledger import RegretLedger, begin_round, count_round, cover, enter_loss, log_step, restart
 
 _MOST_HINDSIGHT = 100  # features
 
@@ -36,7 +27,7 @@ def _plan_triplet(state: State, c: Constraint) -> tuple[float, float]:
     if a - b + c.margin <= 0:
         return 0.0, 0.0
     eta = c.weight * c.rate / (max(a, b, TINY) if state.steps.adaptive else 1.0)
-    minimum = plan_hinge(state.metric, state.steps.differences, images, c.margin, eta)
+    minimum = plan_hinge(state, c.margin, eta)
     return c.weight * (a - b + c.margin), minimum
 
 
@@ -85,7 +76,11 @@ def _enter_pair(state: State, ledger: RegretLedger, c: Constraint, z: Floats, st
         prior_loss = 0.5 * weight * pair_error(c.kind, prior_distance, goal) ** 2
         r2 = 1 / eta + (weight * cap * cap if loss > 0 else 0.0)
         cover(ledger, capped, prior_loss, minimum if distance > TINY else eta * loss, eta, r2)
-        enter_volume(ledger, change, growth)
+        ledger.log_volume += change + growth
+        if growth > 0:
+            peak = ledger.peak_log_volume if ledger.grown else ledger.log_volume
+            ledger.peak_log_volume = max(peak, ledger.log_volume)
+            ledger.grown += growth
     if enter_loss(ledger, c.kind, loss, capped):
         p, q, margin = (z[:0], z, goal) if c.kind == DISSIMILAR else (z, z[:0], -goal)
         logged = Constraint(c.kind, margin, weight, eta, 1.0, cap)
@@ -134,7 +129,8 @@ class ITMLRule(RegretLedger):
     OPTIONS, MERGES_INVERSES = ITMLOptions, True
     given_round = staticmethod(_given_round)
 
-    def configure(self, options: ITMLOptions) -> None:
+    def __init__(self, options: ITMLOptions) -> None:
+        super().__init__(options)
         self.mined_round = _reweighing_round if options.adaptive else _triplet_round
 
     def rebuild(self, parts: State) -> None:

@@ -1,1 +1,0 @@
-"""Noticing a change of concept, and keeping earlier concepts."""
