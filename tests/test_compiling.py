@@ -179,3 +179,11 @@ def test_it_runs_where_no_cache_can_be_written(tmp_path):
     printed = run_python("-c", script, cwd=tmp_path, **nowhere)
     assert printed.split() == [str(tmp_path / "streamml" / "__init__.py"), "3.0"]
     assert not list(tmp_path.rglob("*.nb[ic]"))
+
+
+def test_predicting_on_an_empty_model_compiles_nothing(tmp_path):
+    script = "import streamml as sm; print(sm.KNNClassifier().predict_one({'a': 1}))"
+    log = run_python(
+        "-c", SMALL.format(script).partition("from streamml")[0], NUMBA_CACHE_DIR=str(tmp_path)
+    )
+    assert log.split() == ["None"]

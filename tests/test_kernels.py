@@ -8,7 +8,7 @@ import mpmath
 import numba
 import numpy as np
 import pytest
-from helpers import dicts, logdet_divergence, predictions, squared, stream
+from helpers import dicts, logdet_divergence, mahalanobis, predictions, squared, stream
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize, stats
@@ -16,7 +16,7 @@ from scipy import optimize, stats
 import streamml as sm
 from streamml._kernels import linalg, logdet, random, search
 from streamml._kernels.numba_ext import simd
-from streamml._kernels.state import DIAGONAL, FULL, LOW_RANK
+from streamml._kernels.state import FULL, LOW_RANK
 from streamml._memory import scan
 from streamml._memory.samples import empty_blocks, whole_blocks
 from streamml._rules import mining
@@ -168,18 +168,17 @@ def test_low_rank_step_is_the_smallest_change_with_that_effect():
     np.testing.assert_allclose(stepped(LOW_RANK, factor, differences, 0.5, 1.7)[0], expected)
 
 
-def scanned(blocks, rows, point, geometry=FULL, behind=0, scales=None, **journal):
+def scanned(blocks, rows, point, geometry=FULL, behind=0, scales=None, stretch=1.0, **journal):
     parts, out = sm.OnlineITML()._engine.bound(), np.zeros(whole_blocks(len(rows)))
-    parts.metric.geometry, parts.metric.version = geometry, behind
-    parts.memory.count, parts.memory.behind = len(rows), behind
+    parts.metric.geometry, parts.memory.count, parts.memory.behind = geometry, len(rows), behind
     vars(parts.metric).update(journal), vars(parts.scaler).update(scales or {})
-    vars(parts.memory).update(blocks=blocks, rows=rows)
+    vars(parts.memory).update(blocks=blocks, rows=rows, stretch=stretch * np.ones(len(point)))
     vars(parts.query).update(point=point, distances=out)
     scan.scan(*(part.handle() for part in (parts.metric, parts.scaler, parts.memory, parts.query)))
     return out
 
 
-@given(seeds, st.integers(1, 70), st.integers(1, 80), st.sampled_from([FULL, LOW_RANK, DIAGONAL]))
+@given(seeds, st.integers(1, 70), st.integers(1, 80), st.sampled_from([FULL, LOW_RANK]))
 def test_stored_points_follow_a_step(seed, width, count, geometry):
     rng = np.random.default_rng(seed)
     size = 3 if geometry == LOW_RANK else width
@@ -191,16 +190,15 @@ def test_stored_points_follow_a_step(seed, width, count, geometry):
     rows[rng.random(rows.shape) < 0.1] = np.nan
     z = np.nan_to_num(rows - centre) * gain
     factor, scale = rng.normal(size=(size, width)), rng.uniform(0.5, 2, size)
-    rhos = (1.0, 1.0) if geometry == DIAGONAL else (0.6, 1.3)
-    new, probes, shifts = stepped(geometry, factor, rng.normal(size=(2, width)), *rhos)
-    shifts[2], blocks, point = scale, blocks_of(z @ factor.T), rng.normal(size=size)
+    new, probes, shifts = stepped(geometry, factor, rng.normal(size=(2, width)), 0.6, 1.3)
+    blocks, point = blocks_of(z @ factor.T), rng.normal(size=size)
     journal = {
         "probes": probes[None],
         "shifts": shifts[None],
         "scales": {"centre": centre, "inverse_scale": gain},
     }
-    distances = scanned(blocks, rows, point, geometry, behind=1, **journal)
-    np.testing.assert_allclose(blocks, blocks_of(z @ new.T * scale), atol=1e-9)
+    distances = scanned(blocks, rows, point, geometry, behind=1, stretch=scale, **journal)
+    np.testing.assert_allclose(blocks, blocks_of(z @ new.T), atol=1e-9)
     np.testing.assert_allclose(distances[:count], ((z @ new.T * scale - point) ** 2).sum(axis=1))
 
 
@@ -343,4 +341,15 @@ def test_every_loop_keeps_the_window_embedded(learner_class, rank, window_size):
     ]
     z = parts.scaler.standardise(parts.memory.rows[: len(parts.memory)])
     fresh = z * parts.metric.factor if rank == "diagonal" else z @ parts.metric.factor.T
-    np.testing.assert_allclose(kept, fresh, atol=1e-9)
+    np.testing.assert_allclose(kept * parts.memory.stretch, fresh, atol=1e-9)
+
+
+def test_a_diagonal_step_leaves_the_stored_points_as_they_are():
+    (X, y), model = stream(300), sm.KNNClassifier(sm.OnlineITML(rank="diagonal"))
+    model.learn_many(X, y)
+    memory, before = model._engine.bound().memory, model.learner.matrix
+    blocks = memory.blocks.copy()
+    model.learn_triplets(X[:3], X[3:6], X[6:9])
+    expected = np.sort(mahalanobis(X, X[0] + 1, model.learner.matrix))[:5]
+    assert [n.distance for n in model.neighbors_one(X[0] + 1, 5)] == pytest.approx(expected)
+    assert (memory.blocks == blocks).all() and (model.learner.matrix != before).any()

@@ -82,7 +82,7 @@ class Components(Component):
         self.random = random.seeded(options.seed or 0)
         self.schema = Schema(options.declared, options.absent)
         self.metric = MahalanobisMetric(options)
-        self.memory = SampleMemory(options.window_size)
+        self.memory = SampleMemory(options.window_size, self.metric.size)
         self.concepts = Concepts(factor_rows=options.factor_rows)
         self.targets = Targets(options.targets)
         self.start_vote()
@@ -134,7 +134,7 @@ class Components(Component):
     def _restore_part(self, name: str, saved: dict[str, Any], sizes: Sizes) -> None:
         if name == "memory":
             self.spec = NeighborSpec(**cast(Any, self.spec))
-            self.memory = SampleMemory(self.spec.window_size)
+            self.memory = SampleMemory(self.spec.window_size, self.metric.size)
         elif name == "vote":
             self.start_vote()
         super()._restore_part(name, saved, sizes)

@@ -91,17 +91,3 @@ def mask(distances: Floats, targets: Floats, label: float, others: int, out: Flo
         labels, values = load(targets, start), load(distances, start)
         yes, no = (far, values) if others else (values, far)
         store(out, start, simd.where_equal(labels, wanted, yes, no))
-
-
-@inline
-def put(blocks: Floats, slot: int, point: Floats) -> None:
-    """Store an embedded point."""
-    for k in range(blocks.shape[1]):
-        blocks[slot // LANES, k, slot % LANES] = point[k]
-
-
-@inline
-def offset_from(blocks: Floats, slot: int, point: Floats, out: Floats) -> None:
-    """Write `point` minus a stored point."""
-    for k in range(blocks.shape[1]):
-        out[k] = point[k] - blocks[slot // LANES, k, slot % LANES]

@@ -10,7 +10,6 @@ from .._base.component import UNCHECKED, Component, Sizes, array, rows_field, sc
 from .._kernels.linalg import copy
 from .._kernels.numba_ext.jit import inline
 from .._kernels.numba_ext.simd import LANES
-from .._kernels.search import put
 from .._kernels.state import DIAGONAL, UNLABELLED, Floats, Ints, State, resized
 from .._metric.mahalanobis import MahalanobisMetric
 from .._metric.scaler import Scaler
@@ -68,6 +67,7 @@ class SampleMemory(SampleArrays):
     samples_seen = scalar(0)
     blank_run = scalar(0)  # rows in a row without any value
     blocks = array(float, f"blocks embedded {LANES}", **UNCHECKED)
+    stretch = array(float, "r", low=1e-300)  # a point is its values in the blocks times these
     size = scalar(0, saved=False)  # the most samples that the window holds
     room = scalar(0, saved=False)  # the same, less those that are set aside
     behind = scalar(0, saved=False)  # steps of the journal that the embeddings have yet to follow
@@ -78,9 +78,9 @@ class SampleMemory(SampleArrays):
     class_counts = scratch(int, "classes")  # empty for continuous targets
     latest = scratch(int, "latest")  # a ring of the slots of the latest stamps, if still there
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, outputs: int) -> None:
         super().__init__()
-        self.size = self.room = size
+        self.size, self.room, self.stretch = size, size, np.ones(outputs)
         # Twins share the blocks, and with them this note of which embedding they hold.
         self._embedding, self._in_blocks = 0, [0]
 
@@ -108,7 +108,7 @@ class SampleMemory(SampleArrays):
         blocks = empty_blocks(capacity, self.blocks.shape[1])
         used = whole_blocks(self.count) // LANES
         blocks[:used] = self.blocks[:used]
-        self.blocks, self._in_blocks = blocks, self._in_blocks.copy()
+        self.blocks, self.stretch, self._in_blocks = blocks, self.stretch.copy(), self._in_blocks[:]
 
     def allocate(self, sizes: Sizes) -> None:
         """Also look up the latest samples, and count the classes."""
@@ -142,7 +142,8 @@ class SampleMemory(SampleArrays):
         """Embed the samples afresh."""
         if self.blocks.shape[:2] != (len(self.rows) // LANES, metric.size):
             self.blocks, self._in_blocks = empty_blocks(len(self.rows), metric.size), [-1]
-        self._in_blocks[0] = -1
+            self.stretch = np.ones(metric.size)
+        self._in_blocks[0], self.stretch[:] = -1, 1
         rows = self.rows[: whole_blocks(len(self))]
         for first in range(0, len(rows), chunk := chunk_size(metric.width)):
             z = scaler.standardise(rows[first : first + chunk])
@@ -169,6 +170,13 @@ def is_blank_row(row: Floats) -> bool:
 def is_unlabelled(memory: SampleMemory, slot: int) -> bool:
     """Tell whether a stored row came without a target."""
     return memory.weights[slot] <= UNLABELLED
+
+
+@inline
+def offset_from(memory: SampleMemory, slot: int, point: Floats, out: Floats) -> None:
+    """Write `point` minus a stored point."""
+    for k in range(len(out)):
+        out[k] = point[k] - memory.stretch[k] * memory.blocks[slot // LANES, k, slot % LANES]
 
 
 @inline
@@ -208,7 +216,8 @@ def store_sample(state: State, row: Floats, target: float, weight: float) -> int
     memory.unlabelled -= slot < memory.count and is_unlabelled(memory, slot)
     memory.unlabelled += weight <= UNLABELLED
     copy(row, memory.rows[slot])
-    put(memory.blocks, slot, state.query.point)
+    for k in range(len(memory.stretch)):
+        memory.blocks[slot // LANES, k, slot % LANES] = state.query.point[k] / memory.stretch[k]
     memory.targets[slot] = target
     memory.weights[slot] = weight
     memory.stamps[slot] = memory.samples_seen

@@ -8,7 +8,7 @@ from .._kernels.numba_ext import simd
 from .._kernels.numba_ext.jit import call, inline, kernel
 from .._kernels.numba_ext.simd import HALF, LANES, PAIRED, multiply, multiply_add, store, subtract
 from .._kernels.search import select_many
-from .._kernels.state import FULL, JOURNAL, LOW_RANK, UNLABELLED, Floats, State
+from .._kernels.state import FULL, LOW_RANK, UNLABELLED, Floats, State
 from .._metric.mahalanobis import MahalanobisMetric
 from .._metric.scaler import Scaler, standardise_row
 from .samples import SampleMemory
@@ -54,8 +54,7 @@ def scan(metric: MahalanobisMetric, scaler: Scaler, memory: SampleMemory, query:
     blocks, point, out = memory.blocks, query.point, query.distances
     size, used = blocks.shape[1], (memory.count + LANES - 1) // LANES
     for block in range(used):
-        for version in range(metric.version - memory.behind, metric.version):
-            step = version % JOURNAL
+        for step in range(memory.behind):
             if metric.geometry == LOW_RANK:
                 rows = memory.rows[block * LANES : min((block + 1) * LANES, memory.count)]
                 _probe_rows(scaler, metric.probes[step], rows, query.lanes)
@@ -63,7 +62,8 @@ def scan(metric: MahalanobisMetric, scaler: Scaler, memory: SampleMemory, query:
         for lane in range(0, LANES, PAIRED):
             first, sums = block * size * LANES + lane, _splat_paired(0.0)
             for k in range(size):
-                gap = subtract(_load_paired(blocks, first + k * LANES), _splat_paired(point[k]))
+                values, away = _load_paired(blocks, first + k * LANES), _splat_paired(-point[k])
+                gap = multiply_add(values, _splat_paired(memory.stretch[k]), away)
                 sums = multiply_add(gap, gap, sums)
             store(out, block * LANES + lane, sums)
     for slot in range(memory.count, used * LANES):
@@ -83,13 +83,12 @@ def _follow(metric: MahalanobisMetric, step: int, block: Floats, probed: Floats)
                 values = _load_paired(block, lane + k * LANES)
                 t0 = multiply_add(values, _splat_paired(probes[0, k]), t0)
                 t1 = multiply_add(values, _splat_paired(probes[1, k]), t1)
-        elif metric.geometry == LOW_RANK:
+        else:
             t0, t1 = _load_paired(probed, lane), _load_paired(probed, LANES + lane)
         for k in range(len(block)):
             values = _load_paired(block, lane + k * LANES)
             values = multiply_add(t0, _splat_paired(shifts[0, k]), values)
-            values = multiply_add(t1, _splat_paired(shifts[1, k]), values)
-            store(block, lane + k * LANES, multiply(values, _splat_paired(shifts[2, k])))
+            store(block, lane + k * LANES, multiply_add(t1, _splat_paired(shifts[1, k]), values))
 
 
 @inline

@@ -26,7 +26,7 @@ class MahalanobisMetric(Component):
 
     geometry = scalar(FULL, saved=False)
     is_prior_identity = scalar(False, saved=False)
-    version = scalar(0)  # it rises by one with each step, and by more with any other change
+    version = scalar(0)  # it rises with each change of the factor
     age = scalar(0)  # labelled samples since the start, or since the concept changed
     level = scalar(1.0, low=1e-300)  # the factor on all distances that exact ones have set
     near = scalar(0.0, low=0)  # percentiles of the distances under the prior
@@ -36,7 +36,8 @@ class MahalanobisMetric(Component):
     prior = array(float, "factor_rows d", edited=True)
     differences = array(float, "differences d", fill=0)  # typical ones, standardised
     is_prior_settled = scalar(False)  # so that it follows principal components no more
-    # The journal holds step number v at v % JOURNAL; see linalg.plan_first.
+    # The journal of the steps that the window is behind by, and then the next; see
+    # linalg.plan_first.
     probes = array(float, "steps 2 d", saved=False)
     shifts = array(float, "steps 3 r", saved=False)
     _root: tuple[int, Floats] = (-1, np.zeros(0))
@@ -105,7 +106,7 @@ class MahalanobisMetric(Component):
     def set_factor(self, factor: Floats) -> None:
         """Change the factor other than by a step; embeddings must then be made afresh."""
         self.factor[:] = factor
-        self.version += JOURNAL + 1
+        self.version += 1
 
     def take_columns(self, layout: Layout, seed: list[int]) -> None:
         """Follow a change of columns, whose new ones come last. They start at the prior."""

@@ -37,7 +37,7 @@ def upgrade(kind: str, state: dict[str, Any], options: Container[str]) -> dict[s
     """Return a model's state in format 3."""
     learned = state["learned"]
     if kind in ("OnlineITML", "OnlineDRIFT"):
-        learned = _engine(learned)
+        learned = _engine(learned, state["options"].get("rank"))
     elif kind == "PairClassifier":
         learned = _calibration(learned["calibration"])
     elif kind == "KNNAnomalyDetector":
@@ -48,9 +48,10 @@ def upgrade(kind: str, state: dict[str, Any], options: Container[str]) -> dict[s
     return state | {"learned": learned}
 
 
-def _engine(old: dict[str, Any]) -> dict[str, Any]:
+def _engine(old: dict[str, Any], rank: Any) -> dict[str, Any]:
     width, pace = len(old["schema"]["columns"]), old["pace"]
-    no_rows = np.zeros((0, width))
+    no_rows, factor = np.zeros((0, width)), old["metric"]["factor"]
+    stretch = np.ones(width if rank is None or isinstance(rank, str) else len(factor))
     kept = "has_items items_in_scales has_text_outputs random=random_state"
     return picked(old, kept + " terms targets") | {
         "owed": old["work_owed"].item() & ~_WATCH,
@@ -61,14 +62,14 @@ def _engine(old: dict[str, Any]) -> dict[str, Any]:
         "spec": old["window_settings"] | {"delay": 0},
         "scaler": _renamed(old["scaler"], "recent", "sample")
         | {"is_rising": np.zeros(width, bool)},
-        "memory": _renamed(old["memory"], "blocks", "embeddings"),
-        "concepts": _concepts(old["concepts"]["concepts"], old["metric"]["factor"]),
+        "memory": _renamed(old["memory"], "blocks", "embeddings") | {"stretch": stretch},
+        "concepts": _concepts(old["concepts"]["concepts"], factor),
         "vote": _vote(old["vote"]),
         "additive": _additive(old["scaler"]),
         "monitor": _monitor(old["monitor"], old["memory"]["samples_seen"], old["metric"]["age"]),
         "steps": picked(pace, "weights_seen usual_weight"),
         "feedback": _feedback(pace, width),
-        "rule": _rule(old["rule"], old["metric"]["factor"]),
+        "rule": _rule(old["rule"], factor),
     }
 
 

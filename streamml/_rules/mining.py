@@ -20,9 +20,9 @@ from .._kernels.linalg import clear, difference, dot, embed, rounding_floor, sam
 from .._kernels.numba_ext.jit import inline
 from .._kernels.numba_ext.simd import LANES
 from .._kernels.random import uniform
-from .._kernels.search import mask, offset_from, select
+from .._kernels.search import mask, select
 from .._kernels.state import DISSIMILAR, LOW_RANK, MINED, SIMILAR, Floats, Ints, State
-from .._memory.samples import SampleMemory, is_unlabelled
+from .._memory.samples import SampleMemory, is_unlabelled, offset_from
 from .._memory.scan import Query, keep_to
 from .._metric.scaler import is_absent
 from .._vote.voters import useful_span
@@ -156,7 +156,7 @@ def feature_growth(state: State, rate: float) -> None:
     miner, growth, gap = state.miner, state.steps.growth, state.miner.offset
     clear(growth)
     for i in range(miner.count):
-        offset_from(state.memory.blocks, miner.mined[i], state.query.point, gap)
+        offset_from(state.memory, miner.mined[i], state.query.point, gap)
         pull = 0.5 * rate * miner.pulls[i]
         for k in range(len(growth)):
             growth[k] += pull * gap[k] * gap[k]
@@ -200,7 +200,7 @@ def _pose(state: State, anchor: int, positive: int, impostor: int, share: float)
         other, image = impostor if side else positive, steps.images[side]
         a, b = memory.rows[anchor], memory.rows[other]
         difference(a, b, scaler.centre, scaler.inverse_scale, steps.differences[side])
-        offset_from(memory.blocks, other, query.point, image)
+        offset_from(memory, other, query.point, image)
         if dot(image, image) <= rounding_floor(query.point):
             clear(image)
     weight = mined_weight(state, anchor)

@@ -8,8 +8,7 @@ from .._base.component import Component, scalar, scratch
 from .._kernels.linalg import dot, gram, move_factor, plan_first, plan_scaling, plan_second
 from .._kernels.logdet import diagonal_step, hinge_step, pair_step
 from .._kernels.numba_ext.jit import call, inline
-from .._kernels.state import DIAGONAL, JOURNAL, LOW_RANK, Floats, State
-from .._metric.mahalanobis import MahalanobisMetric
+from .._kernels.state import DIAGONAL, FULL, JOURNAL, LOW_RANK, Floats, State
 
 
 class Constraint(NamedTuple):
@@ -50,20 +49,29 @@ def relative_weight(steps: Steps, weight: float) -> float:
 
 
 @inline
-def planned(metric: MahalanobisMetric) -> tuple[Floats, Floats]:
+def planned(state: State) -> tuple[Floats, Floats]:
     """Return the probes and shifts of the next step."""
-    slot = metric.version % JOURNAL
-    return metric.probes[slot], metric.shifts[slot]
+    return state.metric.probes[state.memory.behind], state.metric.shifts[state.memory.behind]
 
 
 @inline
 def commit(state: State) -> None:
-    """Apply the planned step to the factor. The window follows during its next scan."""
-    metric, memory = state.metric, state.memory
-    probes, shifts = planned(metric)
+    """Apply the planned step to the factor.
+
+    The window takes its scaling at once, as a stretch. Any rest goes into the journal, in the units
+    of the blocks, and the window follows that during its next scan.
+    """
+    metric, memory, (probes, shifts), moves = state.metric, state.memory, planned(state), False
     move_factor(metric.geometry, metric.factor, probes, shifts)
     metric.version += 1
-    memory.behind += memory.count > 0
+    for k in range(len(memory.stretch) if memory.count else 0):
+        for side in range(2 * (metric.geometry != DIAGONAL)):
+            moves |= shifts[side, k] != 0
+            shifts[side, k] /= memory.stretch[k]
+            if metric.geometry == FULL:
+                probes[side, k] *= memory.stretch[k]
+        memory.stretch[k] *= shifts[2, k]
+    memory.behind += moves
     if memory.behind >= JOURNAL:
         call(state.scan_at, (metric, state.scaler, memory, state.query))
 
@@ -71,9 +79,9 @@ def commit(state: State) -> None:
 @inline
 def plan_hinge(state: State, margin: float, eta: float) -> float:
     """Plan the step on a violated constraint's hinge loss, and return the step's minimum."""
-    metric, differences, images = state.metric, state.steps.differences, state.steps.images
-    geometry, p, q = metric.geometry, images[0], images[1]
-    probes, shifts = planned(metric)
+    differences, images = state.steps.differences, state.steps.images
+    geometry, p, q = state.metric.geometry, images[0], images[1]
+    probes, shifts = planned(state)
     if geometry == DIAGONAL:
         plan_scaling(1.0, probes, shifts)
         for k in range(len(p)):
@@ -87,13 +95,13 @@ def plan_hinge(state: State, margin: float, eta: float) -> float:
 
 @inline
 def plan_pair(
-    metric: MahalanobisMetric, z: Floats, images: Floats, side: int, goal: float, eta: float
+    state: State, z: Floats, images: Floats, side: int, goal: float, eta: float
 ) -> tuple[float, float]:
     """Plan the step on the squared loss of p, or after that of q. With no `eta`, none.
 
     Return its minimum, and its log determinant.
     """
-    geometry, (probes, shifts) = metric.geometry, planned(metric)
+    geometry, (probes, shifts) = state.metric.geometry, planned(state)
     image = shifts[1] if side else images[0]
     distance = dot(image, image)
     rho, minimum = pair_step(distance, goal, eta) if eta and geometry != DIAGONAL else (1.0, 0.0)
@@ -123,7 +131,7 @@ def commit_mined(state: State, differences: Floats, moves: bool, log_determinant
     make up for what it loses: otherwise constant and absent ones would gain weight without end.
     `log_determinant` is what the planned step adds to that of the matrix's inverse.
     """
-    (probes, shifts), growth = planned(state.metric), state.steps.growth
+    (probes, shifts), growth = planned(state), state.steps.growth
     aligned = state.metric.geometry != LOW_RANK
     active, largest, excess = 0, 0.0, -0.5 * log_determinant * aligned
     for k in range(len(growth)):

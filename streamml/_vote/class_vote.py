@@ -14,8 +14,9 @@ from .. import _tuning as tuning
 from .._base.component import array, scratch
 from .._kernels.linalg import TINY, add_multiple, clear, dot, scale
 from .._kernels.numba_ext.jit import inline
-from .._kernels.numba_ext.simd import LANES, flat
+from .._kernels.numba_ext.simd import flat
 from .._kernels.state import Floats, State
+from .._memory.samples import offset_from
 from . import voters
 from .additive import average_additive, learn_additive, predict_additive
 from .voters import ADAPTIVE, ALL, FRESH, RECENT, SCHEMES, Vote
@@ -53,9 +54,9 @@ def _to_local_centre(state: State, code: int) -> float:
         slot = query.nearest[i]
         if memory.targets[slot] == code and taken < tuning.USUAL_NEIGHBORS:
             weight = vote.schemes[ALL, i] * vote.closeness[i]
-            mass, taken, block = mass + weight, taken + 1, memory.blocks[slot // LANES]
-            for k in range(len(centre)):
-                centre[k] += weight * (block[k, slot % LANES] - query.point[k])
+            mass, taken = mass + weight, taken + 1
+            offset_from(memory, slot, query.point, state.miner.offset)
+            add_multiple(weight, state.miner.offset, centre)
             if len(query.term_distances):  # terms have no embedding, so take their mean distance
                 terms += weight * query.term_distances[slot]
     return (dot(centre, centre) + terms * mass) / max(mass * mass, TINY)

@@ -14,8 +14,8 @@ from .._base.component import array, scalar, scratch
 from .._kernels.linalg import TINY, clear, copy, dot, normalise
 from .._kernels.numba_ext.jit import inline
 from .._kernels.numba_ext.simd import flat
-from .._kernels.search import offset_from
 from .._kernels.state import Floats, State
+from .._memory.samples import offset_from
 from .._memory.scan import Query
 from . import voters
 from .voters import ADAPTIVE, ALL, MEDIAN, NEAREST, RECENT, Vote
@@ -45,7 +45,7 @@ def _fit(state: State) -> None:
     clear(flat(fits))
     for i in range(count):
         slot = query.nearest[i]
-        offset_from(state.memory.blocks, slot, query.point, offsets[i])
+        offset_from(state.memory, slot, query.point, offsets[i])
         fits[_LINEAR, i] = fits[_CURVED, i] = 1.0
         usual += query.distances[slot] / count
         usual_weight += vote.shares[i] / count

@@ -91,11 +91,13 @@ class DRIFT(LinearSolver):
         converged_ (bool): Whether `tol` was reached.
 
     Examples:
-        >>> from sklearn.datasets import load_wine
+        >>> from sklearn import datasets, model_selection, neighbors, pipeline
         >>> from streamml import batch
-        >>> model = batch.DRIFT().fit(*load_wine(return_X_y=True))
-        >>> model.alpha_.shape, model.covariance(0).shape
-        ((5340,), (13, 13))
+        >>> X, y = datasets.load_wine(return_X_y=True)
+        >>> knn = neighbors.KNeighborsClassifier()
+        >>> model = pipeline.make_pipeline(batch.DRIFT(), knn)
+        >>> print(model_selection.cross_val_score(model, X, y).mean().round(2))
+        0.97
     """
 
     solver: str = "batch"

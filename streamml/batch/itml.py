@@ -221,14 +221,13 @@ class ITML(LinearSolver, Bregman):
         converged_ (bool): Whether `tol` was reached.
 
     Examples:
-        >>> from sklearn.datasets import load_wine
-        >>> from sklearn.model_selection import cross_val_score
-        >>> from sklearn.neighbors import KNeighborsClassifier
-        >>> from sklearn.pipeline import make_pipeline
+        >>> from sklearn import datasets, model_selection, neighbors, pipeline
         >>> from streamml import batch
-        >>> model = make_pipeline(batch.ITML(random_state=0), KNeighborsClassifier())
-        >>> bool(cross_val_score(model, *load_wine(return_X_y=True)).mean() > 0.95)
-        True
+        >>> X, y = datasets.load_wine(return_X_y=True)
+        >>> knn = neighbors.KNeighborsClassifier()
+        >>> model = pipeline.make_pipeline(batch.ITML(random_state=0), knn)
+        >>> print(model_selection.cross_val_score(model, X, y).mean().round(2))
+        0.98
     """
 
     standardize: bool = True

@@ -34,13 +34,13 @@ class KernelITML(Bregman):
         coef0: The constant of "polynomial".
 
     Examples:
-        >>> from sklearn.datasets import make_circles
+        >>> from sklearn import datasets, model_selection, neighbors, pipeline
         >>> from streamml import batch
-        >>> X, y = make_circles(100, factor=0.5, noise=0.02, random_state=0)
-        >>> model = batch.KernelITML(random_state=0).fit(X, y)
-        >>> across, inward = model.pairwise_distances([[1, 0]], [[-1, 0], [0.5, 0]])[0]
-        >>> bool(across < inward)
-        True
+        >>> X, y = datasets.load_wine(return_X_y=True)
+        >>> knn = neighbors.KNeighborsClassifier()
+        >>> model = pipeline.make_pipeline(batch.KernelITML(random_state=0), knn)
+        >>> print(model_selection.cross_val_score(model, X, y).mean().round(2))
+        0.98
     """
 
     _MOST_FEATURES = MOST_REDUCED

@@ -50,13 +50,12 @@ class OnlineDRIFT(Learner, saved_as="OnlineDRIFT"):
 
     Examples:
         >>> import streamml as sm
-        >>> from river import datasets
-        >>> learner = sm.OnlineDRIFT()
-        >>> for x, y in datasets.ImageSegments().take(500):
-        ...     learner.learn_one(x, y)
-        >>> hardest = max(learner.instances(), key=lambda instance: instance.dual_sum)
-        >>> hardest.dual_sum > 0, hardest.covariance.shape
-        (True, (18, 18))
+        >>> from river import datasets, evaluate, metrics
+        >>> model = sm.KNNClassifier(sm.OnlineDRIFT())
+        >>> evaluate.progressive_val_score(datasets.ImageSegments(), model, metrics.Accuracy())
+        Accuracy: 95...%
+        >>> max(model.learner.instances(), key=lambda each: each.dual_sum).covariance.shape
+        (18, 18)
     """
 
     _RULE = DRIFTRule

@@ -52,17 +52,16 @@ class OnlineITML(Learner, saved_as="OnlineITML"):
             rows, or of twice as many as that. The distance is then not linear in the features.
 
     Examples:
-        >>> import streamml as sm
+        >>> import itertools, streamml as sm
+        >>> from river import datasets
         >>> learner = sm.OnlineITML()
-        >>> for i in range(200):
-        ...     a = {"size": i % 10, "noise": i * 37 % 100}
-        ...     learner.learn_pair(a, {"size": i % 10, "noise": i * 59 % 100}, similar=True)
-        ...     learner.learn_pair(a, {"size": (i + 5) % 10, "noise": a["noise"]}, similar=False)
-        >>> next(iter(learner.feature_importances()))
-        'size'
-        >>> report = learner.regret()
-        >>> report.rounds, report.capped_loss <= report.bound
-        (400, True)
+        >>> for (a, kind), (b, other) in itertools.pairwise(datasets.ImageSegments()):
+        ...     learner.learn_pair(a, b, similar=kind == other)
+        >>> status, report = learner.status(), learner.regret()
+        >>> round(status.prior_agreement, 2), round(status.agreement, 2)  # before; after learning
+        (0.85, 0.91)
+        >>> report.capped_loss <= report.bound
+        True
     """
 
     _RULE = ITMLRule

@@ -29,15 +29,14 @@ class PairClassifier(LearnerModel, saved_as="PairClassifier"):
         threshold: The probability above which `predict_pair` says True.
 
     Examples:
-        >>> import streamml as sm
-        >>> model = sm.PairClassifier()
-        >>> for i in range(1000):
-        ...     a = {"height": 150 + i % 40, "visits": i * 37 % 100}
-        ...     gap = 0 if i % 10 == 0 else 5 + i % 17
-        ...     b = {"height": a["height"] + gap, "visits": i * 59 % 100}
-        ...     model.learn_pair(a, b, similar=gap == 0)
-        >>> model.predict_pair({"height": 170, "visits": 3}, {"height": 170, "visits": 80})
-        True
+        >>> import itertools, streamml as sm
+        >>> from river import datasets, metrics
+        >>> model, auc = sm.PairClassifier(), metrics.ROCAUC()
+        >>> for (a, kind), (b, other) in itertools.pairwise(datasets.ImageSegments()):
+        ...     auc.update(kind == other, model.predict_proba_pair(a, b))
+        ...     model.learn_pair(a, b, similar=kind == other)
+        >>> print(round(auc.get(), 2))
+        0.89
     """
 
     _MUTABLE = LearnerModel._MUTABLE | {"threshold"}

@@ -149,13 +149,11 @@ class KNNAnomalyDetector(WindowModel, base.AnomalyDetector, saved_as="KNNAnomaly
 
     Examples:
         >>> import streamml as sm
-        >>> detector = sm.KNNAnomalyDetector()
-        >>> for i in range(200):
-        ...     detector.learn_one({"heat": 20 + i * 37 % 101 / 20, "door": "shut"})
-        >>> detector.score_one({"heat": 22, "door": "shut"}) < 0.9
-        True
-        >>> detector.score_one({"heat": 22, "door": "open"}) > 0.99
-        True
+        >>> from river import datasets
+        >>> detector, images = sm.KNNAnomalyDetector(), list(datasets.ImageSegments())
+        >>> detector.learn_many([x for x, kind in images if kind != "grass"])
+        >>> print(detector.score_many([x for x, kind in images if kind == "grass"]).mean().round(2))
+        0.99
     """
 
     _MUTABLE = WindowModel._MUTABLE | {"n_neighbors", "window_size"}

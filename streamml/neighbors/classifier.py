@@ -33,8 +33,8 @@ class KNNClassifier(KNN, base.MiniBatchClassifier, saved_as="KNNClassifier"):
         >>> import streamml as sm
         >>> from river import datasets, evaluate, metrics
         >>> data, model = datasets.ImageSegments(), sm.KNNClassifier()
-        >>> evaluate.progressive_val_score(data, model, metrics.Accuracy()).get() > 0.94
-        True
+        >>> round(evaluate.progressive_val_score(data, model, metrics.Accuracy()).get(), 2)
+        0.96
     """
 
     _MUTABLE = KNN._MUTABLE | {"adaptive_vote"}

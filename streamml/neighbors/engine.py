@@ -28,10 +28,9 @@ class LearnedSearch(WindowModel, BaseNN, saved_as="LearnedSearch"):
     Examples:
         >>> import streamml as sm
         >>> from river import datasets, evaluate, metrics, neighbors
-        >>> data = datasets.ImageSegments()
         >>> model = neighbors.KNNClassifier(engine=sm.LearnedSearch())
-        >>> evaluate.progressive_val_score(data, model, metrics.Accuracy()).get() > 0.93
-        True
+        >>> evaluate.progressive_val_score(datasets.ImageSegments(), model, metrics.Accuracy())
+        Accuracy: 94...%
     """
 
     _OWN = WindowModel._OWN | {"_items"}

@@ -44,17 +44,16 @@ class Index(LearnerModel, saved_as="Index"):
 
     Examples:
         >>> import streamml as sm
-        >>> index = sm.Index()
-        >>> index.add("loft", {"rooms": 1, "floor": 9}, payload="12 Mill Lane")
-        >>> index.add("house", {"rooms": 5, "floor": 0})
-        >>> index.add("flat", {"rooms": 3, "floor": 2})
-        >>> query = {"rooms": 2.5, "floor": 8}
-        >>> [hit.id for hit in index.search(query, k=2)]
-        ['loft', 'flat']
-        >>> for _ in range(20):
-        ...     index.learn_clicks(query, shown=["loft", "flat"], clicked=["flat"])
-        >>> index.search(query, k=1)[0].id
-        'flat'
+        >>> from river import datasets, metrics
+        >>> index, top, images = sm.Index(), metrics.Accuracy(), list(datasets.ImageSegments())
+        >>> for number, (x, kind) in enumerate(images[:300]):
+        ...     index.add(number, x, payload=kind)
+        >>> for query, kind in images[300:]:
+        ...     page = index.search(query, k=10)
+        ...     top.update(kind, page[0].payload)
+        ...     index.learn_clicks(query, page, [hit for hit in page if hit.payload == kind])
+        >>> round(top.get(), 2)  # how often the first hit was of the right kind
+        0.89
     """
 
     _MUTABLE = LearnerModel._MUTABLE | {"center_queries"}

@@ -40,8 +40,8 @@ class KNNRegressor(KNN, base.MiniBatchRegressor, saved_as="KNNRegressor"):
         >>> import streamml as sm
         >>> from river import datasets, evaluate, metrics
         >>> data, model = datasets.TrumpApproval(), sm.KNNRegressor()
-        >>> evaluate.progressive_val_score(data, model, metrics.MAE()).get() < 0.3
-        True
+        >>> round(evaluate.progressive_val_score(data, model, metrics.MAE()).get(), 1)
+        0.2
     """
 
     _MUTABLE = KNN._MUTABLE | {"aggregation_method"}

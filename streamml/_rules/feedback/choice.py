@@ -108,7 +108,7 @@ def _keep_volume(state: State, change: float) -> float:
     Good candidates are drawn in harder than others are pushed away. With this growth, that evens
     out the spread within a class, where equal steps would squeeze the metric into few directions.
     """
-    feedback, shifts = state.feedback, planned(state.metric)[1]
+    feedback, shifts = state.feedback, planned(state)[1]
     growth = max(0.0, -max(change, feedback.log_volume + change))
     feedback.log_volume += change + growth
     scale(math.exp(growth / (2 * shifts.shape[1])), shifts[2])
@@ -131,13 +131,13 @@ def stepper(enter: Callable[..., None]) -> Callable[[State, Any, Constraint], No
             if first:
                 embed_rows(metric.geometry, metric.factor, z, images)
             for side in range(sides):
-                image = planned(metric)[1][1] if side else images[0]
+                image = planned(state)[1][1] if side else images[0]
                 distance, pair, eta = dot(image, image), c, 0.0
                 if c.kind == CHOICE:
                     pair = as_pair(feedback.shrinkage[first + side], distance, c.rate)
                 if distance > TINY and pair_error(pair.kind, distance, pair.margin):
                     eta = pair.rate * pair.weight * min(1.0, pair.cap / distance) ** 2
-                minimum, own = plan_pair(metric, z, images, side, pair.margin, eta)
+                minimum, own = plan_pair(state, z, images, side, pair.margin, eta)
                 change, moves, growth = change + own, moves or eta > 0, 0.0
                 if c.kind == CHOICE and side == sides - 1 and moves:
                     growth = _keep_volume(state, change)

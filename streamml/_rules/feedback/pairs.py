@@ -122,7 +122,7 @@ def match_level(state: State) -> bool:
     state.feedback.agreement.last_kind = -1  # its distances were at the old level
     goals.mismatches_seen, goals.log_mismatch = 0, 0.0
     state.metric.level *= level
-    plan_scaling(math.sqrt(level), *planned(state.metric))
+    plan_scaling(math.sqrt(level), *planned(state))
     commit(state)
     return True
 
