@@ -112,7 +112,8 @@ NEGLIGIBLE = 0.005  # an error in a probability that takes no step; a bound on t
 # Where the votes start. They are learned from there.
 FIRST_CLASS_WEIGHTS = (1.0, 0.3, 0.5, 0.0, 0.5, 1.0, 0.0, 0.3)
 FIRST_FIT_WEIGHTS = (0.3, 0.4, 0.0, 0.0, 0.0)
-# The additive model. Removed: about -0.5, -0.5. Half the ramps, or half the rate: within noise.
+# The additive model. Removed: about -0.5, -0.5. Without averaging: 0, -0.11. Without its replay of
+# a stored row: 0, -0.19. Half the ramps, or half the rate: within noise.
 RAMPS, LINE_WEIGHT, ADDITIVE_RATE, ITERATES_AVERAGED = 8, 0.3, 2.0, 25
 
 # Regression. Costs are in the absolute error, on 17 sets.

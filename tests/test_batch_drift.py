@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 
 from streamml import batch
 from streamml._rules.drift.gaussians import Gaussians
-from streamml.batch._objective import SHARPNESS, Objective, Triplets
+from streamml.batch._descent import SHARPNESS, Objective, Triplets
 from streamml.batch.drift import _mended
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

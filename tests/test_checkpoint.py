@@ -249,3 +249,15 @@ def test_a_newer_or_edited_file_is_refused(path):
         sm.load(rewritten(path, lambda _, content: content.replace(b"1000", b"1001")))
     with pytest.raises(sm.CheckpointError, match="version 99.*upgrade"):
         sm.load(rewritten(path, lambda _, c: c.replace(b'"version": 3', b'"version": 99')))
+
+
+class Counting(sm.Index):
+    pass
+
+
+def test_a_subclass_keeps_its_own_private_attributes():
+    index = Counting()
+    index._state = {"searches": 3}
+    index.add("a", {"x": 1.0})
+    loaded = pickle.loads(pickle.dumps(index))
+    assert (loaded._state, loaded.get("a")) == ({"searches": 3}, {"x": 1.0})

@@ -7,6 +7,7 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow
 import pytest
 from helpers import mahalanobis
 from test_index import filled
@@ -241,10 +242,10 @@ def test_a_text_index_keeps_its_postings_through_an_add():
     rng, index = np.random.default_rng(0), sm.Index()
     rows = [{f"w{j}": 1 for j in rng.integers(800, size=10)} for _ in range(1001)]
     index.add_many(range(1000), rows[:1000]), index.search(rows[0])
-    postings = index._state.search._postings
+    postings = index._item_store.search._postings
     index.add(1000, rows[1000])
     assert index.search(rows[1000]) == pickle.loads(pickle.dumps(index)).search(rows[1000])
-    assert index._state.search._postings is postings
+    assert index._item_store.search._postings is postings
 
 
 def test_rerank_orders_candidates_as_the_index_does():
@@ -253,3 +254,10 @@ def test_rerank_orders_candidates_as_the_index_does():
     assert index.learner.rerank(X[0], X[:60]) == [
         h.id for h in index.search(0, 60, where=range(60))
     ]
+
+
+def test_ids_and_filters_may_be_arrow_columns():
+    table, index = pyarrow.table({"id": [1, 2, 3], "x": [1.0, 2.0, 3.0]}), sm.Index()
+    index.add_many(table["id"], table.select(["x"]))
+    assert [hit.id for hit in index.search({"x": 1.0}, where=table["id"][1:])] == [2, 3]
+    assert [hit.id for hit in index.search({"x": 1.0}, exclude=table["id"][1:])] == [1]

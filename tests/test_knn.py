@@ -185,3 +185,19 @@ def test_a_question_under_other_settings_discards_nothing():
     assert state_of(model) == before
     model.learn_one(X[0], y[0])
     assert small.neighbors_one(X[0])[0][2::2] == (0.0, 1)
+
+
+def test_a_second_model_searches_exactly_after_a_step_that_was_planned_and_not_taken():
+    rng, model = np.random.default_rng(0), sm.KNNClassifier()
+    X = rng.normal(size=(300, 4))
+    model.learn_many(X, X[:, 0] > 0)
+    other = sm.KNNClassifier(model.learner, n_neighbors=3)
+    for query in rng.normal(size=(30, 4)):
+        model.learn_triplet(*rng.normal(size=(3, 4)))
+        with pytest.raises(TypeError):
+            other.predict_one("no row")
+        model.predict_one(query)
+        model.learn_triplet(X[3], X[4], X[4])
+        nearest = np.argsort([model.learner.distance(query, x) for x in X])[:5]
+        found = [neighbor.x[0] for neighbor in other.neighbors_one(query, 5)]
+        assert found == X[nearest, 0].tolist()

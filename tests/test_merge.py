@@ -85,3 +85,12 @@ def test_a_feature_must_have_one_type():
     numeric.learn_one({"size": 1}, 0), nominal.learn_one({"size": "big"}, 0)
     with pytest.raises(ValueError, match="'size' is numeric in one"):
         sm.merge([numeric, nominal])
+
+
+def test_a_question_does_not_show_in_what_a_merged_learner_saves():
+    X, model = np.random.default_rng(0).normal(size=(100, 4)), sm.KNNClassifier()
+    model.learn_many(X, X[:, 0] > 0)
+    merged = sm.merge([model.learner] * 2)
+    before = state_of(merged)
+    merged.distance(X[0], X[1])
+    assert state_of(merged) == before

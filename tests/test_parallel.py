@@ -182,3 +182,13 @@ def test_terms_and_a_categorical_index():
         assert len(sm.parallel.transform(text, dd.from_pandas(words, 2)).compute()) == 40
         shards = dd.from_pandas(named, 2, sort=False)
         assert sm.parallel.search(plain, shards, [{"a": 1.0}], 1)[0][0].id == "b"
+
+
+@pytest.mark.parametrize("solver", [sm.batch.ITML, sm.batch.KernelITML, sm.batch.DRIFT])
+def test_dask_tells_solvers_apart_by_what_they_fitted(solver):
+    X = np.random.default_rng(0).normal(size=(40, 2))
+    fitted = [solver(random_state=0).fit(X, column > 0) for column in X.T]
+    transform = dask.delayed(solver.transform, pure=True)
+    found = dask.compute(*(transform(each, X) for each in fitted), scheduler="synchronous")
+    for each, rows in zip(fitted, found, strict=True):
+        np.testing.assert_array_equal(rows, each.transform(X))

@@ -252,3 +252,21 @@ def test_a_category_that_is_noise_is_unimportant_beside_words():
         x = {f"w{j}": 1 for j in rng.integers(900, size=8)} | {f"topic{i % 2}": 1}
         model.learn_one(x | {"colour": "rgb"[rng.integers(3)]}, i % 2)
     assert model.learner.feature_importances()["colour"] < 0.2
+
+
+def test_a_union_of_two_text_steps_is_read_as_terms():
+    lines, y = texts(600)
+    rows = [{"title": " ".join(line.split()[:3]), "body": line} for line in lines]
+    steps = feature_extraction.TFIDF(on="title") + feature_extraction.TFIDF(on="body")
+    model = steps | sm.KNNClassifier()
+    assert hits(model, rows, y)[300:].mean() > 0.85
+    assert model[-1].learner.feature_kinds() == {}
+
+
+def test_a_detector_scores_texts_from_polars_as_those_from_pandas():
+    lines, scores = texts(400, words=4000)[0], []  # too many words for a dense table
+    for library in pd, pl:
+        model = feature_extraction.TFIDF() | sm.KNNAnomalyDetector()
+        model.learn_many(library.Series(lines[1:]))
+        scores.append(model.score_one(lines[0]))
+    assert 0 < scores[0] == pytest.approx(scores[1])

@@ -19,8 +19,10 @@ def shown(value: object) -> str:
     return text if len(text) <= 60 else text[:57] + "..."
 
 
-def integer(name: str, value: Any, least: int = 1) -> None:
+def integer(name: str, value: Any, least: int = 1, or_none: bool = False) -> None:
     """Refuse all but a whole number from `least` up."""
+    if or_none and value is None:
+        return
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise TypeError(f"{name} must be an integer, not {shown(value)}")
     if not least <= int(value) < 2**63:

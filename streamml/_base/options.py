@@ -49,8 +49,7 @@ class Options:
         checks.choice("mining", self.mining, "neighbors", "random")
         checks.choice("targets", self.targets, "auto", "classes", "continuous")
         checks.choice("absent", self.absent, "auto", "missing", "zero")
-        if self.seed is not None:
-            checks.integer("seed", self.seed, 0)
+        checks.integer("seed", self.seed, 0, or_none=True)
         checks.bounds(self.similar_within, self.dissimilar_beyond)
         self._check_rank()
         if self.landmarks is not None:

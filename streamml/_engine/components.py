@@ -121,14 +121,19 @@ class Components(Component):
         """Whether there are any columns or terms."""
         return bool(self.schema.columns) or self.schema.has_terms
 
-    def saved(self) -> dict[str, Any]:
-        """Bring the window up to date first, so that a prediction never shows in what is saved."""
-        if self.memory.behind or self.memory.is_stale:
-            twin = self.copy()  # a signal's handler may save while these are in use
-            twin.memory.move(len(twin.memory.rows))
-            twin.bind()
+    def caught_up(self) -> Self:
+        """Return a bound copy, whose window is its own and has followed every step."""
+        twin = self.copy()
+        twin.memory.move(len(twin.memory.rows))
+        twin.bind()
+        if twin.memory.behind:
             scan(*twin.scanned)
-            return twin.saved()
+        return twin
+
+    def saved(self) -> dict[str, Any]:
+        """Do first what a question would, so that none ever shows in what is saved."""
+        if self.memory.behind or self.memory.is_stale or not self.is_bound:
+            return self.caught_up().saved()  # a signal's handler may save while these are in use
         return super().saved() | {"spec": self.spec._asdict()}
 
     def _restore_part(self, name: str, saved: dict[str, Any], sizes: Sizes) -> None:

@@ -75,7 +75,7 @@ class Engine(Owner):
             self.learn_one({"x": x}, (0, 0.0, arguments.weight(w), ITEM), y, spec)
 
     def learn_one(self, members: dict[str, Any], told: Any, y: Any = None, spec: Any = None) -> Any:
-        """Do `learn_tables` for one row of feedback, whose members are keyed by their names."""
+        """Do `learn_tables` for one row, by its members' names. `told` holds its `FEEDBACK`."""
         with self.lock:
             parts, read = self.settled(), []
             schema, feedback = parts.schema, self.feedback

@@ -70,9 +70,8 @@ class Owner:
             return parts
         key = spec, parts.metric.version, parts.memory.samples_seen
         if self._twin is None or self._twin[0] != key:
-            twin = parts.copy()
+            twin = parts.caught_up()
             twin.schema = parts.schema  # which remembers the last row that it read
-            twin.memory.move(len(twin.memory.rows))
             maintenance.set_spec(twin, spec)
             twin.bind()
             self._twin = key, twin
@@ -90,8 +89,8 @@ class Owner:
         one assignment, so that needs no memory and a second signal cannot split it.
         """
         with self.lock:
-            parts, self._twin = self.bound() if self._before else self._parts, None
-            before = parts.copy()
+            parts = self.bound() if self._before else self._parts  # `bound` refuses to nest
+            before, self._twin = parts.copy(), None
             try:
                 self._before, parts.is_ready = before, False
                 result = work(parts, *arguments)

@@ -32,8 +32,8 @@ class Model(base.Estimator):
 
     _KIND: ClassVar[str]
     _MUTABLE: ClassVar[frozenset[str]] = frozenset()
-    _OWN: ClassVar[frozenset[str]] = frozenset(["_engine", "_state"])  # which `_restore` remakes
-    _state: Any = Component()  # what it has learned itself
+    _OWN: ClassVar[frozenset[str]] = frozenset(["_engine"])  # which `_restore` remakes
+    _PART: ClassVar[str] = ""  # the attribute that holds what the model has learned itself
 
     def __init_subclass__(cls, saved_as: str | None = None, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
@@ -89,15 +89,15 @@ class Model(base.Estimator):
 
     def _learned(self) -> dict[str, Any]:
         """Return a copy of what was learned, but for what a nested model holds."""
-        return self._state.saved()
+        return getattr(self, self._PART, Component()).saved()
 
     def _restore(self, learned: dict[str, Any]) -> None:
         """Check what `_learned` returned, and take it. The model is new."""
-        self._state.restore(learned, {})
+        getattr(self, self._PART, Component()).restore(learned, {})
 
     def __getstate__(self) -> dict[str, Any]:
         names = inspect.signature(MODELS[self._KIND]).parameters
-        others = vars(self).keys() - names - self._OWN  # set by a subclass or a user
+        others = vars(self).keys() - {*names, *self._OWN, self._PART}  # a subclass's, or a user's
         return {
             "format_version": VERSION,
             "options": {name: getattr(self, name) for name in names},

@@ -61,11 +61,12 @@ def commit(state: State) -> None:
     The window takes its scaling at once, as a stretch. Any rest goes into the journal, in the units
     of the blocks, and the window follows that during its next scan.
     """
-    metric, memory, (probes, shifts), moves = state.metric, state.memory, planned(state), False
+    metric, memory, (probes, shifts) = state.metric, state.memory, planned(state)
     move_factor(metric.geometry, metric.factor, probes, shifts)
     metric.version += 1
+    moves = False
     for k in range(len(memory.stretch) if memory.count else 0):
-        for side in range(2 * (metric.geometry != DIAGONAL)):
+        for side in range(0 if metric.geometry == DIAGONAL else 2):
             moves |= shifts[side, k] != 0
             shifts[side, k] /= memory.stretch[k]
             if metric.geometry == FULL:

@@ -51,11 +51,11 @@ def all_or_nothing(fit: _F) -> _F:
 class Solver(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Reads and standardises arrays, and reports on iterations."""
 
-    standardize: bool
-    max_iter: int
-    tol: float
-    verbose: bool
     _MOST_FEATURES = MOST_FULL
+
+    def _start(self, arguments: dict[str, Any]) -> None:
+        """Take the constructor's `locals()`."""
+        self.__dict__ |= {name: value for name, value in arguments.items() if name != "self"}
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,6 +1,5 @@
 """Batch DRIFT: distance metric learning facilitated by disturbances."""
 
-import dataclasses
 import math
 import warnings
 from typing import Any, Self
@@ -59,7 +58,6 @@ def _mended(X: Floats, codes: Ints, matrix: Floats) -> Floats:
     return mixed[int(np.argmax(others))]
 
 
-@dataclasses.dataclass(kw_only=True, eq=False, repr=False)
 class DRIFT(LinearSolver):
     """Learns a Mahalanobis matrix together with a Gaussian disturbance of each target neighbour.
 
@@ -100,17 +98,22 @@ class DRIFT(LinearSolver):
         0.97
     """
 
-    solver: str = "batch"
-    standardize: bool = True
-    disturbance: float = 0.1
-    kl_weight: float = 0.01
-    loss_weight: float = 0.003
-    n_targets: int = 3
-    n_impostors: int = 10
-    max_iter: int = 50
-    tol: float = 3e-3
-    verbose: bool = False
-    random_state: Any = None
+    def __init__(
+        self,
+        *,
+        solver: str = "batch",
+        standardize: bool = True,
+        disturbance: float = 0.1,
+        kl_weight: float = 0.01,
+        loss_weight: float = 0.003,
+        n_targets: int = 3,
+        n_impostors: int = 10,
+        max_iter: int = 50,
+        tol: float = 3e-3,
+        verbose: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self._start(locals())
 
     def _check_options(self) -> None:
         super()._check_options()

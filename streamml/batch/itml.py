@@ -1,7 +1,6 @@
 """Batch information-theoretic metric learning."""
 
 import abc
-import dataclasses
 import functools
 import math
 from collections.abc import Callable
@@ -119,8 +118,7 @@ class Bregman(Solver, abc.ABC):
         checks.real("gamma", self.gamma, high=np.inf)
         checks.real("margin", self.margin)
         checks.bounds(self.similar_within, self.dissimilar_beyond)
-        if self.n_constraints is not None:
-            checks.integer("n_constraints", self.n_constraints, 2)
+        checks.integer("n_constraints", self.n_constraints, 2, or_none=True)
 
     @all_or_nothing
     def fit(self, X: Any, y: Any) -> Self:
@@ -192,7 +190,6 @@ class Bregman(Solver, abc.ABC):
         return self
 
 
-@dataclasses.dataclass(kw_only=True, eq=False, repr=False)
 class ITML(LinearSolver, Bregman):
     """Finds the Mahalanobis matrix nearest to a prior, in LogDet divergence, under constraints.
 
@@ -230,17 +227,22 @@ class ITML(LinearSolver, Bregman):
         0.98
     """
 
-    standardize: bool = True
-    prior: Any = None
-    gamma: float = 1.0
-    similar_within: float | None = None
-    dissimilar_beyond: float | None = None
-    margin: float = 1.0
-    n_constraints: int | None = None
-    max_iter: int = 1000
-    tol: float = 1e-3
-    verbose: bool = False
-    random_state: Any = None
+    def __init__(
+        self,
+        *,
+        standardize: bool = True,
+        prior: Any = None,
+        gamma: float = 1.0,
+        similar_within: float | None = None,
+        dissimilar_beyond: float | None = None,
+        margin: float = 1.0,
+        n_constraints: int | None = None,
+        max_iter: int = 1000,
+        tol: float = 1e-3,
+        verbose: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self._start(locals())
 
     def _coordinates(self, X: Floats) -> tuple[Floats, Floats]:
         prior, factor = priors.frozen(self.prior), np.eye(X.shape[1])

@@ -1,6 +1,5 @@
 """ITML in the feature space of a kernel."""
 
-import dataclasses
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -15,7 +14,6 @@ from .itml import Bregman
 MOST_POINTS = 2000
 
 
-@dataclasses.dataclass(kw_only=True, eq=False, repr=False)
 class KernelITML(Bregman):
     """Learns a kernel, and so a distance that no linear map can give.
 
@@ -45,20 +43,25 @@ class KernelITML(Bregman):
 
     _MOST_FEATURES = MOST_REDUCED
 
-    kernel: str | Callable[[Floats, Floats], Floats] = "rbf"
-    kernel_gamma: float | None = None
-    degree: int = 3
-    coef0: float = 1.0
-    standardize: bool = True
-    gamma: float = 1.0
-    similar_within: float | None = None
-    dissimilar_beyond: float | None = None
-    margin: float = 1.0
-    n_constraints: int | None = None
-    max_iter: int = 1000
-    tol: float = 1e-3
-    verbose: bool = False
-    random_state: Any = None
+    def __init__(
+        self,
+        *,
+        kernel: str | Callable[[Floats, Floats], Floats] = "rbf",
+        kernel_gamma: float | None = None,
+        degree: int = 3,
+        coef0: float = 1.0,
+        standardize: bool = True,
+        gamma: float = 1.0,
+        similar_within: float | None = None,
+        dissimilar_beyond: float | None = None,
+        margin: float = 1.0,
+        n_constraints: int | None = None,
+        max_iter: int = 1000,
+        tol: float = 1e-3,
+        verbose: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self._start(locals())
 
     def _check_options(self) -> None:
         super()._check_options()

@@ -177,9 +177,9 @@ class Learner(
         """Return each feature's share in which rows are near, largest first. They sum to one.
 
         With labelled samples, it says how much worse the neighbours' targets agree with a row's
-        once the feature is shuffled. Else, and beside terms, it is the squared distance that the
-        feature's own spread makes. That of a term goes by its weight, and grows slowly with its
-        uses.
+        once the feature is shuffled. Without them, or in a model with terms, it is the squared
+        distance that the feature's own spread makes. A term's goes by its weight, and grows slowly
+        with its uses.
         """
         return dict(sorted(self._engine.ask(importances).items(), key=lambda item: -item[1]))
 

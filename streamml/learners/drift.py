@@ -34,9 +34,9 @@ class OnlineDRIFT(Learner, saved_as="OnlineDRIFT"):
             gradient step with a projection, which is far slower.
         disturbance: The size of the prior Gaussian. For the adaptive solver, what it adds to an
             expected squared distance, as a share of the median one to a target. For the plain
-            one, its variance in standardised units. Either is held below the point of collapse.
-            None means 1 for the triplets that the adaptive solver mines, 0.03 for those that it
-            is given, and 0.1 for the plain solver.
+            one, its variance in standardised units. Either is capped, so that the best matrix is
+            not zero. None means 1 for the triplets that the adaptive solver mines, 0.03 for those
+            that it is given, and 0.1 for the plain solver.
         kl_weight: The price of narrowing a Gaussian; the paper's lambda 1. None means 1 for the
             adaptive solver, or 10 with `noise`, and 0.01 for the plain one.
         loss_weight: The price of a violated constraint; the paper's lambda 2. A higher one narrows

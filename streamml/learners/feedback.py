@@ -23,9 +23,9 @@ class Status(NamedTuple):
         rows_seen: The rows that the learner has met: samples, items, and members of constraints.
         constraints: The pairs, triplets and pages that it has learned from, given or mined.
         agreement: How often the metric put two distances in the order that the feedback did, before
-            learning from it. Those are a triplet's, a page's, or a pair's and the one before. It
-            spans about the latest 1,000 such comparisons, and begins again when preferences change.
-            It is None until there have been 100.
+            learning from it. The two come from one triplet, one page of results, or two pairs in a
+            row. It spans about the latest 1,000 such comparisons, and begins again when preferences
+            change. It is None until there have been 100.
         prior_agreement: The same, for the metric that the learner started from.
         samples_seen: The labelled samples that were learned.
         samples_stored: Those that a search looks at.

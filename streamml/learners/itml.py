@@ -15,7 +15,7 @@ class OnlineITML(Learner, saved_as="OnlineITML"):
 
     Args:
         standardize: Scale each feature by its spread in the stream, so that units do not matter.
-            Dense rows of constant length are embeddings, whose coordinates share one scale.
+            Dense rows of constant norm are embeddings, whose coordinates share one scale.
         prior: The metric to start from and to forget toward: None or "identity",
             "inverse_covariance", a positive definite matrix in the features' units, an r x d
             map to r outputs, or a fitted model. A matrix without names follows the order of the
@@ -48,8 +48,8 @@ class OnlineITML(Learner, saved_as="OnlineITML"):
             `transform_many`, so that they differ from the raw features' names in a union.
         kinds: What some features are, by name: "number", "category", "time", or for a
             `PairClassifier` "text". The others' kinds are inferred; see `feature_kinds`.
-        landmarks: Learn in the space of an RBF kernel, through so many of the first 256 distinct
-            rows, or of twice as many as that. The distance is then not linear in the features.
+        landmarks: The number of Nystrom landmarks of an RBF kernel, for a nonlinear distance. They
+            are chosen among the first max(256, 2 * landmarks) distinct rows.
 
     Examples:
         >>> import itertools, streamml as sm

@@ -40,12 +40,12 @@ class PairClassifier(LearnerModel, saved_as="PairClassifier"):
     """
 
     _MUTABLE = LearnerModel._MUTABLE | {"threshold"}
-    _state: MatchCalibration
+    _PART = "_calibration"
     threshold: float
 
     def __init__(self, learner: Learner | None = None, *, threshold: float = 0.5) -> None:
         self._start(locals())
-        self._state = MatchCalibration()
+        self._calibration = MatchCalibration()
 
     def _configure(self, options: dict[str, Any]) -> None:
         checks.real("threshold", options["threshold"], 0, 1)
@@ -56,8 +56,8 @@ class PairClassifier(LearnerModel, saved_as="PairClassifier"):
     def _note(self, feedback: Floats, compared: Sequence[Comparisons]) -> None:
         """Enter pairs that were just learned, with the distances that they had before."""
         verdicts, distances = feedback[:, KIND].astype(int), np.sqrt(feedback[:, GOAL])
-        self._state.update(verdicts, distances, feedback[:, WEIGHT], compared)
-        self._state.renew(self._distances_now)
+        self._calibration.update(verdicts, distances, feedback[:, WEIGHT], compared)
+        self._calibration.renew(self._distances_now)
 
     def _distances_now(self, verdict: int) -> Floats:
         """Return the distances that the latest pairs of a verdict have now, newest first."""
@@ -89,7 +89,7 @@ class PairClassifier(LearnerModel, saved_as="PairClassifier"):
             check_first_rows(self._engine.bound(), tables)
             with self._engine.within_limit(tables):
                 while len(live):  # the calibration keeps up, also should this be interrupted
-                    block, live = np.split(live, [self._state.until_renewal])
+                    block, live = np.split(live, [self._calibration.until_renewal])
                     told = feedback[block]
                     self._engine.learn_tables([table.take(block) for table in tables], told)
                     self._note(told, [compared[i] for i in block] if compared else [])
@@ -117,7 +117,7 @@ class PairClassifier(LearnerModel, saved_as="PairClassifier"):
         with self._engine.lock:
             rows, compared = self._reader(will_learn=False).read_many({"A": A, "B": B})
             distances, are_blank = self._engine.ask(measuring.distances, *rows)
-            scores = self._state.scores(distances, compared)
+            scores = self._calibration.scores(distances, compared)
             if compared:  # they were read one by one
                 pairs = zip(scores, compared, frames.rows_of(A), frames.rows_of(B), strict=True)
                 are_blank = np.array([self._is_baseless(*pair) for pair in pairs])
@@ -128,7 +128,7 @@ class PairClassifier(LearnerModel, saved_as="PairClassifier"):
         with self._engine.lock:
             rows, compared = self._reader(will_learn=False).read(a, b)
             distance = np.array([self.learner.distance(*rows)])
-            score = self._state.scores(distance, [compared])[0]
+            score = self._calibration.scores(distance, [compared])[0]
             if self._is_baseless(score, compared, a, b):
                 score = 0.0
         return {False: 1 - (match := float(sigmoid(score))), True: match}
@@ -169,7 +169,7 @@ class PairClassifier(LearnerModel, saved_as="PairClassifier"):
             other = self._engine.ask(queries.reader).row(b, "b")
             parts = self._engine.ask(measuring.explain, a, [other])[1][0]
             distance = np.array([self.learner.distance(a, b)])
-            _, names, (costs,) = self._state.costs(distance, [compared])
+            _, names, (costs,) = self._calibration.costs(distance, [compared])
         total = sum(parts.values()) or 1.0
         amounts = [(name, costs[0] * part / total) for name, part in parts.items()]
         found: dict[Hashable, float] = {}

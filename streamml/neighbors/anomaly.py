@@ -157,7 +157,7 @@ class KNNAnomalyDetector(WindowModel, base.AnomalyDetector, saved_as="KNNAnomaly
     """
 
     _MUTABLE = WindowModel._MUTABLE | {"n_neighbors", "window_size"}
-    _state: NoveltyScale
+    _PART = "_scale"
     n_neighbors: int | None
 
     def __init__(
@@ -168,11 +168,10 @@ class KNNAnomalyDetector(WindowModel, base.AnomalyDetector, saved_as="KNNAnomaly
         window_size: int = 2000,
     ) -> None:
         self._start(locals())
-        self._state = NoveltyScale()
+        self._scale = NoveltyScale()
 
     def _configure(self, options: dict[str, Any]) -> None:
-        if options["n_neighbors"] is not None:
-            checks.integer("n_neighbors", options["n_neighbors"])
+        checks.integer("n_neighbors", options["n_neighbors"], or_none=True)
         checks.integer("window_size", options["window_size"])
         size, neighbors = int(options["window_size"]), tuning.NOVELTY_NEIGHBORS
         self._spec = NeighborSpec(options["learner"].targets, size, neighbors, "uniform", False)
@@ -182,7 +181,7 @@ class KNNAnomalyDetector(WindowModel, base.AnomalyDetector, saved_as="KNNAnomaly
         with self._engine.lock:
             distance = self._remoteness(x)[0]
             self._store(x, None if values.is_gap(y) else y)
-            self._state.note(distance)
+            self._scale.note(distance)
 
     def _remoteness(self, x: Any) -> tuple[float, list[Hashable]]:
         return self._engine.ask(remoteness, x, self.n_neighbors, spec=self._spec)
@@ -201,7 +200,7 @@ class KNNAnomalyDetector(WindowModel, base.AnomalyDetector, saved_as="KNNAnomaly
         """Return how novel a row is, from 0 to 1. It is 0 until two rows have been learned."""
         with self._engine.lock:
             distance, unheard_of = self._remoteness(x)
-            return self._state.score(distance, bool(unheard_of))
+            return self._scale.score(distance, bool(unheard_of))
 
     def score_many(self, X: Any) -> Any:
         """Score each row: a series for a frame, else an array."""

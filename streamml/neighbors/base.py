@@ -49,8 +49,7 @@ class KNN(WindowModel):
         """Check the subclass's own options; return the kind of targets and the weighting."""
 
     def _configure(self, options: dict[str, Any]) -> None:
-        if (neighbors := options["n_neighbors"]) is not None:
-            checks.integer("n_neighbors", neighbors)
+        checks.integer("n_neighbors", neighbors := options["n_neighbors"], or_none=True)
         checks.integer("window_size", options["window_size"])
         for name in "weighted", "adaptive_memory":
             checks.flag(name, options[name])
@@ -84,8 +83,7 @@ class KNN(WindowModel):
 
         With `n_neighbors`, return that many of the nearest instead, whether they vote or not.
         """
-        if n_neighbors is not None:
-            checks.integer("n_neighbors", n_neighbors)
+        checks.integer("n_neighbors", n_neighbors, or_none=True)
         return self._engine.ask(queries.voters, x, n_neighbors, spec=self._spec)
 
     def debug_one(self, x: Any, decimals: int = 3) -> str:

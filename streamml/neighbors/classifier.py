@@ -24,10 +24,10 @@ class KNNClassifier(KNN, base.MiniBatchClassifier, saved_as="KNNClassifier"):
         weighted: If False, all votes count alike, and nothing about them is learned.
         adaptive_vote: Learn how the votes count, which also calibrates the probabilities. If False,
             weights are inverse distances, as in River.
-        adaptive_memory: Spare rare classes, pass over outages, and set a concept's samples aside
-            until it returns. If False, the window simply slides.
-        delay: The number of rows by which targets come late. Each sample is then learned as if the
-            latest so many were absent, as they were when it was predicted.
+        adaptive_memory: Keep rare classes longer, skip runs of rows without values, and set a
+            concept's samples aside until it returns. If False, the window simply slides.
+        delay: The number of rows by which targets come late. Learning a sample then ignores the
+            latest `delay` samples, which its prediction did not have either.
 
     Examples:
         >>> import streamml as sm
@@ -91,5 +91,5 @@ class KNNClassifier(KNN, base.MiniBatchClassifier, saved_as="KNNClassifier"):
 
     @property
     def classes(self) -> list[Hashable]:
-        """The known classes. Those that left the window go once there are over 256 to spare."""
+        """The known classes. Those with no stored sample go once classes exceed samples by 256."""
         return self._engine.ask(lambda parts: [y for y in parts.targets.labels if y is not None])

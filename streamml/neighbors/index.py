@@ -57,26 +57,28 @@ class Index(LearnerModel, saved_as="Index"):
     """
 
     _MUTABLE = LearnerModel._MUTABLE | {"center_queries"}
-    _state: ItemStore
+    _PART = "_item_store"
     center_queries: bool
 
     def __init__(self, learner: Learner | None = None, *, center_queries: bool = False) -> None:
         self._start(locals())
-        self._state = ItemStore()
+        self._item_store = ItemStore()
 
     def _configure(self, options: dict[str, Any]) -> None:
         checks.flag("center_queries", options["center_queries"])
 
     def _items(self) -> ItemStore:
         with self._engine.lock:
-            self._state.finished().align(self._engine.whole().schema)  # even for a signal's handler
-            return self._state
+            self._item_store.finished().align(
+                self._engine.whole().schema
+            )  # even for a signal's handler
+            return self._item_store
 
     def _learned(self) -> dict[str, Any]:
         return self._items().saved()
 
     def _restore(self, learned: dict[str, Any]) -> None:
-        self._state.restore_under(learned, self._engine.whole().schema)
+        self._item_store.restore_under(learned, self._engine.whole().schema)
 
     def __len__(self) -> int:
         return len(self._items().ids)
@@ -119,7 +121,7 @@ class Index(LearnerModel, saved_as="Index"):
         with self._engine.lock:
             x = self.get(id)
             self._items().remove(self._slot(id))
-            self._engine.forget(x, self._state)
+            self._engine.forget(x, self._item_store)
             items.rescale(self._engine, self._items())
 
     def get(self, id: Hashable) -> dict[Hashable, Any]:
@@ -272,7 +274,7 @@ class Index(LearnerModel, saved_as="Index"):
         It changes no result.
         """
         with self._engine.lock:
-            self._state.search.refresh(self._items().under(self._engine.bound()), in_full=True)
+            self._item_store.search.refresh(self._items().under(self._engine.bound()), in_full=True)
 
     def _search(self, X: Any, roles: Any, wanted: Filter, is_single: bool) -> list[list[Hit]]:
         parts = self._engine.bound()

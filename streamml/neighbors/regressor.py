@@ -31,10 +31,10 @@ class KNNRegressor(KNN, base.MiniBatchRegressor, saved_as="KNNRegressor"):
         aggregation_method: "local_fit" learns a mixture of local means and fits, which follows
             slopes among the stored samples. "weighted_mean" by inverse distance, "mean" and
             "median" are River's.
-        adaptive_memory: Pass over outages, and set a concept's samples aside until it returns.
-            If False, the window simply slides.
-        delay: The number of rows by which targets come late. Each sample is then learned as if the
-            latest so many were absent, as they were when it was predicted.
+        adaptive_memory: Skip runs of rows without values, and set a concept's samples aside until
+            it returns. If False, the window simply slides.
+        delay: The number of rows by which targets come late. Learning a sample then ignores the
+            latest `delay` samples, which its prediction did not have either.
 
     Examples:
         >>> import streamml as sm
@@ -78,7 +78,7 @@ class KNNRegressor(KNN, base.MiniBatchRegressor, saved_as="KNNRegressor"):
         """Return the bounds within which a row's target should lie, with this confidence.
 
         They come from recent errors on similar predictions, each relative to how much its
-        neighbours disagreed. They are infinite until there are 2 / (1 - confidence) of those.
+        neighbours disagreed. They are infinite until 2 / (1 - confidence) errors are known.
         """
         checks.real("confidence", confidence, 0, 1)
         with self._engine.lock:
