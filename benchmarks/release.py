@@ -99,10 +99,10 @@ if __name__ == "__main__":
     options = harness.arguments(__doc__, other="../old", repeats=3)
     checkouts = Path(options.other).resolve(), Path(__file__).resolve().parent.parent
     code = "import json, release; print(json.dumps(release.measure()))"
-    runs = [[json.loads(run(c, "-c", code)) for c in checkouts] for _ in range(options.repeats)]
-    old, new = (
-        {name: min(each[i][name] for each in runs) for name in runs[0][i]} | starts(checkout)
-        for i, checkout in enumerate(checkouts)
-    )
+    runs = [
+        [json.loads(run(checkout, "-c", code)) | starts(checkout) for checkout in checkouts]
+        for _ in range(options.repeats)
+    ]
+    old, new = ({name: min(each[i][name] for each in runs) for name in runs[0][i]} for i in (0, 1))
     rows = [[name, old[name], new[name], f"{new[name] / old[name]:.2f}"] for name in new]
     harness.table(["Measure", "Other", "This", "Ratio"], rows)
