@@ -25,7 +25,7 @@ def accuracy(model, samples):
 
 print("Loading the compiled code; the first run compiles it, for both learners.", flush=True)
 for model in models.values():
-    accuracy(model.clone(), samples[:100])
+    accuracy(model.clone(), samples)  # untimed, since some loops are first needed late
 
 for name, model in models.items():
     start = time.perf_counter()
