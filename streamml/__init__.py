@@ -3,12 +3,12 @@
 import importlib
 import types
 
+from ._encoder.prior import Projection
 from ._engine.queries import Neighbor
-from ._metric.prior import Projection
+from ._metric.rules.itml.regret import Regret
 from ._persistence import upgrade as _upgrade
 from ._persistence.archive import load, save
 from ._persistence.upgrade import CheckpointError
-from ._rules.itml.regret import Regret
 from .learners.base import Learner
 from .learners.drift import Instance, OnlineDRIFT
 from .learners.feedback import Status
@@ -23,7 +23,7 @@ from .neighbors.index import Index
 from .neighbors.regressor import KNNRegressor
 from .warming import warm_up
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "CheckpointError",

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 from ._base import checks
 from ._engine import maintenance, merging, outputs
 from ._engine.queries import read_for_search
-from ._index.items import ItemStore
+from ._memory.items.items import ItemStore
 from ._persistence import archive
 from .learners.base import Learner, engine_of, is_learner
 from .learners.merge import merge

@@ -11,12 +11,12 @@ import numpy as np
 from river import compose
 
 from ._base import checks
+from ._encoder import arguments
 from ._engine import outputs
 from ._engine.components import Components
 from ._engine.queries import read_rows
-from ._input import arguments
 from ._kernels.state import Floats
-from ._rules.itml.regret import Regret
+from ._metric.rules.itml.regret import Regret
 from .learners.base import Learner, engine_of, is_learner
 
 checks.installed("plot", "matplotlib")

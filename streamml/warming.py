@@ -9,7 +9,7 @@ import numpy as np
 from river import base
 
 from ._base.checks import shown
-from ._input.frames import SparseRow
+from ._encoder.frames import SparseRow
 from .learners.base import Learner, engine_of
 from .learners.model import LearnerModel
 from .matching.pair_classifier import PairClassifier

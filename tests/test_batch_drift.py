@@ -11,7 +11,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
 from streamml import batch
-from streamml._rules.drift.gaussians import Gaussians
+from streamml._metric.rules.drift.gaussians import Gaussians
 from streamml.batch._descent import SHARPNESS, Objective, Triplets
 from streamml.batch.drift import _mended
 

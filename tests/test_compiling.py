@@ -8,9 +8,9 @@ from helpers import run_python, state_of, trained
 from river import ensemble, preprocessing
 
 import streamml as sm
+from streamml._encoder import scaler
 from streamml._kernels import linalg
 from streamml._kernels.numba_ext import cache
-from streamml._metric import scaler
 
 # The smallest kernel that there is. It prints the log, and then its result.
 SMALL = """

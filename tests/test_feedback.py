@@ -14,7 +14,8 @@ from test_pairs import record_pairs
 
 import streamml as sm
 from streamml import _tuning as tuning
-from streamml._metric import geometry, statistics
+from streamml._encoder import statistics
+from streamml._metric import geometry
 
 
 def clicks(n, seed, d=10):

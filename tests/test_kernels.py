@@ -19,8 +19,8 @@ from streamml._kernels.numba_ext import simd
 from streamml._kernels.state import FULL, LOW_RANK
 from streamml._memory import scan
 from streamml._memory.samples import empty_blocks, whole_blocks
-from streamml._rules import mining
-from streamml._rules.drift.gaussians import Gaussians
+from streamml._metric.rules import mining
+from streamml._metric.rules.drift.gaussians import Gaussians
 
 seeds = st.integers(0, 10**6)
 

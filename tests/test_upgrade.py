@@ -47,9 +47,9 @@ def test_a_file_opens_whole_and_goes_on_learning(path, tmp_path):
     found = pinned.answers(model, name)
     assert found.keys() == answers.keys()
     for what, expected in answers.items():
-        if version < VERSION and is_derived(name, what, version):
+        if version < 3 and is_derived(name, what, version):
             continue
-        if version < VERSION and what == "error":
+        if version < 3 and what == "error":
             assert found[what][0] < 1.1 * expected[0]
             continue
         is_text = any(isinstance(value, str) for value in expected)

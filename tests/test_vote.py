@@ -10,7 +10,7 @@ from river import active, datasets
 from scipy import optimize, special
 
 import streamml as sm
-from streamml._vote import class_vote, number_vote, voters
+from streamml._memory.votes import class_vote, number_vote, voters
 
 
 def clusters(count, each, seed=0):

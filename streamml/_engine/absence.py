@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _tuning as tuning
-from .._input.columns import Cells, Column
-from .._input.frames import SparseRow, is_count, look_like_counts
+from .._encoder.columns import Cells, Column
+from .._encoder.frames import SparseRow, is_count, look_like_counts
 from .._kernels.state import Floats
 from .components import Components
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from .. import _tuning as tuning
 from .._base.checks import shown
-from .._input import values
-from .._input.columns import Cells, Column, column_kind
-from .._input.schema import MOST_CATEGORIES, decoded
-from .._input.values import CATEGORY, NUMBER, TEXT, Stray
+from .._encoder import values
+from .._encoder.columns import Cells, Column, column_kind
+from .._encoder.schema import MOST_CATEGORIES, decoded
+from .._encoder.values import CATEGORY, NUMBER, TEXT, Stray
 from .components import Components
 
 _RETYPED = (

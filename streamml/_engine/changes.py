@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from .. import _tuning as tuning
-from .._change import severe_error
 from .._kernels.state import TICK_EVERY
+from .._memory.change import severe_error
 from .._memory.samples import Samples
 from .._metric import geometry
 from .components import Components

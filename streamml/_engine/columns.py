@@ -7,13 +7,14 @@ import numpy as np
 
 from .. import _tuning as tuning
 from .._base.checks import shown
-from .._input.columns import Cells, Layout, column_name, is_given, is_number, natural_order
-from .._input.frames import SparseRow
-from .._input.landmarks import LANDMARK
-from .._input.reader import TooManyFeaturesError, check_size
-from .._input.schema import columns_for
-from .._input.tables import Table
-from .._metric import prior as priors
+from .._encoder import prior as priors
+from .._encoder.columns import Cells, Layout, column_name, is_given, is_number, natural_order
+from .._encoder.frames import SparseRow
+from .._encoder.landmarks import LANDMARK
+from .._encoder.reader import TooManyFeaturesError, check_size
+from .._encoder.schema import columns_for
+from .._encoder.tables import Table
+from .._metric.prior import standardised
 from . import absence, categories, maintenance
 from .components import Components
 
@@ -126,7 +127,7 @@ def reshape(parts: Components, layout: Layout, row: Any = 0.0, by_position: bool
     matches = [(j, names[n]) for j, new in layout.new.items() if (n := column_name(new)) in names]
     if matches:
         columns, given = np.array(matches).T
-        scales, factor = priors.standardised(options.prior, metric.geometry, len(metric.factor))
+        scales, factor = standardised(options.prior, metric.geometry, len(metric.factor))
         has_scale = ~np.isin(given, priors.constant_in(options.prior)) | scaler.is_fixed[columns]
         scaler.inverse_scale[columns[has_scale]] = scales[given[has_scale]]
         scaler.is_fixed[columns[has_scale]] = True

@@ -12,27 +12,27 @@ from .. import _tuning as tuning
 from .._base.checks import require
 from .._base.component import Component, Sizes, array, part, plain, scalar
 from .._base.options import Options
-from .._change import ChangeMonitor, Concepts
-from .._input.landmarks import Backlog
-from .._input.schema import Schema
+from .._encoder.landmarks import Backlog
+from .._encoder.scaler import Scaler
+from .._encoder.schema import Schema
 from .._kernels import random
 from .._kernels.numba_ext.jit import address, entry
 from .._kernels.state import RESCALE, WATCH, Ints
+from .._memory.change import ChangeMonitor, Concepts
 from .._memory.samples import SampleMemory
 from .._memory.scan import Query, scan
 from .._memory.targets import Targets
+from .._memory.votes.additive import Additive
+from .._memory.votes.class_vote import ClassVote
+from .._memory.votes.number_vote import NumberVote
+from .._memory.votes.voters import ADAPTIVE, NeighborSpec, Vote, predictor, useful_span
 from .._metric.mahalanobis import MahalanobisMetric
-from .._metric.scaler import Scaler
-from .._rules.base import UpdateRule
-from .._rules.feedback.choice import Feedback
-from .._rules.mining import Miner, miner_for
-from .._rules.steps import Constraint, Steps
-from .._terms import learning
-from .._terms.store import TermStore
-from .._vote.additive import Additive
-from .._vote.class_vote import ClassVote
-from .._vote.number_vote import NumberVote
-from .._vote.voters import ADAPTIVE, NeighborSpec, Vote, predictor, useful_span
+from .._metric.rules.base import UpdateRule
+from .._metric.rules.feedback.choice import Feedback
+from .._metric.rules.mining import Miner, miner_for
+from .._metric.rules.steps import Constraint, Steps
+from .._metric.terms import learning
+from .._metric.terms.store import TermStore
 from . import loops
 
 

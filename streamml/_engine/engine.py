@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from .._base.checks import LARGEST
-from .._index.items import ItemStore
-from .._input import arguments, values
-from .._input.columns import Cells, Column, Layout
-from .._input.reader import Reader, TooManyFeaturesError
-from .._input.tables import Table
+from .._encoder import arguments, values
+from .._encoder.columns import Cells, Column, Layout
+from .._encoder.reader import Reader, TooManyFeaturesError
+from .._encoder.tables import Table
 from .._kernels.state import ITEM, OBSERVED, TICK_EVERY, Floats
-from .._vote.voters import NeighborSpec
+from .._memory.items.items import ItemStore
+from .._memory.votes.voters import NeighborSpec
 from . import columns, erasing, lifting, maintenance, queries
 from .components import Components
 from .loops import FEEDBACK, GOAL, KIND, ROLE, WEIGHT

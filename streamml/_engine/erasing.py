@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from .. import _tuning as tuning
-from .._index.items import ItemStore
-from .._input.columns import Cells, is_given
-from .._input.landmarks import LANDMARK
+from .._encoder.columns import Cells, is_given
+from .._encoder.landmarks import LANDMARK
 from .._kernels.state import DISSIMILAR, SIMILAR, Floats
+from .._memory.items.items import ItemStore
 from .._memory.samples import Samples
-from .._terms.store import Document
+from .._metric.terms.store import Document
 from . import maintenance
 from .columns import reshape
 from .components import Components

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from .. import _tuning as tuning
-from .._index.items import ItemStore
-from .._input.tables import Table
+from .._encoder.tables import Table
 from .._kernels.state import OBSERVED
+from .._memory.items.items import ItemStore
 from . import columns, maintenance
 from .components import Components
 from .engine import Engine, new_feedback

@@ -7,10 +7,10 @@ once more.
 import numpy as np
 
 from .. import _tuning as tuning
-from .._input.columns import Layout
-from .._input.landmarks import LANDMARK
+from .._encoder import statistics
+from .._encoder.columns import Layout
+from .._encoder.landmarks import LANDMARK
 from .._kernels.state import Floats
-from .._metric import statistics
 from .columns import reshape
 from .components import Components
 

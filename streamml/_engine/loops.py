@@ -15,18 +15,18 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import _tuning as tuning
-from .._change import record_error
+from .._encoder.scaler import observe
 from .._kernels import state as codes
 from .._kernels.linalg import copy, same_row
 from .._kernels.numba_ext.jit import call, kernel
 from .._kernels.state import EXACT, ITEM, OBSERVED, TRIPLET, UNLABELLED, Floats, State
+from .._memory.change import record_error
 from .._memory.samples import is_blank_row, store_sample
 from .._memory.scan import EVERY_ROW
-from .._metric.scaler import observe
-from .._rules.feedback.choice import finish_round, pose_page, pose_pair
-from .._rules.feedback.queries import follow_query
-from .._rules.mining import Mine
-from .._rules.steps import relative_weight
+from .._metric.rules.feedback.choice import finish_round, pose_page, pose_pair
+from .._metric.rules.feedback.queries import follow_query
+from .._metric.rules.mining import Mine
+from .._metric.rules.steps import relative_weight
 
 _Stop = tuple[int, int]
 Loop = Callable[[State, Any, Floats, Floats, int], _Stop]

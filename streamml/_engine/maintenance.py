@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from .. import _tuning as tuning
-from .._input.columns import Cells
+from .._encoder.columns import Cells
 from .._kernels.state import DIAGONAL, GROW, PULL, RESCALE, REVIEW, TICK, TICK_EVERY, WATCH, Floats
 from .._memory.samples import whole_blocks
+from .._memory.votes.number_vote import NumberVote
+from .._memory.votes.voters import NeighborSpec
 from .._metric import geometry
-from .._vote.number_vote import NumberVote
-from .._vote.voters import NeighborSpec
 from . import categories, changes
 from .components import Components
 from .loops import GOAL

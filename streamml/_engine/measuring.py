@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from .. import _tuning as tuning
-from .._input import arguments
-from .._input.columns import Cells
-from .._input.landmarks import LANDMARK
-from .._input.reader import Reader
-from .._input.tables import Table
+from .._encoder import arguments
+from .._encoder.columns import Cells
+from .._encoder.landmarks import LANDMARK
+from .._encoder.reader import Reader
+from .._encoder.tables import Table
 from .._kernels.linalg import TINY
 from .._kernels.state import DIAGONAL, UNLABELLED, Floats
 from . import columns, queries

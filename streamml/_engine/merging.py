@@ -6,9 +6,9 @@ from typing import Any, cast
 
 import numpy as np
 
-from .._change import ChangeMonitor
-from .._input.columns import Layout
+from .._encoder.columns import Layout
 from .._kernels.state import DIAGONAL, FULL, LOW_RANK, Floats
+from .._memory.change import ChangeMonitor
 from .._memory.samples import Samples
 from .._metric import geometry as _geometry
 from . import columns, maintenance

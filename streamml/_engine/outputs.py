@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from .._input import frames
-from .._input.columns import column_name
-from .._input.landmarks import LANDMARK
-from .._input.tables import Table
+from .._encoder import frames
+from .._encoder import prior as priors
+from .._encoder.columns import column_name
+from .._encoder.landmarks import LANDMARK
+from .._encoder.prior import Projection
+from .._encoder.tables import Table
 from .._kernels.state import DIAGONAL, LOW_RANK, Floats
 from .._metric import geometry
-from .._metric import prior as priors
-from .._metric.prior import Projection
-from .._terms.store import Document
+from .._metric.terms.store import Document
 from . import maintenance, queries
 from .components import Components
 from .measuring import stand_in

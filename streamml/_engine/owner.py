@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from .._vote.voters import NeighborSpec
+from .._memory.votes.voters import NeighborSpec
 from . import maintenance
 from .components import Components
 

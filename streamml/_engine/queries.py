@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._input.reader import Reader
-from .._input.tables import Table
+from .._encoder.reader import Reader
+from .._encoder.tables import Table
 from .._kernels.state import UNLABELLED, Floats, Ints, usable
-from .._terms.store import Document
-from .._vote.class_vote import ClassVote
-from .._vote.voters import ADAPTIVE, ALL, SCHEMES
+from .._memory.votes.class_vote import ClassVote
+from .._memory.votes.voters import ADAPTIVE, ALL, SCHEMES
+from .._metric.terms.store import Document
 from . import categories
 from .components import Components
 

@@ -7,12 +7,12 @@ import numpy as np
 from .. import _tuning as tuning
 from .._base.checks import LARGEST, require
 from .._base.component import UNCHECKED, Component, Sizes, array, rows_field, scalar, scratch
+from .._encoder.scaler import Scaler
 from .._kernels.linalg import copy
 from .._kernels.numba_ext.jit import inline
 from .._kernels.numba_ext.simd import LANES
 from .._kernels.state import DIAGONAL, UNLABELLED, Floats, Ints, State, resized
 from .._metric.mahalanobis import MahalanobisMetric
-from .._metric.scaler import Scaler
 
 
 def empty_blocks(capacity: int, size: int) -> Floats:

@@ -3,6 +3,7 @@
 import math
 
 from .._base.component import Component, Sizes, scalar, scratch
+from .._encoder.scaler import Scaler, standardise_row
 from .._kernels.linalg import clear, copy, embed, same_row
 from .._kernels.numba_ext import simd
 from .._kernels.numba_ext.jit import call, inline, kernel
@@ -10,7 +11,6 @@ from .._kernels.numba_ext.simd import HALF, LANES, PAIRED, multiply, multiply_ad
 from .._kernels.search import select_many
 from .._kernels.state import FULL, LOW_RANK, UNLABELLED, Floats, State
 from .._metric.mahalanobis import MahalanobisMetric
-from .._metric.scaler import Scaler, standardise_row
 from .samples import SampleMemory
 
 EVERY_ROW = -1  # as a delay: rows without a target are searched too

@@ -8,7 +8,7 @@ import numpy as np
 from .. import _tuning as tuning
 from .._base.checks import LARGEST, are_distinct, require
 from .._base.component import Component, Sizes, plain, scalar
-from .._input import arguments
+from .._encoder import arguments
 from .._kernels.state import Floats
 from .samples import SampleMemory
 

@@ -10,12 +10,13 @@ from .. import _tuning as tuning
 from .._base.checks import require
 from .._base.component import Component, Sizes, array, scalar
 from .._base.options import Options
-from .._input.columns import Layout
+from .._encoder import prior as priors
+from .._encoder.columns import Layout
 from .._kernels.linalg import dot, embed
 from .._kernels.numba_ext.jit import inline
 from .._kernels.state import DIAGONAL, FULL, JOURNAL, LOW_RANK, Floats, Ints, are_equal
-from . import geometry, statistics
-from . import prior as priors
+from . import geometry
+from .prior import percentile_bounds, random_columns, shrunk_covariance
 
 _DIFFERENCES_KEPT = 65
 _SCATTER = 7919  # a prime, to pair rows that lie far apart in the sample
@@ -116,7 +117,7 @@ class MahalanobisMetric(Component):
         if self.geometry == FULL:
             self.prior[old:, old:] = np.eye(added)
         elif self.geometry == LOW_RANK:
-            self.prior[:, old:] = priors.random_columns(len(self.prior), added, seed)
+            self.prior[:, old:] = random_columns(len(self.prior), added, seed)
         else:
             self.prior[:, old:] = 1
         self.factor = self.reshaped(self.factor, layout)
@@ -160,7 +161,7 @@ class MahalanobisMetric(Component):
 
     def whiten(self, z: Floats) -> Floats:
         """Renew the inverse-covariance prior; return the factor with the same steps on top."""
-        covariance, old = statistics.shrunk_covariance(z - z.mean(axis=0)), self.prior.copy()
+        covariance, old = shrunk_covariance(z - z.mean(axis=0)), self.prior.copy()
         if self.geometry == DIAGONAL:
             self.prior[0] = covariance.diagonal() ** -0.5
             return self.factor / old * self.prior
@@ -175,7 +176,7 @@ class MahalanobisMetric(Component):
         distances = geometry.squared_lengths(self.geometry, self.prior, differences)
         stride = 1 + len(first) // min(_DIFFERENCES_KEPT, len(z) + 1)
         self.differences = differences[::stride].copy()
-        if bounds := statistics.percentile_bounds(distances):
+        if bounds := percentile_bounds(distances):
             self.near, self.typical, self.far = bounds
 
     def _with_usual_spread(self, is_present: Any) -> Floats:

@@ -17,7 +17,7 @@ import numpy as np
 from river import base
 
 from .._base.checks import InconsistentError, require, shown
-from .._metric.prior import Projection
+from .._encoder.prior import Projection
 from . import version_1
 from .saved_model import MODELS
 from .upgrade import PRIVATE_CLASSES, upgraded

@@ -6,12 +6,16 @@ from collections.abc import Callable, Container
 from typing import Any
 
 from .._base.checks import require
-from . import version_1, version_2
+from . import version_1, version_2, version_3
 from .version_1 import Part, Role
 
-VERSION = 3
+VERSION = 4
 # Step n takes a model's kind, its state in format n and its options' names, and gives format n + 1.
-_STEPS: dict[int, Callable[..., dict[str, Any]]] = {1: version_1.upgrade, 2: version_2.upgrade}
+_STEPS: dict[int, Callable[..., dict[str, Any]]] = {
+    1: version_1.upgrade,
+    2: version_2.upgrade,
+    3: version_3.upgrade,
+}
 
 
 class CheckpointError(ValueError):

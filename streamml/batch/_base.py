@@ -16,9 +16,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .._base import checks
 from .._base.checks import LARGEST
 from .._base.options import MOST_FULL
-from .._input import arguments
+from .._encoder import arguments
+from .._encoder.prior import Projection
 from .._kernels.state import Floats, Ints
-from .._metric.prior import Projection
 from .._persistence.upgrade import VERSION, upgraded
 
 _F = TypeVar("_F", bound=Callable[..., Any])

@@ -9,15 +9,16 @@ from typing import Any, Self
 import numpy as np
 
 from .._base import checks
-from .._input import arguments
+from .._encoder import arguments
+from .._encoder import prior as priors
 from .._kernels import linalg
 from .._kernels.linalg import TINY, copy, dot, embed, move_factor, plan_first
 from .._kernels.logdet import hinge_step
 from .._kernels.numba_ext.jit import kernel
 from .._kernels.state import FULL, Floats, Ints
-from .._metric import geometry, statistics
-from .._metric import prior as priors
-from .._rules.feedback.pairs import pair_bounds
+from .._metric import geometry
+from .._metric.prior import percentile_bounds, shrunk_covariance, standardised
+from .._metric.rules.feedback.pairs import pair_bounds
 from ._base import LinearSolver, Solver, all_or_nothing
 
 _BOUND_PAIRS = 20_000
@@ -174,7 +175,7 @@ class Bregman(Solver, abc.ABC):
         if len(points) ** 2 <= 2 * count:
             first, second = np.triu_indices(len(points), 1)
         distances = ((points[first] - points[second]) ** 2).sum(axis=1)
-        low, _, high = statistics.percentile_bounds(distances) or (1.0, 1.0, 1.0)
+        low, _, high = percentile_bounds(distances) or (1.0, 1.0, 1.0)
         return pair_bounds(near, far, low, high)
 
     def _solve(self, factor: Floats, count: int, sweep: Callable[[Floats, Floats], float]) -> Self:
@@ -250,13 +251,13 @@ class ITML(LinearSolver, Bregman):
             if priors.size_of(prior) != X.shape[1]:
                 raise ValueError(f"prior is for {priors.size_of(prior)} features, not {X.shape[1]}")
             self._check_names(prior)
-            inverse_scale, factor = priors.standardised(prior, FULL, 0)
+            inverse_scale, factor = standardised(prior, FULL, 0)
             scales = inverse_scale * self.scale_
             if self.standardize:
                 scales[priors.constant_in(prior)] = 1.0
             factor = factor * scales
         elif prior == "inverse_covariance":
-            factor = geometry.whitening(statistics.shrunk_covariance(X - X.mean(axis=0)))
+            factor = geometry.whitening(shrunk_covariance(X - X.mean(axis=0)))
         return X, np.ascontiguousarray(factor)
 
     def _check_names(self, prior: Any) -> None:

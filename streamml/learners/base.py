@@ -6,15 +6,15 @@ from typing import Any, ClassVar, Self, TypeGuard
 
 from river import base
 
+from .._encoder import frames
+from .._encoder import prior as priors
+from .._encoder.prior import Projection
 from .._engine import measuring, outputs
 from .._engine.components import Components
 from .._engine.engine import Engine
 from .._engine.measuring import importances
-from .._input import frames
 from .._kernels.state import ITEM, LOW_RANK, OBSERVED, Floats
-from .._metric import prior as priors
-from .._metric.prior import Projection
-from .._rules.base import UpdateRule
+from .._metric.rules.base import UpdateRule
 from .feedback import FeedbackModel
 
 

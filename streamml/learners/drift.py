@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 from .._kernels.state import Floats
-from .._rules.drift.rule import DRIFTRule, frozen_noise
+from .._metric.rules.drift.rule import DRIFTRule, frozen_noise
 from .base import Learner
 
 

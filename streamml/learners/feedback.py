@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from .. import _tuning as tuning
+from .._encoder import arguments
+from .._encoder.columns import row_key
+from .._encoder.tables import Table
 from .._engine.engine import Engine, new_feedback
 from .._engine.loops import GOAL, KIND
-from .._input import arguments
-from .._input.columns import row_key
-from .._input.tables import Table
 from .._kernels.state import CHOICE, DISSIMILAR, EXACT, ITEM, SIMILAR, TRIPLET, Floats
 from .._persistence.saved_model import Model
 

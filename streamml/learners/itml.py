@@ -4,9 +4,9 @@ from collections.abc import Hashable
 from typing import Any
 
 from .._engine import outputs
-from .._rules.itml import regret
-from .._rules.itml.regret import Regret
-from .._rules.itml.rule import ITMLRule
+from .._metric.rules.itml import regret
+from .._metric.rules.itml.regret import Regret
+from .._metric.rules.itml.rule import ITMLRule
 from .base import Learner
 
 

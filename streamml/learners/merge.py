@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from .._encoder import arguments
 from .._engine import lifting, merging
 from .._engine.components import Components
-from .._input import arguments
 from .base import Learner, engine_of, is_learner
 
 _L = TypeVar("_L", bound=Learner)

@@ -4,7 +4,7 @@ from typing import Any
 
 from .._base.checks import require, shown
 from .._kernels.state import ITEM, UNLABELLED
-from .._vote.voters import NeighborSpec
+from .._memory.votes.voters import NeighborSpec
 from .base import Learner, engine_of, is_learner
 from .feedback import FeedbackModel
 from .itml import OnlineITML

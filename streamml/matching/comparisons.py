@@ -12,8 +12,8 @@ import narwhals.stable.v2 as nw
 from rapidfuzz.distance import JaroWinkler
 
 from .. import _tuning as tuning
-from .._input.times import instant
-from .._input.values import TEXT_MEASURES
+from .._encoder.times import instant
+from .._encoder.values import TEXT_MEASURES
 
 Comparisons = dict[tuple[Hashable, str], float]  # by field and measure
 

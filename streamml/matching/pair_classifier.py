@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from .._base import checks
+from .._encoder import frames
 from .._engine import measuring, queries
 from .._engine.columns import check_first_rows
 from .._engine.loops import GOAL, KIND, WEIGHT
-from .._input import frames
 from .._kernels.state import Floats
 from ..learners.base import Learner
 from ..learners.model import LearnerModel

@@ -9,11 +9,21 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from .._base.checks import shown
+from .._encoder import arguments, frames, values
+from .._encoder.columns import Cells, is_given
+from .._encoder.values import (
+    CATEGORY,
+    GAP,
+    NUMBER,
+    TEXT,
+    TEXT_MEASURES,
+    TIME,
+    UNCLEAR,
+    VECTOR,
+    Stray,
+)
 from .._engine.categories import held
 from .._engine.components import Components
-from .._input import arguments, frames, values
-from .._input.columns import Cells, is_given
-from .._input.values import CATEGORY, GAP, NUMBER, TEXT, TEXT_MEASURES, TIME, UNCLEAR, VECTOR, Stray
 from . import comparisons
 from .comparisons import Comparisons, compare_numbers, compare_texts, compare_times
 

@@ -11,15 +11,15 @@ from river import base
 from .. import _tuning as tuning
 from .._base import checks
 from .._base.component import Component, array, scalar
+from .._encoder import arguments, frames, values
+from .._encoder.values import TIME
 from .._engine import queries
 from .._engine.components import Components
 from .._engine.measuring import explain
 from .._engine.queries import Neighbor
-from .._input import arguments, frames, values
-from .._input.values import TIME
 from .._kernels.state import UNLABELLED, Floats
 from .._memory.scan import EVERY_ROW
-from .._vote.voters import NeighborSpec
+from .._memory.votes.voters import NeighborSpec
 from ..learners.base import Learner
 from ..learners.model import WindowModel
 from .base import spelled

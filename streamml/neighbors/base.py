@@ -13,8 +13,8 @@ from .._engine import queries
 from .._engine.components import Components
 from .._engine.measuring import explain
 from .._engine.queries import Neighbor as Neighbor
-from .._vote.class_vote import ClassVote
-from .._vote.voters import NeighborSpec
+from .._memory.votes.class_vote import ClassVote
+from .._memory.votes.voters import NeighborSpec
 from ..learners.model import WindowModel
 
 _MOST_SHOWN = 6  # voters in `debug_one`, when the vote chooses their number

@@ -7,8 +7,8 @@ import numpy as np
 from river import base
 
 from .._base import checks
+from .._encoder import frames
 from .._engine import queries
-from .._input import frames
 from ..learners.base import Learner
 from .base import KNN
 

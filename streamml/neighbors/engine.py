@@ -10,7 +10,7 @@ from .._base.checks import are_distinct, require, require_keys
 from .._engine import queries
 from .._kernels.state import UNLABELLED
 from .._memory.scan import EVERY_ROW
-from .._vote.voters import NeighborSpec
+from .._memory.votes.voters import NeighborSpec
 from ..learners.base import Learner
 from ..learners.model import WindowModel
 

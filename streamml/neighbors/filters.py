@@ -9,10 +9,10 @@ import numpy as np
 
 from .._base import checks
 from .._base.checks import shown
-from .._index.items import ItemStore
-from .._index.search import Wanted
-from .._input import arguments, values
+from .._encoder import arguments, values
 from .._kernels.state import Floats, State
+from .._memory.items.items import ItemStore
+from .._memory.items.search import Wanted
 
 _FIRST_TRY = 16  # times as many hits as are wanted, before every payload is tested
 

@@ -10,12 +10,12 @@ import numpy as np
 
 from .._base import checks
 from .._base.checks import shown
+from .._encoder import arguments, frames
+from .._encoder.tables import Table
 from .._engine import items, measuring, queries
-from .._index.items import ItemStore
-from .._index.search import category_distance
-from .._input import arguments, frames
-from .._input.tables import Table
 from .._kernels.state import CENTRED_QUERY, ITEM, QUERY
+from .._memory.items.items import ItemStore
+from .._memory.items.search import category_distance
 from ..learners.base import Learner
 from ..learners.model import LearnerModel
 from .filters import Filter, checked_id

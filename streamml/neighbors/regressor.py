@@ -6,8 +6,8 @@ from typing import Any
 from river import base
 
 from .._base import checks
-from .._input import frames
-from .._vote.number_vote import NumberVote
+from .._encoder import frames
+from .._memory.votes.number_vote import NumberVote
 from ..learners.base import Learner
 from .base import KNN
 
