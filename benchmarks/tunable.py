@@ -1,61 +1,42 @@
-"""Lets a process set the tuned constants, without a compile for each value.
+"""Lets a process give other values to the constants that the source marks as `Tuned`.
 
-Kernels have the constants compiled in. After `install`, they read them from memory instead.
+The modules are changed as they are imported, so kernels are compiled with the new values.
 """
 
+import ast
+import importlib.machinery
 import importlib.util
-import runpy
-import sys
-import types as modules
 from pathlib import Path
 
-import numpy as np
-from llvmlite import binding, ir
-from numba import types
-from numba.core import extending
-from numba.core.imputils import lower_constant
-from numba.core.typing.templates import AttributeTemplate
-
-_FILE = Path(importlib.util.find_spec("streamml").origin).with_name("_tuning.py")
-DEFAULTS = {name: value for name, value in runpy.run_path(_FILE).items() if name.isupper()}
-_WORDS = np.zeros(len(DEFAULTS))
+_PACKAGE = Path(importlib.util.find_spec("streamml").origin).parent
 
 
-class Tuning(modules.SimpleNamespace):
-    """Stands in for the module of constants."""
+def _tuned(tree):
+    """Return a module's assignments of tuned constants, by name."""
+    annotated = (node for node in tree.body if isinstance(node, ast.AnnAssign))
+    return {n.target.id: n for n in annotated if ast.unparse(n.annotation).startswith("Tuned[")}
 
 
-class TuningType(types.Dummy):
-    pass
-
-
-extending.typeof_impl.register(Tuning)(lambda value, context: TuningType("tuning"))
-extending.register_model(TuningType)(extending.models.OpaqueModel)
-lower_constant(TuningType)(lambda context, *_: context.get_dummy_value())
-
-
-@extending.infer_getattr
-class Constants(AttributeTemplate):
-    key = TuningType
-
-    def generic_resolve(self, _, name):
-        return types.int64 if type(DEFAULTS[name]) is int else types.float64
-
-
-@extending.lower_getattr_generic(TuningType)
-def read(context, builder, kind, value, name):
-    symbol = f"tuning_{name}"
-    word = builder.module.globals.get(symbol) or ir.GlobalVariable(
-        builder.module, ir.DoubleType(), symbol
-    )
-    value = builder.load(word)
-    return builder.fptosi(value, ir.IntType(64)) if type(DEFAULTS[name]) is int else value
+DEFAULTS = {
+    name: eval(ast.unparse(node.value))
+    for file in sorted(_PACKAGE.rglob("*.py"))
+    for name, node in _tuned(ast.parse(file.read_text("utf-8"))).items()
+}
 
 
 def install(changes):
-    """Put the constants in place, with some changed. Call it before streamml is imported."""
-    values = DEFAULTS | {name: type(DEFAULTS[name])(value) for name, value in changes.items()}
-    for place, (name, value) in enumerate(values.items()):
-        _WORDS[place] = value if np.isscalar(value) else np.nan
-        binding.add_symbol(f"tuning_{name}", _WORDS[place:].ctypes.data)
-    sys.modules["streamml._tuning"] = Tuning(**values)
+    """Change some constants. Call it before streamml is imported."""
+    values = {name: type(DEFAULTS[name])(value) for name, value in changes.items()}
+    loader = importlib.machinery.SourceFileLoader
+    unchanged = loader.get_code
+
+    def get_code(self, module):
+        if module.partition(".")[0] != "streamml":
+            return unchanged(self, module)
+        tree = ast.parse(self.get_source(module))
+        for name, node in _tuned(tree).items():
+            if name in values:
+                node.value = ast.Constant(values[name])
+        return compile(ast.fix_missing_locations(tree), self.path, "exec")
+
+    loader.get_code = get_code

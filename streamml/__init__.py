@@ -5,7 +5,7 @@ import types
 
 from ._encoder.prior import Projection
 from ._engine.queries import Neighbor
-from ._metric.rules.itml.regret import Regret
+from ._metric.regret.report import Regret
 from ._persistence import upgrade as _upgrade
 from ._persistence.archive import load, save
 from ._persistence.upgrade import CheckpointError

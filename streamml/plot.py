@@ -16,7 +16,7 @@ from ._engine import outputs
 from ._engine.components import Components
 from ._engine.queries import read_rows
 from ._kernels.state import Floats
-from ._metric.rules.itml.regret import Regret
+from ._metric.regret.report import Regret
 from .learners.base import Learner, engine_of, is_learner
 
 checks.installed("plot", "matplotlib")

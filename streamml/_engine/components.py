@@ -17,7 +17,7 @@ from .._encoder.scaler import Scaler
 from .._encoder.schema import Schema
 from .._kernels import random
 from .._kernels.numba_ext.jit import address, entry
-from .._kernels.state import RESCALE, WATCH, Ints
+from .._kernels.state import RESCALE, RESTART, Ints
 from .._memory.change import ChangeMonitor, Concepts
 from .._memory.samples import SampleMemory
 from .._memory.scan import Query, scan
@@ -26,11 +26,13 @@ from .._memory.votes.additive import Additive
 from .._memory.votes.class_vote import ClassVote
 from .._memory.votes.number_vote import NumberVote
 from .._memory.votes.voters import ADAPTIVE, NeighborSpec, Vote, predictor, useful_span
+from .._metric.feedback.candidates import Answer
+from .._metric.feedback.given import Feedback
 from .._metric.mahalanobis import MahalanobisMetric
-from .._metric.rules.base import UpdateRule
-from .._metric.rules.feedback.choice import Feedback
-from .._metric.rules.mining import Miner, miner_for
-from .._metric.rules.steps import Constraint, Steps
+from .._metric.neighborhood import Neighborhood, most_neighbors
+from .._metric.rules.base import Solver
+from .._metric.rules.mining import Miner
+from .._metric.steps import Steps
 from .._metric.terms import learning
 from .._metric.terms.store import TermStore
 from . import loops
@@ -42,7 +44,7 @@ class Components(Component):
     has_items = scalar(False)  # an index's items need every column for good, and set the scales
     items_in_scales = scalar(0)
     has_text_outputs = scalar(False)
-    owed = scalar(0, high=2 * WATCH - 1)  # the flags of the work that Python has yet to do
+    owed = scalar(0, high=2 * RESTART - 1)  # the flags of the work that Python has yet to do
     random = array(np.uint64, "1", high=2**64 - 1, edited=True)
     # Each may check its shapes against those before it.
     schema: Schema = part()
@@ -58,9 +60,10 @@ class Components(Component):
     additive: Additive = part()
     monitor: ChangeMonitor = part()
     miner: Miner = part(Miner, saved=False)
+    neighborhood: Neighborhood = part(Neighborhood, saved=False)
     steps: Steps = part(Steps)
     feedback: Feedback = part(Feedback)
-    rule: UpdateRule = part()
+    rule: Solver = part()
     query: Query = part(Query, saved=False)
     # The addresses of the kernels that loops call. Those for terms are zero without terms.
     scan_at = scalar(0, saved=False)
@@ -75,7 +78,7 @@ class Components(Component):
     samples_loop: loops.Loop
     constraints_loop: loops.Loop
 
-    def __init__(self, rule: Callable[..., UpdateRule], options: Options) -> None:
+    def __init__(self, rule: Callable[..., Solver], options: Options) -> None:
         super().__init__()
         self.options = options
         self.spec = NeighborSpec(options.targets, int(options.window_size))
@@ -166,9 +169,11 @@ class Components(Component):
             memory.embed(self.scaler, self.metric)
         memory.room = max(memory.size - len(self.concepts), 1)
         memory.managed, self.terms.rate = self.spec.managed, options.learning_rate
-        self.steps.adaptive, self.steps.rate = options.adaptive, options.rate
-        goals, bounds = self.feedback.goals, (options.similar_within, options.dissimilar_beyond)
-        goals.near, goals.far = ((bound or 0) ** 2 for bound in bounds)
+        self.steps.rate = options.rate
+        self.feedback.goals.set_bounds(options.similar_within, options.dissimilar_beyond)
+        self.feedback.preference.is_watched = (
+            options.adaptive and type(options.drift_detector).__name__ != "NoDrift"
+        )
         self.miner.set_rates(options, self.rule.MINED_FACTOR, self.metric.width)
         self.metric.inspect_prior(options)
         self.rule.configure(options)
@@ -180,17 +185,19 @@ class Components(Component):
             documents = self.terms.stamps[: len(self.terms)]
             self.terms.by_slot[: len(memory)] = documents.searchsorted(memory.stamps[: len(memory)])
         # Each loop gets no more than it needs, so that models of many kinds share its code.
-        shared = "scaler metric memory terms targets miner steps feedback query".split()  # noqa: SIM905
+        shared = (
+            "scaler metric memory terms targets miner neighborhood steps feedback query".split()
+        )  # noqa: SIM905
         handles = {name: getattr(self, name).handle() for name in shared}
         voting = {name: getattr(self, name).handle() for name in ("vote", "additive", "monitor")}
         self.state, self.feedback_state = self.handle(handles | voting), self.handle(handles)
         self.rule_state = self.rule.handle()
         self.scanned = [handles[name] for name in ("metric", "scaler", "memory", "query")]
-        mine = miner_for(self.rule, options.mining, self.targets.continuous)
+        mine = loops.miner_for(type(self.rule), options.mining, self.targets.continuous)
         self._on_demand("predict", predictor(vote.decide))
         self._on_demand("predict_many", loops.predictions_loop)
         self._on_demand("samples_loop", loops.samples_loop(vote.grade, mine))
-        self._on_demand("constraints_loop", loops.constraints_loop(self.rule.given_round))
+        self._on_demand("constraints_loop", loops.constraints_loop(type(self.rule)))
         self.is_bound = True
 
     def _sizes(self) -> Sizes:
@@ -203,7 +210,7 @@ class Components(Component):
             "term_slots": slots * self.schema.has_terms,
             "candidates": self.candidates,
             "knots": len(self.additive.knots),
-            "mined": max(tuning.MOST_MINED, 2 * tuning.MINED_PER_SIDE),
+            "mined": most_neighbors(),
         }
 
     def _link(self, name: str) -> None:
@@ -213,13 +220,17 @@ class Components(Component):
             self.scan_at = address(scan, *self.scanned)
         if name != "constraints_loop":
             self.predict_at = address(predictor(self.vote.decide), state, self.scaler.centre, 0)
-            self.measure_terms_at = has_terms and address(learning.measure_terms, state)
+            self.measure_terms_at = has_terms and address(
+                learning.measure_terms, self.terms.handle(), 0, self.query.term_distances
+            )
         if name == "samples_loop":
-            self.keep_terms_at = has_terms and address(learning.keep_terms, state, 0)
+            self.keep_terms_at = has_terms and address(
+                learning.keep_terms, state, 0, 0, self.query.term_distances
+            )
         if name == "constraints_loop" and has_terms:
-            state, c = self.feedback_state, Constraint(0, 0.0, 0.0, 0.0, 0.0, 0.0)
+            state, c = self.feedback_state, Answer(0, 0.0, 0.0, False)
             self.measure_candidates_at = address(learning.measure_candidates, state, 0)
-            self.learn_candidates_at = address(learning.learn_candidates, state, 0, c, 0.0)
+            self.learn_candidates_at = address(learning.learn_candidates, state, 0, c)
 
     def _on_demand(self, name: str, kernel: Callable[..., Any]) -> None:
         owner = weakref.ref(self)  # no cycle, so that a dropped model is freed at once

@@ -221,6 +221,8 @@ class Engine(Owner):
     def _run(self, name: str, rows: Floats, feedback: Floats, done: int = 0) -> None:
         """Run a loop to the last row, and do the upkeep that it asks for on the way."""
         while done < len(rows):
+            if rows.shape[1] - 1 > self._parts.candidates:
+                self.change(setattr, "candidates", rows.shape[1] // 2 * 2, rebind=True)
             parts = self.bound()
             state = parts.state if name == SAMPLES else parts.feedback_state
             done, due = getattr(parts, name)(state, parts.rule_state, rows, feedback, done)

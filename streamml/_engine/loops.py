@@ -1,12 +1,12 @@
 """The learning loops over rows. A single call and a mini-batch run the same machine code.
 
-A loop takes the `State`, the update rule's own, `rows` of shape (n, members, d), `feedback` of
-shape (n, 4), and the row to start from. It runs until Python has work to do, and returns the next
-row and that work. Work that follows a row is also noted in `State.owed`, so an exception on the way
-back cannot lose it.
+A loop takes the state, the solver, `rows` of shape (n, members, d), `feedback` of shape (n, 4), and
+the row to start from. It runs until Python has work to do, and returns the next row and that work.
+Work that follows a row is also noted in `state.owed`, so an exception on the way back cannot lose
+it.
 
-A loop is put together from one rule, miner and vote, so a first run compiles nothing that it does
-not use.
+A loop is put together from one solver and one vote, so a first run compiles nothing that it does
+not use, and no step tests which those are.
 """
 
 import functools
@@ -17,19 +17,24 @@ from typing import Any
 from .. import _tuning as tuning
 from .._encoder.scaler import observe
 from .._kernels import state as codes
-from .._kernels.linalg import copy, same_row
-from .._kernels.numba_ext.jit import call, kernel
-from .._kernels.state import EXACT, ITEM, OBSERVED, TRIPLET, UNLABELLED, Floats, State
+from .._kernels.linalg import clear, copy, same_row
+from .._kernels.numba_ext.jit import call, inline, kernel
+from .._kernels.state import EXACT, OBSERVED, TRIPLET, UNLABELLED, Floats, State
+from .._memory import mining as neighbors
 from .._memory.change import record_error
 from .._memory.samples import is_blank_row, store_sample
 from .._memory.scan import EVERY_ROW
-from .._metric.rules.feedback.choice import finish_round, pose_page, pose_pair
-from .._metric.rules.feedback.queries import follow_query
-from .._metric.rules.mining import Mine
-from .._metric.rules.steps import relative_weight
+from .._metric.feedback.agreement import grade_pair
+from .._metric.feedback.candidates import Answer, pose
+from .._metric.feedback.given import finish_round, grade, take_anchor
+from .._metric.rules.base import Solver
+from .._metric.rules.mining import choose_by_class, choose_by_number
+from .._metric.steps import relative_weight
 
 _Stop = tuple[int, int]
 Loop = Callable[[State, Any, Floats, Floats, int], _Stop]
+Mine = Callable[[State, Any, int], int]  # takes the slot of the sample that was just stored
+
 # The columns of `feedback`. GOAL is a sample's target, an exact distance, or the number of a page's
 # results that were clicked, which come first. A pair with a verdict has none, so the loop writes
 # its distance there, as it was before the step.
@@ -37,36 +42,41 @@ FEEDBACK = KIND, GOAL, WEIGHT, ROLE = range(4)
 
 
 @functools.cache
-def constraints_loop(learn: Callable[..., int]) -> Loop:
+def constraints_loop(solver: type[Solver]) -> Loop:
     """Make the loop that learns from pairs, triplets or pages, or only observes rows."""
+    given_round = solver.given_round
 
     @kernel
-    def loop(state: State, rule: Any, rows: Floats, feedback: Floats, start: int) -> _Stop:
-        given = state.feedback
+    def loop(state: State, solver: Any, rows: Floats, feedback: Floats, start: int) -> _Stop:
+        candidates = state.feedback.candidates
+        has_terms = state.measure_candidates_at != 0
         for i in range(start, len(rows)):
-            anchor, shown, kind = rows[i, 0], rows[i, 1:], int(feedback[i, KIND])
-            goal, weight, role = feedback[i, GOAL], feedback[i, WEIGHT], int(feedback[i, ROLE])
-            is_inert = kind <= TRIPLET and same_row(rows[i, -2], rows[i, -1])
-            is_inert &= not state.measure_candidates_at
+            kind = int(feedback[i, KIND])
+            is_inert = kind <= TRIPLET and not has_terms and same_row(rows[i, -2], rows[i, -1])
             if not is_inert and not observe(state.scaler, rows[i]):
                 return i, codes.RESCALE
             if kind == OBSERVED:
                 continue
-            if role != ITEM:
-                follow_query(given.queries, state.scaler, anchor, role, given.anchor)
-                anchor = given.anchor
-            if state.steps.adaptive:
-                weight = relative_weight(state.steps, weight)
-            if state.measure_candidates_at:
-                call(state.measure_candidates_at, (state, len(shown)))
-            if kind >= TRIPLET:
-                c = pose_page(state, anchor, shown, max(int(goal), 1), weight * (not is_inert))
-            else:
-                c = pose_pair(state, anchor, shown[0], kind, goal, weight, is_inert)
-                feedback[i, GOAL] = goal if kind == EXACT else given.distances[0]
-            if state.learn_candidates_at:
-                call(state.learn_candidates_at, (state, len(shown), c, weight))
-            state.owed = learn(state, rule, c, shown) | finish_round(state)
+
+            goal = feedback[i, GOAL] if kind >= EXACT else 0.0
+            answer = Answer(kind, goal, feedback[i, WEIGHT], is_inert)
+            relative_weight(state.steps, answer.weight)
+            take_anchor(state, answer, rows[i], int(feedback[i, ROLE]))
+            anchor = candidates.anchor
+            shown = rows[i, 1:]
+
+            clear(candidates.fixed)
+            clear(candidates.prior_fixed)
+            terms = call(state.measure_candidates_at, (state, len(shown))) if has_terms else 0.0
+            pose(state, answer, anchor, shown)
+            grade(state, answer, rows[i], terms)
+            if kind < EXACT:
+                feedback[i, GOAL] = candidates.distances[0]
+
+            owed = given_round(state, solver, answer, anchor, shown)
+            if has_terms:
+                call(state.learn_candidates_at, (state, len(shown), answer))
+            state.owed = owed | finish_round(state, answer, anchor, shown)
             if state.owed:
                 return i + 1, state.owed
         return len(rows), 0
@@ -75,15 +85,76 @@ def constraints_loop(learn: Callable[..., int]) -> Loop:
 
 
 @functools.cache
-def samples_loop(grade: Callable[..., float], mine: Mine) -> Loop:
+def neighbor_miner(solver: type[Solver], are_continuous: bool) -> Mine:
+    """Make the function that learns from a triplet of a sample's near neighbours."""
+    mining_weight = solver.mining_weight
+    mined_round = solver.mined_round
+    find = neighbors.find_by_number if are_continuous else neighbors.find_by_class
+    choose = choose_by_number if are_continuous else choose_by_class
+
+    @inline
+    def mine(state: State, solver: Any, anchor: int) -> int:
+        near = state.neighborhood
+        near.weight = mining_weight(state, state.memory.weights[anchor])
+        if not near.weight:
+            return 0
+        neighbors.narrow_search(state, anchor)
+        find(state, anchor)
+        neighbors.describe(state.memory, state.query, near, anchor)
+        triplet = choose(state)
+        if not triplet.share:
+            return 0
+        return mined_round(state, solver, triplet, state.memory.rows)
+
+    return mine
+
+
+@functools.cache
+def random_pair_miner(solver: type[Solver]) -> Mine:
+    """Make the function that pairs a sample with a random stored one, as if that were given."""
+    given_round = solver.given_round
+
+    @inline
+    def mine(state: State, solver: Any, anchor: int) -> int:
+        other, verdict = neighbors.random_partner(state, anchor)
+        if verdict == OBSERVED:
+            return 0
+        row = state.memory.rows[anchor]
+        shown = state.memory.rows[other : other + 1]
+        answer = Answer(verdict, 0.0, state.memory.weights[anchor], same_row(row, shown[0]))
+        candidates = state.feedback.candidates
+        candidates.fixed[0] = candidates.prior_fixed[0] = 0.0
+        pose(state, answer, row, shown)
+        if not answer.is_inert:
+            grade_pair(state.feedback.agreement, answer, candidates)
+        owed = given_round(state, solver, answer, row, shown)
+        return owed | finish_round(state, answer, row, shown)
+
+    return mine
+
+
+def miner_for(solver: type[Solver], mining: str, are_continuous: bool) -> Mine:
+    """Return the miner that an option names, for a kind of targets."""
+    if mining == "random":
+        return random_pair_miner(solver)
+    return neighbor_miner(solver, are_continuous)
+
+
+@functools.cache
+def samples_loop(grade_vote: Callable[..., float], mine: Mine) -> Loop:
     """Make the loop that predicts each labelled row, stores it, and learns from it."""
 
     @kernel
-    def loop(state: State, rule: Any, rows: Floats, feedback: Floats, start: int) -> _Stop:
+    def loop(state: State, solver: Any, rows: Floats, feedback: Floats, start: int) -> _Stop:
         memory = state.memory
+        terms = state.terms
+        has_terms = state.keep_terms_at != 0
         for i in range(start, len(rows)):
-            row, target = rows[i, 0], feedback[i, GOAL]
-            if state.keep_terms_at and state.terms.words[state.terms.starts[state.terms.count]]:
+            row = rows[i, 0]
+            target = feedback[i, GOAL]
+            weight = feedback[i, WEIGHT]
+            is_labelled = weight > UNLABELLED
+            if has_terms and terms.words[terms.starts[terms.count]]:
                 memory.blank_run = 0  # a row that has terms is no outage
             if memory.managed and memory.blank_run >= tuning.MOST_BLANKS and is_blank_row(row):
                 continue  # an outage
@@ -91,23 +162,31 @@ def samples_loop(grade: Callable[..., float], mine: Mine) -> Loop:
                 return i, codes.GROW
             if not observe(state.scaler, rows[i]):
                 return i, codes.RESCALE
-            error, is_labelled = math.nan, feedback[i, WEIGHT] > UNLABELLED
+
+            # Predict it, and let the vote and the test for a change learn from the outcome.
             delay = state.vote.delay if is_labelled else EVERY_ROW
             prediction = call(state.predict_at, (state, row, delay))
+            error = math.nan
             if is_labelled:
-                weight = relative_weight(state.steps, feedback[i, WEIGHT])
-                error = grade(state, prediction, target, weight)
+                error = grade_vote(state, prediction, target, relative_weight(state.steps, weight))
             chance = 0.5 if state.targets.continuous else 1.0
-            due = record_error(state.monitor, memory.samples_seen, error, chance)
-            slot = store_sample(state, row, target, feedback[i, WEIGHT])
-            state.metric.age += is_labelled
-            due |= codes.TICK if memory.samples_seen % codes.TICK_EVERY == 0 else 0
-            state.miner.count = 0
-            state.owed = due | (mine(state, rule, slot) if is_labelled else 0)
-            if state.keep_terms_at:
-                call(state.keep_terms_at, (state, slot))
-            if state.owed:
-                return i + 1, state.owed
+            owed = record_error(state.monitor, memory.samples_seen, error, chance)
+
+            # Store it, and let the metric learn.
+            slot = store_sample(state, row, target, weight)
+            state.neighborhood.count = 0
+            if is_labelled:
+                state.metric.age += 1
+                owed |= mine(state, solver, slot)
+            if has_terms:
+                arguments = state, slot, memory.stamps[slot], state.query.term_distances
+                call(state.keep_terms_at, arguments)
+
+            if memory.samples_seen % codes.TICK_EVERY == 0:
+                owed |= codes.TICK
+            state.owed = owed
+            if owed:
+                return i + 1, owed
         return len(rows), 0
 
     return loop

@@ -3,14 +3,24 @@
 Each function runs inside `Owner.change`. One that replaces an array clears `is_bound`.
 """
 
-import math
 from typing import Any
 
 import numpy as np
 
 from .. import _tuning as tuning
 from .._encoder.columns import Cells
-from .._kernels.state import DIAGONAL, GROW, PULL, RESCALE, REVIEW, TICK, TICK_EVERY, WATCH, Floats
+from .._kernels.state import (
+    DIAGONAL,
+    GROW,
+    RESCALE,
+    RESTART,
+    REVIEW,
+    SLOW_DOWN,
+    TICK,
+    TICK_EVERY,
+    WATCH,
+    Floats,
+)
 from .._memory.samples import whole_blocks
 from .._memory.votes.number_vote import NumberVote
 from .._memory.votes.voters import NeighborSpec
@@ -30,8 +40,14 @@ def upkeep(parts: Components, due: int, incoming: Any) -> None:
     metric, version = parts.metric, parts.metric.version
     if due & RESCALE:
         _rescale(parts, incoming[0])
-    if due & PULL:
-        _pull(parts)
+    if due & SLOW_DOWN and (share := parts.feedback.schedule.slow_down()) < 1 and metric.width:
+        parts.rule.shrink(metric, share)
+    if due & RESTART:
+        metric.set_factor(metric.start)
+        parts.feedback.restart(parts.rule.rounds)
+        parts.rule.drop_constraints()
+        parts.rule.restart()
+        parts.is_bound = False
     if due & REVIEW:
         _review(parts)
     if due & GROW:
@@ -50,22 +66,12 @@ def upkeep(parts: Components, due: int, incoming: Any) -> None:
     parts.owed = 0
 
 
-def _pull(parts: Components) -> None:
-    """Go the share of the way to the prior that is owed."""
-    share, parts.feedback.pull_owed = -math.expm1(-parts.feedback.pull_owed), 0.0
-    if parts.metric.width:
-        largest, log_volume = parts.metric.pull(share)
-        parts.feedback.log_volume = log_volume * (1 - share)
-        parts.rule.follow_pull(largest, -share * log_volume)
-
-
 def _review(parts: Components) -> None:
     """Make room for more pairs, and give the warnings that feedback calls for."""
     feedback = parts.feedback
-    parts.is_bound &= not feedback.reservoir.make_room()
-    for warning in feedback.agreement.take_warning(), feedback.queries.take_warning(parts.scaler):
-        if warning:
-            parts.warn(warning)
+    parts.is_bound &= not feedback.make_room()
+    if warning := feedback.agreement.take_warning():
+        parts.warn(warning)
 
 
 def _rescale(parts: Components, incoming: Floats) -> None:
@@ -98,8 +104,10 @@ def estimate_scales(parts: Components, rows: Floats, are_items: bool = False) ->
         factor = geometry.repaired(metric.geometry, metric.factor, metric.start)
     if factor is not None or moved:
         metric.set_factor(metric.factor if factor is None else factor)
-    if factor is not None or rescaled:
+    if factor is not None:
         parts.rule.restart()
+    elif rescaled:
+        parts.rule.follow_rescaling()
     if are_items or len(z) >= min(scaler.rows_seen, tuning.FEWEST_VALUES):
         metric.measure_differences(z)
     if len(z):
@@ -214,6 +222,6 @@ def drop_rows(parts: Components) -> None:
     if parts.schema.has_terms:
         parts.terms.hold({}, parts.terms.lessons())
     parts.rule.drop_constraints()
-    parts.feedback.reservoir.clear()
+    parts.feedback.drop_rows()
     parts.backlog.erase(lambda rows: slice(None))
     rebuild(parts)

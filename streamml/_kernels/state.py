@@ -17,10 +17,12 @@ FULL, LOW_RANK, DIAGONAL = range(3)
 # Kinds of constraint. MINED is a triplet from the window. CHOICE has any number of candidates, of
 # which some are good. OBSERVED only informs the scaling.
 SIMILAR, DISSIMILAR, EXACT, TRIPLET, MINED, CHOICE, OBSERVED = range(7)
-# What the first row of a constraint is to an index: an item, a query, or one that is centred.
-ITEM, QUERY, CENTRED_QUERY = range(3)
+# What the first row of a constraint is to an index: an item, or a query that is taken as it is, has
+# the queries' mean moved onto the items', or has any offset from the chosen items taken off.
+ITEM, QUERY, CENTRED_QUERY, ALIGNED_QUERY = range(4)
 # Work that a kernel hands back to Python, as bit flags. RESCALE and GROW come before a row.
-RESCALE, TICK, REFRESH, FOLD, PROJECT, PULL, REVIEW, WATCH, GROW = (1 << bit for bit in range(9))
+RESCALE, TICK, REFRESH, FOLD, PROJECT = (1 << bit for bit in range(5))
+SLOW_DOWN, REVIEW, WATCH, GROW, RESTART = (1 << bit for bit in range(5, 10))
 
 TICK_EVERY = 128  # labelled samples between two TICKs
 FOLD_EVERY = 1024  # logged rounds between two FOLDs

@@ -129,7 +129,7 @@ def search_window(state: State, row: Floats, delay: int, wanted: int) -> bool:
     delay = delay if memory.unlabelled else max(delay, 0)
     is_current = query.version == metric.version and query.samples_seen == memory.samples_seen
     if state.measure_terms_at:
-        call(state.measure_terms_at, (state,))
+        call(state.measure_terms_at, (state.terms, memory.count, query.term_distances))
     elif is_current and query.delay == delay and same_row(row, query.row):
         return False
     copy(row, query.row)

@@ -114,24 +114,38 @@ def forget(geometry: int, factor: Floats, prior: Floats, shares: Floats) -> Floa
     return compose(np.sqrt(np.clip(values, floor, ceiling)), vectors)
 
 
-def pulled(geometry: int, factor: Floats, prior: Floats, share: float) -> tuple[Floats, Floats]:
-    """Move a share of the way to the prior, along the geodesic.
+def _relative(factor: Floats, prior: Floats) -> Floats:
+    """Return a square factor in the coordinates in which the prior is the identity."""
+    is_diagonal = np.count_nonzero(prior) == len(prior) and prior.diagonal().all()
+    return factor / prior.diagonal() if is_diagonal else np.linalg.solve(prior.T, factor.T).T
 
-    A low-rank factor goes in a straight line, and takes the prior's size.
-    Return the factor, and the logarithms that the matrix's eigenvalues had relative to the prior.
+
+def _mixed_root(relative: Floats, share: float) -> Floats:
+    """Return the Cholesky factor of share·I + (1 - share)·RRᵀ."""
+    mixed = (1 - share) * relative @ relative.T
+    # The second term keeps it definite, should rounding swamp the first.
+    mixed[np.diag_indices_from(mixed)] += share + 1e-15 * mixed.trace()
+    return np.linalg.cholesky(mixed)
+
+
+def shrunk(geometry: int, factor: Floats, prior: Floats, share: float) -> Floats:
+    """Return the factor whose matrix has the inverse share·A⁻¹ + (1 - share)·prior⁻¹.
+
+    With R = L·prior⁻¹, that matrix is Lᵀ(share·I + (1 - share)·RRᵀ)⁻¹L, so A is never inverted. A
+    low-rank matrix has no inverse, and its factor moves in a straight line instead.
     """
     if geometry == LOW_RANK:
-        moved = factor + share * (turned(prior, factor) - factor)
-        return moved * (np.linalg.norm(prior) / (np.linalg.norm(moved) or 1.0)), np.zeros(1)
+        return share * factor + (1 - share) * turned(prior, factor)
     if geometry == DIAGONAL:
-        logs = 2 * np.log(np.maximum(factor[0] / prior[0], 1 / _WIDEST_RANGE**4))
-        return prior * np.exp(logs * (1 - share) / 2), logs
-    is_plain = np.count_nonzero(prior) == len(prior) and prior.diagonal().all()
-    relative = factor / prior.diagonal() if is_plain else np.linalg.solve(prior.T, factor.T).T
-    values, vectors = np.linalg.eigh(relative.T @ relative)
-    logs = np.log(np.maximum(values, values[-1] / _WIDEST_RANGE**2))
-    root = compose(np.exp(logs * (1 - share) / 2), vectors)
-    return (root * prior.diagonal() if is_plain else root @ prior), logs
+        return factor / np.sqrt(share + (1 - share) * (factor / prior) ** 2)
+    return np.linalg.solve(_mixed_root(_relative(factor, prior), share), factor)
+
+
+def log_determinant(geometry: int, factor: Floats) -> float:
+    """Return ln det A, for a full or a diagonal matrix."""
+    if geometry == DIAGONAL:
+        return 2 * float(np.log(factor).sum())
+    return 2 * float(np.linalg.slogdet(factor)[1])
 
 
 def repaired(geometry: int, factor: Floats, prior: Floats) -> Floats | None:

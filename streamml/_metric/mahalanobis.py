@@ -188,16 +188,9 @@ class MahalanobisMetric(Component):
         varied = np.asarray(differences.any(axis=0))
         return geometry.rescaled(self.geometry, self.factor, varied, scale)
 
-    def pull(self, share: float) -> tuple[float, float]:
-        """Move a share of the way to the prior, in the logarithms of the eigenvalues.
-
-        Return the largest share of its way that the inverse of an eigenvalue went, and the log
-        determinant before the pull, relative to the prior's.
-        """
-        factor, logs = geometry.pulled(self.geometry, self.factor, self.start, share)
-        self.set_factor(factor)
-        least = min(float(logs.min()), -1e-9)  # the smaller an eigenvalue, the larger its share
-        return math.expm1(share * least) / math.expm1(least), float(logs.sum())
+    def shrink(self, share: float) -> None:
+        """Keep a share of what the steps have added to the inverse of the prior."""
+        self.set_factor(geometry.shrunk(self.geometry, self.factor, self.start, share))
 
     def forget(self, share: float, is_present: Any) -> None:
         """Restore the spread, and move toward the prior.

@@ -8,7 +8,8 @@ from scipy import sparse
 from .._kernels import random
 from .._kernels.state import Floats, Ints
 from .._metric import geometry
-from .._metric.rules.drift.gaussians import Gaussians, project, stochastic_step
+from .._metric.rules.gaussians import Gaussians
+from .._metric.rules.plain_drift import project, stochastic_step
 
 SHARPNESS = 5.0  # of the smoothed hinge
 _CHUNK = 2**16  # values that stay in the processor's cache

@@ -11,7 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 from .._base import checks
 from .._kernels.state import Floats, Ints
 from .._metric import geometry
-from .._metric.rules.drift.gaussians import Gaussians, collapse_threshold, project
+from .._metric.rules.gaussians import Gaussians, collapse_threshold
+from .._metric.rules.plain_drift import project
 from ._base import LinearSolver, all_or_nothing
 from ._descent import Accelerated, Objective, Stochastic, Triplets
 

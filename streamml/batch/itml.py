@@ -13,12 +13,12 @@ from .._encoder import arguments
 from .._encoder import prior as priors
 from .._kernels import linalg
 from .._kernels.linalg import TINY, copy, dot, embed, move_factor, plan_first
-from .._kernels.logdet import hinge_step
 from .._kernels.numba_ext.jit import kernel
 from .._kernels.state import FULL, Floats, Ints
 from .._metric import geometry
 from .._metric.prior import percentile_bounds, shrunk_covariance, standardised
-from .._metric.rules.feedback.pairs import pair_bounds
+from .._metric.rules.goal import pair_bounds
+from .._metric.rules.hinge import hinge_step
 from ._base import LinearSolver, Solver, all_or_nothing
 
 _BOUND_PAIRS = 20_000

@@ -14,7 +14,7 @@ from .._engine.components import Components
 from .._engine.engine import Engine
 from .._engine.measuring import importances
 from .._kernels.state import ITEM, LOW_RANK, OBSERVED, Floats
-from .._metric.rules.base import UpdateRule
+from .._metric.rules.base import Solver
 from .feedback import FeedbackModel
 
 
@@ -42,7 +42,7 @@ class Learner(
     learn call weighs its loss; a mini-batch takes one weight, or one for each row.
     """
 
-    _RULE: ClassVar[type[UpdateRule]]
+    _SOLVERS: ClassVar[dict[str, type[Solver]]]
     _MUTABLE = frozenset(["learning_rate", "diagonal_rate", "forgetting"])
     _MUTABLE |= {"similar_within", "dissimilar_beyond"}
 
@@ -54,11 +54,13 @@ class Learner(
             options["nominal"] = list(options["nominal"])
         if isinstance(options["kinds"], Mapping):
             options["kinds"] = dict(options["kinds"])
-        checked = self._RULE.OPTIONS(**options)
+        checked = self._SOLVERS["plain"].OPTIONS(**options)
         if "_engine" not in vars(self):  # else it is being loaded, and has had its warnings
             for message in checked.idle():
                 warnings.warn(message, stacklevel=3)
-        vars(self).update(options, _engine=Engine(Components(self._RULE, checked)))
+        vars(self).update(
+            options, _engine=Engine(Components(self._SOLVERS[checked.solver], checked))
+        )
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self)["_engine"] = None
@@ -76,7 +78,9 @@ class Learner(
         return super().clone(new_params, include_attributes)
 
     def _configure(self, options: dict[str, Any]) -> None:
-        self._engine.change(setattr, "options", self._RULE.OPTIONS(**options), rebind=True)
+        self._engine.change(
+            setattr, "options", self._SOLVERS["plain"].OPTIONS(**options), rebind=True
+        )
 
     def _learned(self) -> dict[str, Any]:
         return self._engine.whole().saved()

@@ -4,7 +4,9 @@ from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 from .._kernels.state import Floats
-from .._metric.rules.drift.rule import DRIFTRule, frozen_noise
+from .._metric.rules.drift import AdaptiveDRIFT
+from .._metric.rules.drift_options import frozen_noise
+from .._metric.rules.plain_drift import PlainDRIFT
 from .base import Learner
 
 
@@ -58,7 +60,7 @@ class OnlineDRIFT(Learner, saved_as="OnlineDRIFT"):
         (18, 18)
     """
 
-    _RULE = DRIFTRule
+    _SOLVERS = {"adaptive": AdaptiveDRIFT, "plain": PlainDRIFT}
     _MUTABLE = Learner._MUTABLE | {"disturbance", "kl_weight", "loss_weight", "refresh_every"}
 
     def __init__(
@@ -102,5 +104,5 @@ class OnlineDRIFT(Learner, saved_as="OnlineDRIFT"):
         """Return the buffered target neighbours in order of arrival, with their Gaussians."""
         with self._engine.lock:
             parts: Any = self._engine.bound()
-            found = parts.rule.disturbances(parts)
+            found = parts.rule.targets(parts)
             return [Instance(parts.schema.cells(row), *gaussian) for row, *gaussian in found]

@@ -115,7 +115,9 @@ class FeedbackModel(Model):
                 span=parts.span,
                 accuracy=None if parts.targets.continuous else score,
                 error=score if parts.targets.continuous else None,
-                changes=tuple(parts.monitor.changes.tolist()),
+                changes=tuple(
+                    parts.monitor.changes.tolist() + parts.feedback.preference.changes.tolist()
+                ),
             )
 
     def __getstate__(self) -> dict[str, Any]:

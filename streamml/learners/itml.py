@@ -3,10 +3,11 @@
 from collections.abc import Hashable
 from typing import Any
 
+from .._encoder import prior as priors
+from .._encoder.landmarks import LANDMARK
 from .._engine import outputs
-from .._metric.rules.itml import regret
-from .._metric.rules.itml.regret import Regret
-from .._metric.rules.itml.rule import ITMLRule
+from .._metric.regret.report import Regret, report
+from .._metric.rules.itml import AdaptiveITML, PlainITML
 from .base import Learner
 
 
@@ -64,7 +65,7 @@ class OnlineITML(Learner, saved_as="OnlineITML"):
         True
     """
 
-    _RULE = ITMLRule
+    _SOLVERS = {"adaptive": AdaptiveITML, "plain": PlainITML}
 
     def __init__(
         self,
@@ -100,4 +101,15 @@ class OnlineITML(Learner, saved_as="OnlineITML"):
                 loss is known only with `hindsight=True`.
         """
         self._engine.ask(outputs.refuse_terms, "regret")
-        return self._engine.ask(regret.report, comparator)
+        if comparator is not None:
+            comparator = priors.checked_matrix(comparator, "comparator", definite=False)
+        return self._engine.ask(
+            lambda p: report(
+                p.rule.ledger,
+                p.rule.rounds,
+                p.metric,
+                p.scaler.inverse_scale,
+                p.schema.places.get(LANDMARK) or list(range(p.metric.width)),
+                comparator,
+            )
+        )

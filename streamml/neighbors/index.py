@@ -13,7 +13,7 @@ from .._base.checks import shown
 from .._encoder import arguments, frames
 from .._encoder.tables import Table
 from .._engine import items, measuring, queries
-from .._kernels.state import CENTRED_QUERY, ITEM, QUERY
+from .._kernels.state import ALIGNED_QUERY, CENTRED_QUERY, ITEM, QUERY
 from .._memory.items.items import ItemStore
 from .._memory.items.search import category_distance
 from ..learners.base import Learner
@@ -60,12 +60,14 @@ class Index(LearnerModel, saved_as="Index"):
     _PART = "_item_store"
     center_queries: bool
 
-    def __init__(self, learner: Learner | None = None, *, center_queries: bool = False) -> None:
+    def __init__(
+        self, learner: Learner | None = None, *, center_queries: bool | None = None
+    ) -> None:
         self._start(locals())
         self._item_store = ItemStore()
 
     def _configure(self, options: dict[str, Any]) -> None:
-        checks.flag("center_queries", options["center_queries"])
+        checks.flag("center_queries", options["center_queries"] or False)
 
     def _items(self) -> ItemStore:
         with self._engine.lock:
@@ -138,8 +140,10 @@ class Index(LearnerModel, saved_as="Index"):
         """Return the distance between two items or rows."""
         with self._engine.lock:
             rows, parts = (self._row(a), self._row(b)), self._engine.bound()
-            side = (self._role(a) == CENTRED_QUERY) - (self._role(b) == CENTRED_QUERY)
-            offset = side and side * parts.feedback.queries.offset(parts.scaler)
+            offset = parts.feedback.queries.offset(
+                parts.scaler, self._role(a)
+            ) - parts.feedback.queries.offset(parts.scaler, self._role(b))
+            offset = offset if len(offset) else 0.0
             distance = measuring.distance(parts, *rows, offset)
             first, second = (queries.read_for_search(parts, x, is_single=True)[1] for x in rows)
             extra = category_distance(first[0], second[0]) if first and second else 0.0
@@ -155,7 +159,11 @@ class Index(LearnerModel, saved_as="Index"):
         return self.get(item) if self._is_id(item) else item
 
     def _role(self, item: Any) -> int:
-        return ITEM if self._is_id(item) else CENTRED_QUERY if self.center_queries else QUERY
+        return (
+            ITEM
+            if self._is_id(item)
+            else {True: CENTRED_QUERY, False: QUERY, None: ALIGNED_QUERY}[self.center_queries]
+        )
 
     def _members(self, X: Any) -> list[Any] | None:
         """Return the ids and the rows in an argument, or None if it is a frame or a matrix."""
@@ -279,7 +287,6 @@ class Index(LearnerModel, saved_as="Index"):
     def _search(self, X: Any, roles: Any, wanted: Filter, is_single: bool) -> list[list[Hit]]:
         parts = self._engine.bound()
         rows, cells = queries.read_for_search(parts, X, is_single)
-        if self.center_queries:
-            offset = parts.feedback.queries.offset(parts.scaler)
-            rows = rows - np.outer(np.equal(roles, CENTRED_QUERY), offset)
+        offset = parts.feedback.queries.offset(parts.scaler, self._role({}))
+        rows = rows - np.outer(np.not_equal(roles, ITEM), offset)
         return wanted.hits(parts, self._items(), rows, cells)

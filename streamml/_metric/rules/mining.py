@@ -1,36 +1,42 @@
-"""Making constraints from labelled samples.
+"""Making a triplet of a labelled sample and its neighbours, as LMNN does offline.
 
-A miner takes the `State`, the rule and the slot of the sample that was just stored, and returns the
-work that Python now owes. The query holds the sample's embedding, and its distances.
-
-A mining pass gives each of a few neighbours a pull: negative if the anchor would be predicted
-better with that neighbour nearer, positive if with it farther. One neighbour of each sign makes
-the triplet, and all of them together make the step on the feature weights.
+Each neighbour gets a *pull*: negative if the anchor would be predicted better with that neighbour
+nearer, and positive if with it farther. One neighbour of each sign makes the triplet, which takes
+the hinge's step. The adaptive solvers also reweigh the features, by the pulls of them all.
 """
 
-import functools
 import math
-from collections.abc import Callable
-from typing import Any
+from typing import NamedTuple
 
-from ... import _tuning as tuning
 from ..._base.component import Component, scalar, scratch
 from ..._base.options import Options
+from ..._base.tuned import Tuned
 from ..._encoder.scaler import is_absent
-from ..._kernels.linalg import clear, difference, dot, embed, rounding_floor, same_row, scale
+from ..._kernels.linalg import clear, copy, difference, dot, embed, plan_scaling, scale
 from ..._kernels.numba_ext.jit import inline
-from ..._kernels.numba_ext.simd import LANES
 from ..._kernels.random import uniform
-from ..._kernels.search import mask, select
-from ..._kernels.state import DISSIMILAR, LOW_RANK, MINED, SIMILAR, Floats, Ints, State
-from ..._memory.samples import SampleMemory, is_unlabelled, offset_from
-from ..._memory.scan import Query, keep_to
-from ..._memory.votes.voters import useful_span
-from .base import UpdateRule
-from .feedback.choice import finish_round, pose_pair
-from .steps import Constraint
+from ..._kernels.state import LOW_RANK, MINED, Floats
+from ..neighborhood import Neighborhood
+from ..state import Learning
+from ..steps import Constraint, commit, planned
 
-Mine = Callable[[State, Any, int], int]
+# Costs are in points of accuracy, on 23 streams and on 17 tables.
+MINED_RATE: Tuned[float] = 0.051  # doubled: +0.10, -0.06, and -3 after a change
+MINED_RATIO: Tuned[float] = 2.0  # how much farther an impostor should be. Removed: -0.15, -0.18
+FIRST_BOOST: Tuned[float] = 2.0  # of a young metric's steps. Removed: -0.08, -0.12
+BOOST_DECAY: Tuned[int] = 500  # samples, after which half of it is gone
+ALL_MINED_UNTIL: Tuned[int] = 1000  # samples. Then the share that is mined falls,
+LEAST_MINED: Tuned[float] = 0.25  # to this. Removed: +0.10, +0.05, for a pass over the window each
+FEW_OTHERS: Tuned[float] = 0.35  # the share of other classes below which an anchor counts less
+PULL_SOFTENING: Tuned[float] = 0.01  # share of the neighbours' mean distance added to each
+
+
+class Triplet(NamedTuple):
+    """The neighbours that were chosen, by their places in the neighbourhood."""
+
+    positive: int
+    impostor: int
+    share: float  # of a full step; zero if there is nothing to learn
 
 
 class Miner(Component):
@@ -38,237 +44,222 @@ class Miner(Component):
 
     rate = scalar(0.0, saved=False)
     diagonal_rate = scalar(0.0, saved=False)
-    count = scalar(0, saved=False)  # of the neighbours that the last pass pulled on
-    mined = scratch(int, "mined")
     pulls = scratch(float, "mined")
-    masked = scratch(float, "slots")
     offset = scratch(float, "r")
 
     def set_rates(self, options: Options, factor: float, width: int) -> None:
-        """Take the step sizes from the options, and a rule's `factor` on them."""
-        rate = tuning.MINED_RATE
+        """Take the adaptive solvers' step sizes from the options, with a `factor` on them."""
+        rate = MINED_RATE
         self.diagonal_rate = options.learning_rate * options.diagonal_rate
         if options.geometry == LOW_RANK:  # a step moves one direction of many
-            rate, self.diagonal_rate = rate * math.sqrt(width), 0.0
-        self.rate = options.rate * (rate * factor if options.adaptive else 1.0)
+            rate *= math.sqrt(width)
+            self.diagonal_rate = 0.0
+        self.rate = options.rate * (rate * factor)
 
 
 @inline
-def _attend(distances: Floats, slots: Ints, floor: float, out: Floats) -> float:
-    """Weigh neighbours by 1/d^4 and return the softening, or 0 if all coincide with the anchor."""
+def plain_weight(state: Learning, weight: float) -> float:
+    """Return the weight of a sample's steps. The plain solvers mine them all, as they come."""
+    return weight
+
+
+@inline
+def adaptive_weight(state: Learning, weight: float) -> float:
+    """Return the weight of a sample's steps, or zero if it is not to be mined.
+
+    A step costs a pass over the window, so a settled metric takes fewer. A heavy sample counts in
+    the vote instead.
+    """
+    share = max(ALL_MINED_UNTIL / (state.metric.age + 1), LEAST_MINED)
+    if uniform(state.random) > share:
+        return 0.0
+    return min(weight / state.steps.usual_weight, 1.0)
+
+
+@inline
+def _attend(near: Neighborhood, out: Floats) -> float:
+    """Weigh neighbours by 1/d⁴. Return the softening, or 0 if all coincide with the anchor."""
     mean = 0.0
-    for i in range(len(slots)):
-        mean += distances[slots[i]] / len(slots)
-    if mean <= floor:
+    for i in range(near.count):
+        mean += near.distances[i] / near.count
+    if mean <= near.resolution:
         return 0.0
     mass = 0.0
-    for i in range(len(slots)):
-        closeness = 1 / (distances[slots[i]] / mean + tuning.NEIGHBOR_SOFTENING)
+    for i in range(near.count):
+        closeness = 1 / (near.distances[i] / mean + PULL_SOFTENING)
         out[i] = closeness * closeness
         mass += out[i]
-    for i in range(len(slots)):
+    for i in range(near.count):
         out[i] /= mass
-    return tuning.NEIGHBOR_SOFTENING * mean
+    return PULL_SOFTENING * mean
 
 
 @inline
-def _from_voters(memory: SampleMemory, query: Query, anchor: int, side: int, out: Ints) -> bool:
-    """Fill `out` from the prediction's search, if it can: with friends, or with others."""
-    taken = 0
-    for i in range(query.near):
-        slot = query.nearest[i]
-        if slot != anchor and (memory.targets[slot] != memory.targets[anchor]) == side:
-            out[taken], taken = slot, taken + 1
-            if taken == len(out):
-                return True
-    return False
-
-
-@inline
-def mine_classes(state: State, anchor: int, floor: float) -> tuple[int, int, int, float]:
-    """Pull on the nearest of the anchor's class and of the others.
-
-    Return the number of pulls, the positive's and the impostor's slots, and the triplet's weight.
-    """
-    memory, query, miner = state.memory, state.query, state.miner
-    count, mined, pulls = memory.count, miner.mined, miner.pulls
-    friends = found = 0
-    for side in range(2):
-        friends, out = found, mined[found : found + tuning.MINED_PER_SIDE]
-        if _from_voters(memory, query, anchor, side, out):
-            found += len(out)
-            continue
-        mask(query.distances, memory.targets, memory.targets[anchor], side, miner.masked)
-        found += select(miner.masked, count, memory.stamps, query.lanes, out)
-    if friends == 0 or found == friends:
-        return 0, 0, 0, 0.0
-    softening = _attend(query.distances, mined[:found], floor, pulls)
+def choose_by_class(state: Learning) -> Triplet:
+    """Pull the nearest of the anchor's class in, and push the nearest of the others out."""
+    near = state.neighborhood
+    pulls = state.miner.pulls
+    softening = _attend(near, pulls)
     if softening == 0:
-        return 0, 0, 0, 0.0
+        near.count = 0
+        return Triplet(0, 0, 0.0)
+
     right = wrong = 0.0
-    for i in range(found):
-        right += pulls[i] * (i < friends)
-        wrong += pulls[i] * (i >= friends)
+    for i in range(near.count):
+        if i < near.friends:
+            right += pulls[i]
+        else:
+            wrong += pulls[i]
     # The log loss would give `wrong`. The other factor discounts hopeless, likely mislabelled rows.
     urgency = wrong * math.sqrt(math.sqrt(right))
-    for i in range(found):
-        share = -pulls[i] / right if i < friends else pulls[i] / wrong
-        pulls[i] = urgency * share / (query.distances[mined[i]] + softening)
-    return found, mined[int(uniform(state.random) * min(friends, 2))], mined[friends], 1.0
+    for i in range(near.count):
+        share = -pulls[i] / right if i < near.friends else pulls[i] / wrong
+        pulls[i] = urgency * share / (near.distances[i] + softening)
+
+    one_of_nearest_two = int(uniform(state.random) * min(near.friends, 2))
+    return Triplet(one_of_nearest_two, near.friends, 1.0)
 
 
 @inline
-def mine_continuous(state: State, anchor: int, floor: float) -> tuple[int, int, int, float]:
-    """Pull on the nearest points by the gradient of their weighted mean's absolute error.
-
-    Return the same as `mine_classes`.
-    """
-    memory, query, miner = state.memory, state.query, state.miner
-    count, mined, pulls = memory.count, miner.mined, miner.pulls
-    found = select(query.distances, count, memory.stamps, query.lanes, mined)
-    softening = _attend(query.distances, mined[:found], floor, pulls)
+def choose_by_number(state: Learning) -> Triplet:
+    """Pull on the neighbours by the gradient of their weighted mean's absolute error."""
+    near = state.neighborhood
+    pulls = state.miner.pulls
+    softening = _attend(near, pulls)
     bias = miss = spread = 0.0
-    for i in range(found):
-        gap = memory.targets[mined[i]] - memory.targets[anchor]
+    for i in range(near.count):
+        gap = near.target_gaps[i]
         bias += pulls[i] * gap
         miss += pulls[i] * abs(gap)
-        spread += abs(gap) / found
-    if softening == 0 or spread == 0 or found < 2:
-        return 0, 0, 0, 0.0
+        spread += abs(gap) / near.count
+    if softening == 0 or spread == 0 or near.count < 2:
+        near.count = 0
+        return Triplet(0, 0, 0.0)
+
     positive = impostor = 0
-    lowest = highest = weight = 0.0
-    for i in range(found):
-        gap = memory.targets[mined[i]] - memory.targets[anchor]
+    lowest = highest = total = 0.0
+    for i in range(near.count):
+        # A neighbour is judged by its own error, and by what it adds to the error of the mean.
+        gap = near.target_gaps[i]
         alone = pulls[i] * (abs(gap) - miss) / spread
         jointly = pulls[i] * (gap - bias) * (1 if bias > 0 else -1) / spread
         if alone < lowest:
-            lowest, positive = alone, i
+            lowest = alone
+            positive = i
         if alone > highest:
-            highest, impostor = alone, i
-        weight += abs(alone)
-        pulls[i] = (0.5 * alone + jointly) / (query.distances[mined[i]] + softening)
-    return found, mined[positive], mined[impostor], 0.5 * min(weight, 1.0)
+            highest = alone
+            impostor = i
+        total += abs(alone)
+        pulls[i] = (0.5 * alone + jointly) / (near.distances[i] + softening)
+    return Triplet(positive, impostor, 0.5 * min(total, 1.0))
 
 
 @inline
-def feature_growth(state: State, rate: float) -> None:
+def take_differences(state: Learning, triplet: Triplet, rows: Floats) -> None:
+    """Make the triplet's p and q the differences at hand."""
+    near = state.neighborhood
+    steps = state.steps
+    scaler = state.scaler
+    for side in range(2):
+        i = triplet.impostor if side else triplet.positive
+        other = rows[near.slots[i]]
+        z = steps.differences[side]
+        difference(rows[near.anchor], other, scaler.centre, scaler.inverse_scale, z)
+        image = steps.images[side]
+        copy(near.offsets[i], image)
+        if dot(image, image) <= near.resolution:
+            clear(image)
+
+
+@inline
+def plain_triplet(state: Learning, triplet: Triplet, rows: Floats) -> Constraint:
+    """Pose a mined triplet with the papers' margin of one."""
+    take_differences(state, triplet, rows)
+    return Constraint(MINED, 1.0, state.neighborhood.weight, state.steps.rate, 1.0, 0.0)
+
+
+@inline
+def _reweigh(state: Learning, rate: float) -> None:
     """Turn the pulls into a change of the logarithm of each embedded coordinate's scale."""
-    miner, growth, gap = state.miner, state.steps.growth, state.miner.offset
+    near = state.neighborhood
+    growth = state.steps.growth
     clear(growth)
-    for i in range(miner.count):
-        offset_from(state.memory, miner.mined[i], state.query.point, gap)
-        pull = 0.5 * rate * miner.pulls[i]
+    for i in range(near.count):
+        offset = near.offsets[i]
+        pull = 0.5 * rate * state.miner.pulls[i]
         for k in range(len(growth)):
-            growth[k] += pull * gap[k] * gap[k]
+            growth[k] += pull * offset[k] * offset[k]
     for k in range(len(growth)):
         growth[k] = max(-0.5, min(growth[k], 0.5))
 
 
 @inline
-def _spare_absent(state: State, row: Floats) -> None:
+def _spare_absent(state: Learning, anchor: Floats) -> None:
     """Take features that stopped appearing out of a mined step.
 
     Older rows in the window still have them, so they would look like noise and be unlearned.
     """
-    metric, spared = state.metric, False
-    geometry = metric.geometry
-    for k in range(len(row)):
-        if row[k] != row[k] and is_absent(state.scaler, k):
-            spared |= state.steps.differences[0, k] != 0 or state.steps.differences[1, k] != 0
-            state.steps.differences[0, k] = state.steps.differences[1, k] = 0.0
-            if geometry != LOW_RANK:
-                state.steps.growth[k] = 0.0
-    for side in range(2 * spared):
-        embed(geometry, metric.factor, state.steps.differences[side], state.steps.images[side])
+    metric = state.metric
+    steps = state.steps
+    z = steps.differences
+    has_changed = False
+    for k in range(len(anchor)):
+        if anchor[k] != anchor[k] and is_absent(state.scaler, k):
+            has_changed |= z[0, k] != 0 or z[1, k] != 0
+            z[0, k] = z[1, k] = 0.0
+            if metric.geometry != LOW_RANK:
+                steps.growth[k] = 0.0
+    if has_changed:
+        for side in range(2):
+            embed(metric.geometry, metric.factor, z[side], steps.images[side])
 
 
 @inline
-def mined_weight(state: State, anchor: int) -> float:
-    """Return the weight of a stored sample's steps. A heavy one counts in the vote instead."""
-    weight = state.memory.weights[anchor]
-    if not state.steps.adaptive:
-        return weight
-    return min(weight / state.steps.usual_weight, 1.0)
+def adaptive_triplet(state: Learning, triplet: Triplet, rows: Floats) -> Constraint:
+    """Pose a mined triplet with a margin in proportion, and plan the reweighing of features."""
+    miner = state.miner
+    near = state.neighborhood
+    take_differences(state, triplet, rows)
+    for vectors in state.steps.differences, state.steps.images:
+        scale(1 / math.sqrt(MINED_RATIO), vectors[1])  # so d(q) must be that many times d(p)
+
+    # A class that is nearly all would overfit the few others. Without this: -0.3 of rare AUC.
+    weight = near.weight * min(near.others_share / FEW_OTHERS, 1.0)
+    boost = 1 + FIRST_BOOST / (1 + state.metric.age / BOOST_DECAY)
+    _reweigh(state, weight * boost * miner.diagonal_rate)
+    _spare_absent(state, rows[near.anchor])
+    return Constraint(MINED, 0.0, weight, boost * triplet.share * miner.rate, MINED_RATIO, 0.0)
 
 
 @inline
-def _pose(state: State, anchor: int, positive: int, impostor: int, share: float) -> Constraint:
-    """Pose the triplet that a mining pass chose."""
-    miner, memory, query = state.miner, state.memory, state.query
-    steps, scaler = state.steps, state.scaler
-    for side in range(2):
-        other, image = impostor if side else positive, steps.images[side]
-        a, b = memory.rows[anchor], memory.rows[other]
-        difference(a, b, scaler.centre, scaler.inverse_scale, steps.differences[side])
-        offset_from(memory, other, query.point, image)
-        if dot(image, image) <= rounding_floor(query.point):
-            clear(image)
-    weight = mined_weight(state, anchor)
-    if not steps.adaptive:
-        return Constraint(MINED, 1.0, weight, miner.rate, 1.0, 0.0)
-    for side in steps.differences, steps.images:  # so that d(q) must be that many times d(p)
-        scale(1 / math.sqrt(tuning.MINED_RATIO), side[1])
-    if len(memory.class_counts):  # a class that is nearly all would overfit the few others
-        others = 1 - memory.class_counts[int(memory.targets[anchor])] / memory.count
-        weight *= min(others / tuning.FEW_OTHERS, 1.0)
-    boost = 1 + tuning.FIRST_BOOST / (1 + state.metric.age / tuning.STEP_DECAY)
-    feature_growth(state, weight * boost * miner.diagonal_rate)
-    _spare_absent(state, memory.rows[anchor])
-    return Constraint(MINED, 0.0, weight, boost * share * miner.rate, tuning.MINED_RATIO, 0.0)
+def commit_mined(state: Learning, z: Floats, is_planned: bool, log_determinant: float) -> None:
+    """Take the reweighing of features, together with the hinge's step if one `is_planned`.
 
+    The whole step keeps the matrix's determinant, where the hinge's adds `log_determinant` to that
+    of the inverse. Only features that differ within the triplet `z` make up for it: otherwise
+    constant and absent ones would gain weight without end.
+    """
+    probes, shifts = planned(state)
+    growth = state.steps.growth
+    are_features = state.metric.geometry != LOW_RANK  # else the coordinates are mixtures of them
 
-@functools.cache
-def neighbor_miner(learn: Callable[..., int], choose: Callable[..., Any]) -> Mine:
-    """Make the miner that learns from triplets of near neighbours."""
+    excess = -0.5 * log_determinant if are_features else 0.0
+    largest = 0.0
+    varied = 0
+    for k in range(len(growth)):
+        excess += growth[k]
+        largest = max(largest, abs(growth[k]))
+        if not are_features or z[0, k] != 0 or z[1, k] != 0:
+            varied += 1
+    if not is_planned:
+        if largest == 0:
+            return
+        plan_scaling(1.0, probes, shifts)
 
-    @inline
-    def mine(state: State, rule: Any, anchor: int) -> int:
-        memory, query, miner, count = state.memory, state.query, state.miner, state.memory.count
-        mined = max(tuning.MEMORY / (state.metric.age + 1), tuning.LEAST_MINED)
-        if state.steps.adaptive and uniform(state.random) > mined:
-            return 0  # a step costs a pass over the window, so a settled metric takes fewer
-        for slot in range(count, count + -count % LANES):
-            query.distances[slot] = math.inf  # the new row may have begun a block
-        span = useful_span(state.vote, count)
-        if span < count:  # stale samples would mislead it
-            stop = memory.samples_seen - state.vote.delay
-            keep_to(memory, query.distances, stop - span, stop)
-            query.near = 0
-        query.distances[anchor], floor = math.inf, rounding_floor(query.point)
-        miner.count, positive, impostor, share = choose(state, anchor, floor)
-        if not share:
-            return 0
-        c = _pose(state, anchor, positive, impostor, share)
-        return learn(state, rule, c, memory.rows[positive])
-
-    return mine
-
-
-@functools.cache
-def random_pair_miner(learn: Callable[..., int]) -> Mine:
-    """Make the miner that pairs each sample with a random stored one."""
-
-    @inline
-    def mine(state: State, rule: Any, anchor: int) -> int:
-        memory, targets, count = state.memory, state.targets, state.memory.count
-        other = (anchor + 1 + int(uniform(state.random) * (count - 1))) % count
-        a, b = memory.rows[anchor], memory.rows[other]
-        gap = abs(memory.targets[other] - memory.targets[anchor])
-        is_withheld = memory.samples_seen - memory.stamps[other] <= state.vote.delay + 1
-        spread = targets.spread if targets.continuous else 0.0
-        is_unclear = tuning.SIMILAR_TARGETS * spread < gap <= spread
-        if is_withheld or is_unclear or is_unlabelled(memory, other):
-            return 0
-        kind = DISSIMILAR if gap > spread else SIMILAR
-        state.feedback.term_distances[0, 0] = state.feedback.term_distances[1, 0] = 0.0
-        c = pose_pair(state, a, b, kind, 0.0, mined_weight(state, anchor), same_row(a, b))
-        return learn(state, rule, c, memory.rows[other : other + 1]) | finish_round(state)
-
-    return mine
-
-
-def miner_for(rule: UpdateRule, mining: str, continuous: bool) -> Mine:
-    """Return the miner that an option names, for a kind of targets."""
-    if mining == "random":
-        return random_pair_miner(rule.given_round)
-    return neighbor_miner(rule.mined_round, mine_continuous if continuous else mine_classes)
+    excess = max(-1.0, min(excess / max(varied, 1), 1.0))
+    for k in range(len(growth)):
+        x = growth[k]
+        if not are_features or z[0, k] != 0 or z[1, k] != 0:
+            x -= excess
+        shifts[2, k] *= (2 + x) / (2 - x)  # exp(x), to second order
+    commit(state)

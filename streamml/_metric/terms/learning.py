@@ -1,7 +1,7 @@
-"""Distances between the terms of sparse rows, and what pairs teach about their weights.
+"""Distances between the terms of sparse rows, and what feedback teaches about their weights.
 
 A document's values are multiplied by their words' weights, and brought to unit length. Two
-documents then lie gain * (2 - 2 cosine) apart, which adds to the distance between the columns.
+documents then lie gain·(2 - 2·cosine) apart, which adds to the distance between the columns.
 
 Python writes the documents of the call at hand after the stored ones. The loops call the kernels
 here by their addresses, and then take one row a call. So a model without terms compiles none of
@@ -10,20 +10,29 @@ this.
 
 import math
 
-from ... import _tuning as tuning
+from ..._base.tuned import Tuned
 from ..._kernels.linalg import TINY, clear
 from ..._kernels.numba_ext.jit import inline, kernel
-from ..._kernels.state import CHOICE, EXACT, State
-from ..rules.mining import mined_weight
-from ..rules.steps import Constraint
+from ..._kernels.state import EXACT, Floats
+from ..feedback.candidates import Answer
+from ..state import Learning
 from .store import TermStore, term_distance, term_weight
+
+# No set of texts has pairs, or columns beside its terms, so none of these is ablated.
+PAIRS_COUNTED: Tuned[int] = 1000  # the span over which the two verdicts are balanced
+MOST_VERDICTS: Tuned[float] = 200.0  # that a word remembers
+GAIN_RATE: Tuned[float] = 0.05  # the step size of the terms' weight against the columns
+GAIN_RANGE: Tuned[float] = 300.0  # the factor by which that may lie to either side of one
+
+_RELEVANCE, _SIMILAR, _DISSIMILAR = range(3)  # the columns of `TermStore.learned`
 
 
 @inline
 def _inverse_length(terms: TermStore, document: int, is_weighed: bool) -> float:
     total = 0.0
     for entry in range(terms.starts[document], terms.starts[document + 1]):
-        value = terms.values[entry] * (terms.weights[terms.words[entry]] if is_weighed else 1.0)
+        weight = terms.weights[terms.words[entry]] if is_weighed else 1.0
+        value = terms.values[entry] * weight
         total += value * value
     return 1 / math.sqrt(max(total, TINY))
 
@@ -32,12 +41,19 @@ def _inverse_length(terms: TermStore, document: int, is_weighed: bool) -> float:
 def _spread(terms: TermStore, document: int, scale: float, is_weighed: bool) -> None:
     """Lay a document out by word, so that its product with another is one pass over that one."""
     for entry in range(terms.starts[document], terms.starts[document + 1]):
-        weight = terms.weights[terms.words[entry]] if is_weighed else 1.0
-        terms.spread[terms.words[entry]] = scale * terms.values[entry] * weight * weight
+        word = terms.words[entry]
+        weight = terms.weights[word] if is_weighed else 1.0
+        terms.spread[word] = scale * terms.values[entry] * weight * weight
+
+
+@inline
+def _clear_spread(terms: TermStore, document: int) -> None:
+    _spread(terms, document, 0.0, False)
 
 
 @inline
 def _product(terms: TermStore, document: int) -> float:
+    """Return a document's product with the one that is laid out."""
     total = 0.0
     for entry in range(terms.starts[document], terms.starts[document + 1]):
         total += terms.values[entry] * terms.spread[terms.words[entry]]
@@ -48,17 +64,19 @@ def _product(terms: TermStore, document: int) -> float:
 def _between(terms: TermStore, a: int, b: int, is_weighed: bool) -> float:
     _spread(terms, a, _inverse_length(terms, a, is_weighed), is_weighed)
     cosine = _product(terms, b) * _inverse_length(terms, b, is_weighed)
-    _spread(terms, a, 0.0, False)
+    _clear_spread(terms, a)
     return term_distance(terms.gain, cosine)
 
 
 @kernel
-def measure_terms(state: State) -> float:
-    """Measure the document at hand from every stored sample's, through the inverted index."""
-    terms, own = state.terms, state.terms.count
-    for document in range(own * terms.is_stale):
-        terms.inverse_lengths[document] = _inverse_length(terms, document, True)
-    terms.is_stale = False
+def measure_terms(terms: TermStore, stored: int, out: Floats) -> float:
+    """Measure the document at hand from those of so many stored samples, by the inverted index."""
+    own = terms.count
+    if terms.is_stale:
+        for document in range(own):
+            terms.inverse_lengths[document] = _inverse_length(terms, document, True)
+        terms.is_stale = False
+
     _spread(terms, own, _inverse_length(terms, own, True), True)
     clear(terms.products[: terms.indexed])
     for entry in range(terms.starts[own], terms.starts[own + 1]):
@@ -67,77 +85,109 @@ def measure_terms(state: State) -> float:
             share = terms.spread[word]
             for at in range(terms.posting_starts[word], terms.posting_starts[word + 1]):
                 terms.products[terms.posting_documents[at]] += share * terms.posting_values[at]
-    for document in range(terms.indexed, own):
+    for document in range(terms.indexed, own):  # those that came since the index was made
         terms.products[document] = _product(terms, document)
-    _spread(terms, own, 0.0, False)
-    for slot in range(state.memory.count):
+    _clear_spread(terms, own)
+
+    for slot in range(stored):
         document = terms.by_slot[slot]
         cosine = terms.products[document] * terms.inverse_lengths[document]
-        state.query.term_distances[slot] = term_distance(terms.gain, cosine)
+        out[slot] = term_distance(terms.gain, cosine)
     return 0.0
 
 
 @inline
 def _count_verdict(terms: TermStore, a: int, b: int, is_similar: bool, weight: float) -> None:
-    """Enter a verdict for each word that two documents share. Both verdicts count alike in all."""
-    kept = 1 - 1 / tuning.MEMORY
-    terms.similar_pairs = kept * terms.similar_pairs + weight * is_similar
-    terms.dissimilar_pairs = kept * terms.dissimilar_pairs + weight * (not is_similar)
-    similar, dissimilar = terms.similar_pairs + 1, terms.dissimilar_pairs + 1
+    """Enter a verdict for each word that two documents share."""
+    kept = 1 - 1 / PAIRS_COUNTED
+    terms.similar_pairs *= kept
+    terms.dissimilar_pairs *= kept
+    if is_similar:
+        terms.similar_pairs += weight
+    else:
+        terms.dissimilar_pairs += weight
+
+    # The commoner verdict counts for less, so that both count alike in all.
+    similar = terms.similar_pairs + 1
+    dissimilar = terms.dissimilar_pairs + 1
     weight *= min(dissimilar / similar if is_similar else similar / dissimilar, 1.0)
+
     _spread(terms, a, 1.0, False)
     for entry in range(terms.starts[b], terms.starts[b + 1]):
-        word, learned = terms.words[entry], terms.learned[terms.words[entry]]
+        word = terms.words[entry]
         if word and terms.spread[word]:
-            learned[1 if is_similar else 2] += weight
-            fading = min(tuning.MOST_VERDICTS / (learned[1] + learned[2]), 1.0)
-            learned[1], learned[2] = fading * learned[1], fading * learned[2]
-            terms.weights[word] = term_weight(learned[0], learned[1], learned[2], terms.rate)
+            learned = terms.learned[word]
+            learned[_SIMILAR if is_similar else _DISSIMILAR] += weight
+            fading = min(MOST_VERDICTS / (learned[_SIMILAR] + learned[_DISSIMILAR]), 1.0)
+            learned[_SIMILAR] *= fading
+            learned[_DISSIMILAR] *= fading
+            terms.weights[word] = term_weight(
+                learned[_RELEVANCE], learned[_SIMILAR], learned[_DISSIMILAR], terms.rate
+            )
             terms.is_stale = True
-    _spread(terms, a, 0.0, False)
+    _clear_spread(terms, a)
 
 
 @inline
-def _step_gain(state: State, slope: float) -> None:
+def _step_gain(state: Learning, slope: float) -> None:
     """Weigh the terms against the columns, if there are any."""
     terms = state.terms
     if state.metric.factor.shape[1]:
-        growth = max(-1.0, min(tuning.GAIN_RATE * terms.rate * slope, 1.0))
-        gain = min(terms.gain * math.exp(growth), tuning.GAIN_RANGE)
-        terms.gain = max(gain, 1 / tuning.GAIN_RANGE)
+        growth = max(-1.0, min(GAIN_RATE * terms.rate * slope, 1.0))
+        gain = min(terms.gain * math.exp(growth), GAIN_RANGE)
+        terms.gain = max(gain, 1 / GAIN_RANGE)
 
 
 @kernel
-def keep_terms(state: State, slot: int) -> float:
+def keep_terms(state: Learning, slot: int, stamp: int, term_distances: Floats) -> float:
     """Keep the document of the sample that was just stored and mined, and step on the gain."""
-    terms, miner, own, slope = state.terms, state.miner, state.terms.count, 0.0
-    for i in range(miner.count):
-        slope += miner.pulls[i] * state.query.term_distances[miner.mined[i]]
-    _step_gain(state, mined_weight(state, slot) * slope)
-    terms.by_slot[slot], terms.stamps[own] = own, state.memory.stamps[slot]
+    terms = state.terms
+    near = state.neighborhood
+    slope = 0.0
+    for i in range(near.count):
+        slope += state.miner.pulls[i] * term_distances[near.slots[i]]
+    _step_gain(state, near.weight * slope)
+
+    own = terms.count
+    terms.by_slot[slot] = own
+    terms.stamps[own] = stamp
     terms.inverse_lengths[own] = _inverse_length(terms, own, True)
-    terms.count, terms.work = own + 1, terms.work + terms.starts[own + 1] - terms.starts[own]
+    terms.work += terms.starts[own + 1] - terms.starts[own]
+    terms.count += 1
     return 0.0
 
 
 @kernel
-def measure_candidates(state: State, count: int) -> float:
-    """Measure the documents of some candidates from their anchor's, with weights and without."""
-    terms, distances = state.terms, state.feedback.term_distances
+def measure_candidates(state: Learning, count: int) -> float:
+    """Measure some candidates' documents from their anchor's. The prior has no weights.
+
+    Return a number that is the same whenever these documents come again.
+    """
+    terms = state.terms
+    candidates = state.feedback.candidates
+    anchor = terms.count
     for k in range(count):
-        for side in range(2):
-            distances[side, k] = _between(terms, terms.count, terms.count + 1 + k, not side)
-    return 0.0
+        candidates.fixed[k] = _between(terms, anchor, anchor + 1 + k, True)
+        candidates.prior_fixed[k] = _between(terms, anchor, anchor + 1 + k, False)
+
+    fingerprint = 0.0
+    for member in range(count + 1):
+        for entry in range(terms.starts[anchor + member], terms.starts[anchor + member + 1]):
+            fingerprint += math.sqrt(terms.words[entry] + 1 / (member + math.pi))
+    return fingerprint
 
 
 @kernel
-def learn_candidates(state: State, count: int, c: Constraint, weight: float) -> float:
+def learn_candidates(state: Learning, count: int, answer: Answer) -> float:
     """Count the words that each candidate shares with its anchor, and step on the gain."""
-    terms, feedback, own = state.terms, state.feedback, state.terms.count
+    terms = state.terms
+    candidates = state.feedback.candidates
+    anchor = terms.count
+    weight = answer.weight / state.steps.usual_weight
     for k in range(count):
-        is_good = c.margin < feedback.distances[k] if c.kind == EXACT else feedback.is_good[k]
-        _count_verdict(terms, own, own + 1 + k, is_good, weight)
-    if c.kind == CHOICE:
-        _step_gain(state, weight * feedback.term_slope)
-    terms.work += terms.starts[own + count + 1] - terms.starts[own]
+        is_too_far = answer.goal < candidates.distances[k]
+        is_good = is_too_far if answer.kind == EXACT else candidates.is_good[k]
+        _count_verdict(terms, anchor, anchor + 1 + k, is_good, weight)
+    _step_gain(state, weight * candidates.gain_slope)
+    terms.work += terms.starts[anchor + count + 1] - terms.starts[anchor]
     return 0.0

@@ -1,1 +1,0 @@
-"""DRIFT's update rule and its Gaussians."""

@@ -1,1 +1,0 @@
-"""Learning from the pairs, triplets and pages that a user gives."""

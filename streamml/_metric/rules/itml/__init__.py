@@ -1,1 +1,0 @@
-"""Online ITML's update rule and its regret."""
