@@ -118,41 +118,61 @@ def embedding(
 
 
 def regret(source: Any, *, ax: Axes | None = None) -> Axes:
-    """Draw regret beside its bound.
+    """Draw the average regret, which falls as rounds pass, under its bound.
+
+    With `hindsight=True` that is the regret against the best fixed matrix, and else against the
+    prior, where it falls below zero as soon as learning pays.
 
     Args:
-        source: A list of `Regret` reports taken over time with `hindsight=True`, which gives the
-            true regret. Or an `OnlineITML` or one report, which gives the history of the loss.
+        source: An `OnlineITML`, its `Regret` report, or a list of reports that were taken over
+            time with `hindsight=True`.
         ax: Where to draw.
     """
     if isinstance(source, Sequence):
-        if not source or any(report.regret is None for report in source):
-            raise ValueError("the reports must come from a learner with hindsight=True")
-        ax = _axes(ax)
-        rounds = [report.rounds for report in source]
-        ax.plot(rounds, [report.regret for report in source], label="regret")
-        # The bound is on the capped loss; this is what it implies for the regret.
-        bounds = [
-            np.nan if r.bound is None or r.basis == "window" else r.bound - r.capped_loss + r.regret
-            for r in source
-        ]
-        if not np.isnan(bounds).all():
-            ax.plot(rounds, bounds, "--", label="bound on the regret")
+        rounds, regrets, bounds = _reported_regrets(source)
+        against = "the best matrix so far"
     else:
-        if not isinstance(source, Regret) and not hasattr(source := _learner(source), "regret"):
-            raise TypeError("only OnlineITML tracks its regret")
-        report = source if isinstance(source, Regret) else source.regret()
-        ax, (rounds, loss, _, certificate) = _axes(ax), report.history.T
-        ax.plot(rounds, loss, label="loss")
-        ax.plot(rounds, certificate, "--", label="certificate: bound on the regularised regret")
-        if report.bound is not None:
-            ax.plot(report.rounds, report.bound, "v", label="bound on the capped loss")
-        if report.basis in ("exact", "replay") and report.regret is not None:
-            ax.plot(report.rounds, report.regret, "o", label="regret")
-    ax.set_yscale("symlog")
-    ax.set(xlabel="round", ylabel="cumulative loss", title="Regret")
+        report = _report(source)
+        rounds, against_prior, regrets, bounds = np.array(report.trajectory).T
+        against = "the best fixed matrix" if report.basis == "replay" else "the prior"
+        if np.isnan(regrets).all():  # the bound is for a comparator whose past is not known
+            regrets, bounds = against_prior, regrets
+            against = "the prior"
+
+    ax = _axes(ax)
+    ax.grid(axis="y", color="0.9")
+    ax.plot(rounds, regrets / rounds, label=f"regret against {against}")
+    if not np.isnan(bounds).all():
+        ax.plot(rounds, bounds / rounds, "--", label="its proved bound")
+    ax.set(xlabel="round", ylabel="regret per round", title="Average regret")
     ax.legend(fontsize="small")
     return ax
+
+
+def _report(source: Any) -> Regret:
+    if not isinstance(source, Regret):
+        learner = _learner(source)
+        if not hasattr(learner, "regret"):
+            raise TypeError("only OnlineITML tracks its regret")
+        source = learner.regret()
+    if source.trajectory is None:
+        raise ValueError("the report is from streamml 0.1; take a new one from the learner")
+    return source
+
+
+def _reported_regrets(reports: Sequence[Regret]) -> Floats:
+    """Return the rounds, the regrets and their bounds, as rows."""
+    points = []
+    for report in reports:
+        if report.regret is not None and report.compared:
+            # The bound is on the capped loss of all the rounds, and this is what it implies.
+            is_bounded = report.bound is not None and report.basis != "window"
+            slack = (report.bound or 0.0) - report.capped_loss if is_bounded else np.nan
+            per_round = report.rounds / len(report.compared)
+            points.append([report.rounds, report.regret * per_round, report.regret + slack])
+    if not points or len(points) < len(reports):
+        raise ValueError("the reports must come from a learner with hindsight=True")
+    return np.array(points).T
 
 
 def ellipses(model: Any, *, features: Sequence[Any] | None = None, ax: Axes | None = None) -> Axes:

@@ -6,16 +6,14 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import logdet_divergence, random_definite, squared, state_of
+from helpers import squared, state_of
 from river import datasets
-from scipy import linalg, special
+from river.drift import NoDrift
 from scipy.spatial.distance import cdist
 from test_pairs import record_pairs
 
 import streamml as sm
-from streamml import _tuning as tuning
 from streamml._encoder import statistics
-from streamml._metric import geometry
 
 
 def clicks(n, seed, d=10):
@@ -123,30 +121,94 @@ def test_one_warning_says_that_learning_does_harm():
         sm.OnlineITML().learn_triplets(A, P, N)
 
 
-def test_a_triplet_is_two_rank_one_steps_that_keep_the_volume():
-    (A, P, N), learner = clicks(2, 0), sm.OnlineITML(standardize=False)
-    learner.learn_triplet(A[0], P[0], N[0])
-    inverse = np.linalg.inv(learner.matrix)
-    change = inverse - np.median(np.linalg.eigvalsh(inverse)) * np.eye(10)
-    assert np.linalg.matrix_rank(np.c_[change, A[0] - P[0], A[0] - N[0]], 1e-9) == 2
-    assert np.linalg.det(learner.matrix) == pytest.approx(1)
-    assert squared(A - P, learner.matrix)[0] < squared(A - P, np.eye(10))[0]
+def by_difficulty(triplets, matrix):
+    """Sort triplets, the closest calls under a matrix first."""
+    A, P, N = triplets
+    order = np.argsort(abs(np.log(squared(A - P, matrix) / squared(A - N, matrix))))
+    return [members[order] for members in triplets]
 
 
-@pytest.mark.parametrize(("count", "good"), [(2, 1), (5, 1), (10, 3), (3, 3)])
-def test_a_page_takes_the_steps_of_the_formula_in_turn(count, good):
-    query, *shown = np.random.default_rng(count).normal(size=(count + 1, 4))
-    learner = sm.OnlineITML(standardize=False)
-    learner.learn_clicks(query, shown[::-1], shown[:good])
-    Z = query - np.array([*shown[:good][::-1], *shown[good:][::-1]])
-    soft = (distances := (Z**2).sum(axis=1)) + tuning.SOFTENING * distances.mean()
-    chosen = special.softmax(-tuning.SHARPNESS * np.log(soft))
-    wanted, expected = (np.arange(count) < good) / good**0.5, np.eye(4)
-    slopes = (1 + tuning.COHESION) * wanted - chosen * wanted.sum()
-    for z, step in zip(Z, tuning.STEP_SIZE * slopes * distances / soft, strict=True):
-        change = np.expm1(step) / squared(z, expected) * np.outer(z, z)
-        expected = np.linalg.inv(np.linalg.inv(expected) + change)
-    np.testing.assert_allclose(learner.matrix / learner.matrix[0, 0], expected / expected[0, 0])
+@pytest.mark.parametrize("then", ["close calls", "coin flips"])
+def test_feedback_that_gets_harder_is_no_change_of_preference(learner_class, then):
+    triplets, learner = clicks(12_000, 0), learner_class()
+    learner.learn_triplets(*(members[:5000] for members in triplets))
+    before = agreement(learner.matrix, *triplets)
+    A, P, N = (m[:300] for m in by_difficulty([m[5000:] for m in triplets], learner.matrix))
+    if then == "coin flips":
+        A, P, N = np.random.default_rng(0).normal(size=(3, 150, 10))
+    learner.learn_triplets(A, P, N)
+    assert agreement(learner.matrix, *triplets) > before - 0.05 and not learner.status().changes
+
+
+@pytest.mark.parametrize("kind", ["triplets", "pairs", "bounds", "distances"])
+def test_a_new_preference_is_reported_unless_detection_is_off(learner_class, kind):
+    def teach(learner, column):
+        A, B, C = np.random.default_rng(column).normal(size=(3, 4000, 6))
+        gaps, others = abs(A - B)[:, column], abs(A - C)[:, column]
+        if kind == "triplets":
+            is_right = (gaps < others)[:, None]
+            learner.learn_triplets(A, np.where(is_right, B, C), np.where(is_right, C, B))
+        else:
+            learner.learn_pairs(
+                A, B, **{"distance": gaps} if kind == "distances" else {"similar": gaps < 1}
+            )
+
+    options = {"similar_within": 1.0} if kind == "bounds" else {}
+    watched, blind = learner_class(**options), learner_class(drift_detector=NoDrift(), **options)
+    for learner in watched, blind:
+        teach(learner, 0)
+        assert not learner.status().changes
+        teach(learner, 1)
+        assert next(iter(learner.feature_importances())) == 1
+    assert not blind.status().changes
+    if kind in ("triplets", "pairs"):  # a step to a goal is large enough to follow in time
+        (change,) = watched.status().changes
+        assert 4000 < change < 5500
+
+
+def test_answers_that_were_learned_before_do_not_count_as_agreement(learner_class):
+    noise, learner = np.random.default_rng(0).normal(size=(3, 3000, 30)), learner_class()
+    learner.learn_triplets(*noise)
+    first = learner.status().agreement
+    for _ in range(3):
+        learner.learn_triplets(*noise)
+    assert learner.status().agreement == pytest.approx(first, abs=0.01)
+    assert learner.status().constraints == 12_000
+
+
+def test_repeats_of_pairs_and_of_texts_do_not_count_either():
+    rng, learner = np.random.default_rng(0), sm.OnlineITML(absent="zero")
+    A, B = (
+        [dict.fromkeys(map(str, rng.integers(2000, size=20)), 1) for _ in range(300)] for _ in "AB"
+    )
+    similar = np.arange(300) % 2 == 0
+    for _ in range(2):  # the first time, some words are still columns
+        learner.learn_pairs(A, B, similar)
+    before = learner.status().agreement
+    learner.learn_pairs(A, B, similar)
+    assert before is not None and learner.status().agreement == before
+
+
+@pytest.mark.parametrize("similar", [True, False])
+def test_one_verdict_alone_moves_its_pair_the_right_way(learner_class, rank, similar):
+    (a, b), learner = (
+        np.random.default_rng(0).normal(size=(2, 5)),
+        learner_class(rank=rank, standardize=False),
+    )
+    learner.learn_pair(a, b, similar)
+    before = learner.distance(a, b)
+    for _ in range(20):
+        learner.learn_pair(a, b, similar)
+    assert (
+        learner.distance(a, b) < 0.8 * before if similar else learner.distance(a, b) > 1.1 * before
+    )
+
+
+def test_similar_pairs_alone_are_set_against_random_rows(learner_class):
+    (A, B), learner = np.random.default_rng(0).normal(size=(2, 2000, 6)), learner_class()
+    B[:, 0] = A[:, 0] + 0.2 * B[:, 0]
+    learner.learn_pairs(A, B, True)
+    assert learner.feature_importances()[0] > 0.7
 
 
 @pytest.mark.parametrize("solver", ["adaptive", "plain"])
@@ -204,58 +266,46 @@ def test_the_order_of_the_verdicts_hardly_matters(learner_class, first):
     assert scores[1] > scores[0] - 0.02 > 0.95
 
 
-@pytest.mark.parametrize("is_shifted", [True, False])
-def test_queries_apart_from_the_items_are_named_once_or_centred(is_shifted):
-    items, queries = np.split(embeddings(1800), [600])
-    queries = queries + 0.7 * items[0] * is_shifted
-    for centres in False, True:
-        index = sm.Index(center_queries=centres)
-        index.add_many(range(600), items)
-        with warnings.catch_warnings(record=True, action="always") as caught:
-            index.learn_triplets(queries, np.arange(1200) % 600, np.arange(1, 1201) % 600)
-        named = [warning for warning in caught if "center_queries" in str(warning.message)]
-        assert len(named) == (is_shifted and not centres)
-    query = items[5] + 0.7 * items[0] * is_shifted
-    hit = index.search(query, 1)[0]
-    assert hit.id == 5 and hit.distance == pytest.approx(index.distance(query, 5))
-    assert hit.distance < 0.1 * index.distance(5, 6) and index.search(5, 1)[0].distance == 0
+@pytest.mark.parametrize("option", [None, True, False])
+@pytest.mark.parametrize("queries", ["alike", "shifted", "in a corner", "repeated"])
+def test_queries_are_centred_if_asked_or_if_the_chosen_items_lie_to_one_side(queries, option):
+    items, index = embeddings(), sm.Index(center_queries=option)
+    index.add_many(range(600), items)
+    meant = np.argsort(-items[:, 0])[:60] if queries == "in a corner" else np.arange(600)
+    meant = np.resize(meant[: 1 if queries == "repeated" else None], 600)
+    offset = 0.7 * items[0] if queries in ("shifted", "repeated") else 0
+    noise = 0 if queries == "repeated" else 0.3 * embeddings(seed=1)
+    index.learn_triplets(items[meant] + offset + noise, meant, (meant + 1) % 600)
+
+    query = items[5] + offset
+    is_moved = index.distance(query, 5) != index.learner.distance(query, items[5])
+    assert is_moved == (queries == "shifted" if option is None else option)
+    assert index.search(5, 1)[0].distance == 0
+    if queries in ("alike", "shifted") and option is not False:
+        hit = index.search(query, 1)[0]
+        assert hit.id == 5 and hit.distance == pytest.approx(index.distance(query, 5))
+        assert hit.distance < 0.1 * index.distance(5, 6)
 
 
-def test_a_pull_follows_the_geodesic():
-    rng = np.random.default_rng(0)
-    matrix, prior = random_definite(rng, 4), random_definite(rng, 4)
-    factors = [linalg.cholesky(each) for each in (matrix, prior)]
-    pulled, logs = geometry.pulled(0, *factors, 0.3)
-    expected = prior @ linalg.fractional_matrix_power(np.linalg.solve(prior, matrix), 0.7)
-    np.testing.assert_allclose(pulled.T @ pulled, expected, atol=1e-10)
-    np.testing.assert_allclose(np.exp(logs), linalg.eigvalsh(matrix, prior))
+@pytest.mark.parametrize("make", [dict, pd.Series])
+def test_rows_without_a_common_feature_are_refused(learner_class, make):
+    a, b = make({"height": 1.8, "weight": 70.0}), make({"Height": 1.7, "Weight": 60.0})
+    for model in learner_class(), sm.PairClassifier(learner_class()), sm.Index(learner_class()):
+        before = state_of(model)
+        with pytest.raises(ValueError, match="no feature in common.*height.*Height"):
+            model.learn_pair(a, b)
+        with pytest.raises(ValueError, match="no feature in common"):
+            model.learn_pairs(pd.DataFrame([a, a]), pd.DataFrame([b, b]), [True, False])
+        with pytest.raises(ValueError, match="no feature in common"):
+            model.learn_triplet(a, a, b)
+        assert state_of(model) == before
 
 
-@pytest.mark.parametrize("rank", [None, "diagonal"])
-@pytest.mark.parametrize("kind", ["planted", "random", "change", "triplets", "pages"])
-def test_default_feedback_keeps_the_bound_at_every_prefix(kind, rank):
-    rng = np.random.default_rng(0)
-    learner = sm.OnlineITML(hindsight=True, rank=rank, standardize=False)
-    comparators = [np.eye(3), 0.01 * np.eye(3), np.diag([9, 0.3, 0.3]), np.diag([0.1, 30, 0.1])]
-    for t in range(600):
-        (z, *page), axis = rng.normal(size=(6, 3)), int(kind == "change" and t > 300)
-        page.sort(key=lambda row: abs(row[0] - z[0]))
-        if kind == "pages":
-            learner.learn_clicks(z, page, page[: 1 + t % 2], w=1 + t % 3)
-        elif kind == "triplets":
-            learner.learn_triplet(z, *page[:2])
-        else:
-            similar = rng.random() < 0.5 if kind == "random" else abs(z[axis]) < 0.7
-            learner.learn_pair(z, 0 * z, similar)
-        for matrix in comparators:
-            report = learner.regret(matrix)
-            cost = logdet_divergence(matrix, report.origin) + report.penalty
-            assert report.bound == pytest.approx(report.r1 * report.best_loss + report.r2 * cost)
-            assert report.capped_loss <= report.bound * (1 + 1e-9)
-            assert report.loss <= report.best_loss + cost / report.eta + report.certificate + 1e-9
-    assert report.covers == range(600) and report.penalty > 0
-    assert learner.regret(np.eye(3)).penalty == pytest.approx(0, abs=1e-6)
-    assert learner.regret().best_loss <= learner.regret(learner.matrix).best_loss
+def test_texts_without_a_common_word_are_a_pair_like_any_other():
+    learner = sm.OnlineITML()
+    learner.learn_pair({"red": 1, "wine": 1}, {"blue": 1, "sky": 2}, False)
+    learner.learn_pair({"red": 0.6, "wine": 0.8}, {"grey": 1.0}, False)
+    assert learner.status().constraints == 2
 
 
 def test_the_loss_is_that_of_the_distance_that_was_served():

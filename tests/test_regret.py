@@ -63,7 +63,10 @@ def test_inequalities_hold_at_every_prefix(kind, rank, options):
                 assert report.loss <= limit + 1e-9 * (1 + abs(limit))
                 bounded += 1
     assert bounded == 450
-    assert (report.covers == range(150)) or "solver" not in options
+    if "standardize" in options and ("solver" in options or kind != "adversarial"):
+        assert report.covers == range(150)
+    else:  # each new scale, or level, begins the proof again
+        assert 0 < report.covers.start < report.covers.stop == 150
 
 
 def test_the_certificate_is_the_dual_value():
