@@ -130,12 +130,14 @@ def test_the_certificate_holds_against_the_best_matrix_at_every_prefix(kind, rat
 def test_the_certificate_is_the_dual_value_in_closed_form():
     """With no damping, S = (β/η)·(ln det A0 - ln det A) + the sum of the forecasts' entropies."""
     rng, learner, entropy = np.random.default_rng(0), sm.OnlineITML(standardize=False), 0.0
+    misses = 0.0
     for t, Z in enumerate(rng.normal(size=(300, 2, D))):
         scores = BETA * squared(Z, learner.matrix if t else np.eye(D)) / (Z**2).sum(axis=1).mean()
         entropy += special.entr(special.softmax(-scores)).sum()
+        misses += special.softmax(-scores)[1]
         learner.learn_triplet(0 * Z[0], *Z)
     report = learner.regret()
-    assert report.eta == pytest.approx(0.2 / BETA / (1 + 300 / (20 * D)) ** 0.5, rel=0.05)
+    assert report.eta == pytest.approx(0.2 / BETA / (1 + misses / (6 * D)) ** 0.5, rel=0.05)
     dual = entropy - np.linalg.slogdet(learner.matrix)[1] / report.eta
     assert report.loss - report.certificate == pytest.approx(dual)
 

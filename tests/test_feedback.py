@@ -105,7 +105,7 @@ def test_status_compares_a_pair_with_the_one_before_and_waits_for_enough():
     for turn in range(26):
         assert (learner.status().agreement is None) == (4 * turn - 1 < 100)
         for gap, similar in (1, True), (2, False), (5, False), (6, True), (7, False):
-            learner.learn_pair([0.0], [gap], similar)
+            learner.learn_pair([100.0 * turn], [100.0 * turn + gap], similar)
     assert learner.status().agreement == pytest.approx(77 / 103)
 
 

@@ -50,8 +50,23 @@ def test_regret_lies_under_its_bound(ax):
         learner.learn_pairs(A, B, distance=np.linalg.norm((A - B) * [2, 1, 0.5], axis=1))
         reports.append(learner.regret())
     regret, bound = (line.get_ydata() for line in plot.regret(reports, ax=ax).lines)
-    assert list(regret) == [report.regret for report in reports] and all(regret <= bound)
-    assert plot.regret(learner).lines[0].get_ydata()[-1] == learner.regret().loss
+    assert list(regret) == [report.regret / report.rounds for report in reports]
+    assert all(regret <= bound)
+    report = learner.regret()
+    assert plot.regret(learner).lines[0].get_ydata()[-1] == (report.loss - report.prior_loss) / 400
+
+
+@pytest.mark.parametrize("hindsight", [True, False])
+def test_the_average_regret_of_triplets_falls_under_its_bound(ax, hindsight):
+    learner, (A, P, N) = (
+        sm.OnlineITML(hindsight=hindsight),
+        np.random.default_rng(0).normal(size=(3, 2048, 5)),
+    )
+    P[:, 0] = A[:, 0] + 0.3 * P[:, 0]
+    learner.learn_triplets(A, P, N)
+    regret, bound = (line.get_ydata() for line in plot.regret(learner, ax=ax).lines)
+    assert all(regret <= bound) and regret[-1] < regret[0] and bound[-1] < bound[0]
+    assert (regret[-1] > 0) == hindsight
 
 
 def test_ellipses(ax):

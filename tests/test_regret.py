@@ -63,10 +63,8 @@ def test_inequalities_hold_at_every_prefix(kind, rank, options):
                 assert report.loss <= limit + 1e-9 * (1 + abs(limit))
                 bounded += 1
     assert bounded == 450
-    if "standardize" in options and ("solver" in options or kind != "adversarial"):
-        assert report.covers == range(150)
-    else:  # each new scale, or level, begins the proof again
-        assert 0 < report.covers.start < report.covers.stop == 150
+    is_rescaled = "standardize" not in options and kind != "contradictory"  # whose rows are equal
+    assert report.covers.stop == 150 and (report.covers.start > 0) == is_rescaled
 
 
 def test_the_certificate_is_the_dual_value():

@@ -17,7 +17,7 @@ from ..._kernels.state import (
     Floats,
 )
 from ..rules.convex import SHARPNESS, Schedule
-from ..rules.goal import Goals, has_goal
+from ..rules.goal import Goals
 from ..state import Learning
 from .agreement import Agreement, Comparison, does_harm, grade_page, grade_pair
 from .candidates import Answer, Candidates
@@ -92,8 +92,8 @@ def _log_loss(near: float, far: float) -> float:
 
 
 @inline
-def _watch_goals(preference: Preference, found: Comparison) -> None:
-    """Test pairs with goals for a change. Their steps make no forecast, so their order does."""
+def _watch_pairs(preference: Preference, found: Comparison) -> None:
+    """Test for a change by the order of two pairs in a row, of which one has yet to be learned."""
     loss = _log_loss(found.near, found.far)
     watch(preference, loss, math.log(2), _log_loss(found.prior_near, found.prior_far))
 
@@ -111,8 +111,7 @@ def grade(state: Learning, answer: Answer, rows: Floats, terms: float) -> None:
         grade_page(feedback.agreement, feedback.candidates)
         return
     found = grade_pair(feedback.agreement, answer, feedback.candidates)
-    if has_goal(state, answer):
-        _watch_goals(feedback.preference, found)
+    _watch_pairs(feedback.preference, found)
 
 
 @inline

@@ -7,7 +7,6 @@ import numpy as np
 from ..._kernels.state import CHOICE, DIAGONAL, EXACT, TRIPLET, Floats
 from .. import geometry
 from ..mahalanobis import MahalanobisMetric
-from ..rules.convex import PULL
 from .log import Entries, triangle
 
 
@@ -83,13 +82,14 @@ class LoggedLosses:
     def _choice_losses(self, scores: Floats) -> tuple[Floats, Floats]:
         """Do that for the loss (2) of the convex step, from each candidate's βd/τ."""
         rounds = self.entries.rounds[self._is_choice]
-        is_good = self.entries.is_good[self._is_choice]
+        pulls = self.entries.pulls[self._is_choice]
+        is_good = pulls > 0
         _, starts, own = np.unique(rounds, return_index=True, return_inverse=True)
         good = np.bincount(own, is_good)[own]
         wanted = is_good / good
         log_forecast = -scores - np.logaddexp.reduceat(-scores, starts)[own]
-        losses = wanted * (PULL * scores - np.sqrt(good) * log_forecast)
-        slopes = np.sqrt(good) * (wanted - np.exp(log_forecast)) + PULL * wanted
+        losses = wanted * (pulls * scores - np.sqrt(good) * log_forecast)
+        slopes = np.sqrt(good) * (wanted - np.exp(log_forecast)) + pulls * wanted
         return losses, slopes
 
 

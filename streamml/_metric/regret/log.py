@@ -28,7 +28,7 @@ class Entries(NamedTuple):
     margins: Floats
     weights: Floats
     losses: Floats  # the learner's
-    is_good: Ints
+    pulls: Floats
     differences: Floats
 
 
@@ -47,7 +47,7 @@ class RoundLog(Component):
     margins = array(float, "logged", **UNCHECKED)
     weights = array(float, "logged", **UNCHECKED)
     losses = array(float, "logged", **UNCHECKED)
-    is_good = array(bool, "logged")
+    pulls = array(float, "logged", low=0)  # κ for a good candidate, and else zero
     differences = array(float, "logged 2 d", fill=0)
 
     all_exact = scalar(True)
@@ -129,7 +129,7 @@ def add_entry(
     log.margins[slot] = margin
     log.weights[slot] = weight
     log.losses[slot] = loss
-    log.is_good[slot] = False
+    log.pulls[slot] = 0.0
     for side in range(2):
         clear(log.differences[slot, side])
     return slot

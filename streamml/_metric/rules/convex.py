@@ -23,17 +23,20 @@ from ..._base.component import Component, scalar, scratch
 from ..._base.tuned import Tuned
 from ..._kernels.linalg import TINY, dot, embed_rows, plan_first, plan_scaling, plan_second
 from ..._kernels.numba_ext.jit import inline
-from ..._kernels.state import DIAGONAL, SLOW_DOWN, Floats
-from ..feedback.candidates import Candidates
+from ..._kernels.state import DIAGONAL, SLOW_DOWN, TRIPLET, Floats
+from ..feedback.candidates import Answer, Candidates
 from ..feedback.preference import watch
 from ..state import Learning
 from ..steps import commit, planned
 
 SHARPNESS: Tuned[float] = 3.0  # β
-PULL: Tuned[float] = 0.05  # κ
-# η = FIRST_STEP·max(LAST_STEP_SHARE, 1/√(1 + t/(ROUNDS_PER_FEATURE·d))), after t rounds.
+# κ. A triplet only says that its positive is nearer, but a pair says that its rows are near.
+PULL: Tuned[float] = 0.05
+PAIR_PULL: Tuned[float] = 0.4
+# η = FIRST_STEP·max(LAST_STEP_SHARE, 1/√(1 + m/(MISSES_PER_FEATURE·d))), where m is the sum of
+# the probabilities that the forecasts have misplaced. So η stays high on answers without noise.
 FIRST_STEP: Tuned[float] = 0.2
-ROUNDS_PER_FEATURE: Tuned[float] = 20.0
+MISSES_PER_FEATURE: Tuned[float] = 6.0
 LAST_STEP_SHARE: Tuned[float] = 0.2  # so that a slow drift is still followed
 HEAVIEST: Tuned[float] = 10.0  # in usual weights; a guard, so that no one answer outweighs all
 ANSWERS_AVERAGED: Tuned[int] = 1000  # for the usual weight
@@ -48,6 +51,7 @@ class Choice(NamedTuple):
     loss: float
     prior_loss: float
     temperature: float  # τ/β
+    pull: float  # κ
     step_size: float  # η/β
     minimum: float  # the least that D(A', A) + (η/β)·(the loss's lower bound at A') can be
 
@@ -56,6 +60,7 @@ class Schedule(Component):
     """The step size η, for each unit of weight, before the learning rate."""
 
     rounds = scalar(0)
+    misses = scalar(0.0, low=0)
     usual_weight = scalar(1.0, low=1e-13, high=1e13)
     step_size = scalar(0.0, low=0)
     wanted_step_size = scalar(0.0, low=0)
@@ -75,13 +80,14 @@ class Schedule(Component):
 
 
 @inline
-def _advance(schedule: Schedule, weight: float, features: int) -> float:
+def _advance(schedule: Schedule, weight: float, miss: float, features: int) -> float:
     """Count a round, and return the weight that its step takes."""
     if not schedule.rounds:
         schedule.usual_weight = weight
     weight = min(weight, HEAVIEST * schedule.usual_weight)
-    slowing = 1 / math.sqrt(1 + schedule.rounds / (ROUNDS_PER_FEATURE * max(features, 1)))
+    slowing = 1 / math.sqrt(1 + schedule.misses / (MISSES_PER_FEATURE * max(features, 1)))
     schedule.rounds += 1
+    schedule.misses += miss
     span = min(schedule.rounds, ANSWERS_AVERAGED)
     schedule.usual_weight += (weight - schedule.usual_weight) / span
 
@@ -113,14 +119,13 @@ def _forecast(distances: Floats, temperature: float, out: Floats) -> float:
 
 
 @inline
-def _damping(candidates: Candidates, forecast: Floats, good: int, scale: float) -> float:
-    """Return θ. The terms that push candidates away must leave half of the inverse standing."""
-    push = farthest = 0.0
+def _misplaced(candidates: Candidates, forecast: Floats, good: int) -> float:
+    """Return Σ[p_k - g_k]₊, the probability that a forecast has in the wrong places."""
+    total = 0.0
     for k in range(candidates.count):
         wanted = 1 / good if candidates.is_good[k] else 0.0
-        push += math.sqrt(good) * max(forecast[k] - wanted, 0.0)
-        farthest = max(farthest, candidates.distances[k])
-    return min(1.0, _MOST_PUSH / max(scale * push * farthest, TINY))
+        total += max(forecast[k] - wanted, 0.0)
+    return total
 
 
 @inline
@@ -163,23 +168,27 @@ def _update(state: Learning, multipliers: Floats) -> float:
 
 
 @inline
-def convex_step(state: Learning, weight: float) -> Choice:
+def convex_step(state: Learning, answer: Answer) -> Choice:
     """Pay the loss (2) on the candidates at hand, and take the step (3)."""
     candidates = state.feedback.candidates
     schedule = state.feedback.schedule
+    weight = answer.weight
+    is_pair = answer.kind < TRIPLET
+    pull = PAIR_PULL if is_pair else PULL
     count = candidates.count
     forecast = schedule.multipliers[:count]
 
     good = 0
-    tau = near = prior_near = 0.0
+    tau = near = prior_near = farthest = 0.0
     for k in range(count):
+        farthest = max(farthest, candidates.distances[k])
         tau += candidates.prior_distances[k] / count
         if candidates.is_good[k]:
             good += 1
             near += candidates.distances[k]
             prior_near += candidates.prior_distances[k]
     if not tau > TINY:  # every candidate is the anchor itself
-        return Choice(0.0, 0.0, 0.0, 0.0, 0.0)
+        return Choice(0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
 
     # The loss (2), of the prior and of the metric.
     temperature = tau / SHARPNESS
@@ -190,22 +199,27 @@ def convex_step(state: Learning, weight: float) -> Choice:
     )
     log_loss = near - _forecast(candidates.distances[:count], temperature, forecast)
     root = math.sqrt(good)
-    prior_loss = weight * (root * prior_log_loss + PULL * prior_near)
-    loss = weight * (root * log_loss + PULL * near)
-    watch(state.feedback.preference, log_loss, math.log(count), prior_log_loss)
+    prior_loss = weight * (root * prior_log_loss + pull * prior_near)
+    loss = weight * (root * log_loss + pull * near)
+    if not is_pair:  # whose rival has been learned, and may be of an earlier preference
+        watch(state.feedback.preference, log_loss, math.log(count), prior_log_loss)
 
-    # The gradient. For any q, the log loss is at least its tangent, which is linear in the
-    # distances, with q's entropy as its intercept. Damping takes q = g + θ·(p - g).
-    stepped_weight = _advance(schedule, weight, state.steps.images.shape[1])
+    # The step size. The terms that push candidates away must leave half of the inverse standing.
+    miss = _misplaced(candidates, forecast, good)
+    stepped_weight = _advance(schedule, weight, miss, state.steps.images.shape[1])
     eta = state.steps.rate * schedule.step_size
     scale = eta * stepped_weight / tau
-    theta = _damping(candidates, forecast, good, scale)
+    push = scale * root * miss * farthest
+    theta = min(1.0, _MOST_PUSH / max(push, TINY))
+
+    # The gradient. For any q, the log loss is at least a function that is linear in the distances,
+    # with q's entropy as its intercept. At q = p that is the tangent; damping moves q toward g.
     multipliers = forecast
     intercept = 0.0
     for k in range(count):
         wanted = 1 / good if candidates.is_good[k] else 0.0
         surprise = root * (wanted - forecast[k])
-        slope = theta * surprise + PULL * wanted
+        slope = theta * surprise + pull * wanted
         q = wanted + theta * (forecast[k] - wanted)
         intercept += slope * candidates.fixed[k] / temperature - root * q * math.log(max(q, TINY))
         candidates.gain_slope -= surprise * candidates.fixed[k] / tau
@@ -217,4 +231,4 @@ def convex_step(state: Learning, weight: float) -> Choice:
         log_determinant = _update(state, multipliers)
     step_size = eta / SHARPNESS
     minimum = log_determinant + step_size * stepped_weight * intercept
-    return Choice(loss, prior_loss, temperature, step_size, minimum)
+    return Choice(loss, prior_loss, temperature, pull, step_size, minimum)

@@ -95,7 +95,7 @@ def _choice_round(state: Learning, drift: DRIFT, answer: Answer, shown: Floats) 
         triplet = Constraint(TRIPLET, 0.0, weight, 0.0, 1.0, 0.0)
         for k in range(good):
             _buffer_and_draw(state, drift, triplet, shown[k], Sides(k, first_other))
-    convex_step(state, answer.weight)
+    convex_step(state, answer)
 
 
 @inline

@@ -191,7 +191,7 @@ def _enter_choice(state: Learning, itml: ITML, choice: Choice, weight: float) ->
         for k in range(candidates.count):
             margin = candidates.fixed[k] / choice.temperature
             slot = add_entry(log, itml.rounds, CHOICE, margin, weight, 0.0 if k else choice.loss)
-            log.is_good[slot] = candidates.is_good[k]
+            log.pulls[slot] = choice.pull if candidates.is_good[k] else 0.0
             z = state.steps.differences[k]
             add_multiple(1 / math.sqrt(choice.temperature), z, log.differences[slot, 0])
 
@@ -208,7 +208,7 @@ def _adaptive_given(
     if not answer.is_inert:
         if answer.kind < TRIPLET:
             add_rival(state, answer.kind, anchor, shown[0])
-        _enter_choice(state, itml, convex_step(state, answer.weight), answer.weight)
+        _enter_choice(state, itml, convex_step(state, answer), answer.weight)
     return _close(state, itml, True) | owed_by(state.feedback.schedule)
 
 

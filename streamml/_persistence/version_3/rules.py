@@ -27,7 +27,8 @@ def upgrade(learned: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
 
 def _feedback(old: dict[str, Any], steps: dict[str, Any]) -> dict[str, Any]:
     """Keep the clock, so that a learner which had settled goes on with small steps."""
-    schedule = {"rounds": old["rounds"], "usual_weight": steps["usual_weight"]}
+    misses = (1 - old["agreement"]["learned"]) * old["rounds"]
+    schedule = picked(old, "rounds") | picked(steps, "usual_weight") | {"misses": max(misses, 0.0)}
     queries = picked(old["queries"], "count mean")
     gaps = {"matched": 0, "mean_gap": np.zeros_like(queries["mean"]), "mean_square": 0.0}
     return picked(old, "rounds goals reservoir agreement") | {
@@ -57,5 +58,5 @@ def _log(old: dict[str, Any]) -> dict[str, Any]:
     return (
         picked(old, "count=steps_logged start=log_start all_exact rounds_folded moments")
         | {name: old[f"logged_{name}"] for name in columns}
-        | {"is_good": np.zeros(len(old["logged_kinds"]), bool)}
+        | {"pulls": np.zeros(len(old["logged_kinds"]))}
     )
