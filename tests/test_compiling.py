@@ -129,18 +129,6 @@ def test_two_kinds_of_processor_share_a_folder(tmp_path):
     assert small(tmp_path) == small(tmp_path, **other) == ("", own[1])
 
 
-def test_an_untested_numba_inlines_by_its_public_interface(tmp_path):
-    script = (
-        "import numba; numba.version_info = numba.version_info._replace(short=(0, {}))\n"
-        "import streamml as sm; learner = sm.OnlineITML()\n"
-        "learner.learn_triplet([0, 1], [1, 3], [1, 1]); print(learner.matrix.round(9).tolist())\n"
-        "import sys; print('streamml._kernels.numba_ext.inlining' in sys.modules)"
-    )
-    tested = run_python("-c", script.format(68)).splitlines()
-    untested = run_python("-c", script.format(99), NUMBA_CACHE_DIR=str(tmp_path)).splitlines()
-    assert untested == [tested[0], "False"] and tested[1] == "True"
-
-
 def test_nothing_is_compiled_after_a_warm_up():
     assert run_python("-c", SERVICE).split() == ["10", "9"]
 

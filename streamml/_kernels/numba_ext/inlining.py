@@ -2,10 +2,11 @@
 
 Numba would optimise each function and make machine code for it, and do both again within every
 caller above it. Leaving that out about halves the time of a first run. It rests on Numba's private
-names, so this module is imported only under a version that was tested.
+names, which is why pyproject.toml allows no Numba that is newer than those tested.
 """
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 from numba import types
@@ -25,23 +26,33 @@ class _InlineLibrary(codegen.JITCodeLibrary):
         self._finalized = True
 
 
-def register(function: Any) -> None:
-    """Let kernels call `function`."""
+def _lower(function: Callable[..., Any], argument_types: tuple[Any, ...]) -> Any:
+    """Translate a function to LLVM's language, and make no machine code for it."""
+    flags = compiler.Flags()
+    flags.no_compile = True
+    flags.no_cpython_wrapper = True
+    flags.no_cfunc_wrapper = True
+    flags.error_model = "numpy"  # these two are as for kernels
+    flags.nrt = False
+    typing = cpu_target.typing_context
+    target = cpu_target.target_context
+    library = _InlineLibrary(target.codegen(), function.__qualname__)
+    return compiler.compile_extra(
+        typing, target, function, argument_types, None, flags, {}, library
+    )
 
-    @functools.cache
-    def lowered(arguments: tuple[Any, ...]) -> Any:
-        flags = compiler.Flags()
-        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
-        flags.error_model, flags.nrt = "numpy", False
-        typing, target = cpu_target.typing_context, cpu_target.target_context
-        library = _InlineLibrary(target.codegen(), function.__qualname__)
-        return compiler.compile_extra(typing, target, function, arguments, None, flags, {}, library)
+
+def register(function: Callable[..., Any]) -> None:
+    """Let kernels call `function`. It is lowered once for each tuple of argument types."""
+    lowered = functools.cache(functools.partial(_lower, function))
 
     class Typing(templates.AbstractTemplate):
         key = function
 
         def generic(self, arguments: tuple[Any, ...], keywords: Any) -> Any:
-            return lowered(tuple(map(types.unliteral, arguments))).signature
+            # Else each constant that a caller passes would be a type, with a copy of its own.
+            argument_types = tuple(map(types.unliteral, arguments))
+            return lowered(argument_types).signature
 
     def call(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         result = lowered(signature.args)

@@ -9,8 +9,8 @@ import numba
 import numpy as np
 from numba import types
 from numba.core.compiler_lock import global_compiler_lock
-from numba.extending import register_jitable
 
+from . import inlining
 from .cache import Cache
 from .handle import Handle
 from .simd import intrinsic
@@ -24,8 +24,6 @@ _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
 if numba.config.DISABLE_JIT:
     raise ImportError("streamml has no loops in plain Python, so unset NUMBA_DISABLE_JIT")
 
-_TESTED_VERSIONS = [(0, minor) for minor in range(61, 69)]
-
 if hasattr(os, "register_at_fork"):  # a fork waits for a compile, whose lock the child would keep
     os.register_at_fork(
         before=global_compiler_lock.acquire,
@@ -34,14 +32,16 @@ if hasattr(os, "register_at_fork"):  # a fork waits for a compile, whose lock th
     )
 
 
-_entries: dict[tuple[Any, ...], Any] = {}
+# What Numba has made of each kernel, by the kernel and the types of its arguments.
+_compile_results: dict[tuple[object, ...], Any] = {}
 
 
-def _name_variant(function: Any) -> None:
+def _name_variant(function: Callable[..., Any]) -> None:
     """Name a closure after what it closes over, so that variants never share a symbol."""
     if function.__closure__:
         names = [getattr(cell.cell_contents, "__qualname__", "") for cell in function.__closure__]
-        function.__qualname__ += "_" + hashlib.sha256(repr(names).encode()).hexdigest()[:10]
+        digest = hashlib.sha256(repr(names).encode()).hexdigest()
+        function.__qualname__ += f"_{digest[:10]}"
 
 
 def kernel(function: _F, **options: Any) -> _F:
@@ -60,22 +60,27 @@ def reordering_kernel(function: _F) -> _F:
 def inline(function: _F) -> _F:
     """Let kernels call `function`, with positional arguments. From Python it runs uncompiled."""
     _name_variant(function)
-    if numba.version_info.short not in _TESTED_VERSIONS:
-        return register_jitable(**_OPTIONS)(function)
-    from . import inlining
-
     inlining.register(function)
     return function
 
 
-def _compiled(function: Any, arguments: tuple[Any, ...]) -> Any:
+def _type_key(argument: object) -> object:
+    """Return a cheap stand-in for an argument's Numba type."""
+    if isinstance(argument, np.ndarray):
+        return argument.dtype, argument.ndim, argument.flags.carray
+    if isinstance(argument, Handle):
+        return id(argument.layout)  # equal layouts are one object, which lives for good
+    return type(argument)
+
+
+def _compiled(function: Any, arguments: tuple[object, ...]) -> Any:
     """Return what Numba made of a kernel, for the types of `arguments`."""
-    key = function, *map(_layout, arguments)
-    if key not in _entries:
+    key = (function, *map(_type_key, arguments))
+    if key not in _compile_results:
         signature = tuple(map(numba.typeof, arguments))
         function.compile(signature)
-        _entries[key] = function.overloads[signature]
-    return _entries[key]
+        _compile_results[key] = function.overloads[signature]
+    return _compile_results[key]
 
 
 def entry(function: _F, *arguments: object) -> _F:
@@ -101,20 +106,15 @@ def call(_: Any, code: Any, arguments: Any) -> Any:
     """
 
     def build(context: Any, builder: Any, signature: Any, given: Any) -> Any:
-        convention, kinds = context.call_conv, list(arguments)
-        pointer = convention.get_function_type(types.float64, kinds).as_pointer()
-        values = [builder.extract_value(given[1], i) for i in range(len(kinds))]
-        callee = builder.inttoptr(given[0], pointer)
+        code_address, packed = given
+        convention = context.call_conv
+        kinds = list(arguments)
+        function_type = convention.get_function_type(types.float64, kinds)
+        values = [builder.extract_value(packed, i) for i in range(len(kinds))]
+        callee = builder.inttoptr(code_address, function_type.as_pointer())
         status, result = convention.call_function(builder, callee, types.float64, kinds, values)
         with builder.if_then(status.is_error, likely=False):
             convention.return_status_propagate(builder, status)
         return result
 
     return types.float64(code, arguments), build
-
-
-def _layout(argument: Any) -> Any:
-    """Return a cheap stand-in for an argument's Numba type."""
-    if isinstance(argument, np.ndarray):
-        return argument.dtype, argument.ndim, argument.flags.carray
-    return id(argument.layout) if isinstance(argument, Handle) else type(argument)
