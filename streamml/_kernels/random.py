@@ -20,10 +20,11 @@ def seeded(seed: int) -> Random:
 def uniform(random: Random) -> float:
     """Draw from [0, 1)."""
     random[0] += np.uint64(0x9E3779B97F4A7C15)
-    z = random[0]
-    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return ((z ^ (z >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53
+    bits = random[0]
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    bits = bits ^ (bits >> np.uint64(31))
+    return (bits >> np.uint64(11)) * 2.0**-53  # a float holds the upper 53 bits exactly
 
 
 @kernel
@@ -41,14 +42,18 @@ def integers(random: Random, stop: int, count: int) -> Ints:
 
 @inline
 def fill_normal(random: Random, out: Floats) -> None:
-    """Fill `out` with standard normal values, by the polar method."""
-    k = 0
-    while k < len(out):
-        u, v = 2 * uniform(random) - 1, 2 * uniform(random) - 1
-        radius = u * u + v * v
-        if 0 < radius < 1:
-            scale = math.sqrt(-2 * math.log(radius) / radius)
-            out[k] = u * scale
-            if k + 1 < len(out):
-                out[k + 1] = v * scale
-            k += 2
+    """Fill `out` with standard normal values, by the polar method.
+
+    It draws points in a square, and turns each that lies in the unit disc into two values.
+    """
+    filled = 0
+    while filled < len(out):
+        u = 2 * uniform(random) - 1
+        v = 2 * uniform(random) - 1
+        squared_radius = u * u + v * v
+        if 0 < squared_radius < 1:
+            scale = math.sqrt(-2 * math.log(squared_radius) / squared_radius)
+            out[filled] = u * scale
+            if filled + 1 < len(out):
+                out[filled + 1] = v * scale
+            filled += 2

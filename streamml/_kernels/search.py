@@ -1,52 +1,86 @@
-"""Exact search over embedded points, stored as blocks of shape (r, LANES)."""
+"""Picking the nearest points, given the distance to each.
+
+A point is known by its *slot*, which is its place among the distances. Those are padded with
+infinity to a multiple of `LANES`. Of two points at one distance, that with the later stamp, which
+arrived later, counts as nearer.
+"""
 
 import math
-from typing import Any
+from typing import Protocol
 
 from .numba_ext import simd
 from .numba_ext.jit import inline
-from .numba_ext.simd import LANES, at_most, count_bits, first_bit, load, minimum, splat, store
+from .numba_ext.simd import LANES, at_most, count_bits, first_bit, load, splat, store
 from .state import Floats, Ints
 
-_LARGEST = 1.7e308
+_FARTHEST = 1.7e308  # a bound that passes every finite distance, and no padding
+_MOST_INSERTED = LANES // 4  # for more neighbours than this, a shortlist is faster than insertion
+_NO_SHORTLIST = -1
+_VACANT = -1  # a rank that has no slot yet
+
+
+class Workspace(Protocol):
+    """The working memory of `select_many`."""
+
+    lanes: Floats  # of shape (2, LANES)
+    shortlist: Floats  # the distances that are ranked
+    shortlist_slots: Ints
 
 
 @inline
-def _bound_of_nearest(distances: Floats, end: int, wanted: int, lanes: Floats) -> float:
-    """Return a distance within which lie so many points: from the two least of each lane."""
-    lows = seconds = splat(math.inf)
-    for start in range(0, end, LANES):
+def _bound_of_nearest(distances: Floats, count: int, wanted: int, lanes: Floats) -> float:
+    """Return a distance within which at least `wanted` points lie.
+
+    One pass finds the two least distances in each lane. The bound is the least of those that has
+    enough of them at or below it.
+    """
+    least = splat(math.inf)
+    second_least = splat(math.inf)
+    for start in range(0, count, LANES):
         values = load(distances, start)
-        seconds, lows = minimum(seconds, simd.maximum(lows, values)), minimum(lows, values)
-    store(lanes, 0, lows)
-    store(lanes, LANES, seconds)
-    bound = _LARGEST
+        second_least = simd.minimum(second_least, simd.maximum(least, values))
+        least = simd.minimum(least, values)
+    store(lanes, 0, least)
+    store(lanes, LANES, second_least)
+
+    bound = _FARTHEST
     for lane in range(2 * LANES):
-        low = lanes[lane // LANES, lane % LANES]
-        within = count_bits(at_most(lows, splat(low))) + count_bits(at_most(seconds, splat(low)))
-        bound = min(bound, low if within >= wanted else _LARGEST)
+        candidate = lanes[lane // LANES, lane % LANES]
+        within = count_bits(at_most(least, splat(candidate)))
+        within += count_bits(at_most(second_least, splat(candidate)))
+        # A choice of values compiles without a jump, which would be hard to predict here.
+        bound = min(bound, candidate if within >= wanted else _FARTHEST)
     return bound
 
 
 @inline
 def select(distances: Floats, count: int, stamps: Ints, lanes: Floats, out: Ints) -> int:
-    """Fill `out` with the nearest slots, later stamps first among ties; return how many."""
-    wanted, end, found = len(out), count + -count % LANES, 0
-    bound = _bound_of_nearest(distances, end, wanted, lanes)
-    for start in range(0, end, LANES):
+    """Fill `out` with the nearest of `count` slots, nearest first. Return how many there are.
+
+    It is an insertion sort of the points within a bound, which tightens once `out` is full.
+    """
+    wanted = len(out)
+    found = 0
+    bound = _bound_of_nearest(distances, count, wanted, lanes)
+    for start in range(0, count, LANES):
         passed = at_most(load(distances, start), splat(bound))
         while passed:
             slot = start + first_bit(passed)
-            passed &= passed - 1
-            distance, place = distances[slot], found
+            passed &= passed - 1  # clears that bit
+            distance = distances[slot]
+
+            # Move the farther points back by one place. The last may drop out.
+            place = found
             while place > 0:
                 other = out[place - 1]
-                own = distances[other]
-                if own < distance or (own == distance and stamps[other] > stamps[slot]):
+                if distances[other] < distance:
+                    break
+                if distances[other] == distance and stamps[other] > stamps[slot]:
                     break
                 if place < wanted:
                     out[place] = other
                 place -= 1
+
             if place < wanted:
                 out[place] = slot
                 found = min(found + 1, wanted)
@@ -56,38 +90,70 @@ def select(distances: Floats, count: int, stamps: Ints, lanes: Floats, out: Ints
 
 
 @inline
-def select_many(distances: Floats, count: int, stamps: Ints, query: Any, out: Ints) -> int:
-    """Do as `select`, but faster for dozens: rank a shortlist by counting the nearer ones."""
-    values, slots, listed = query.shortlist, query.shortlist_slots, 0
-    end = count + -count % LANES
-    is_few = len(out) <= LANES // 4
-    bound = math.inf if is_few else _bound_of_nearest(distances, end, len(out), query.lanes)
-    for start in range(0, end, LANES):
-        if is_few or listed + 2 * LANES > len(values):  # or too many for the list, as with ties
-            return select(distances, count, stamps, query.lanes, out)
+def _fill_shortlist(distances: Floats, count: int, wanted: int, query: Workspace) -> int:
+    """List the points that may be among the nearest, and return how many there are.
+
+    Return `_NO_SHORTLIST` if there is no room for them, as when many are tied.
+    """
+    shortlist = query.shortlist
+    slots = query.shortlist_slots
+    bound = _bound_of_nearest(distances, count, wanted, query.lanes)
+    listed = 0
+    for start in range(0, count, LANES):
+        if listed + 2 * LANES > len(shortlist):  # room for this block, and for the padding
+            return _NO_SHORTLIST
         passed = at_most(load(distances, start), splat(bound))
         while passed:
-            slots[listed] = slot = start + first_bit(passed)
-            values[listed], listed, passed = distances[slot], listed + 1, passed & (passed - 1)
-    store(values, listed, splat(math.inf))
+            slot = start + first_bit(passed)
+            passed &= passed - 1
+            slots[listed] = slot
+            shortlist[listed] = distances[slot]
+            listed += 1
+    store(shortlist, listed, splat(math.inf))
+    return listed
+
+
+@inline
+def _rank_shortlist(query: Workspace, listed: int, stamps: Ints, out: Ints) -> None:
+    """Put each listed slot at its rank in `out`, which is the number of points that are nearer."""
+    shortlist = query.shortlist
+    slots = query.shortlist_slots
     for rank in range(len(out)):
-        out[rank] = -1
+        out[rank] = _VACANT
     for i in range(listed):
-        own, slot, rank = splat(values[i]), slots[i], 0
+        distance = splat(shortlist[i])
+        slot = slots[i]
+        rank = 0
         for start in range(0, listed, LANES):
-            rank += LANES - count_bits(at_most(own, load(values, start)))
-        while rank < len(out) and slot >= 0:  # more than once only among ties
+            no_nearer = count_bits(at_most(distance, load(shortlist, start)))
+            rank += LANES - no_nearer
+        # Tied points have one rank. The latest takes it, and the others go on to the next.
+        while rank < len(out) and slot >= 0:
             if out[rank] < 0 or stamps[out[rank]] < stamps[slot]:
                 out[rank], slot = slot, out[rank]
             rank += 1
-    return min(listed, len(out))
+
+
+@inline
+def select_many(distances: Floats, count: int, stamps: Ints, query: Workspace, out: Ints) -> int:
+    """Do as `select`, but faster if dozens of points are wanted."""
+    wanted = len(out)
+    if wanted > _MOST_INSERTED:
+        listed = _fill_shortlist(distances, count, wanted, query)
+        if listed != _NO_SHORTLIST:
+            _rank_shortlist(query, listed, stamps, out)
+            return min(listed, wanted)
+    return select(distances, count, stamps, query.lanes, out)
 
 
 @inline
 def mask(distances: Floats, targets: Floats, label: float, others: int, out: Floats) -> None:
     """Copy the distances of one class, or of the `others`, with infinity for the rest."""
-    wanted, far = splat(label), splat(math.inf)
+    wanted = splat(label)
+    infinite = splat(math.inf)
     for start in range(0, len(targets), LANES):
-        labels, values = load(targets, start), load(distances, start)
-        yes, no = (far, values) if others else (values, far)
-        store(out, start, simd.where_equal(labels, wanted, yes, no))
+        labels = load(targets, start)
+        values = load(distances, start)
+        for_class = infinite if others else values
+        for_others = values if others else infinite
+        store(out, start, simd.where_equal(labels, wanted, for_class, for_others))

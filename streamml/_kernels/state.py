@@ -6,7 +6,7 @@ In shapes, d is the number of columns and r the size of an embedded point. Dista
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -28,12 +28,12 @@ JOURNAL = 4  # steps that the metric remembers, for the window to catch up on
 UNLABELLED = 1e-100  # the weight of a stored row that has no target
 
 
-def usable(array: Any, kind: Any = None) -> Any:
+def usable(array: ArrayLike, kind: DTypeLike | None = None) -> NDArray[Any]:
     """Return an array as kernels expect it, contiguous and writable; copy it only if need be."""
     return np.require(array, kind, requirements=["C", "A", "W"])
 
 
-def are_equal(a: Any, b: Any) -> bool:
+def are_equal(a: ArrayLike, b: ArrayLike) -> bool:
     """Tell whether two arrays have the same shape and values.
 
     `np.array_equal` catches every `Exception`, such as a timeout that a signal's handler raises,
@@ -42,7 +42,7 @@ def are_equal(a: Any, b: Any) -> bool:
     return np.shape(a) == np.shape(b) and bool(np.equal(a, b).all())
 
 
-def resized(array: Any, length: int) -> Any:
+def resized(array: NDArray[Any], length: int) -> NDArray[Any]:
     """Return a copy with so many rows: the first ones, and then zeros."""
     result = np.zeros((length, *array.shape[1:]), array.dtype)
     result[: len(array)] = array[:length]

@@ -14,7 +14,7 @@ import pickle
 import secrets
 import sys
 import types
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -29,34 +29,50 @@ def _folders() -> list[Path]:
     """Return the folders to look in. The first that is writable takes new code."""
     if numba.config.CACHE_DIR:
         return [Path(numba.config.CACHE_DIR, "streamml")]
-    users = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return [Path(__file__).parent / "__pycache__", Path(users, "streamml")]
+    user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return [Path(__file__).parent / "__pycache__", Path(user_cache, "streamml")]
 
 
 @functools.cache
-def _build() -> bytes:
+def _toolchain_digest() -> bytes:
     """Digest what all kernels depend on: the machine, the compiler, and our extensions of it."""
-    tools = PROCESSOR, sys.version, numba.__version__, numba.config.BOUNDSCHECK
-    files = sorted(importlib.resources.files(__package__).iterdir(), key=lambda file: file.name)
+    tools = (PROCESSOR, sys.version, numba.__version__, numba.config.BOUNDSCHECK)
+    folder = importlib.resources.files(__package__)
+    files = sorted(folder.iterdir(), key=lambda file: file.name)
     sources = [file.read_bytes() for file in files if file.name.endswith(".py")]
     return hashlib.sha256(repr(tools).encode() + b"".join(sources)).digest()
 
 
-def _ingredients(value: Any, seen: set[Any]) -> Iterator[Any]:
+def _references(function: types.FunctionType) -> list[object]:
+    """Return what a function may refer to: globals, attributes of our modules, and its closure."""
+    names = function.__code__.co_names
+    scopes = [function.__globals__]
+    for name in names:
+        value = function.__globals__.get(name)
+        if isinstance(value, types.ModuleType) and value.__name__.startswith("streamml"):
+            scopes.append(vars(value))
+    named = [scope[name] for scope in scopes for name in names if name in scope]
+    enclosed = [cell.cell_contents for cell in function.__closure__ or ()]
+    return named + enclosed
+
+
+def _ingredients(value: object, seen: set[object]) -> Iterator[object]:
     """Yield the bytecode and the constants of a function, and of all of ours that it calls."""
-    value = getattr(value, "py_func", value)
-    if not isinstance(value, types.FunctionType) or not value.__module__.startswith("streamml"):
-        is_constant = isinstance(value, (int, float, tuple))
-        yield value if is_constant else getattr(value, "_fields", getattr(value, "__name__", None))
-    elif value not in seen:
+    value = getattr(value, "py_func", value)  # the function behind a kernel
+    if isinstance(value, types.FunctionType) and value.__module__.startswith("streamml"):
+        if value in seen:
+            return
         seen.add(value)
-        code, known = value.__code__, value.__globals__
+        code = value.__code__
         yield code.co_code, code.co_consts, code.co_names
-        modules = [known[n] for n in code.co_names if isinstance(known.get(n), types.ModuleType)]
-        scopes = [known, *(vars(m) for m in modules if m.__name__.startswith("streamml"))]
-        used = [scope[name] for scope in scopes for name in code.co_names if name in scope]
-        for inner in *used, *(cell.cell_contents for cell in value.__closure__ or ()):
-            yield from _ingredients(inner, seen)
+        for reference in _references(value):
+            yield from _ingredients(reference, seen)
+    elif isinstance(value, (int, float, tuple)):
+        yield value
+    elif hasattr(value, "_fields"):  # a class of named tuples, whose order of fields is compiled in
+        yield value._fields
+    else:
+        yield getattr(value, "__name__", None)
 
 
 @functools.cache
@@ -69,14 +85,16 @@ def _announce() -> None:
 class Cache:
     """What Numba's dispatcher asks for the code of one kernel, and hands new code to."""
 
-    def __init__(self, function: Any) -> None:
+    def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
-        self._name = f"{function.__module__.rpartition('.')[2]}.{function.__name__}"
+        module = function.__module__.rpartition(".")[2]
+        self._name = f"{module}.{function.__name__}"
 
-    def _files(self, signature: Any) -> list[Path]:
-        recipe = repr([str(signature), *_ingredients(self._function, set())]).encode()
-        digest = hashlib.sha256(_build() + recipe).hexdigest()[:32]
-        return [folder / f"{self._name}.{digest}.nbc" for folder in _folders()]
+    def _files(self, signature: object) -> list[Path]:
+        """Return the file that each folder would hold the code in."""
+        ingredients = [str(signature), *_ingredients(self._function, set())]
+        digest = hashlib.sha256(_toolchain_digest() + repr(ingredients).encode()).hexdigest()
+        return [folder / f"{self._name}.{digest[:32]}.nbc" for folder in _folders()]
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         """Return the compiled code, or None."""

@@ -9,7 +9,7 @@ reads them all as attributes, and can assign to the scalars.
 import hashlib
 import operator
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numba
 import numpy as np
@@ -18,52 +18,103 @@ from numba import types
 from numba.core import extending
 from numba.core.typing.templates import AttributeTemplate
 from numba.np.arrayobj import populate_array
+from numpy.typing import NDArray
 
-_BYTE, _WORD = ir.IntType(8), ir.IntType(64)
-_LAYOUTS: dict[Any, tuple[Any, ...]] = {}  # the one copy of each that all models hold
-_Named = Mapping[str, Any]
-_SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
+_BIT = ir.IntType(1)
+_BYTE = ir.IntType(8)
+_WORD = ir.IntType(64)
+_NUMBA_TYPES = {int: types.int64, float: types.float64, bool: types.boolean}
+_STORED_TYPES = {types.int64: _WORD, types.float64: ir.DoubleType(), types.boolean: _BYTE}
+
+
+class _Layout(NamedTuple):
+    """The names and types of a component's fields, in the order of its table."""
+
+    scalars: tuple[tuple[str, type], ...]
+    arrays: tuple[tuple[str, np.dtype[Any], int], ...]  # with the number of axes
+    parts: tuple[tuple[str, Any], ...]  # with the layout of each
+
+
+_LAYOUTS: dict[_Layout, _Layout] = {}  # the one copy of each that all models hold
 
 
 class Handle(int):
-    """A reference to a component's state, which it keeps alive. Its `layout` decides its type."""
+    """A reference to a component's state, which it keeps alive. Its `layout` decides its type.
 
-    layout: tuple[Any, ...]
-    _held: Any
+    Args:
+        words: The memory of the scalars, with eight bytes for each.
+        scalars: The type of each scalar, in that order.
+        arrays: The arrays, by name.
+        parts: The handles of the nested components, by name.
+    """
 
-    def __new__(cls, words: bytearray, scalars: _Named, arrays: _Named, parts: _Named) -> Self:
+    layout: _Layout
+    _table: NDArray[np.uint64]
+    _words: bytearray
+    _arrays: tuple[NDArray[Any], ...]
+    _parts: Mapping[str, "Handle"]
+
+    def __new__(
+        cls,
+        words: bytearray,
+        scalars: Mapping[str, type],
+        arrays: Mapping[str, NDArray[Any]],
+        parts: Mapping[str, "Handle"],
+    ) -> Self:
         entries = [np.frombuffer(words, np.uint8).ctypes.data]
         for array in arrays.values():
             if not array.flags.carray:
                 raise TypeError("a handle takes contiguous, aligned and writable arrays only")
-            entries += array.ctypes.data, *array.shape
-        table = np.array([*entries, *parts.values()], np.uint64)
+            entries.append(array.ctypes.data)
+            entries.extend(array.shape)
+        entries.extend(parts.values())
+        table = np.array(entries, np.uint64)
+        layout = _Layout(
+            tuple(scalars.items()),
+            tuple([(name, array.dtype, array.ndim) for name, array in arrays.items()]),
+            tuple([(name, part.layout) for name, part in parts.items()]),
+        )
+
         handle = super().__new__(cls, table.ctypes.data)
-        handle._held = table, words, tuple(arrays.values()), parts
-        kinds = tuple((name, array.dtype, array.ndim) for name, array in arrays.items())
-        layout = tuple(scalars.items()), kinds, tuple((n, part.layout) for n, part in parts.items())
         handle.layout = _LAYOUTS.setdefault(layout, layout)
+        # The table holds bare addresses, so these references keep the memory from being freed.
+        handle._table = table
+        handle._words = words
+        handle._arrays = tuple(arrays.values())
+        handle._parts = parts
         return handle
 
-    def holds(self, arrays: Mapping[str, Any], parts: Mapping[str, "Handle"]) -> bool:
+    def holds(self, arrays: Mapping[str, NDArray[Any]], parts: Mapping[str, "Handle"]) -> bool:
         """Tell whether it refers to these very arrays and parts."""
-        return parts == self._held[3] and all(map(operator.is_, arrays.values(), self._held[2]))
+        return parts == self._parts and all(map(operator.is_, arrays.values(), self._arrays))
 
     def __reduce__(self) -> tuple[Any, ...]:
         raise TypeError("a handle is an address, which means nothing in a copy")
 
 
+class _Field(NamedTuple):
+    """What compiled code knows of one attribute of a handle."""
+
+    numba_type: Any
+    place: int  # among the scalars if it is one, else in the table
+
+
 class _HandleType(types.Type):
-    def __init__(self, layout: tuple[Any, ...]) -> None:
-        scalars, arrays, parts = layout
-        # Each field's type and place: among the scalars if it is one, else in the table.
-        self.fields = {name: (_SCALARS[kind], at) for at, (name, kind) in enumerate(scalars)}
-        at = 1
-        for name, kind, ndim in arrays:
-            self.fields[name] = types.Array(numba.from_dtype(kind), ndim, "C"), at
-            at += 1 + ndim
-        self.fields |= {name: (_HandleType(part), at + i) for i, (name, part) in enumerate(parts)}
-        super().__init__(name=f"Handle{hashlib.sha256(repr(layout).encode()).hexdigest()[:16]}")
+    """Numba's type for the handles of one layout."""
+
+    def __init__(self, layout: _Layout) -> None:
+        self.fields: dict[str, _Field] = {}
+        for place, (name, kind) in enumerate(layout.scalars):
+            self.fields[name] = _Field(_NUMBA_TYPES[kind], place)
+        place = 1  # after the address of the scalars
+        for name, dtype, ndim in layout.arrays:
+            self.fields[name] = _Field(types.Array(numba.from_dtype(dtype), ndim, "C"), place)
+            place += 1 + ndim
+        for name, part_layout in layout.parts:
+            self.fields[name] = _Field(_HandleType(part_layout), place)
+            place += 1
+        digest = hashlib.sha256(repr(layout).encode()).hexdigest()
+        super().__init__(name=f"Handle{digest[:16]}")
 
 
 @extending.typeof_impl.register(Handle)
@@ -88,7 +139,8 @@ class _Fields(AttributeTemplate):
     key = _HandleType
 
     def generic_resolve(self, numba_type: _HandleType, name: str) -> Any:
-        return numba_type.fields[name][0] if name in numba_type.fields else None
+        field = numba_type.fields.get(name)
+        return None if field is None else field.numba_type
 
 
 def _entry(builder: Any, table: Any, place: int) -> Any:
@@ -98,33 +150,50 @@ def _entry(builder: Any, table: Any, place: int) -> Any:
     return word
 
 
-def _scalar_address(builder: Any, table: Any, field: Any, place: int) -> Any:
-    stored = {types.float64: ir.DoubleType(), types.boolean: _BYTE}.get(field, _WORD)
+def _scalar_address(builder: Any, table: Any, field: _Field) -> Any:
     words = builder.inttoptr(_entry(builder, table, 0), _WORD.as_pointer())
-    return builder.bitcast(builder.gep(words, [_WORD(place)]), stored.as_pointer())
+    word = builder.gep(words, [_WORD(field.place)])
+    return builder.bitcast(word, _STORED_TYPES[field.numba_type].as_pointer())
+
+
+def _read_scalar(builder: Any, table: Any, field: _Field) -> Any:
+    value = builder.load(_scalar_address(builder, table, field))
+    if field.numba_type == types.boolean:
+        return builder.trunc(value, _BIT)
+    return value
+
+
+def _read_array(context: Any, builder: Any, table: Any, field: _Field) -> Any:
+    """Build Numba's description of a contiguous array from its address and shape."""
+    kind = field.numba_type
+    address = _entry(builder, table, field.place)
+    shape = [_entry(builder, table, field.place + 1 + axis) for axis in range(kind.ndim)]
+    item_size = _WORD(context.get_abi_sizeof(context.get_data_type(kind.dtype)))
+    strides = [item_size]
+    for extent in reversed(shape[1:]):
+        strides.insert(0, builder.mul(strides[0], extent))
+    array = context.make_array(kind)(context, builder)
+    data = builder.inttoptr(address, array.data.type)
+    populate_array(array, data, shape, strides, itemsize=item_size, meminfo=None)
+    return array._getvalue()
 
 
 @extending.lower_getattr_generic(_HandleType)
 def _read_field(context: Any, builder: Any, numba_type: _HandleType, table: Any, name: str) -> Any:
-    field, place = numba_type.fields[name]
-    if isinstance(field, _HandleType):
-        return builder.inttoptr(_entry(builder, table, place), _WORD.as_pointer())
-    if not isinstance(field, types.Array):
-        word = builder.load(_scalar_address(builder, table, field, place))
-        return builder.trunc(word, ir.IntType(1)) if field == types.boolean else word
-    address, *shape = (_entry(builder, table, place + i) for i in range(1 + field.ndim))
-    strides = [_WORD(context.get_abi_sizeof(context.get_data_type(field.dtype)))]
-    for extent in shape[:0:-1]:
-        strides.insert(0, builder.mul(strides[0], extent))
-    array = context.make_array(field)(context, builder)
-    data = builder.inttoptr(address, array.data.type)
-    populate_array(array, data, shape, strides, itemsize=strides[-1], meminfo=None)
-    return array._getvalue()
+    field = numba_type.fields[name]
+    if isinstance(field.numba_type, _HandleType):
+        return builder.inttoptr(_entry(builder, table, field.place), _WORD.as_pointer())
+    if isinstance(field.numba_type, types.Array):
+        return _read_array(context, builder, table, field)
+    return _read_scalar(builder, table, field)
 
 
 @extending.lower_setattr_generic(_HandleType)
 def _write_scalar(context: Any, builder: Any, signature: Any, arguments: Any, name: str) -> None:
-    field, place = signature.args[0].fields[name]
-    value = context.cast(builder, arguments[1], signature.args[1], field)
-    value = builder.zext(value, _BYTE) if field == types.boolean else value
-    builder.store(value, _scalar_address(builder, arguments[0], field, place))
+    handle_type, value_type = signature.args
+    table, value = arguments
+    field = handle_type.fields[name]
+    value = context.cast(builder, value, value_type, field.numba_type)
+    if field.numba_type == types.boolean:
+        value = builder.zext(value, _BYTE)
+    builder.store(value, _scalar_address(builder, table, field))

@@ -19,16 +19,22 @@ FEW = 4  # in a short vector, for rows that the automatic vectoriser finds too s
 HALF = LANES // 2
 # What Numba compiles for: a kind of processor, and its features.
 _FEATURES = config.CPU_FEATURES
-_FEATURES = binding.get_host_cpu_features().flatten() if _FEATURES is None else _FEATURES
-PROCESSOR = config.CPU_NAME or binding.get_host_cpu_name(), _FEATURES, config.ENABLE_AVX
+if _FEATURES is None:
+    _FEATURES = binding.get_host_cpu_features().flatten()
+_CPU_NAME = config.CPU_NAME or binding.get_host_cpu_name()
+PROCESSOR = (_CPU_NAME, _FEATURES, config.ENABLE_AVX)
 # Lanes for a hot loop that holds two vectors. Only AVX-512 has registers for two whole ones.
 PAIRED = LANES if "+avx512f" in _FEATURES else HALF
 
 intrinsic: Callable[..., Any] = _intrinsic
-_INT32, _INT64 = ir.IntType(32), ir.IntType(64)
+_BIT = ir.IntType(1)
+_INT32 = ir.IntType(32)
+_INT64 = ir.IntType(64)
 
 
 class _Lanes(types.Type):
+    """Numba's type for a vector of so many floats."""
+
     def __init__(self, count: int) -> None:
         self.vector = ir.VectorType(ir.DoubleType(), count)
         super().__init__(name=f"Lanes{count}")
@@ -41,11 +47,15 @@ class _LanesModel(models.PrimitiveModel):
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any, kind: _Lanes) -> Any:
+    """Point to the vector in an array at an offset, which are a call's first two arguments."""
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    offset = arguments[1]
     if context.enable_boundscheck:
-        for index in arguments[1], builder.add(arguments[1], _INT64(kind.vector.count - 1)):
-            cgutils.do_boundscheck(context, builder, index, array.nitems)
-    return builder.bitcast(builder.gep(array.data, [arguments[1]]), kind.vector.as_pointer())
+        last = builder.add(offset, _INT64(kind.vector.count - 1))
+        cgutils.do_boundscheck(context, builder, offset, array.nitems)
+        cgutils.do_boundscheck(context, builder, last, array.nitems)
+    first_value = builder.gep(array.data, [offset])
+    return builder.bitcast(first_value, kind.vector.as_pointer())
 
 
 def _is_dense(array: Any) -> bool:
@@ -67,50 +77,107 @@ def lanes(count: int) -> tuple[Any, Any]:
 
     def splat(builder: Any, value: Any) -> Any:
         first = builder.insert_element(kind.vector(None), value, _INT32(0))
-        return builder.shuffle_vector(first, first, ir.VectorType(_INT32, count)(None))
+        all_from_first = ir.VectorType(_INT32, count)(None)
+        return builder.shuffle_vector(first, first, all_from_first)
 
-    load.__name__, splat.__name__ = f"load{count}", f"splat{count}"  # for the cache
-    return intrinsic(load), _instruction(splat, kind)
-
-
-def _instruction(emit: Callable[..., Any], result: Any = None) -> Any:
-    """Let kernels call `emit`, without its builder. By default it returns what it first takes."""
-    type_callable(emit)(lambda _: lambda a, b=None, c=None, d=None: result or a)
-    lower_builtin(emit, types.VarArg(types.Any))(lambda _, builder, __, args: emit(builder, *args))
-    return emit
+    # The cache tells the variants apart by their names.
+    load.__name__ = f"load{count}"
+    splat.__name__ = f"splat{count}"
+    return intrinsic(load), _instruction(kind)(splat)
 
 
-def _multiply_add(builder: Any, *abc: Any) -> Any:
-    kind = ir.FunctionType(abc[0].type, [abc[0].type] * 3)
-    name = f"llvm.fmuladd.v{abc[0].type.count}f64"
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), abc)
+def _instruction(result_type: Any = None) -> Callable[[Callable[..., Any]], Any]:
+    """Let kernels call a function that emits LLVM code. They leave out its `builder`.
 
+    Without a `result_type`, it returns a value of the type of its first operand.
+    """
 
-def _total(builder: Any, vector: Any) -> Any:
-    while half := vector.type.count // 2:
-        mask = ir.VectorType(_INT32, half)
-        low = builder.shuffle_vector(vector, vector, mask(list(range(half))))
-        high = builder.shuffle_vector(vector, vector, mask(list(range(half, 2 * half))))
-        vector = builder.fadd(low, high)
-    return builder.extract_element(vector, _INT32(0))
+    def type_of_result(a: Any, b: Any = None, c: Any = None, d: Any = None) -> Any:
+        return result_type or a
 
+    def register(emit: Callable[..., Any]) -> Any:
+        def lower(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+            return emit(builder, *operands)
 
-def _at_most(builder: Any, a: Any, b: Any) -> Any:
-    return builder.zext(builder.bitcast(builder.fcmp_ordered("<=", a, b), _INT32), _INT64)
+        type_callable(emit)(lambda context: type_of_result)
+        lower_builtin(emit, types.VarArg(types.Any))(lower)
+        return emit
+
+    return register
 
 
 load, splat = lanes(LANES)
-subtract = _instruction(lambda builder, a, b: builder.fsub(a, b))
-multiply = _instruction(lambda builder, a, b: builder.fmul(a, b))
-multiply_add = _instruction(_multiply_add)  # a * b + c
-minimum = _instruction(lambda builder, *ab: builder.select(builder.fcmp_ordered("<", *ab), *ab))
-maximum = _instruction(lambda builder, *ab: builder.select(builder.fcmp_ordered(">", *ab), *ab))
-# Takes c in the lanes where a == b, and d in the others.
-where_equal = _instruction(lambda at, a, b, c, d: at.select(at.fcmp_ordered("==", a, b), c, d))
-total = _instruction(_total, types.float64)  # of the lanes, in a fixed order
-at_most = _instruction(_at_most, types.int64)  # one bit for each lane, set where a <= b
-count_bits = _instruction(lambda builder, bits: builder.ctpop(bits))
-first_bit = _instruction(lambda builder, bits: builder.cttz(bits, ir.IntType(1)(1)))  # the lowest
+
+
+@_instruction()
+def subtract(builder: Any, a: Any, b: Any) -> Any:
+    """Return a - b."""
+    return builder.fsub(a, b)
+
+
+@_instruction()
+def multiply(builder: Any, a: Any, b: Any) -> Any:
+    """Return a * b."""
+    return builder.fmul(a, b)
+
+
+@_instruction()
+def multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    """Return a * b + c, in one instruction if the processor has it."""
+    function_type = ir.FunctionType(a.type, [a.type] * 3)
+    name = f"llvm.fmuladd.v{a.type.count}f64"
+    function = cgutils.get_or_insert_function(builder.module, function_type, name)
+    return builder.call(function, (a, b, c))
+
+
+@_instruction()
+def minimum(builder: Any, a: Any, b: Any) -> Any:
+    """Take a in the lanes where a < b, and b in the others."""
+    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
+
+
+@_instruction()
+def maximum(builder: Any, a: Any, b: Any) -> Any:
+    """Take a in the lanes where a > b, and b in the others."""
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+@_instruction()
+def where_equal(builder: Any, a: Any, b: Any, if_equal: Any, otherwise: Any) -> Any:
+    """Take `if_equal` in the lanes where a == b, and `otherwise` in the others."""
+    return builder.select(builder.fcmp_ordered("==", a, b), if_equal, otherwise)
+
+
+@_instruction(types.float64)
+def total(builder: Any, vector: Any) -> Any:
+    """Sum the lanes in a fixed order: add the upper half to the lower, until one is left."""
+    while vector.type.count > 1:
+        half = vector.type.count // 2
+        indices = ir.VectorType(_INT32, half)
+        lower = builder.shuffle_vector(vector, vector, indices(list(range(half))))
+        upper = builder.shuffle_vector(vector, vector, indices(list(range(half, 2 * half))))
+        vector = builder.fadd(lower, upper)
+    return builder.extract_element(vector, _INT32(0))
+
+
+@_instruction(types.int64)
+def at_most(builder: Any, a: Any, b: Any) -> Any:
+    """Return one bit for each of `LANES` lanes, which is set where a <= b."""
+    flags = builder.fcmp_ordered("<=", a, b)
+    return builder.zext(builder.bitcast(flags, _INT32), _INT64)
+
+
+@_instruction()
+def count_bits(builder: Any, bits: Any) -> Any:
+    """Return the number of bits that are set."""
+    return builder.ctpop(bits)
+
+
+@_instruction()
+def first_bit(builder: Any, bits: Any) -> Any:
+    """Return the place of the lowest bit that is set. There must be one."""
+    may_assume_nonzero = _BIT(1)
+    return builder.cttz(bits, may_assume_nonzero)
 
 
 @intrinsic
