@@ -9,24 +9,43 @@ import dataclasses
 import functools
 import math
 import struct
-from collections.abc import Callable
-from typing import Any, ClassVar, Self, TypeVar, cast
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Protocol, Self, TypeVar, cast
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from .._kernels.numba_ext.handle import Handle
-from .._kernels.state import usable
+from .._kernels.state import Floats, Ints, usable
 from . import checks
 from .checks import LARGEST, InconsistentError, require, shown
 
 # For floats that may have overflowed, and that no address or count depends on.
 UNCHECKED: dict[str, Any] = {"low": -math.inf, "high": math.inf, "gaps": True}
 
-Sizes = dict[str, int]
+Sizes = dict[str, int]  # the length of each named axis, such as "d" for the columns
 _T = TypeVar("_T")
+_WORD_SIZE = 8  # bytes that each scalar takes in its component's buffer
 _WORDS = {int: struct.Struct("q"), float: struct.Struct("d"), bool: struct.Struct("?")}
-_no_entries = functools.lru_cache(np.zeros)  # which all models may share
+_empty_array = functools.lru_cache(np.zeros)  # it has no entries, so all models may share it
+
+
+class ColumnChange(Protocol):
+    """A change of columns, as `Component.reshape` needs it. The encoder's `Layout` is one."""
+
+    @property
+    def old(self) -> Sequence[object]:
+        """The columns before the change."""
+
+    @property
+    def kept(self) -> Ints:
+        """The places, among the old columns, of those that stay."""
+
+    def rows(self, old: Floats) -> Floats:
+        """Return stored rows with the new columns."""
+
+    def values(self, old: NDArray[Any], fill: ArrayLike) -> NDArray[Any]:
+        """Return an array whose last axis is the columns, with `fill` in those that are new."""
 
 
 @dataclasses.dataclass
@@ -60,63 +79,95 @@ class Numeric:
     fill: Any = None
     may_be_empty: bool = True
 
-    def zeros(self, sizes: Sizes, old: Any = None) -> Any:
+    def zeros(self, sizes: Sizes, old: NDArray[Any] | None = None) -> NDArray[Any]:
         """Return zeros, in `old` if it has the shape. An extent that `sizes` lacks is zero."""
-        shape = tuple([int(e) if e.isdigit() else sizes.get(e, 0) for e in self.shape.split()])
-        if old is None or old.shape != shape:
-            return (np.zeros if all(shape) else _no_entries)(shape, self.kind)
-        old.fill(0)
-        return old
+        axes = self.shape.split()
+        shape = tuple([int(axis) if axis.isdigit() else sizes.get(axis, 0) for axis in axes])
+        if old is not None and old.shape == shape:
+            old.fill(0)
+            return old
+        if 0 in shape:
+            return _empty_array(shape, self.kind)
+        return np.zeros(shape, self.kind)
 
     def check(self, key: str, value: Any, sizes: Sizes) -> None:
         """Refuse a value of another type or shape, or out of range."""
-        if not self.shape and type(value) is not self.kind:
-            raise InconsistentError(f"{key} is {shown(value)}, no {self.kind.__name__}")
         if self.shape:
-            kinds = self.kind, self.narrow or self.kind
-            if type(value) is not np.ndarray or value.dtype not in kinds:
-                raise InconsistentError(f"{key} is no array of {np.dtype(self.kind)}")
-            extents = zip(self.shape.split(), [*value.shape, 0, 0, 0], strict=False)
-            shape = [int(e) if e.isdigit() else sizes.setdefault(e, n) for e, n in extents]
-            require(list(value.shape) == shape, f"{key} has the shape {value.shape}, not {shape}")
-            require(self.may_be_empty or value.size, f"there is no room in {key}")
-        high = checks.MOST_MEASURED if self.kind is float else checks.MOST_COUNTED
-        low = -high if self.kind is float else 0
-        low, high = low if self.low is None else self.low, high if self.high is None else self.high
-        # Reductions need no memory, which matters for a large index. `fmin` passes over NaN.
-        ends = (np.fmin, np.fmax) if self.gaps else (np.minimum, np.maximum)
-        found = [end.reduce(value, None) for end in ends if value.size] if self.shape else [value]
-        if any(v < low or v > high or (v != v and not self.gaps) for v in found):
-            raise InconsistentError(f"{key} is not within {low:g} to {high:g}")
+            self._check_array(key, value, sizes)
+            self._check_range(key, self._extremes(value))
+        elif type(value) is self.kind:
+            self._check_range(key, [value])
+        else:
+            raise InconsistentError(f"{key} is {shown(value)}, no {self.kind.__name__}")
+
+    def _check_array(self, key: str, value: object, sizes: Sizes) -> None:
+        """Check an array's type and shape. Add to `sizes` the extents that it is first to name."""
+        kinds = (self.kind, self.narrow or self.kind)
+        if type(value) is not np.ndarray or value.dtype not in kinds:
+            raise InconsistentError(f"{key} is no array of {np.dtype(self.kind)}")
+        expected = []
+        for position, axis in enumerate(self.shape.split()):
+            found = value.shape[position] if position < value.ndim else 0
+            expected.append(int(axis) if axis.isdigit() else sizes.setdefault(axis, found))
+        require(list(value.shape) == expected, f"{key} has the shape {value.shape}, not {expected}")
+        require(self.may_be_empty or value.size, f"there is no room in {key}")
+
+    def _extremes(self, values: NDArray[Any]) -> list[float]:
+        """Return an array's least and largest value, which are NaN if it has a forbidden gap."""
+        # Reductions need no memory, which matters for a large index.
+        if not values.size:
+            return []
+        if self.gaps:
+            return [np.fmin.reduce(values, None), np.fmax.reduce(values, None)]
+        return [values.min(), values.max()]
+
+    def _check_range(self, key: str, values: list[Any]) -> None:
+        low: float = -checks.MOST_MEASURED if self.kind is float else 0
+        high: float = checks.MOST_MEASURED if self.kind is float else checks.MOST_COUNTED
+        if self.low is not None:
+            low = self.low
+        if self.high is not None:
+            high = self.high
+        for value in values:
+            is_allowed_gap = self.gaps and value != value
+            if not (low <= value <= high or is_allowed_gap):
+                raise InconsistentError(f"{key} is not within {low:g} to {high:g}")
 
 
 @dataclasses.dataclass
 class _Scalar(Numeric):
-    """Lives in a word of its component's buffer, where compiled code can change it."""
+    """A number that lives in its component's buffer, where compiled code can change it."""
 
     first: Any = 0
     offset: int = 0
 
-    def __get__(self, component: Any, owner: type) -> Any:
+    def __get__(self, component: "Component | None", owner: type) -> Any:
         if component is None:
             return self
         return _WORDS[self.kind].unpack_from(component.buffer, self.offset)[0]
 
-    def __set__(self, component: Any, value: Any) -> None:
+    def __set__(self, component: "Component", value: Any) -> None:
         _WORDS[self.kind].pack_into(component.buffer, self.offset, self.kind(value))
 
 
 @dataclasses.dataclass
 class _Plain:
+    """A value that only Python sees, and the test that a saved one must pass."""
+
     first: Any
-    is_sound: Callable[[Any], Any]
+    is_sound: Callable[[Any], object]
     saved = True
 
 
 @dataclasses.dataclass
 class _Part:
+    """A nested component. Without `make`, its owner must set it."""
+
     make: Callable[[], Any] | None
     saved: bool
+
+
+_Field = Numeric | _Plain | _Part
 
 
 def scalar(first: _T, **limits: Any) -> _T:
@@ -134,7 +185,7 @@ def scratch(kind: type, shape: str) -> NDArray[Any]:
     return array(kind, shape, saved=False, scratch=True)
 
 
-def plain(first: _T, is_sound: Callable[[Any], Any]) -> _T:
+def plain(first: _T, is_sound: Callable[[Any], object]) -> _T:
     """Declare text or a container, which only Python sees. Replace it; never edit it."""
     return cast(_T, _Plain(first, is_sound))
 
@@ -156,51 +207,58 @@ class Component:
     Those names are also the keys of the file format, so a new name needs an upgrade.
     """
 
-    _fields: ClassVar[dict[str, Any]] = {}
+    # The declared fields, the inherited ones too, and then the same by their sort.
+    _fields: ClassVar[dict[str, _Field]] = {}
     _scalars: ClassVar[dict[str, _Scalar]] = {}
     _arrays: ClassVar[dict[str, Numeric]] = {}
     _parts: ClassVar[tuple[str, ...]] = ()
-    _copied: ClassVar[tuple[str, ...]] = ()
+    _copied: ClassVar[tuple[str, ...]] = ()  # what a twin cannot share
     _handle: Handle | None = None  # the latest, which serves until an array or a part is replaced
 
     def __init_subclass__(cls) -> None:
-        own = {n: f for n, f in vars(cls).items() if isinstance(f, (Numeric, _Plain, _Part))}
-        fields = cls._fields = cls._fields | own
-        cls._scalars = {name: f for name, f in fields.items() if type(f) is _Scalar}
-        cls._arrays = {name: f for name, f in fields.items() if type(f) is Numeric}
-        cls._parts = tuple(name for name, f in fields.items() if type(f) is _Part)
-        cls._copied = (*cls._parts, *(name for name, f in cls._arrays.items() if f.edited))
+        own = {name: value for name, value in vars(cls).items() if isinstance(value, _Field)}
+        cls._fields = cls._fields | own
+        fields = cls._fields.items()
+        cls._scalars = {name: field for name, field in fields if type(field) is _Scalar}
+        cls._arrays = {name: field for name, field in fields if type(field) is Numeric}
+        cls._parts = tuple(name for name, field in fields if type(field) is _Part)
+        edited = [name for name, field in cls._arrays.items() if field.edited]
+        cls._copied = (*cls._parts, *edited)
         for place, field in enumerate(cls._scalars.values()):
-            field.offset = 8 * place
+            field.offset = _WORD_SIZE * place
 
     def __init__(self, **sizes: int) -> None:
-        self.buffer = bytearray(8 * len(self._scalars))
+        self.buffer = bytearray(_WORD_SIZE * len(self._scalars))
         for name, field in self._fields.items():
-            if name in self._arrays:
-                setattr(self, name, field.zeros(sizes))
-            elif name not in self._parts:
+            if isinstance(field, (_Scalar, _Plain)):
                 setattr(self, name, copy.copy(field.first))
-            elif field.make:
+            elif isinstance(field, Numeric):
+                setattr(self, name, field.zeros(sizes))
+            elif field.make is not None:
                 setattr(self, name, field.make())
 
     def copy(self) -> Self:
         """Return a twin that upkeep on this component cannot change. It shares the large arrays."""
-        twin = object.__new__(type(self))
-        twin.__dict__ = state = self.__dict__.copy()
-        state["buffer"], state["_handle"] = self.buffer[:], None
+        state = self.__dict__.copy()
+        state["buffer"] = self.buffer[:]
+        state["_handle"] = None
         for name in self._copied:
             state[name] = state[name].copy()
+        twin = object.__new__(type(self))
+        twin.__dict__ = state
         return twin
 
     def allocate(self, sizes: Sizes) -> None:
         """Clear the working memory, that of the parts too. A twin gets its own."""
+        may_reuse = self._handle is not None  # a new twin has none, and shares its arrays
         for name, field in self._arrays.items():
             if field.scratch:
-                setattr(self, name, field.zeros(sizes, self._handle and getattr(self, name)))
+                old = getattr(self, name) if may_reuse else None
+                setattr(self, name, field.zeros(sizes, old))
         for name in self._parts:
             getattr(self, name).allocate(sizes)
 
-    def reshape(self, layout: Any) -> None:
+    def reshape(self, layout: ColumnChange) -> None:
         """Follow a change of columns, as do the parts."""
         for name, field in self._arrays.items():
             if field.fill == "rows":
@@ -210,21 +268,22 @@ class Component:
         for name in self._parts:
             getattr(self, name).reshape(layout)
 
-    def convert(self, axis: str, change: Callable[[Any], Any]) -> None:
-        """Replace each array whose first extent has some name."""
+    def convert(self, axis: str, change: Callable[[NDArray[Any]], NDArray[Any]]) -> None:
+        """Replace each array whose first axis has some name by what `change` makes of it."""
         for name, field in self._arrays.items():
             if field.shape.split()[0] == axis:
                 setattr(self, name, change(getattr(self, name)))
 
-    def extend(self, **entries: Any) -> None:
-        """Replace some arrays by longer ones."""
+    def extend(self, **entries: ArrayLike) -> None:
+        """Replace some arrays by longer ones, which end in these entries."""
         for name, more in entries.items():
             setattr(self, name, np.concatenate([getattr(self, name), more]))
 
     def handle(self, parts: dict[str, Handle] | None = None) -> Handle:
         """Return what compiled code takes for this component: with all its parts, or with these."""
         arrays = {name: getattr(self, name) for name in self._arrays}
-        parts = parts or {name: getattr(self, name).handle() for name in self._parts}
+        if not parts:
+            parts = {name: getattr(self, name).handle() for name in self._parts}
         if self._handle is None or not self._handle.holds(arrays, parts):
             kinds = {name: field.kind for name, field in self._scalars.items()}
             self._handle = Handle(self.buffer, kinds, arrays, parts)
@@ -232,8 +291,12 @@ class Component:
 
     def saved(self) -> dict[str, Any]:
         """Return a copy of the state, as plain data."""
-        found = {name: getattr(self, name) for name, field in self._fields.items() if field.saved}
-        return {n: v.saved() if n in self._parts else copy.copy(v) for n, v in found.items()}
+        state = {}
+        for name, field in self._fields.items():
+            if field.saved:
+                value = getattr(self, name)
+                state[name] = value.saved() if isinstance(field, _Part) else copy.copy(value)
+        return state
 
     def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
         """Check saved state, and take it. The component must be new."""
@@ -241,7 +304,7 @@ class Component:
         checks.require_keys(saved, fields, type(self).__name__)
         for name, field in fields.items():
             value = saved[name]
-            if name in self._parts:
+            if isinstance(field, _Part):
                 self._restore_part(name, value, sizes)
             elif isinstance(field, Numeric):
                 field.check(name, value, sizes)
@@ -256,4 +319,5 @@ class Component:
         """Check what must agree among the restored fields, and derive what is not saved."""
 
     def _restore_part(self, name: str, saved: dict[str, Any], sizes: Sizes) -> None:
+        """Restore one part. Override this to make a part that depends on the earlier ones."""
         getattr(self, name).restore(saved, sizes)

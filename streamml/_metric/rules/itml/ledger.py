@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...._base.checks import require
-from ...._base.component import UNCHECKED, Sizes, array, scalar
-from ...._encoder.columns import Layout
+from ...._base.component import UNCHECKED, ColumnChange, Sizes, array, scalar
 from ...._kernels.linalg import copy
 from ...._kernels.numba_ext.jit import inline
 from ...._kernels.state import EXACT, FOLD, FOLD_EVERY, MINED, Floats, Ints
@@ -87,7 +86,7 @@ class RegretLedger(UpdateRule):
             self.pulled += share
             self.log_volume += log_volume
 
-    def reshape(self, layout: Layout) -> None:
+    def reshape(self, layout: ColumnChange) -> None:
         """Follow a change of columns. Earlier differences are zero in the new ones."""
         super().reshape(layout)
         if len(self.moments) > 1:
