@@ -20,6 +20,7 @@ from streamml._engine import maintenance
 PACKAGE = str(Path(sm.__file__).parent)
 # These change no state, so a fault in them is one at the line that called them.
 PURE = ("geometry.py", "statistics.py", "values.py", "reader.py", "checks.py", "options.py")
+PURE += ("notation.py", "conversion.py", "mismatch.py")
 PURE += ("component.py", "state.py", "jit.py", "handle.py", "gaussians.py", "_rules/base.py")
 
 

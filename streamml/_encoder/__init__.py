@@ -1,1 +1,1 @@
-"""Reading and checking rows, before anything changes."""
+"""From a raw row to a vector: kinds, columns, scales and landmarks, and the checks of input."""

@@ -2,21 +2,29 @@
 
 import collections
 from collections.abc import Callable, Hashable, Iterable, KeysView, Sequence, Sized, ValuesView
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar, runtime_checkable
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
 from .._base.checks import LARGEST, shown
 from .._kernels.state import Floats
-from .values import BOOLEANS, as_float, is_gap
+from .values import BOOLEANS, as_float, is_gap, n_axes, type_and_shape
 
 _T = TypeVar("_T")
 
 
+@runtime_checkable
+class _Array(Protocol):
+    """An array, a tensor or an index of any library."""
+
+    def tolist(self) -> Any: ...
+
+
 def placed(error: Exception, place: str) -> Exception:
     """Return an error about a value again, with where that value is."""
-    return (TypeError if isinstance(error, TypeError) else ValueError)(f"{place}{error}")
+    message = f"{place}{error}"
+    return TypeError(message) if isinstance(error, TypeError) else ValueError(message)
 
 
 def each(read: Callable[[Any], _T], items: Iterable[Any], argument: str) -> list[_T]:
@@ -30,43 +38,52 @@ def each(read: Callable[[Any], _T], items: Iterable[Any], argument: str) -> list
     return results
 
 
+def _as_series(values: Any) -> nw.Series[Any] | None:
+    """Return any library's series under one interface, or None for anything else."""
+    series = nw.from_native(values, series_only=True, pass_through=True)
+    return series if isinstance(series, nw.Series) else None
+
+
 def listed(values: Any) -> list[Any]:
     """Return the values of any collection as Python's own."""
-    if isinstance(values, np.ndarray) and values.dtype.kind in "mM":
-        return list(values)  # since `tolist` makes integers of nanoseconds
-    series = nw.from_native(values, series_only=True, pass_through=True)
-    if isinstance(series, nw.Series):
+    if isinstance(values, np.ndarray):
+        has_times = values.dtype.kind in "mM"  # of whose nanoseconds `tolist` makes integers
+        return list(values if has_times else values.tolist())
+    if (series := _as_series(values)) is not None:
         return series.to_list()
-    return list(values.tolist() if hasattr(values, "tolist") else values)
+    if isinstance(values, _Array):
+        return list(values.tolist())
+    return list(values)
 
 
 def sequence(values: Any, length: int, argument: str) -> Sequence[Any]:
     """Read an argument that has one value for each row."""
-    is_series = isinstance(nw.from_native(values, series_only=True, pass_through=True), nw.Series)
-    is_view = isinstance(values, (KeysView, ValuesView, collections.deque))
-    if is_series or is_view or getattr(values, "ndim", None) == 1:
+    is_ordered = isinstance(values, (KeysView, ValuesView, collections.deque))
+    if is_ordered or n_axes(values) == 1 or _as_series(values) is not None:
         values = listed(values)
     if not isinstance(values, (list, tuple, range)):
         raise TypeError(
             f"{argument} must be a list, a series or a flat array with one value a row, "
-            f"not {type(values).__name__} {getattr(values, 'shape', '')}".rstrip()
+            f"not {type_and_shape(values)}"
         )
     if len(values) != length:
         raise ValueError(f"{argument} has {len(values)} values for {length} rows")
     return values
 
 
-def per_row(read: Callable[[Any], float], values: Any, length: int, argument: str) -> Floats:
+def per_row(read: Callable[[Any], float], values: object, length: int, argument: str) -> Floats:
     """Read a numeric argument that is given once for all rows, or once for each."""
-    if values is None or np.isscalar(values) or not hasattr(values, "__len__"):
+    if np.isscalar(values) or not isinstance(values, Sized):
         return np.full(length, read(values), float)
     if isinstance(values, np.ndarray) and values.shape == (length,) and values.dtype.kind in "bi":
+        # Flags and integers repeat, so each distinct one is read only once.
         distinct, inverse = np.unique(values, return_inverse=True)
         try:
             return np.array([read(value) for value in distinct], float)[inverse]
         except ValueError:
             pass  # read again below, to name the row
-    return np.array(each(read, sequence(values, length, argument), argument), float)
+    given = sequence(values, length, argument)
+    return np.array(each(read, given, argument), float)
 
 
 def same_length(**tables: Sized) -> int:
@@ -98,7 +115,7 @@ def non_negative(value: object, what: str) -> float:
 def weight(value: object) -> float:
     """Read the `w` of a learn call."""
     result = non_negative(value, "w")
-    if result and not 1e-12 <= result <= 1e12:
+    if result != 0 and not 1e-12 <= result <= 1e12:
         raise ValueError(f"w must be zero or between 1e-12 and 1e12, not {shown(value)}")
     return result
 
@@ -118,7 +135,8 @@ def similar(value: object) -> bool:
 
 def label(value: object) -> Hashable:
     """Read a class label."""
-    if is_gap(value) or (isinstance(value, str) and not value.strip()):
+    is_empty_text = isinstance(value, str) and not value.strip()
+    if is_empty_text or is_gap(value):
         raise ValueError(f"y is missing ({shown(value)}); leave rows without a target out")
     try:
         hash(value)

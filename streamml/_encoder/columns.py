@@ -6,71 +6,60 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-from .._base.checks import LARGEST
+from .._base.checks import LARGEST, are_distinct
 from .._kernels.state import Floats
 from . import times
 from .values import CATEGORY, NUMBER, TIME, VECTOR, parse
 
-# (name,) for a numeric feature, (name, category) for one value of a nominal feature, and
-# (name, position, length) for one coordinate of a vector. A time has "time" for its length.
+# A column is one of these, and its *place* is its position among the columns:
+#   (name,)                    a numeric feature
+#   (name, category)           one value of a nominal feature, which holds 0 or 1
+#   (name, position, length)   one coordinate of a vector
+#   (name, position, "time")   one of the `times.PARTS` of a time
 Column = tuple[Any, ...]
 # A row that has been read: numbers, categories, times and vectors by name. NaN is a value that was
 # given as missing, which is not the same as a key that was left out.
 Cells = dict[Hashable, Any]
 
+_DIGITS = re.compile(r"([0-9]{1,18})")
+
 
 def column_kind(column: Column) -> str:
     """Return the kind of a column's feature."""
-    return (NUMBER, CATEGORY, TIME if column[-1] == TIME else VECTOR)[len(column) - 1]
+    if len(column) == 1:
+        return NUMBER
+    if len(column) == 2:
+        return CATEGORY
+    return TIME if column[2] == TIME else VECTOR
 
 
-class Layout:
-    """A change from `old` columns to other `columns`.
-
-    Among those, the stored gaps of the `zeroed` prove to be zeros, and the zeros of the `blanked`
-    prove to be gaps.
-    """
-
-    def __init__(self, old: Sequence[Column], columns: Sequence[Column]) -> None:
-        places = {column: place for place, column in enumerate(old)}
-        self.old, self.columns = old, columns
-        self.is_kept = np.array([column in places for column in columns], bool)
-        self.kept = np.array([places[column] for column in columns if column in places], int)
-        self.new = {j: column for j, column in enumerate(columns) if column not in places}
-        self.zeroed: list[int] = []
-        self.blanked: list[int] = []
-
-    def rows(self, old: Floats) -> Floats:
-        """Convert stored rows, also where a feature turns from numbers to categories, or back."""
-        rows, places = self.values(old, np.nan), by_feature(self.old) if old.size else {}
-        for j, column in self.new.items():
-            own = places.get(column[0], [])
-            change = own and (column_kind(self.old[own[0]]), column_kind(column))
-            if change == (CATEGORY, CATEGORY):
-                rows[..., j] = 0 * old[..., own[0]]
-            elif change == (NUMBER, CATEGORY):
-                rows[..., j] = 0 * old[..., own[0]] + (old[..., own[0]] == number_in(column[1]))
-            elif change == (CATEGORY, NUMBER):
-                for place in own:
-                    rows[old[..., place] == 1, j] = number_in(self.old[place][1])
-        for j in self.zeroed:
-            rows[np.isnan(rows[..., j]), j] = 0
-        for j in self.blanked:
-            rows[rows[..., j] == 0, j] = np.nan
-        return rows
-
-    def values(self, old: Any, fill: Any) -> Any:
-        """Convert an array whose last axis is the columns. `fill` is one value, or one for each."""
-        values = np.full((*old.shape[:-1], len(self.columns)), fill, old.dtype)
-        values[..., self.is_kept] = old[..., self.kept]
-        return values
+def column_name(column: Column) -> Hashable:
+    """Return the name under which users see a column."""
+    kind = column_kind(column)
+    name = column[0]
+    if kind == NUMBER:
+        return name
+    if kind == CATEGORY:
+        return f"{name}={column[1]}"
+    if kind == TIME:
+        return f"{name}[{times.PARTS[column[1]]}]"
+    return f"{name}[{column[1]}]"
 
 
-def number_in(category: str) -> float:
-    """Return the number that a category spells, or NaN."""
-    sort, meaning = parse(category)
-    return meaning if sort == NUMBER and abs(meaning) <= LARGEST else math.nan
+def are_columns(saved: Any) -> bool:
+    """Tell whether a saved value is a list of distinct columns."""
+    return are_distinct(saved) and all(map(_is_column, saved))
+
+
+def _is_column(saved: object) -> bool:
+    if type(saved) is not tuple or not saved:
+        return False
+    types_after_name = [type(part) for part in saved[1:]]
+    if types_after_name == [int, str]:
+        return saved[2] == TIME
+    return types_after_name in ([], [str], [int, int])
 
 
 def by_feature(columns: Sequence[Column]) -> dict[Hashable, list[int]]:
@@ -81,35 +70,95 @@ def by_feature(columns: Sequence[Column]) -> dict[Hashable, list[int]]:
     return places
 
 
-def column_name(column: Column) -> Hashable:
-    """Return the name under which users see a column."""
-    if len(column) == 1:
-        return column[0]
-    if len(column) == 2:
-        return f"{column[0]}={column[1]}"
-    return f"{column[0]}[{times.PARTS[column[1]] if column[2] == TIME else column[1]}]"
-
-
 def natural_order(name: Hashable) -> tuple[Any, ...]:
-    """Sort names of any types, with f2 before f10."""
+    """Return a key that sorts names: integers, then text with f2 before f10, then all others."""
     if isinstance(name, (int, np.integer)):
         return (0, int(name))
-    parts = re.split(r"([0-9]{1,18})", name if isinstance(name, str) else repr(name))
-    words = [int(part) if i % 2 else part for i, part in enumerate(parts)]
-    return (1 if isinstance(name, str) else 2, words, str(name))
+    group = 1 if isinstance(name, str) else 2
+    text = name if isinstance(name, str) else repr(name)
+    pieces: list[Any] = _DIGITS.split(text)
+    pieces[1::2] = map(int, pieces[1::2])  # every second piece is a run of digits
+    return (group, pieces, str(name))
 
 
-def is_given(value: Any) -> bool:
+def number_in(category: str) -> float:
+    """Return the number that a category spells, or NaN."""
+    kind, meaning = parse(category)
+    if kind == NUMBER and abs(meaning) <= LARGEST:
+        return meaning
+    return math.nan
+
+
+def is_given(value: object) -> bool:
     """Tell whether a cell holds a value, and not a gap."""
     return not isinstance(value, float) or value == value
 
 
-def is_number(value: Any) -> bool:
+def is_number(value: object) -> bool:
     """Tell whether a cell holds one number."""
     return isinstance(value, float) and value == value
 
 
-def row_key(cells: Cells) -> frozenset[Any]:
+def row_key(cells: Cells) -> frozenset[tuple[Hashable, Hashable]]:
     """Return what rows that are equal have in common. Gaps do not count."""
-    given = ((name, value) for name, value in cells.items() if is_given(value))
-    return frozenset((name, v.tobytes() if isinstance(v, np.ndarray) else v) for name, v in given)
+    return frozenset(
+        (name, value.tobytes() if isinstance(value, np.ndarray) else value)
+        for name, value in cells.items()
+        if is_given(value)
+    )
+
+
+class Layout:
+    """A change from `old` columns to other `columns`.
+
+    Attributes:
+        is_kept: For each of the `columns`, whether it is among the old ones.
+        kept: The old places of those.
+        new: The other columns, by their places.
+        zeroed: The places whose stored gaps prove to be zeros.
+        blanked: The places whose stored zeros prove to be gaps.
+    """
+
+    def __init__(self, old: Sequence[Column], columns: Sequence[Column]) -> None:
+        old_places = {column: place for place, column in enumerate(old)}
+        self.old = old
+        self.columns = columns
+        self.is_kept = np.array([column in old_places for column in columns], bool)
+        self.kept = np.array([old_places[c] for c in columns if c in old_places], int)
+        self.new = {place: c for place, c in enumerate(columns) if c not in old_places}
+        self.zeroed: list[int] = []
+        self.blanked: list[int] = []
+
+    def values(self, old: NDArray[Any], fill: ArrayLike) -> NDArray[Any]:
+        """Convert an array whose last axis is the columns. `fill` is one value, or one for each."""
+        shape = (*old.shape[:-1], len(self.columns))
+        values = np.full(shape, fill, old.dtype)
+        values[..., self.is_kept] = old[..., self.kept]
+        return values
+
+    def rows(self, old: Floats) -> Floats:
+        """Convert stored rows, also where a feature turns from numbers to categories, or back."""
+        rows = self.values(old, np.nan)
+        old_places = by_feature(self.old) if old.size else {}
+        for place, column in self.new.items():
+            if column[0] in old_places:
+                self._derive(column, old, old_places[column[0]], out=rows[..., place])
+        for place in self.zeroed:
+            rows[np.isnan(rows[..., place]), place] = 0
+        for place in self.blanked:
+            rows[rows[..., place] == 0, place] = np.nan
+        return rows
+
+    def _derive(self, column: Column, old: Floats, old_places: list[int], out: Floats) -> None:
+        """Fill a new column from the old columns of its feature, where those tell its value."""
+        first = old[..., old_places[0]]
+        change = (column_kind(self.old[old_places[0]]), column_kind(column))
+        if change == (CATEGORY, CATEGORY):
+            out[~np.isnan(first)] = 0  # a row that had the feature had another category
+        elif change == (NUMBER, CATEGORY):
+            out[~np.isnan(first)] = 0
+            out[first == number_in(column[1])] = 1
+        elif change == (CATEGORY, NUMBER):
+            for place in old_places:
+                category = self.old[place][1]
+                out[old[..., place] == 1] = number_in(category)

@@ -1,18 +1,24 @@
 """Rows out of the frame or sparse matrix that they came in, and results back into it."""
 
+import itertools
 import math
 import sys
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
+import narwhals
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from .. import _tuning as tuning
+from .._base.tuned import Tuned
 from .._kernels.state import Floats
-from .values import declared
+from .values import EXACT_INTEGERS, declared, is_gap, type_and_shape
 
 MOST_TERMS = 16_384  # that one row may have
+# A sparse matrix with at most so many columns is read with all its zeros; a bound on time.
+WIDEST_DENSE_MATRIX: Tuned[int] = 128
+# The share of rows that must look like counts for all to be taken as such; a definition.
+COUNT_LIKE_SHARE: Tuned[float] = 0.8
 
 
 class SparseRow(dict[Hashable, Any]):
@@ -25,12 +31,22 @@ class ArrayRow(dict[Hashable, Any]):
     """A row of an array, whose features are its positions."""
 
 
-def is_count(value: Any, size: Any) -> Any:
-    """Tell whether a number could be a count in a row with so many keys, or a share of its length.
+def matrix_width_of(row: object) -> int:
+    """Return the width of the sparse matrix that a row came from, or 0 if it came from none."""
+    return row.width if isinstance(row, SparseRow) else 0
 
-    A hasher may have changed its sign.
+
+# Telling counts of words from measurements
+
+
+def is_count(value: Any, size: Any) -> Any:
+    """Tell whether a number could be a count in a row with `size` keys, or a share of its length.
+
+    A hasher may have changed its sign. Both arguments may be arrays.
     """
-    return (abs(value) <= 1) | ((value % 1 == 0) & (abs(value) <= 2 + size))
+    is_share = abs(value) <= 1
+    is_small_integer = (value % 1 == 0) & (abs(value) <= 2 + size)
+    return is_share | is_small_integer
 
 
 def look_like_counts(rows: Floats) -> bool:
@@ -38,44 +54,59 @@ def look_like_counts(rows: Floats) -> bool:
 
     Their values are mostly at most 1, and their squares add up to a whole number.
     """
-    sizes, lengths = np.count_nonzero(rows, axis=1), (rows**2).sum(axis=1)
-    fits = (np.abs(lengths - lengths.round()) <= 1e-5 * lengths)[sizes > 0]
-    is_small = 2 * np.count_nonzero(np.abs(rows) > 1) <= sizes.sum()
-    return bool(len(fits) and fits.mean() >= tuning.CLEAR_SHARE and is_small)
+    sizes = np.count_nonzero(rows, axis=1)
+    if not sizes.any():
+        return False
+    squared_lengths = (rows**2).sum(axis=1)
+    is_whole = np.abs(squared_lengths - squared_lengths.round()) <= 1e-5 * squared_lengths
+    are_mostly_whole = is_whole[sizes > 0].mean() >= COUNT_LIKE_SHARE
+    are_mostly_small = 2 * np.count_nonzero(np.abs(rows) > 1) <= sizes.sum()
+    return bool(are_mostly_whole and are_mostly_small)
 
 
 def looks_like_text(x: Mapping[Any, Any]) -> bool:
     """Tell whether one row, with no other to go by, holds the counts or the TF-IDF of words."""
-    kinds = set(map(type, x.values()))
-    is_plain = kinds <= {int, float} and all(0 < abs(value) < 2**53 for value in x.values())
-    are_words = is_plain and all(isinstance(name, str) for name in x)
-    are_counts = are_words and look_like_counts(np.array([list(x.values())], float))
-    return are_counts and (kinds == {int} or math.hypot(*x.values()) < 1.001)
+    values = list(x.values())
+    types = set(map(type, values))
+    if not types <= {int, float} or not all(isinstance(name, str) for name in x):
+        return False
+    if not all(0 < abs(value) < EXACT_INTEGERS for value in values):
+        return False
+    if not look_like_counts(np.array([values], float)):
+        return False
+    return types == {int} or math.hypot(*values) < 1.001  # TF-IDF has a length of one
 
 
-def is_matrix(value: Any) -> bool:
+# Rows out of their containers
+
+
+def is_matrix(value: object) -> bool:
     """Tell whether a value is one of SciPy's sparse matrices or arrays."""
-    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(value)
+    sparse = sys.modules.get("scipy.sparse")  # it is slow to import, and loaded if anyone has one
+    return sparse is not None and sparse.issparse(value)
 
 
 def matrix_rows(matrix: Any) -> list[SparseRow]:
     """Return the rows of a sparse matrix. Those of a narrow one have every column."""
-    matrix = (matrix.reshape(1, -1) if matrix.ndim == 1 else matrix).tocsr(copy=True)
+    if matrix.ndim == 1:
+        matrix = matrix.reshape(1, -1)
+    matrix = matrix.tocsr(copy=True)
     matrix.sum_duplicates()
-    if matrix.shape[1] <= tuning.MOST_SPARSE_COLUMNS:
-        rows = [SparseRow(enumerate(row)) for row in (matrix * 1).toarray().tolist()]
+    if matrix.dtype == bool:
+        matrix = matrix.astype(int)  # flags would be read as categories
+    width = matrix.shape[1]
+    if width <= WIDEST_DENSE_MATRIX:
+        rows = [SparseRow(enumerate(row)) for row in matrix.toarray().tolist()]
     else:
-        names, values, ends = matrix.indices.tolist(), (matrix.data * 1).tolist(), matrix.indptr
-        spans = map(slice, ends[:-1].tolist(), ends[1:].tolist())
-        rows = [SparseRow(zip(names[span], values[span], strict=True)) for span in spans]
+        names = matrix.indices.tolist()
+        values = matrix.data.tolist()
+        rows = [
+            SparseRow(zip(names[start:stop], values[start:stop], strict=True))
+            for start, stop in itertools.pairwise(matrix.indptr.tolist())
+        ]
     for row in rows:
-        row.width = matrix.shape[1]
+        row.width = width
     return rows
-
-
-def is_sparse_frame(frame: Any) -> bool:
-    """Tell whether a pandas frame has sparse columns, as River's text steps make."""
-    return any(hasattr(dtype, "fill_value") for dtype in getattr(frame, "dtypes", ()))
 
 
 def as_frame(X: Any) -> nw.DataFrame[Any] | None:
@@ -84,44 +115,68 @@ def as_frame(X: Any) -> nw.DataFrame[Any] | None:
     return frame if isinstance(frame, nw.DataFrame) else None
 
 
-def _cells(column: Any) -> Iterable[tuple[int, Any]]:
+def _is_sparse_type(dtype: object) -> bool:
+    pandas = nw.dependencies.get_pandas()
+    return pandas is not None and isinstance(dtype, pandas.SparseDtype)
+
+
+def is_sparse_frame(frame: nw.DataFrame[Any]) -> bool:
+    """Tell whether a frame has pandas' sparse columns, as River's text steps make."""
+    if not frame.implementation.is_pandas_like():
+        return False
+    return any(map(_is_sparse_type, frame.to_native().dtypes))
+
+
+def _column_values(column: narwhals.Series[Any]) -> Iterable[tuple[int, Any]]:
     """Return a column's values by row. A sparse one's fill value of 0 or NaN is left out."""
-    array = getattr(column.to_native(), "array", None)
-    if (fill := getattr(array, "fill_value", True)) == 0 or fill != fill:
-        return zip(array.sp_index.indices.tolist(), array.sp_values.tolist(), strict=True)  # type: ignore[union-attr]
-    is_categorical = column.dtype in (nw.Categorical, nw.Enum)
-    return enumerate(map(declared, column.to_list()) if is_categorical else column.to_list())
+    native = column.to_native()
+    if column.implementation.is_pandas_like() and _is_sparse_type(native.dtype):
+        stored = native.array
+        if is_gap(stored.fill_value) or stored.fill_value == 0:
+            return zip(stored.sp_index.indices.tolist(), stored.sp_values.tolist(), strict=True)
+    if column.dtype in (nw.Categorical, nw.Enum):
+        return enumerate(map(declared, column.to_list()))
+    return enumerate(column.to_list())
+
+
+def _frame_rows(frame: nw.DataFrame[Any]) -> list[dict[Hashable, Any]]:
+    row_type = SparseRow if is_sparse_frame(frame) else dict
+    rows: list[dict[Hashable, Any]] = [row_type() for _ in range(len(frame))]
+    for column in frame.iter_columns():
+        name = column.name
+        for i, value in _column_values(column):
+            rows[i][name] = value
+    return rows
 
 
 def rows_of(X: Any, argument: str = "X") -> Sequence[Any]:
-    """Return the rows of a mini-batch, unchecked. Cells of categorical columns are marked."""
+    """Return the rows of a mini-batch, unchecked. Values of categorical columns are marked."""
     if (frame := as_frame(X)) is not None:
-        kind = SparseRow if is_sparse_frame(X) else dict
-        rows: list[dict[Hashable, Any]] = [kind() for _ in range(len(frame))]
-        for column in frame.iter_columns():
-            for i, value in _cells(column):
-                rows[i][column.name] = value
-        return rows
+        return _frame_rows(frame)
     if is_matrix(X) and X.ndim == 2:
         return matrix_rows(X)
     if isinstance(X, np.ndarray) and X.ndim == 2:
+        # The rows of an `np.matrix` would have two axes. A masked array must keep its mask.
         return list(np.asarray(X) if isinstance(X, np.matrix) else X)
     if not isinstance(X, (list, tuple)):
         raise TypeError(
             f"{argument} must be an eager data frame, a 2-D array or a list of dicts, "
-            f"not {type(X).__name__} {getattr(X, 'shape', '')}".rstrip()
+            f"not {type_and_shape(X)}"
         )
     return X
 
 
 def numbers_in(frame: nw.DataFrame[Any]) -> Floats | None:
     """Return a frame as an array, if all its columns are numbers."""
-    kinds = frame.schema.dtypes()
-    if not (kinds and all(kind.is_float() or kind.is_integer() for kind in kinds)):
+    dtypes = frame.schema.dtypes()
+    if not dtypes or not all(dtype.is_float() or dtype.is_integer() for dtype in dtypes):
         return None
-    if frame.implementation.is_pandas_like():
+    if frame.implementation.is_pandas_like():  # whose nullable columns need to be told of NaN
         return np.asarray(frame.to_native().to_numpy(dtype=float, na_value=np.nan))
     return np.asarray(frame.to_numpy(), float)
+
+
+# Results in the container that the rows came in
 
 
 class TextKeyed(dict[Hashable, float]):
@@ -133,14 +188,16 @@ class TextKeyed(dict[Hashable, float]):
         return self[str(key)]
 
 
-def needs_text_names(X: Any) -> bool:
+def needs_text_names(X: object) -> bool:
     """Tell whether X is a frame whose columns can be named by text alone."""
-    return (frame := as_frame(X)) is not None and not frame.implementation.is_pandas_like()
+    frame = as_frame(X)
+    return frame is not None and not frame.implementation.is_pandas_like()
 
 
 def table_like(X: Any, values: Floats, names: Sequence[Hashable]) -> Any:
     """Return `values` as the same kind of frame as X, with its index; else as an array."""
-    if (frame := as_frame(X)) is None:
+    frame = as_frame(X)
+    if frame is None:
         return values
     library = nw.get_native_namespace(frame)
     if frame.implementation.is_pandas_like():
@@ -149,36 +206,47 @@ def table_like(X: Any, values: Floats, names: Sequence[Hashable]) -> Any:
     return nw.from_dict(columns, backend=library).to_native()
 
 
-def sparse_like(X: Any, values: Floats, names: Any, documents: Any, vocabulary: Any) -> Any:
-    """Return `values` with terms beside them.
+def sparse_like(
+    X: object,
+    values: Floats,
+    names: Iterable[Hashable],
+    documents: Sequence[Mapping[Hashable, float]],
+    vocabulary: Iterable[Hashable],
+) -> Any:
+    """Return `values` with the terms of the `documents` beside them.
 
     A frame gets a column for each term that it has. Anything else becomes a sparse array with a
     column for each term of the vocabulary.
     """
-    import scipy.sparse  # which would slow `import streamml`
+    import scipy.sparse  # at the top, it would slow `import streamml`
 
-    if is_frame := as_frame(X) is not None:
-        vocabulary = list(dict.fromkeys(name for document in documents for name in document))
-    places = {name: j for j, name in enumerate(vocabulary)}
+    is_frame = as_frame(X) is not None
+    if is_frame:
+        vocabulary = dict.fromkeys(itertools.chain.from_iterable(documents))
+    places = {term: place for place, term in enumerate(vocabulary)}
     terms = scipy.sparse.lil_array((len(documents), len(places)))
     for i, document in enumerate(documents):
-        for name in places.keys() & document.keys():
-            terms[i, places[name]] = document[name]
+        for term in places.keys() & document.keys():
+            terms[i, places[term]] = document[term]
     if is_frame:
-        return table_like(X, np.hstack([values, terms.toarray()]), [*names, *vocabulary])
+        return table_like(X, np.hstack([values, terms.toarray()]), [*names, *places])
     return scipy.sparse.hstack([scipy.sparse.csr_array(values), terms], format="csr")
 
 
 def series_like(X: Any, values: Any) -> Any:
     """Return one value for each row of X, as a series of its library; else as an array."""
-    if (frame := as_frame(X)) is None:
-        if isinstance(values, np.ndarray):
-            return values
-        kinds = set(map(type, values))
-        if len(kinds) == 1 and np.isscalar(values[0]):
-            return np.array(values)
-        return np.fromiter(values, object, len(values))
+    frame = as_frame(X)
+    if frame is None:
+        return values if isinstance(values, np.ndarray) else _flat_array(values)
     library = nw.get_native_namespace(frame)
     if frame.implementation.is_pandas_like():
         return library.Series(values, index=X.index)
     return nw.new_series("", values, backend=library).to_native()
+
+
+def _flat_array(values: Sequence[Any]) -> Any:
+    """Return labels as an array. Left to itself, NumPy would unpack tuples and unify types."""
+    have_one_type = len(set(map(type, values))) == 1
+    if have_one_type and np.isscalar(values[0]):
+        return np.array(values)
+    return np.fromiter(values, object, len(values))

@@ -5,20 +5,21 @@ that rows can be read back, but count for nothing in the metric.
 """
 
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._base.checks import LARGEST, require
 from .._base.component import Component, Sizes, array, rows_field
-from .._kernels.state import Floats
+from .._kernels.state import Floats, Ints
 
 LANDMARK = "(landmark)"  # the name of that vector
+_LEAST_EIGENVALUE = 1e-8  # a direction with less comes from landmarks that nearly coincide
 
 
 def squared_distances(z: Floats, points: Floats) -> Floats:
-    """Return those between two sets of rows. Each depends on its two rows alone."""
-    from scipy.spatial.distance import cdist  # which would slow `import streamml`
+    """Return the squared distances between two sets of rows. Each depends on its two alone."""
+    from scipy.spatial.distance import cdist  # at the top, it would slow `import streamml`
 
     return cdist(z, points, "sqeuclidean")
 
@@ -29,58 +30,81 @@ def rbf(z: Floats, points: Floats) -> Floats:
 
 
 class Landmarks(Component):
-    """Some rows, and the kernel around them. Columns that come later take no part in it."""
+    """Some rows, and the kernel around them. Columns that come later take no part in it.
+
+    The features of a row x are K^(-1/2) k(x), where K is the kernel among the landmarks, and k(x)
+    that between x and each of them.
+    """
 
     rows = rows_field("landmarks d")
     centre = array(float, "d", fill=0)
     inverse_scale = array(float, "d", low=0, fill=0)  # which includes the kernel's width
-    whitening = array(float, "landmarks landmarks")
+    whitening = array(float, "landmarks landmarks")  # K^(-1/2)
 
     def settle(self, rows: Floats, count: int, inverse_scale: Floats) -> None:
-        """Take so many of some distinct rows. The kernel is exp(-d / median d) on scaled rows."""
-        self.centre = np.nansum(rows, axis=0) / np.maximum((rows == rows).sum(axis=0), 1)
+        """Fit the kernel to some distinct rows, and take `count` of them as the landmarks.
+
+        The kernel is exp(-d / median d), where d is the squared distance between scaled rows.
+        """
+        n_values = (~np.isnan(rows)).sum(axis=0)
+        self.centre = np.nansum(rows, axis=0) / np.maximum(n_values, 1)
         self.inverse_scale = inverse_scale
-        squares = squared_distances(self._scaled(rows), self._scaled(rows))
+        scaled = self._scaled(rows)
+        squares = squared_distances(scaled, scaled)
         median = np.median(squares[squares > 0]) if squares.any() else 1
         self.inverse_scale = inverse_scale / np.sqrt(median)
-        self.move_to(rows[np.arange(count) * len(rows) // count])
+        evenly_spaced = np.arange(count) * len(rows) // count
+        self.move_to(rows[evenly_spaced])
 
     def move_to(self, rows: Floats) -> None:
         """Keep the kernel, and take other landmarks."""
-        values, vectors = np.linalg.eigh(rbf(self._scaled(rows), self._scaled(rows)))
-        roots = np.where(values > 1e-8, 1 / np.sqrt(np.maximum(values, 1e-8)), 0)
-        self.rows, self.whitening = rows, (vectors * roots) @ vectors.T
+        scaled = self._scaled(rows)
+        eigenvalues, eigenvectors = np.linalg.eigh(rbf(scaled, scaled))
+        is_kept = eigenvalues > _LEAST_EIGENVALUE
+        inverse_roots = np.zeros(len(eigenvalues))
+        inverse_roots[is_kept] = 1 / np.sqrt(eigenvalues[is_kept])
+        self.rows = rows
+        self.whitening = (eigenvectors * inverse_roots) @ eigenvectors.T
 
     def filled(self, rows: Floats) -> Floats:
         """Return rows whose gaps stand at the centre."""
-        return np.where(rows == rows, rows, self.centre)
+        return np.where(np.isnan(rows), self.centre, rows)
 
     def _scaled(self, rows: Floats) -> Floats:
         return (self.filled(rows) - self.centre) * self.inverse_scale
 
     def features(self, rows: Floats) -> Floats:
         """Return the Nystrom features of rows. Those of one do not depend on the others."""
-        return np.vecdot(rbf(self._scaled(rows), self._scaled(self.rows))[:, None], self.whitening)
+        kernel = rbf(self._scaled(rows), self._scaled(self.rows))
+        # A matrix product would round a row differently in batches of different sizes.
+        return np.vecdot(kernel[:, None], self.whitening)
 
 
 class Backlog(Component):
-    """The samples and constraints that came before the landmarks, one after another."""
+    """The samples and constraints that came before the landmarks. Each is one *entry*."""
 
-    rows = rows_field("backlog_rows d")
-    sizes = array(int, "told")  # the number of rows of each; 0 stands for a sample's one
-    feedback = array(float, "told 4", low=-(LARGEST**2), high=LARGEST**2, edited=True)
+    rows = rows_field("backlog_rows d")  # those of all the entries, one after another
+    sizes = array(int, "backlog_entries")  # a constraint's number of rows, or 0 for a sample
+    feedback = array(float, "backlog_entries 4", low=-(LARGEST**2), high=LARGEST**2, edited=True)
 
     def _restored(self, sizes: Sizes) -> None:
-        require(self.sizes.clip(1).sum() == len(self.rows), "the backlog and its rows disagree")
+        require(self._row_counts().sum() == len(self.rows), "the backlog and its rows disagree")
+
+    def _row_counts(self) -> Ints:
+        """Return the number of rows of each entry."""
+        return np.maximum(self.sizes, 1)
 
     def entries(self) -> Iterator[tuple[bool, Floats, Floats]]:
-        """Yield whether each is a sample, its rows, and its feedback."""
-        each = np.split(self.rows, np.cumsum(self.sizes.clip(1))[:-1])
-        return zip((self.sizes == 0).tolist(), each, self.feedback, strict=False)
+        """Yield whether each entry is a sample, its rows, and its feedback."""
+        is_sample = (self.sizes == 0).tolist()
+        ends = np.cumsum(self._row_counts())
+        rows = np.split(self.rows, ends[:-1])  # of no entries, this makes one empty piece
+        return zip(is_sample, rows, self.feedback, strict=False)
 
-    def erase(self, is_gone: Callable[[Floats], Any]) -> None:
-        """Drop all that has some rows."""
-        told = np.repeat(np.arange(len(self.sizes)), self.sizes.clip(1))
-        is_kept = ~np.isin(np.arange(len(self.sizes)), told[is_gone(self.rows)])
-        self.rows = self.rows[is_kept[told]]
-        self.convert("told", lambda old: old[is_kept])
+    def erase(self, is_gone: Callable[[Floats], NDArray[np.bool_] | slice]) -> None:
+        """Drop each entry that has a row which `is_gone`."""
+        entries = np.arange(len(self.sizes))
+        entry_of_row = np.repeat(entries, self._row_counts())
+        is_kept = ~np.isin(entries, entry_of_row[is_gone(self.rows)])
+        self.rows = self.rows[is_kept[entry_of_row]]
+        self.convert("backlog_entries", lambda old: old[is_kept])

@@ -2,14 +2,16 @@
 
 import dataclasses
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._base.checks import shown
 from .._kernels.state import Floats
 from .landmarks import rbf
+from .values import n_axes
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -49,16 +51,20 @@ class Projection:
         """Whether `components` is only a diagonal, as in the prior from a diagonal learner."""
         return np.ndim(self.components) == 1
 
-    def transform(self, X: Any) -> Floats:
+    def transform(self, X: ArrayLike) -> Floats:
         """Project an array whose columns are `features`. NaN stands for a missing value."""
-        X = np.asarray(X, float)
-        if X.shape[-1:] != (len(self.features),):
-            raise ValueError(f"X must have {len(self.features)} columns, not shape {X.shape}")
-        X = np.where(np.isnan(X), self.center, X)
+        rows = np.asarray(X, float)
+        if rows.shape[-1:] != (len(self.features),):
+            raise ValueError(f"X must have {len(self.features)} columns, not shape {rows.shape}")
+        rows = np.where(np.isnan(rows), self.center, rows)
         if self.landmarks is not None and self.inverse_scale is not None:
-            z, points = ((rows - self.center) * self.inverse_scale for rows in (X, self.landmarks))
-            X = rbf(z.reshape(-1, z.shape[-1]), points).reshape(*z.shape[:-1], len(points))
-        return (X * self.components if self._is_diagonal else X @ self.components.T) + self.offset
+            scaled = (rows - self.center) * self.inverse_scale
+            landmarks = (self.landmarks - self.center) * self.inverse_scale
+            kernel = rbf(scaled.reshape(-1, len(self.features)), landmarks)
+            rows = kernel.reshape(*rows.shape[:-1], len(landmarks))
+        if self._is_diagonal:
+            return rows * self.components + self.offset
+        return rows @ self.components.T + self.offset
 
     def __repr__(self) -> str:
         return f"Projection({len(self.features)} features to {len(self.components)} outputs)"
@@ -68,67 +74,118 @@ NAMED = ("identity", "inverse_covariance")
 Prior = str | Floats | Projection | None
 
 
-def _as_floats(value: Any, argument: str) -> Floats:
+@runtime_checkable
+class _Model(Protocol):
+    """A model that answers questions with a learner, such as a classifier."""
+
+    @property
+    def learner(self) -> object: ...
+
+
+@runtime_checkable
+class _Exporter(Protocol):
+    """A learner or an offline solver."""
+
+    def export(self) -> Projection: ...
+
+
+@runtime_checkable
+class _OnlineLearner(Protocol):
+    """A learner that can give a diagonal metric as one flat array, and not as a large matrix."""
+
+    def _as_prior(self) -> Projection: ...
+
+
+def _as_floats(value: object, argument: str) -> Floats:
     try:
         return np.array(value, float)
     except (TypeError, ValueError):
         raise TypeError(f"{argument} must be a square matrix, not {shown(value)}") from None
 
 
-def checked_matrix(value: Any, argument: str, *, definite: bool = True) -> Floats:
+def checked_matrix(value: object, argument: str, *, definite: bool = True) -> Floats:
     """Return a copy of a symmetric positive definite, or semidefinite, matrix."""
     matrix = _as_floats(value, argument)
-    if matrix.ndim != 2 or not 0 < len(matrix) == matrix.shape[1] or not np.isfinite(matrix).all():
+    is_square = matrix.ndim == 2 and 0 < len(matrix) == matrix.shape[1]
+    if not is_square or not np.isfinite(matrix).all():
         raise ValueError(f"{argument} must be a finite square matrix; its shape is {matrix.shape}")
-    scale = np.sqrt(np.where(matrix.diagonal() > 0, matrix.diagonal(), 1.0))
+
+    # With ones on the diagonal, the tolerances hold whatever the features' units are.
+    diagonal = matrix.diagonal()
+    scale = np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
     unitless = matrix / np.outer(scale, scale)
     if not np.allclose(unitless, unitless.T, rtol=0, atol=1e-6):
         raise ValueError(f"{argument} must be symmetric")
-    if np.linalg.eigvalsh(unitless)[0] <= (1e-14 if definite else -1e-9):
-        kind = "definite; add a small multiple of the identity" if definite else "semidefinite"
-        raise ValueError(f"{argument} must be positive {kind}")
+    least_eigenvalue = np.linalg.eigvalsh(unitless)[0]
+    if definite and least_eigenvalue <= 1e-14:
+        raise ValueError(
+            f"{argument} must be positive definite; add a small multiple of the identity"
+        )
+    if least_eigenvalue <= -1e-9:
+        raise ValueError(f"{argument} must be positive semidefinite")
     return (matrix + matrix.T) / 2
 
 
-def frozen(prior: Any) -> Prior:
+def frozen(prior: object) -> Prior:
     """Check a `prior=` and turn a model into plain arrays, which River's clone does not reset."""
-    prior = getattr(prior, "learner", prior)
-    if getattr(prior, "landmarks", None) is not None:
-        raise ValueError("prior must be linear in the features, so it cannot have landmarks")
-    if isinstance(prior, Projection):
-        shape = np.shape(prior.components)
-        if shape[-1:] != (len(prior.features),) or not np.isfinite(prior.components).all():
-            raise ValueError("prior must have finite components, with a column for each feature")
-        return prior
-    if prior is None or isinstance(prior, str):
-        if prior not in (None, *NAMED):
+    if prior is None:
+        return None
+    if isinstance(prior, str):
+        if prior not in NAMED:
             raise ValueError(f"prior must be one of {NAMED}, a matrix or a model, not {prior!r}")
         return prior
-    if hasattr(prior, "export"):
-        projection: Projection = getattr(prior, "_as_prior", prior.export)()
-        if not projection.features:
-            raise ValueError("prior is a model that has not learned anything")
-        return projection
+    if isinstance(prior, _Model):
+        return frozen(prior.learner)
+    if isinstance(prior, Projection):
+        return _checked_projection(prior)
+    if isinstance(prior, _Exporter):
+        return _from_learner(prior)
     return _from_array(prior)
+
+
+def _refuse_landmarks(landmarks: object) -> None:
+    if landmarks is not None:
+        raise ValueError("prior must be linear in the features, so it cannot have landmarks")
+
+
+def _checked_projection(prior: Projection) -> Projection:
+    _refuse_landmarks(prior.landmarks)
+    has_each_column = np.shape(prior.components)[-1:] == (len(prior.features),)
+    if not has_each_column or not np.isfinite(prior.components).all():
+        raise ValueError("prior must have finite components, with a column for each feature")
+    return prior
+
+
+def _from_learner(learner: _Exporter) -> Projection:
+    _refuse_landmarks(getattr(learner, "landmarks", None))  # an option that only some have
+    export = learner._as_prior if isinstance(learner, _OnlineLearner) else learner.export  # noqa: SLF001
+    projection = export()
+    if not projection.features:
+        raise ValueError("prior is a model that has not learned anything")
+    return projection
 
 
 def _from_array(prior: Any) -> Floats | Projection:
     """Take a flat array as the matrix's diagonal, and a wide one as the map to fewer outputs."""
-    values: Any = _as_floats(prior, "prior")
+    values = _as_floats(prior, "prior")
     is_named = nw.dependencies.is_pandas_series(prior) or nw.dependencies.is_pandas_dataframe(prior)
-    if getattr(prior, "ndim", None) == 1:
+    is_wide = values.ndim == 2 and 0 < len(values) < values.shape[1]
+    if n_axes(prior) == 1:
         if not (len(values) and np.isfinite(values).all() and (values > 0).all()):
             raise ValueError("prior must be positive and finite, if it is a diagonal")
-        values = np.sqrt(values)
-    elif values.ndim == 2 and 0 < len(values) < values.shape[1]:
+        components = np.sqrt(values)
+    elif is_wide:
         if not np.isfinite(values).all() or not values.any():
             raise ValueError("prior must be finite, and not all zeros")
-    elif is_named:
-        values = np.linalg.cholesky(checked_matrix(values, "prior")).T
+        components = values
+    elif is_named:  # only a projection can carry the names
+        components = np.linalg.cholesky(checked_matrix(values, "prior")).T
     else:
         return checked_matrix(values, "prior")
-    zeros = np.zeros(values.shape[-1])
-    return Projection(list(prior.keys() if is_named else range(len(zeros))), values, zeros, zeros)
+    width = components.shape[-1]
+    features: list[Hashable] = list(prior.keys() if is_named else range(width))
+    zeros = np.zeros(width)
+    return Projection(features, components, offset=zeros, center=zeros)
 
 
 def names_of(prior: Prior) -> list[Hashable] | None:
@@ -147,5 +204,7 @@ def size_of(prior: Prior) -> int:
 
 def constant_in(prior: Prior) -> list[int]:
     """Return the columns of a given prior whose features never varied."""
-    constant = set(getattr(prior, "constant", ()))
-    return [j for j, name in enumerate(getattr(prior, "features", ())) if name in constant]
+    if not isinstance(prior, Projection):
+        return []
+    constant = set(prior.constant)
+    return [place for place, name in enumerate(prior.features) if name in constant]

@@ -1,21 +1,46 @@
-"""The quick way to read a row that needs no new column and no closer look."""
+"""The quick way to read a row that needs no new column and no closer look.
+
+It runs for nearly every single row, so the common cases stand in line and make no calls of their
+own. Whatever it cannot read, it leaves to a `Reader`, which also has the messages.
+"""
 
 import math
 import operator
 import struct
-from collections.abc import Hashable, Set
-from typing import Any
+from collections.abc import Callable, Hashable, Set
+from typing import Any, Protocol
 
 import numpy as np
 
 from .._base.checks import LARGEST
 from . import times
 from .columns import Column, is_given
-from .values import CATEGORY, NUMBER, TIME, Stray, read_cell
+from .landmarks import Landmarks
+from .values import CATEGORY, NUMBER, TIME, Spelling, Stray, read_cell
 
-_PLAIN = frozenset(
-    [float, int, bool, *(np.dtype(code).type for code in "efd?" + np.typecodes["AllInteger"])]
-)
+_NUMPY_NUMBERS = [np.dtype(code).type for code in "efd?" + np.typecodes["AllInteger"]]
+_NUMBER_TYPES = frozenset([float, int, bool, *_NUMPY_NUMBERS])
+
+
+class IndexedColumns(Protocol):
+    """What a `QuickReader` needs of the `Schema` that owns it, which explains each."""
+
+    kinds: dict[Hashable, str]
+    numbers: dict[Hashable, int]
+    categories: dict[Hashable, dict[str, int]]
+    spans: dict[Hashable, slice]
+    zero_set: frozenset[Hashable]
+    wary: list[Hashable]
+    spelling: Spelling
+    has_terms: bool
+    landmarks: Landmarks
+
+
+def _getter(names: list[Hashable]) -> Callable[[dict[Hashable, Any]], tuple[Any, ...]]:
+    """Make the function that returns the values of some keys, always as a tuple."""
+    if len(names) > 1:
+        return operator.itemgetter(*names)
+    return lambda x: (x[names[0]],)
 
 
 class QuickReader:
@@ -27,98 +52,124 @@ class QuickReader:
         required: The features whose absence needs a closer look.
     """
 
-    def __init__(self, schema: Any, empty: list[float], required: Set[Hashable]) -> None:
-        self._places: dict[Hashable, Any] = {**schema.numbers, **schema.categories, **schema.spans}
-        self._required, self._wary, self._start = required, frozenset(schema.wary), empty[:]
-        # Categories that are left out are gaps, unless they are flags that are given when true.
-        self._gaps = dict.fromkeys(schema.categories.keys() - schema.zero_set)
-        self._kinds, self._spelling = schema.kinds, (schema.merged, schema.without_none)
-        for places in schema.categories.values():
-            for place in places.values():
-                self._start[place] = 0.0
-        names = list(schema.numbers)
-        self._size = len(names) if names and len(names) == len(empty) else -1
-        positional = all(type(name) is int and name == j for j, name in enumerate(names))
-        self._shape = (self._size,) if positional else None
-        self._get: Any = operator.itemgetter(*names) if len(names) > 1 else lambda x: (x[names[0]],)
-        self._pack = struct.Struct(f"{len(empty)}d").pack_into
-        if schema.has_terms or len(schema.landmarks.rows):
-            self._size, self._shape, self._places = -1, None, {}
+    def __init__(self, schema: IndexedColumns, empty: list[float], required: Set[Hashable]) -> None:
         self.sample = np.zeros((1, 1, len(empty)))
         self.row = self.sample[0, 0]
-        self._bytes = self.row.view(np.uint8).data
+        self._row_bytes = self.row.view(np.uint8).data
+        self._pack = struct.Struct(f"{len(empty)}d").pack_into  # faster than assigning to `row`
+        self._required = required
+        self._kinds = schema.kinds
+        self._spelling = schema.spelling
+        self._wary = frozenset(schema.wary)
+        is_readable = not schema.has_terms and not len(schema.landmarks.rows)
+
+        # For rows of any kinds. A feature's place is an int, a dict of categories, or a slice.
+        self._places: dict[Hashable, Any] = {}
+        if is_readable:
+            self._places = {**schema.numbers, **schema.categories, **schema.spans}
+        self._initial_row = empty[:]
+        for places in schema.categories.values():
+            for place in places.values():
+                self._initial_row[place] = 0.0
+        # Categories that are left out are gaps, unless they are flags that are given when true.
+        self._default_gaps = dict.fromkeys(schema.categories.keys() - schema.zero_set)
+
+        # For models whose columns are all numbers. With any other, no row has this size or shape.
+        names = list(schema.numbers)
+        self._get_numbers = _getter(names)
+        self._dict_size = -1
+        self._array_shape: tuple[int] | None = None
+        if is_readable and 0 < len(names) == len(empty):
+            self._dict_size = len(names)
+            if all(type(name) is int and name == place for place, name in enumerate(names)):
+                self._array_shape = (len(names),)
 
     def read(self, x: Any, passing: list[Column] | None = None) -> bool:
         """Read a dict or an array. Return False for any input that must take the slow way.
 
-        That includes a category without a column, unless `passing` is there to list it in.
+        That includes a category without a column, unless its feature is one of `Schema.wary` and
+        `passing` is there to list it in.
         """
         if type(x) is dict:
             try:
-                if len(x) == self._size:
-                    values = self._get(x)
-                    # A sum of floats is the quickest check of types, and hypot catches NaN.
+                if len(x) == self._dict_size:
+                    values = self._get_numbers(x)
+                    # A sum of floats is the quickest check of types.
                     try:
-                        is_plain = type(values[0]) is float and type(sum(values, 0.0)) is float
+                        are_floats = type(values[0]) is float and type(sum(values, 0.0)) is float
                     except TypeError:
-                        is_plain = False
-                    is_plain = is_plain or _PLAIN.issuperset(map(type, values))
-                    if is_plain and math.hypot(*values) <= LARGEST:
-                        self._pack(self._bytes, 0, *values)
+                        are_floats = False
+                    are_numbers = are_floats or _NUMBER_TYPES.issuperset(map(type, values))
+                    if are_numbers and math.hypot(*values) <= LARGEST:  # NaN fails this too
+                        self._pack(self._row_bytes, 0, *values)
                         return True
                 return bool(self._places) and self._read_each(x, passing)
             except (KeyError, TypeError, ValueError, ArithmeticError):
                 return False
-        if type(x) is np.ndarray and x.shape == self._shape and np.can_cast(x.dtype, float):
+        if type(x) is np.ndarray and x.shape == self._array_shape and np.can_cast(x.dtype, float):
             self.row[:] = x
-            return not np.fmax.reduce(np.abs(self.row)) > LARGEST
+            largest = np.fmax.reduce(np.abs(self.row))  # NaN only if all are gaps, which is fine
+            return not largest > LARGEST
         return False
 
     def _read_each(self, x: dict[Hashable, Any], passing: list[Column] | None) -> bool:
-        """Read categories, times, numbers as text, and gaps too."""
-        row, places, most = self._start[:], self._places, LARGEST
+        """Read categories, times, numbers as text, and gaps too. An unknown key is a KeyError."""
+        places = self._places
         if len(x) < len(places):
             if self._required and not x.keys() >= self._required:
                 return False
-            x = self._gaps | x if self._gaps else x
+            if self._default_gaps:
+                x = self._default_gaps | x
+        row = self._initial_row[:]
+        largest = LARGEST  # a local name is faster
         for name, value in x.items():
-            place, kind = places[name], type(value)
-            if type(place) is not int:
-                if kind is str and type(place) is dict and value in place:
-                    row[place[value]] = 1.0
-                elif not self._read_other(name, value, row, passing):
+            place = places[name]
+            value_type = type(value)
+            if type(place) is int:
+                if value_type is not float:
+                    try:
+                        if (value_type is str and "_" not in value) or value_type in _NUMBER_TYPES:
+                            value = float(value)
+                        else:
+                            value = _read_number(name, value)
+                    except ValueError:  # text such as "" or "$5"
+                        value = _read_number(name, value)
+                if value > largest or value < -largest:
                     return False
-                continue
-            if kind is not float:
-                try:
-                    is_plain = (kind is str and "_" not in value) or kind in _PLAIN
-                    value = float(value) if is_plain else self._number(name, value)
-                except ValueError:
-                    value = self._number(name, value)
-            if value > most or value < -most:
+                row[place] = value
+            elif value_type is str and type(place) is dict and value in place:
+                row[place[value]] = 1.0
+            elif not self._read_other(name, value, row, passing):
                 return False
-            row[place] = value
-        self._pack(self._bytes, 0, *row)
+        self._pack(self._row_bytes, 0, *row)
         return True
 
-    def _number(self, name: Hashable, value: Any) -> float:
-        number = math.nan if value is None else read_cell(name, value, NUMBER)
-        return math.inf if type(number) is Stray else number
-
-    def _read_other(self, name: Hashable, value: Any, row: list[float], passing: Any) -> bool:
-        place, kind = self._places[name], self._kinds[name]
-        found = read_cell(name, value, kind, self._spelling)
-        if not is_given(found):
-            for own in place.values() if kind == CATEGORY else range(place.start, place.stop):
-                row[own] = math.nan
-            return type(found) is not Stray
+    def _read_other(
+        self, name: Hashable, value: object, row: list[float], passing: list[Column] | None
+    ) -> bool:
+        """Read a time, a vector, or a category that is not spelled just as its column is."""
+        places = self._places[name]
+        kind = self._kinds[name]
+        cell = read_cell(name, value, kind, self._spelling)
+        if not is_given(cell):
+            for place in places.values() if kind == CATEGORY else range(places.start, places.stop):
+                row[place] = math.nan
+            return type(cell) is not Stray
         if kind != CATEGORY:
-            row[place] = times.columns(found) if kind == TIME else found.tolist()
-            return len(row) == len(self._start)
-        if found in place:
-            row[place[found]] = 1.0
-        elif passing is not None and name in self._wary:
-            passing.append((name, str(found)))
-        else:
-            return False
-        return True
+            row[places] = times.columns(cell) if kind == TIME else cell.tolist()
+            return len(row) == len(self._initial_row)  # not so after a vector of another length
+        if cell in places:
+            row[places[cell]] = 1.0
+            return True
+        if passing is not None and name in self._wary:
+            passing.append((name, str(cell)))
+            return True
+        return False
+
+
+def _read_number(name: Hashable, value: object) -> float:
+    """Read a number or a gap. Any other value gives infinity, which the check of range refuses."""
+    if value is None:
+        return math.nan
+    number = read_cell(name, value, NUMBER)
+    return math.inf if type(number) is Stray else number

@@ -1,7 +1,6 @@
 """Rows that have been checked. They become columns block by block, as learning may add columns."""
 
-from collections.abc import Hashable
-from typing import Any
+from collections.abc import Hashable, Mapping
 
 import numpy as np
 
@@ -30,21 +29,30 @@ class Table:
 
     def widths(self) -> dict[Hashable, int]:
         """Return each feature that the rows have, and the most that it counts toward the limit."""
-        cells = {name: value for row in self._rows for name, value in row.items()}
-        return {name: getattr(value, "size", 1) for name, value in cells.items()}
+        widths = {}
+        for row in self._rows:
+            for name, value in row.items():
+                widths[name] = value.size if isinstance(value, np.ndarray) else 1
+        return widths
 
     def first_misfit(self, schema: Schema, start: int, stop: int) -> int:
-        """Return the first row that the schema must change for, or `stop`."""
-        return next((i for i in range(start, stop) if not schema.fits(self._rows[i])), stop)
+        """Return the first row from `start` on that the schema must change for, or `stop`."""
+        for i in range(start, stop):
+            if not schema.fits(self._rows[i]):
+                return i
+        return stop
 
     def sparse_cells(self, schema: Schema) -> list[Cells]:
-        """Return what each row's columns cannot hold, or nothing if that is so for all."""
-        count = len(self) * (schema.has_terms or bool(schema.categories))
-        return [schema.sparse_cells(self.cells(i)) for i in range(count)]
+        """Return what each row's columns cannot hold, or nothing if they always hold all."""
+        if not schema.has_terms and not schema.categories:
+            return []
+        return [schema.sparse_cells(self.cells(i)) for i in range(len(self))]
 
-    def documents(self, schema: Schema) -> list[Any]:
+    def documents(self, schema: Schema) -> list[Mapping[Hashable, float]]:
         """Return each row's terms, or nothing if the schema has none."""
-        return [schema.terms(self.cells(i)) for i in range(len(self) * schema.has_terms)]
+        if not schema.has_terms:
+            return []
+        return [schema.terms(self.cells(i)) for i in range(len(self))]
 
     def encode(self, schema: Schema, start: int = 0, stop: int | None = None) -> Floats:
         """Return rows as a matrix with the schema's columns."""
@@ -53,10 +61,18 @@ class Table:
 
 
 class NumericTable(Table):
-    """Rows that are all numbers, and never pass through Python one by one."""
+    """Rows that are all numbers, and never pass through Python one by one.
+
+    Args:
+        names: The feature in each column of `values`.
+        values: The rows, with NaN for a gap.
+        is_array: Whether the rows came without names, so that `names` are positions.
+    """
 
     def __init__(self, names: list[Hashable], values: Floats, is_array: bool) -> None:
-        self._names, self._values, self._is_array = names, values, is_array
+        self._names = names
+        self._values = values
+        self._is_array = is_array
 
     def __len__(self) -> int:
         return len(self._values)
@@ -65,26 +81,32 @@ class NumericTable(Table):
         return NumericTable(self._names, self._values[positions], self._is_array)
 
     def cells(self, i: int) -> Cells:
-        kind = ArrayRow if self._is_array else dict
-        return kind(zip(self._names, self._values[i].tolist(), strict=True))
+        pairs = zip(self._names, self._values[i].tolist(), strict=True)
+        return ArrayRow(pairs) if self._is_array else dict(pairs)
 
     def widths(self) -> dict[Hashable, int]:
         return dict.fromkeys(self._names, 1)
 
     def first_misfit(self, schema: Schema, start: int, stop: int) -> int:
-        if schema.left_out(self._names) or (self._is_array and len(self._names) - 1 not in schema):
+        # Each position of an array gets a column at once, even if it has only had gaps.
+        is_wider_array = self._is_array and len(self._names) - 1 not in schema
+        if is_wider_array or schema.left_out(self._names):
             return start
         unknown = [j for j, name in enumerate(self._names) if name not in schema.numbers]
         if not unknown:
             return stop
-        present = ~np.isnan(self._values[start:stop, unknown]).all(axis=1)
-        return start + int(present.argmax()) if present.any() else stop
+        has_unknown = ~np.isnan(self._values[start:stop, unknown]).all(axis=1)
+        if not has_unknown.any():
+            return stop
+        return start + int(has_unknown.argmax())
 
     def encode(self, schema: Schema, start: int = 0, stop: int | None = None) -> Floats:
         values = self._values[start:stop]
         places = np.array([schema.numbers.get(name, -1) for name in self._names], int)
         if are_equal(places, np.arange(len(schema.columns))):
             return values
-        rows = np.tile(np.array(schema.vector({}), float), (len(values), 1))
-        rows[:, places[places >= 0]] = values[:, places >= 0]
+        empty_row = np.array(schema.vector({}), float)
+        rows = np.tile(empty_row, (len(values), 1))
+        is_known = places >= 0
+        rows[:, places[is_known]] = values[:, is_known]
         return schema.lifted(rows)

@@ -1,26 +1,34 @@
-"""A time as columns: its order, and its place in the day, the week and the year."""
+"""A time as columns: its order, and its place in the day, the week and the year.
+
+The order is the seconds since 1970. Each cycle is a point on a circle, given by a sine and a
+cosine, so that 23:59 lies next to 00:01.
+"""
 
 import datetime
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-_DAY = 86_400.0
-_PERIODS = {"day": _DAY, "week": 7 * _DAY, "year": 365.2425 * _DAY}
-PARTS = ("order", *(f"{period} {wave}" for period in _PERIODS for wave in ("sin", "cos")))
+_DAY = 86_400.0  # seconds
+_WEEK = 7 * _DAY
+_PERIODS = {"day": _DAY, "week": _WEEK, "year": 365.2425 * _DAY}
 _EPOCH = datetime.datetime(1970, 1, 1)
 
+# The names of a time's columns.
+PARTS = ("order", *(f"{period} {wave}" for period in _PERIODS for wave in ("sin", "cos")))
+_WEEK_SINE = PARTS.index("week sin")
+_WEEK_COSINE = PARTS.index("week cos")
 
-def moment(value: Any) -> datetime.datetime:
-    """Return a date, or any library's time, as a `datetime`."""
-    if isinstance(value, np.datetime64):
-        value = value.astype("datetime64[us]").item()
-    if not isinstance(value, datetime.date):
+
+def moment(value: datetime.date | np.datetime64) -> datetime.datetime:
+    """Return a date, or any library's time, as a plain `datetime`."""
+    # Beyond the years that Python has, NumPy gives an integer.
+    when = value.astype("datetime64[us]").item() if isinstance(value, np.datetime64) else value
+    if not isinstance(when, datetime.date):
         raise ValueError("a time must lie within the years 1 to 9999")
-    clock = value.timetz() if isinstance(value, datetime.datetime) else datetime.time()
-    return datetime.datetime.combine(value, clock)
+    clock = when.timetz() if isinstance(when, datetime.datetime) else datetime.time()
+    return datetime.datetime.combine(when, clock)
 
 
 def instant(when: datetime.datetime) -> float:
@@ -31,16 +39,23 @@ def instant(when: datetime.datetime) -> float:
 
 def columns(when: datetime.datetime) -> list[float]:
     """Return the columns of a time. The cycles go by its local clock."""
-    local = instant(when.replace(tzinfo=None))
-    angles = (math.tau * (local % period) / period for period in _PERIODS.values())
-    return [instant(when), *(wave(angle) for angle in angles for wave in (math.sin, math.cos))]
+    local_seconds = instant(when.replace(tzinfo=None))
+    values = [instant(when)]
+    for period in _PERIODS.values():
+        angle = math.tau * (local_seconds % period) / period
+        values.append(math.sin(angle))
+        values.append(math.cos(angle))
+    return values
 
 
 def from_columns(values: Sequence[float]) -> datetime.datetime:
     """Undo `columns`. A time whose clock is not UTC's gets that offset as its zone."""
-    week = _PERIODS["week"]
-    local = math.atan2(values[3], values[4]) / math.tau * week
-    offset = datetime.timedelta(seconds=round((local - values[0] + week / 2) % week - week / 2))
-    when = _EPOCH + datetime.timedelta(seconds=values[0])
-    is_zoned = 0 < abs(offset.total_seconds()) < _DAY
-    return (when + offset).replace(tzinfo=datetime.timezone(offset)) if is_zoned else when
+    seconds = values[0]
+    when = _EPOCH + datetime.timedelta(seconds=seconds)
+    # The order goes by UTC and the week by the local clock, so they differ by the zone's offset.
+    local_in_week = math.atan2(values[_WEEK_SINE], values[_WEEK_COSINE]) / math.tau * _WEEK
+    offset_seconds = round((local_in_week - seconds + _WEEK / 2) % _WEEK - _WEEK / 2)
+    if not 0 < abs(offset_seconds) < _DAY:
+        return when
+    offset = datetime.timedelta(seconds=offset_seconds)
+    return (when + offset).replace(tzinfo=datetime.timezone(offset))
