@@ -10,7 +10,8 @@ from river import active, datasets
 from scipy import optimize, special
 
 import streamml as sm
-from streamml._memory.votes import class_vote, number_vote, voters
+from streamml._memory.votes import cholesky, class_vote, local_fits
+from streamml._persistence import version_3
 
 
 def clusters(count, each, seed=0):
@@ -46,7 +47,7 @@ def test_the_gradient_is_that_of_the_log_loss():
     expected = optimize.approx_fprime(weights, loss, 1e-7)
     loss(weights)
     parts.vote.gradient[:] = 0
-    numba.njit(class_vote._learn)(parts.state, model.classes.index(wrong), 1.0)
+    numba.njit(class_vote._add_log_loss)(parts.state, model.classes.index(wrong), 1.0)
     np.testing.assert_allclose(parts.vote.gradient, expected, atol=1e-4)
 
 
@@ -54,8 +55,8 @@ def test_solve_agrees_with_numpy():
     rng = np.random.default_rng(0)
     matrix, vector = random_definite(rng, 9), rng.normal(size=9)
     expected = np.linalg.solve(matrix[:7, :7], vector[:7])
-    numba.njit(voters.factorise)(factor := np.tril(matrix), 7)
-    numba.njit(voters.solve)(factor, vector, 7)
+    numba.njit(cholesky.factorise)(factor := np.tril(matrix), 7)
+    numba.njit(cholesky.solve)(factor, vector, 7)
     np.testing.assert_allclose(vector[:7], expected)
 
 
@@ -102,13 +103,13 @@ def test_the_linear_fit_is_a_weighted_ridge_fit():
     X = np.random.default_rng(0).normal(size=(100, 3))
     model = sm.KNNRegressor(n_neighbors=20)
     model.learn_many(X, X @ [1, 2, 3] + X[:, 0] ** 2)
-    found, tuning = model.neighbors_one([0.3, 0.2, 0.1]), number_vote.tuning
-    scheme = model._engine._parts.vote.fits[number_vote._LINEAR]
+    found = model.neighbors_one([0.3, 0.2, 0.1])
+    scheme = model._engine._parts.vote.fits[local_fits.LINEAR]
     rows = np.array([[*n.x.values()] for n in found]) - [0.3, 0.2, 0.1]
     offsets = rows @ model.learner.export().components.T
     offsets /= np.sqrt(np.mean([n.distance**2 for n in found]))
     inputs = np.c_[np.ones(20), offsets]
-    weighted = inputs.T / (tuning.FIT_RIDGE * (1 + (offsets**2).sum(axis=1)) ** 2)
+    weighted = inputs.T / (local_fits.FIT_RIDGE * (1 + (offsets**2).sum(axis=1)) ** 2)
     expected = np.linalg.solve(weighted @ inputs + np.diag([0, 1, 1, 1]), weighted)[0]
     np.testing.assert_allclose(scheme, expected, atol=1e-8)
 
@@ -201,3 +202,73 @@ def test_labels_in_turn_do_not_turn_the_vote_against_the_nearest(rank):
     model = sm.KNNClassifier(sm.OnlineITML(rank=rank))
     model.learn_many([{f"w{i}_{j}": 1 for j in range(10)} for i in range(30)], [0, 1] * 15)
     assert pickle.loads(pickle.dumps(model)).predict_one({"w1_1": 1}) == 1
+
+
+def taught_vote(model_class):
+    """A vote between two Newton steps, so that it has a gradient."""
+    vote = trained(model_class(), 300)._engine.bound().vote
+    assert vote.gradient.any()
+    return vote
+
+
+def restored(vote, saved):
+    twin = type(vote)()
+    twin.restore(saved, {})
+    return twin
+
+
+def with_scores(vote, places):
+    """What the vote would save, had it only the scores in these places, in this order."""
+    symmetric = vote.hessian + np.tril(vote.hessian, -1).T
+    return vote.saved() | {
+        "score_names": [vote.score_names[place] for place in places],
+        "weights": vote.weights[places],
+        "gradient": vote.gradient[places],
+        "hessian": np.tril(symmetric[np.ix_(places, places)]),
+    }
+
+
+@pytest.mark.parametrize("model_class", [sm.KNNClassifier, sm.KNNRegressor])
+def test_saved_scores_are_found_by_name_and_a_missing_one_starts_anew(model_class):
+    vote, missing = taught_vote(model_class), 1
+    places = [place for place in reversed(range(len(vote.weights))) if place != missing]
+    twin = restored(vote, with_scores(vote, places))
+    weights, gradient, hessian = vote.weights.copy(), vote.gradient.copy(), vote.hessian.copy()
+    assert weights[missing] != vote.first_weights[missing]
+    weights[missing] = vote.FIRST_WEIGHTS[vote.score_names[missing]]
+    gradient[missing] = hessian[missing] = hessian[:, missing] = 0
+    assert twin.score_names == vote.score_names
+    np.testing.assert_array_equal(twin.weights, weights)
+    np.testing.assert_array_equal(twin.gradient, gradient)
+    np.testing.assert_array_equal(twin.hessian, hessian)
+
+
+@pytest.mark.parametrize(
+    ("names", "problem"),
+    [
+        (["nearest", "luck"], "unknown scores.*luck"),
+        (["nearest", "nearest"], "score_names cannot be"),
+        (["nearest"], "differ in number"),
+    ],
+)
+def test_scores_with_wrong_names_are_refused(names, problem):
+    vote = class_vote.ClassVote()
+    with pytest.raises(ValueError, match=problem):
+        restored(vote, with_scores(vote, [0, 1]) | {"score_names": names})
+
+
+@pytest.mark.parametrize(
+    ("model_class", "names"),
+    [
+        (sm.KNNClassifier, "nearest all fresh recent closest centre frequency additive"),
+        (sm.KNNRegressor, "linear curved all fresh recent"),
+    ],
+)
+def test_the_places_of_format_3_get_their_names(model_class, names):
+    vote = taught_vote(model_class)
+    places = [vote.score_names.index(name) for name in names.split()]
+    old = with_scores(vote, places)
+    del old["score_names"]
+    twin = restored(vote, version_3.votes.upgrade({"vote": old})["vote"])
+    for name in "weights", "gradient", "hessian":
+        np.testing.assert_array_equal(getattr(twin, name), getattr(vote, name))

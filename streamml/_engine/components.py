@@ -18,11 +18,12 @@ from .._encoder.schema import Schema
 from .._kernels import random
 from .._kernels.numba_ext.jit import address, entry
 from .._kernels.state import RESCALE, WATCH, Ints
-from .._memory.change import ChangeMonitor, Concepts
+from .._memory.change import ChangeMonitor
+from .._memory.concepts import Concepts
 from .._memory.samples import SampleMemory
 from .._memory.scan import Query, scan
 from .._memory.targets import Targets
-from .._memory.votes.additive import Additive
+from .._memory.votes.additive import RAMPS, Additive
 from .._memory.votes.class_vote import ClassVote
 from .._memory.votes.number_vote import NumberVote
 from .._memory.votes.voters import ADAPTIVE, NeighborSpec, Vote, predictor, useful_span
@@ -105,7 +106,7 @@ class Components(Component):
     def start_vote(self) -> None:
         """Take a new vote, of the kind that suits the targets."""
         self.vote = NumberVote() if self.targets.continuous else ClassVote()
-        self.additive = Additive(knots=tuning.RAMPS + 1, d=self.metric.width)
+        self.additive = Additive(knots=RAMPS + 1, d=self.metric.width)
 
     @property
     def span(self) -> int:

@@ -1,18 +1,31 @@
-"""Noticing a change of concept or of preference, and keeping earlier concepts for their return."""
+"""Noticing a change of concept or of preference, by a CUSUM test on the errors.
+
+Without the test, the 1,000 rows after a change score 41 points less.
+"""
 
 import inspect
+import math
 from typing import Any
 
 import numpy as np
 
-from .. import _tuning as tuning
-from .._base.checks import require
-from .._base.component import Component, Sizes, array, part, scalar
+from .._base.component import Component, array, part, scalar
+from .._base.tuned import Tuned
 from .._kernels.numba_ext.jit import inline
-from .._kernels.state import WATCH, Floats, are_equal
-from .samples import SampleArrays, Samples
+from .._kernels.state import WATCH, Floats
 
-_CHANGES_KEPT, _SPANS_KEPT = 100, 256
+# The cumulative sum at which the test fires. At 10: +1.3 points after a change, and -0.3 with late
+# labels.
+ALARM: Tuned[float] = 16.0
+SEVERE_LOSS: Tuned[float] = 0.3  # the share of its accuracy that a model must lose; a definition
+SHORTEST_CHANGE: Tuned[int] = 40  # rounds that the errors must last; a guard against bursts
+USUAL_ERROR_MEMORY: Tuned[int] = 1000  # rounds that the running mean of the errors spans
+DETECTOR_ERRORS: Tuned[int] = 1000  # the latest errors that a user's River detector is shown
+
+_CHANGES_KEPT = 100
+_SPANS_KEPT = 256
+# The columns of `ChangeMonitor.spans`.
+SPAN_COLUMNS = SAMPLES_SEEN, SPAN, SAMPLES_STORED, SAMPLES_ASIDE = range(4)
 
 
 class ChangeTest(Component):
@@ -21,33 +34,33 @@ class ChangeTest(Component):
     errors_seen = scalar(0)
     usual_error = scalar(0.0, low=0, high=1)
     excess = scalar(0.0, low=0)  # the cumulative sum
-    run = scalar(0)  # the errors since that was last zero
+    run = scalar(0)  # the rounds since that was last zero
 
 
 @inline
 def severe_error(usual: float, chance: float) -> float:
-    """Return the error rate that is severely above the usual one. Guessing has that of `chance`."""
-    return usual + tuning.SEVERE_LOSS * chance * (1 - usual)
+    """Return the error rate that is severely above the `usual` one. A guess errs by `chance`."""
+    return usual + SEVERE_LOSS * chance * (1 - usual)
 
 
 @inline
 def has_changed(test: ChangeTest, error: float, chance: float) -> bool:
-    """Enter an error in [0, 1], and tell whether the test fires.
-
-    The sum is capped, so it leaves the cap as soon as a burst is over.
-    """
+    """Enter an error in [0, 1], and tell whether the test fires."""
     excess = test.excess + error - severe_error(test.usual_error, chance)
-    test.excess = max(0.0, min(excess, tuning.ALARM))
+    # The sum is capped at the alarm, so that it falls below it as soon as a burst is over.
+    test.excess = max(0.0, min(excess, ALARM))
     test.run = test.run + 1 if test.excess > 0 else 0
+
     test.errors_seen += 1
-    test.usual_error += (error - test.usual_error) / min(test.errors_seen, tuning.MEMORY)
-    return test.excess >= tuning.ALARM and test.run >= tuning.SHORTEST_CHANGE
+    test.usual_error += (error - test.usual_error) / min(test.errors_seen, USUAL_ERROR_MEMORY)
+    return test.excess >= ALARM and test.run >= SHORTEST_CHANGE
 
 
 @inline
 def restart_test(test: ChangeTest) -> None:
-    """Begin again, with no usual error."""
-    test.errors_seen = test.run = 0
+    """Begin again. The next error becomes the usual one."""
+    test.errors_seen = 0
+    test.run = 0
     test.excess = 0.0
 
 
@@ -59,100 +72,82 @@ class ChangeMonitor(Component):
     start = scalar(0)  # the stamp from which errors have been above their usual rate
     next_alarm = scalar(0)  # the stamp before which the test is not heard again
     changes = array(int, "changes")  # the stamps at which the concept changed
-    spans = array(int, "spans 4")  # samples seen, span, samples stored, and aside
+    spans = array(int, f"spans {len(SPAN_COLUMNS)}")  # the memory's history
 
     def __init__(self, has_detector: bool) -> None:
-        super().__init__(errors=tuning.MEMORY if has_detector else tuning.SHORTEST_CHANGE)
+        super().__init__(errors=DETECTOR_ERRORS if has_detector else SHORTEST_CHANGE)
 
     def latest(self, samples_seen: int, count: int) -> Floats:
-        """Return the latest errors, as far as they are kept."""
+        """Return the latest errors, oldest first, as far as they are kept."""
         count = min(count, samples_seen, len(self.errors))
-        return self.errors.take(np.arange(samples_seen - count, samples_seen), mode="wrap")
+        stamps = np.arange(samples_seen - count, samples_seen)
+        return self.errors.take(stamps, mode="wrap")
 
     def is_confirmed(self, samples_seen: int, template: Any, seed: int) -> bool:
         """Tell whether a new copy of a River detector, if one is given, sees the change too."""
-        self.next_alarm = samples_seen + tuning.SHORTEST_CHANGE
+        self.next_alarm = samples_seen + SHORTEST_CHANGE
         if template is None:
             return True
-        from river import base, drift  # it imports scipy.stats, which would slow `import streamml`
-
-        takes = inspect.signature(type(template)).parameters
-        fixed: dict[str, Any] = {"dynamic_cloning": False} if "dynamic_cloning" in takes else {}
-        if "seed" in takes and template.seed is None:
-            fixed["seed"] = seed
-        # The Dummy detector's `clone` would draw a new seed.
-        detector = base.Base.clone(template, fixed) if fixed else template.clone()
-        errors: Any = self.latest(samples_seen, samples_seen)
-        if isinstance(detector, base.BinaryDriftDetector):
-            errors = (errors > 0.5) != isinstance(detector, drift.binary.FHDDM)  # which wants hits
-        for stamp, error in enumerate(errors.tolist(), samples_seen - len(errors)):
-            detector.update(error)
+        detector = _new_detector(template, seed)
+        inputs = _detector_inputs(detector, self.latest(samples_seen, samples_seen))
+        for stamp, value in enumerate(inputs, samples_seen - len(inputs)):
+            detector.update(value)
             if detector.drift_detected and stamp >= self.start:
                 return True
         return False
 
     def note_change(self, stamp: int) -> None:
         """Begin a concept."""
-        self.changes = np.r_[self.changes[1 - _CHANGES_KEPT :], stamp]
+        self.changes = np.append(self.changes, stamp)[-_CHANGES_KEPT:]
         restart_test(self.test)
 
     def note_span(self, samples: int, span: int, stored: int, aside: int) -> None:
-        """Add to the history of the memory. When that is full, every other point is dropped."""
-        noted = self.spans[:, 0]
-        if len(noted) < 2 or samples - noted[-1] >= noted[1] - noted[0]:
-            spans = self.spans[1::2] if len(noted) >= _SPANS_KEPT else self.spans
-            self.spans = np.concatenate([spans, [[samples, span, stored, aside]]])
+        """Add an entry to the memory's history, if one is due.
+
+        The entries are evenly spaced. When the history is full, every other one is dropped.
+        """
+        noted_at = self.spans[:, SAMPLES_SEEN]
+        if len(noted_at) >= 2 and samples - noted_at[-1] < noted_at[1] - noted_at[0]:
+            return
+        kept = self.spans[1::2] if len(noted_at) >= _SPANS_KEPT else self.spans
+        self.spans = np.concatenate([kept, [[samples, span, stored, aside]]])
+
+
+def _new_detector(template: Any, seed: int) -> Any:
+    """Return an untaught copy of a River detector, which gives the same answer in every run."""
+    from river import base
+
+    parameters = inspect.signature(type(template)).parameters
+    fixed: dict[str, Any] = {}
+    if "dynamic_cloning" in parameters:
+        fixed["dynamic_cloning"] = False
+    if "seed" in parameters and template.seed is None:
+        fixed["seed"] = seed
+    if fixed:
+        return base.Base.clone(template, fixed)  # the Dummy detector's own would draw a new seed
+    return template.clone()
+
+
+def _detector_inputs(detector: Any, errors: Floats) -> list[Any]:
+    """Return errors as a River detector takes them."""
+    from river import base, drift  # it imports scipy.stats, which would slow `import streamml`
+
+    if not isinstance(detector, base.BinaryDriftDetector):
+        return errors.tolist()
+    is_wrong = errors > 0.5
+    if isinstance(detector, drift.binary.FHDDM):  # which counts hits
+        return (~is_wrong).tolist()
+    return is_wrong.tolist()
 
 
 @inline
 def record_error(monitor: ChangeMonitor, stamp: int, error: float, chance: float) -> int:
-    """Record an error, or NaN if it says nothing. A guess has `chance`. Return the work owed."""
-    test, is_known = monitor.test, error == error
+    """Record a sample's error, or NaN if it has none. Return `WATCH` at an alarm, or else zero."""
+    test = monitor.test
+    is_known = not math.isnan(error)
     monitor.errors[stamp % len(monitor.errors)] = error if is_known else test.usual_error
     if not test.run:
         monitor.start = stamp
-    return WATCH * (is_known and has_changed(test, error, chance) and stamp >= monitor.next_alarm)
-
-
-class Concepts(SampleArrays):
-    """Their samples, which count toward the window's size, and how each was predicted."""
-
-    owners = array(int, "slots")  # each sample's concept
-    factors = array(float, "concepts factor_rows d")
-    usual_errors = array(float, "concepts", low=0, high=1)
-    ages = array(int, "concepts")  # the metrics'
-
-    def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
-        super().restore(saved, {name: sizes[name] for name in ("d", "factor_rows")})
-        is_whole = are_equal(np.unique(self.owners), np.arange(len(self.ages)))
-        require(is_whole and self.weights.all(), "a concept has no weight")
-
-    def __len__(self) -> int:
-        """Return the number of samples."""
-        return len(self.rows)
-
-    def of(self, concept: int) -> Samples:
-        """Return the samples of one concept."""
-        return self.samples.take(self.owners == concept)
-
-    def add(self, samples: Samples, factor: Floats, usual_error: float, age: int) -> None:
-        """Set a concept aside. If there are too many, the smallest goes."""
-        self.extend(**samples._asdict(), owners=np.full(len(samples.rows), len(self.ages)))
-        self.extend(factors=[factor], usual_errors=[usual_error], ages=[age])
-        by_size = np.bincount(self.owners).argsort(kind="stable")
-        self.keep(np.isin(self.owners, by_size[-tuning.MOST_CONCEPTS :]))
-
-    def keep(self, which: Any) -> None:
-        """Keep some samples, and the concepts that then have any."""
-        self.convert("slots", lambda old: old[which])
-        used, self.owners = np.unique(self.owners, return_inverse=True)
-        self.convert("concepts", lambda old: old[used])
-
-    def trim(self, most: int) -> None:
-        """Keep `most` samples. The largest concepts lose their oldest ones."""
-        sizes, is_kept = np.bincount(self.owners), np.zeros(len(self), bool)
-        for done, concept in enumerate(sizes.argsort(kind="stable")):
-            count = min(sizes[concept], most // (len(sizes) - done))
-            is_kept[np.flatnonzero(self.owners == concept)[::-1][:count]] = True
-            most -= count
-        self.keep(is_kept)
+    if is_known and has_changed(test, error, chance) and stamp >= monitor.next_alarm:
+        return WATCH
+    return 0

@@ -5,22 +5,28 @@ from typing import Any
 
 import numpy as np
 
-from .. import _tuning as tuning
 from .._base.checks import LARGEST, are_distinct, require
 from .._base.component import Component, Sizes, plain, scalar
+from .._base.tuned import Tuned
 from .._encoder import arguments
 from .._kernels.state import Floats
 from .samples import SampleMemory
+
+# Numbers count as continuous targets once their distinct values pass this share of the samples, or
+# this count. Both are definitions.
+DISTINCT_SHARE: Tuned[float] = 0.9
+MOST_DISTINCT: Tuned[int] = 200
+FEWEST_DISTINCT: Tuned[int] = 32  # up to so many are always classes; a guard for the first samples
 
 
 class Targets(Component):
     """The table of class labels, or the mean and spread of continuous targets."""
 
     kind = plain("auto", lambda kind: kind in ("auto", "classes", "continuous"))
-    labels: list[Hashable] = plain([], are_distinct)
+    labels: list[Hashable] = plain([], are_distinct)  # a label's code is its place here
     mean = scalar(0.0)
     spread = scalar(0.0, low=0)  # the mean absolute deviation
-    continuous = scalar(False, saved=False)
+    continuous = scalar(False, saved=False)  # the kind, as kernels can read it
 
     def __init__(self, kind: str) -> None:
         super().__init__()
@@ -28,38 +34,47 @@ class Targets(Component):
 
     def reset(self, kind: str) -> None:
         """Forget the labels. "auto" counts as classes until `look_continuous` says otherwise."""
-        self.kind, self.continuous = kind, kind == "continuous"
-        self._list([])
+        self.kind = kind
+        self.continuous = kind == "continuous"
+        self._set_labels([])
 
     def _restored(self, sizes: Sizes) -> None:
         self.continuous = self.kind == "continuous"
         require(not (self.labels and self.continuous), "continuous targets have labels")
-        self._list(self.labels)
+        self._set_labels(self.labels)
 
-    def _list(self, labels: list[Hashable]) -> None:
+    def _set_labels(self, labels: list[Hashable]) -> None:
         self.labels = labels
         self.codes = {label: float(code) for code, label in enumerate(labels)}
 
     def add(self, labels: Iterable[Any]) -> None:
         """Give codes to any new labels."""
         if not self.continuous:
-            self._list(list(dict.fromkeys([*self.labels, *labels])))
+            distinct = dict.fromkeys([*self.labels, *labels])
+            self._set_labels(list(distinct))
+
+    def keep(self, codes: Floats) -> None:
+        """Forget all classes but these, whose places become their codes."""
+        self._set_labels([self.labels[int(code)] for code in codes])
 
     def read(self, y: Any, kind: str | None = None) -> Any:
-        """Check a target, as one of the present kind or of `kind`."""
+        """Check a target, as one of the present kind or of `kind`, and return it."""
+        label = arguments.label(y)
         if (kind or self.kind) == "continuous":
-            return arguments.number(arguments.label(y), "y")
-        return arguments.label(y)
+            return arguments.number(label, "y")
+        return label
 
     def encode(self, y: Any) -> float:
         """Return what the window stores for a checked target, or for None if there is none."""
-        if self.kind == "continuous":
-            return self.mean if y is None else arguments.number(y, "y")
-        return self.codes[y]
+        if self.kind != "continuous":
+            return self.codes[y]
+        return self.mean if y is None else arguments.number(y, "y")
 
     def decode(self, stored: float) -> Any:
         """Return the target that the window stores as `stored`."""
-        return float(stored) if self.kind == "continuous" else self.labels[int(stored)]
+        if self.kind == "continuous":
+            return float(stored)
+        return self.labels[int(stored)]
 
     def become(self, kind: str, memory: SampleMemory) -> None:
         """Change the kind, and convert the stored targets."""
@@ -70,18 +85,22 @@ class Targets(Component):
         self.kind = kind
         self.add(targets)
         memory.targets[: len(memory)] = [self.encode(target) for target in targets]
-        if kind == "continuous" and (targets := [y for y in targets if y is not None]):
-            self.mean = median = np.median(targets)
-            self.spread = np.median(np.abs(np.array(targets) - median))
 
-    def keep(self, codes: Floats) -> None:
-        """Forget all classes but these, whose places become their codes."""
-        self._list([self.labels[int(code)] for code in codes])
+        known = [y for y in targets if y is not None]
+        if kind == "continuous" and known:
+            # Start from medians, which a wild target cannot spoil.
+            median = np.median(known)
+            self.mean = median
+            self.spread = np.median(np.abs(np.array(known) - median))
 
     def look_continuous(self, samples: int) -> bool:
         """Tell whether "auto" targets are numbers, not all whole, that seldom repeat."""
-        labels: list[Any] = [y for y in self.labels if y is not None] if self.kind == "auto" else []
-        enough = min(tuning.DISTINCT_SHARE * samples, tuning.MOST_DISTINCT)
-        are_many = len(labels) > max(enough, tuning.FEWEST_VALUES)
-        are_numbers = are_many and all(isinstance(y, (float, int, np.number)) for y in labels)
-        return are_numbers and max(map(abs, labels)) <= LARGEST and any(y % 1 for y in labels)
+        if self.kind != "auto":
+            return False
+        labels: list[Any] = [y for y in self.labels if y is not None]
+        most_classes = max(min(DISTINCT_SHARE * samples, MOST_DISTINCT), FEWEST_DISTINCT)
+        if len(labels) <= most_classes:
+            return False
+        if not all(isinstance(y, (float, int, np.number)) for y in labels):
+            return False
+        return max(map(abs, labels)) <= LARGEST and any(y % 1 for y in labels)

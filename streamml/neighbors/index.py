@@ -15,7 +15,7 @@ from .._encoder.tables import Table
 from .._engine import items, measuring, queries
 from .._kernels.state import CENTRED_QUERY, ITEM, QUERY
 from .._memory.items.items import ItemStore
-from .._memory.items.search import category_distance
+from .._memory.items.sparse_cells import category_distance
 from ..learners.base import Learner
 from ..learners.model import LearnerModel
 from .filters import Filter, checked_id

@@ -1,53 +1,66 @@
 """A softmax model that adds up one curve for each column and class.
 
 Near neighbours blur a step or a bend in one feature, and a few of them are noisy. This model sees
-each feature alone, but over all the samples. A curve is a line, and ramps between quantiles.
+each feature alone, but over all the samples. A curve is a line, plus ramps between quantiles.
+
+Costs are in points of accuracy, on streams and on tables. Without the model: about -0.5, -0.5.
+Without its averaging: 0, -0.11. Without its replay of a stored row: 0, -0.19.
 """
 
 import math
 
 import numpy as np
 
-from ... import _tuning as tuning
 from ..._base.component import Component, array, scalar, scratch
+from ..._base.tuned import Tuned
 from ..._encoder.scaler import standardise_row
 from ..._kernels.linalg import add_multiple, dot
 from ..._kernels.numba_ext.jit import inline
 from ..._kernels.numba_ext.simd import flat
 from ..._kernels.random import uniform
-from ..._kernels.state import Floats, Ints, State, resized
+from ..._kernels.state import Floats, Ints, resized
+from ..state import ClassVoteState
+
+RAMPS: Tuned[int] = 8  # in each curve. Halved: within noise
+LINE_WEIGHT: Tuned[float] = 0.3  # the line's input, for each standardised unit
+ADDITIVE_RATE: Tuned[float] = 2.0  # AdaGrad's step size. Halved: within noise
+ADAGRAD_MEMORY: Tuned[int] = 1000  # steps over which a class's squared gradients fade
+ITERATES_AVERAGED: Tuned[int] = 25  # the span of the running mean of the weights
+NEGLIGIBLE_SLOPE: Tuned[float] = 0.005  # a smaller one takes no step; a bound on the work
 
 _MOST_WEIGHTS = 2**22  # beyond so many, for very many classes and columns, the model is left out
 
 
 class Additive(Component):
-    """Its weights are by class, then for the line and each ramp, then by column."""
+    """The model. Its weights are by class, then for the line and each ramp, then by column."""
 
-    knots = array(float, "knots d", edited=True, fill=0)  # in standardised units
-    steps = scalar(0)
+    knots = array(float, "knots d", edited=True, fill=0)  # the ramps' ends, in standardised units
+    steps = scalar(0)  # iterates that were averaged
     weights = array(float, "modelled knots d", fill=0)
     biases = array(float, "modelled")
     masses = array(float, "modelled", low=0)  # the squared gradients that set each step size
     # The averages of the iterates, which predict.
     mean_weights = array(float, "modelled knots d", fill=0)
     mean_biases = array(float, "modelled")
-    inputs = scratch(float, "knots d")
-    row = scratch(float, "d")
+    inputs = scratch(float, "knots d")  # of the row at hand
+    row = scratch(float, "d")  # one that is replayed, standardised
     probabilities = scratch(float, "classes")
 
     def make_room(self, classes: int) -> None:
-        """Model so many classes, if memory allows."""
-        count = classes * (classes * self.knots.size <= _MOST_WEIGHTS)
-        if count != len(self.biases):
-            self.convert("modelled", lambda old: resized(old, count))
+        """Model so many classes, or none if that takes too much memory."""
+        modelled = classes if classes * self.knots.size <= _MOST_WEIGHTS else 0
+        if modelled != len(self.biases):
+            self.convert("modelled", lambda old: resized(old, modelled))
 
     def keep_classes(self, codes: Ints) -> None:
         """Keep some classes, whose places become their codes."""
-        self.convert("modelled", lambda old: old[codes] if len(old) else old)
+        if len(self.biases):
+            self.convert("modelled", lambda old: old[codes])
 
     def place_knots(self, z: Floats) -> None:
-        """Put the knots at the quantiles of some standardised rows."""
-        ranks = np.arange(len(self.knots)) * (len(z) - 1) // max(len(self.knots) - 1, 1)
+        """Put the knots at evenly spaced quantiles of some standardised rows."""
+        ramps = max(len(self.knots) - 1, 1)
+        ranks = np.arange(len(self.knots)) * (len(z) - 1) // ramps
         self.knots[:] = np.sort(z, axis=0)[ranks]
 
     def clear(self) -> None:
@@ -57,30 +70,34 @@ class Additive(Component):
 
 
 @inline
-def _expand(model: Additive, z: Floats) -> None:
-    """Write the inputs for a standardised row. A ramp has its mean taken off."""
-    knots, inputs, ramps = model.knots, model.inputs, len(model.knots) - 1
+def _set_inputs(model: Additive, z: Floats) -> None:
+    """Write the line's and the ramps' values at a standardised row."""
+    knots = model.knots
+    inputs = model.inputs
     for k in range(len(z)):
-        inputs[0, k] = max(-1.0, min(tuning.LINE_WEIGHT * z[k], 1.0))
+        inputs[0, k] = max(-1.0, min(LINE_WEIGHT * z[k], 1.0))
+    ramps = len(knots) - 1
     for j in range(ramps):
-        mean = 1 - (j + 0.5) / ramps
+        # The knots are quantiles, so a ramp's mean over the data is known, and can be taken off.
+        mean_height = 1 - (j + 0.5) / ramps
         for k in range(len(z)):
             width = knots[j + 1, k] - knots[j, k]
-            height = max(0.0, min((z[k] - knots[j, k]) / width, 1.0)) - mean
-            inputs[j + 1, k] = height if width > 0 else 0.0
+            height = max(0.0, min((z[k] - knots[j, k]) / width, 1.0))
+            inputs[j + 1, k] = height - mean_height if width > 0 else 0.0
 
 
 @inline
-def _softmax(model: Additive, weights: Floats, biases: Floats, counts: Ints) -> None:
-    """Set the probabilities of the classes that have stored samples."""
-    out, top, total = model.probabilities, -math.inf, 0.0
+def _softmax(model: Additive, weights: Floats, biases: Floats, class_counts: Ints) -> None:
+    """Set the probabilities for the inputs, among the classes that have stored samples."""
+    out = model.probabilities
+    best_logit = -math.inf
     for code in range(len(biases)):
-        out[code] = -math.inf
-        if counts[code]:
+        if class_counts[code]:
             out[code] = biases[code] + dot(flat(weights[code]), flat(model.inputs))
-            top = max(top, out[code])
+            best_logit = max(best_logit, out[code])
+    total = 0.0
     for code in range(len(biases)):
-        out[code] = math.exp(out[code] - top) if counts[code] else 0.0
+        out[code] = math.exp(out[code] - best_logit) if class_counts[code] else 0.0
         total += out[code]
     for code in range(len(biases)):
         out[code] /= total
@@ -89,39 +106,51 @@ def _softmax(model: Additive, weights: Floats, biases: Floats, counts: Ints) -> 
 @inline
 def predict_additive(model: Additive, z: Floats, counts: Ints) -> None:
     """Set the probabilities for a standardised row. They stay zero if the model is left out."""
-    _expand(model, z)
+    _set_inputs(model, z)
     _softmax(model, model.mean_weights, model.mean_biases, counts)
 
 
 @inline
-def learn_additive(state: State, truth: int, weight: float) -> None:
-    """Step on the row that was just predicted, and on a stored one, with AdaGrad's step size."""
-    model, memory, scaler = state.additive, state.memory, state.scaler
-    inputs, kept = flat(model.inputs), 1 - 1 / tuning.MEMORY
-    for is_replay in range(2 * (len(model.biases) > 0)):
+def _adagrad_step(model: Additive, truth: int, weight: float, class_counts: Ints) -> None:
+    """Step on the log loss of the inputs at hand. Each class has a step size of its own."""
+    _softmax(model, model.weights, model.biases, class_counts)
+    inputs = flat(model.inputs)
+    squared_length = dot(inputs, inputs) + 1  # with the bias's input
+    kept = 1 - 1 / ADAGRAD_MEMORY
+    for code in range(len(model.biases)):
+        wanted = 1.0 if code == truth else 0.0
+        slope = weight * (model.probabilities[code] - wanted)
+        if abs(slope) > NEGLIGIBLE_SLOPE:
+            model.masses[code] = kept * model.masses[code] + slope * slope * squared_length
+            step = ADDITIVE_RATE * slope / math.sqrt(model.masses[code] + squared_length)
+            add_multiple(-step, inputs, flat(model.weights[code]))
+            model.biases[code] -= step
+
+
+@inline
+def learn_additive(state: ClassVoteState, truth: int, weight: float) -> None:
+    """Step on the row that was just predicted, and then on a random stored one."""
+    model = state.additive
+    memory = state.memory
+    if not len(model.biases):
+        return
+    for is_replay in range(2):  # a loop, so that the step is compiled once
         if is_replay:
             slot = int(uniform(state.random) * memory.count)
             truth = int(memory.targets[slot])
             weight = memory.weights[slot] / state.steps.usual_weight
-            standardise_row(scaler, memory.rows[slot], model.row)
-            _expand(model, model.row)
-        _softmax(model, model.weights, model.biases, memory.class_counts)
-        length = dot(inputs, inputs) + 1
-        for code in range(len(model.biases)):
-            slope = weight * (model.probabilities[code] - (code == truth))
-            if abs(slope) > tuning.NEGLIGIBLE:
-                model.masses[code] = kept * model.masses[code] + slope * slope * length
-                step = tuning.ADDITIVE_RATE * slope / math.sqrt(model.masses[code] + length)
-                add_multiple(-step, inputs, flat(model.weights[code]))
-                model.biases[code] -= step
+            standardise_row(state.scaler, memory.rows[slot], model.row)
+            _set_inputs(model, model.row)
+        _adagrad_step(model, truth, weight, memory.class_counts)
 
 
 @inline
 def average_additive(model: Additive) -> None:
-    """Enter the weights in their averages."""
+    """Enter the weights in their averages, in which later iterates count more."""
     model.steps += 1
-    share = max(2 / (model.steps + 1), 1 / tuning.ITERATES_AVERAGED)
+    share = max(2 / (model.steps + 1), 1 / ITERATES_AVERAGED)
     weights = flat(model.mean_weights), flat(model.weights)
-    for mean, latest in weights, (model.mean_biases, model.biases):
+    biases = model.mean_biases, model.biases
+    for mean, latest in weights, biases:
         for k in range(len(mean)):
             mean[k] += share * (latest[k] - mean[k])
