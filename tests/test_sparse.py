@@ -15,7 +15,7 @@ from river import compose, feature_extraction, preprocessing
 from scipy import sparse
 
 import streamml as sm
-from streamml import _tuning as tuning
+from streamml._metric.terms import store
 
 pytestmark = pytest.mark.xdist_group("terms")  # so that one process compiles their loops
 
@@ -190,7 +190,7 @@ def test_learners_with_terms_merge():
 
 
 def test_an_endless_vocabulary_stays_bounded(monkeypatch):
-    monkeypatch.setattr(tuning, "SPARE_TERMS", 1000)
+    monkeypatch.setattr(store, "SPARE_TERMS", 1000)
     model, fresh, sizes = sm.KNNClassifier(window_size=50), itertools.count(), []
     for i in range(4000):
         model.learn_one({f"w{next(fresh)}": 1 for _ in range(8)} | {f"t{i % 2}": 1}, i % 2)
