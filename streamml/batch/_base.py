@@ -1,4 +1,4 @@
-"""What the offline solvers share."""
+"""What the offline solvers share: reading input, reporting progress, and being pickled."""
 
 import copy
 import functools
@@ -53,9 +53,10 @@ class Solver(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator): 
 
     _MOST_FEATURES = MOST_FULL
 
-    def _start(self, arguments: dict[str, Any]) -> None:
-        """Take the constructor's `locals()`."""
-        self.__dict__ |= {name: value for name, value in arguments.items() if name != "self"}
+    standardize: bool
+    max_iter: int
+    tol: float
+    verbose: bool
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -64,8 +65,10 @@ class Solver(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator): 
 
     def __getstate__(self) -> dict[str, Any]:
         attributes = dict(super().__getstate__())
-        names = _LEARNED.items()
-        learned = {key: attributes.pop(name) for key, name in names if name in attributes}
+        learned = {}
+        for key, name in _LEARNED.items():
+            if name in attributes:
+                learned[key] = attributes.pop(name)
         return {"format_version": VERSION, "attributes": attributes, "learned": learned}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -85,7 +88,7 @@ class Solver(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator): 
         checks.integer("max_iter", self.max_iter)
         checks.real("tol", self.tol, 0)
 
-    def _labelled(self, X: Any, y: Any) -> tuple[Floats, Ints]:
+    def _read_labelled(self, X: Any, y: Any) -> tuple[Floats, Ints]:
         """Read labelled rows; return them standardised, and their class codes."""
         self._check_options()
         X, y = validate_data(self, X, y, dtype=float, ensure_min_samples=2)
@@ -95,16 +98,22 @@ class Solver(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator): 
             raise ValueError("y must have more than one class, and a class of two or more rows")
         return self._fit_scale(X), codes
 
-    def _members(self, **members: Any) -> tuple[Floats, Ints]:
-        """Read constraints; return their distinct rows, standardised, and which is which."""
+    def _read_constraints(self, **members: Any) -> tuple[Floats, Ints]:
+        """Read an array of rows for each member of the constraints.
+
+        Return the distinct rows, standardised, and each constraint's positions among them.
+        """
         self._check_options()
-        numbered = enumerate(members.values())
-        arrays = [validate_data(self, X, dtype=float, reset=i == 0) for i, X in numbered]
-        arguments.same_length(**dict(zip(members, arrays, strict=True)))
-        rows, places = np.unique(np.vstack(arrays), axis=0, return_inverse=True)
-        return self._fit_scale(rows), places.reshape(len(arrays), -1).T
+        arrays: dict[str, Floats] = {}
+        for name, X in members.items():
+            is_first = not arrays  # which sets the features that the others must have
+            arrays[name] = validate_data(self, X, dtype=float, reset=is_first)
+        arguments.same_length(**arrays)
+        rows, positions = np.unique(np.vstack(list(arrays.values())), axis=0, return_inverse=True)
+        return self._fit_scale(rows), positions.reshape(len(arrays), -1).T
 
     def _fit_scale(self, X: Floats) -> Floats:
+        """Set each feature's mean and scale, and return the standardised rows."""
         if X.shape[1] > self._MOST_FEATURES:
             raise ValueError(
                 f"{X.shape[1]:,} features pass the limit of {self._MOST_FEATURES:,} for a full "
@@ -112,20 +121,25 @@ class Solver(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator): 
             )
         if np.abs(X).max() > LARGEST:
             raise ValueError(f"X has a value that is not within ±{LARGEST:g}; rescale it")
-        self.mean_, self.scale_ = np.zeros(X.shape[1]), np.ones(X.shape[1])
-        self._constant = np.flatnonzero(np.ptp(X, axis=0) == 0).tolist()
+        is_constant = np.ptp(X, axis=0) == 0
+        self._constant = np.flatnonzero(is_constant).tolist()
         if self.standardize:
             self.mean_ = X.mean(axis=0)
-            self.scale_ = np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), 1.0)
+            self.scale_ = np.where(is_constant, 1.0, X.std(axis=0))
+        else:
+            self.mean_ = np.zeros(X.shape[1])
+            self.scale_ = np.ones(X.shape[1])
         return (X - self.mean_) / self.scale_
 
     def _standardised(self, X: Any) -> Floats:
         check_is_fitted(self)
-        return (validate_data(self, X, dtype=float, reset=False) - self.mean_) / self.scale_
+        X = validate_data(self, X, dtype=float, reset=False)
+        return (X - self.mean_) / self.scale_
 
-    def _is_done(self, iteration: int, change: float) -> bool:
+    def _has_converged(self, iteration: int, change: float) -> bool:
         """Note an iteration's relative change; warn if it is the last and still too large."""
-        self.n_iter_, self.converged_ = iteration, bool(change <= self.tol)
+        self.n_iter_ = iteration
+        self.converged_ = bool(change <= self.tol)
         name = type(self).__name__
         if self.verbose:
             print(f"{name}: iteration {iteration}, change {change:.2e}", file=sys.stderr)
@@ -143,19 +157,24 @@ class LinearSolver(Solver):
     """A solver whose result is a Mahalanobis matrix."""
 
     def _set_factor(self, factor: Floats) -> None:
+        """Keep a factor that was learned on standardised rows, in the features' units."""
         self.components_ = factor / self.scale_
         self.matrix_ = self.components_.T @ self.components_
         self._n_features_out = len(factor)
 
     def transform(self, X: Any) -> Floats:
         """Map rows to where Euclidean distances are the learned ones."""
-        return np.asarray(self._standardised(X) @ (self.components_ * self.scale_).T)
+        z = self._standardised(X)
+        factor = self.components_ * self.scale_
+        return np.asarray(z @ factor.T)
 
     def export(self) -> Projection:
         """Return the metric as a matrix and an offset."""
         check_is_fitted(self)
         names: Any = getattr(self, "feature_names_in_", np.arange(self.n_features_in_))
         offset = -(self.components_ @ self.mean_)
-        constant = tuple(names[getattr(self, "_constant", [])].tolist())
-        components, center = self.components_.copy(), self.mean_.copy()
-        return Projection(names.tolist(), components, offset, center, constant)
+        constant_columns = getattr(self, "_constant", [])  # which older pickles lack
+        constant = tuple(names[constant_columns].tolist())
+        return Projection(
+            names.tolist(), self.components_.copy(), offset, self.mean_.copy(), constant
+        )

@@ -1,11 +1,24 @@
-"""Batch DRIFT: distance metric learning facilitated by disturbances."""
+"""Batch DRIFT: distance metric learning facilitated by disturbances.
+
+Equation numbers are those of Ye, Zhan, Si and Jiang, IJCAI 2017. A triplet has an anchor i, a
+target neighbour j and an impostor k. The target is disturbed by noise e from a distribution p_j,
+which is learned with the matrix M (Eq. 4):
+
+    minimise  |M|^2 / 2 + lambda1 sum_j KL(p_j || N(0, lambda I)) + lambda2 sum_t [1 - a_t]+,
+    where     a_t = d_M(x_i, x_k) - E d_M(x_i, x_j + e).
+
+Two steps alternate:
+
+- The alpha-step fixes M, and solves the dual of Eq. 5, which is Eq. 8. Each p_j is then a Gaussian
+  (Eq. 7), which is the narrower the larger the sum of alpha over the triplets that target j.
+- The M-step fixes the Gaussians, and lowers Eq. 10. It is in `_descent.py`.
+"""
 
 import math
 import warnings
 from typing import Any, Self
 
 import numpy as np
-from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import checks
@@ -13,55 +26,62 @@ from .._kernels.state import Floats, Ints
 from .._metric import geometry
 from .._metric.rules.drift.gaussians import Gaussians, collapse_threshold, project
 from ._base import LinearSolver, all_or_nothing
+from ._constraints import nearest_rows, neighbor_triplets
 from ._descent import Accelerated, Objective, Stochastic, Triplets
 
-
-def _neighbor_triplets(X: Floats, codes: Ints, n_targets: int, n_impostors: int) -> Ints:
-    """Pair each row's nearest rows of its own class with its nearest of other classes."""
-    triplets = []
-    for code in np.flatnonzero(np.bincount(codes) > 1):
-        own, others = np.flatnonzero(codes == code), np.flatnonzero(codes != code)
-        near = NearestNeighbors(n_neighbors=min(n_targets, len(own) - 1), algorithm="brute")
-        far = NearestNeighbors(n_neighbors=min(n_impostors, len(others)), algorithm="brute")
-        targets = own[near.fit(X[own]).kneighbors(return_distance=False)]
-        impostors = others[far.fit(X[others]).kneighbors(X[own], return_distance=False)]
-        grid = np.broadcast_arrays(own[:, None, None], targets[:, :, None], impostors[:, None, :])
-        triplets.append(np.stack(grid, axis=-1).reshape(-1, 3))
-    return np.vstack(triplets)
+_IDENTITY_SHARES = 0.01, 0.1, 1.0, 10.0  # that `_mended` tries, of the mean eigenvalue
 
 
 def _accuracy(X: Floats, codes: Ints, matrix: Floats) -> float:
     """Return the share of the three nearest other rows that have a row's class."""
     points = X @ geometry.power(matrix, 0.5)
-    search = NearestNeighbors(n_neighbors=min(3, len(X) - 1), algorithm="brute").fit(points)
-    return float(np.mean(codes[search.kneighbors(return_distance=False)] == codes[:, None]))
+    neighbors = nearest_rows(points, min(3, len(X) - 1))
+    return float(np.mean(codes[neighbors] == codes[:, None]))
 
 
 def _mended(X: Floats, codes: Ints, matrix: Floats) -> Floats:
-    """Return a matrix that has lost most directions with as much of the identity as helps, if any.
+    """Add some of the identity to a matrix that has lost most directions, if that clearly helps.
 
-    Where impostors are nearer than targets in every direction, the objective is least without them.
+    This is not in the paper. Along a direction in which impostors are nearer than targets, the
+    objective is least with no weight at all, even if the direction tells the classes apart.
     """
     values = np.linalg.eigvalsh(matrix)
-    if not values.sum() > 0 or 2 * np.count_nonzero(values > 1e-3 * values[-1]) > len(values):
+    directions = np.count_nonzero(values > 1e-3 * values[-1])
+    if not values.sum() > 0 or 2 * directions > len(values):
         return matrix
-    shares = 0.01, 0.1, 1.0, 10.0
-    mixed = [matrix + share * values.mean() * np.eye(len(matrix)) for share in shares]
-    own, *others = (_accuracy(X, codes, each) for each in (matrix, *mixed))
-    if max(others) < own + 2 * math.sqrt(own * (1 - own) / len(X)) + 1e-9:
+    identity = np.eye(len(matrix))
+    mixtures = [matrix + share * values.mean() * identity for share in _IDENTITY_SHARES]
+    accuracies = [_accuracy(X, codes, mixture) for mixture in mixtures]
+    before = _accuracy(X, codes, matrix)
+    after = max(accuracies)
+    standard_error = math.sqrt(before * (1 - before) / len(X))
+    if after < before + 2 * standard_error + 1e-9:
         return matrix
     warnings.warn(
-        f"the best matrix has lost most directions, and {own:.0%} of the neighbours have a row's "
-        f"class under it; a part of the identity was added, which makes that {max(others):.0%}",
+        f"the best matrix has lost most directions, and {before:.0%} of the neighbours have a "
+        f"row's class under it; a part of the identity was added, which makes that {after:.0%}",
         stacklevel=5,
     )
-    return mixed[int(np.argmax(others))]
+    return mixtures[accuracies.index(after)]
+
+
+def _span(centred: Floats) -> Floats:
+    """Return orthonormal rows that span some centred rows.
+
+    The best matrix is zero outside that span, so fewer rows than features make a small problem.
+    """
+    rows, features = centred.shape
+    if rows < features:
+        return np.linalg.svd(centred, full_matrices=False).Vh
+    return np.eye(features)
 
 
 class DRIFT(LinearSolver):
     """Learns a Mahalanobis matrix together with a Gaussian disturbance of each target neighbour.
 
-    Each iteration solves the alpha-step exactly, and then takes gradient steps on the matrix.
+    This is the method of Ye, Zhan, Si and Jiang, *Learning Mahalanobis Distance Metric: Considering
+    Instance Disturbance Helps*, IJCAI 2017. Each iteration takes gradient steps on the matrix, and
+    then solves for the Gaussians exactly.
 
     Args:
         solver: "batch" uses the smoothed hinge of expected distances, and accelerated projected
@@ -89,6 +109,8 @@ class DRIFT(LinearSolver):
         converged_ (bool): Whether `tol` was reached.
 
     Examples:
+        The accuracy of five nearest neighbours on wines, under the learned metric:
+
         >>> from sklearn import datasets, model_selection, neighbors, pipeline
         >>> from streamml import batch
         >>> X, y = datasets.load_wine(return_X_y=True)
@@ -113,68 +135,96 @@ class DRIFT(LinearSolver):
         verbose: bool = False,
         random_state: Any = None,
     ) -> None:
-        self._start(locals())
+        self.solver = solver
+        self.standardize = standardize
+        self.disturbance = disturbance
+        self.kl_weight = kl_weight
+        self.loss_weight = loss_weight
+        self.n_targets = n_targets
+        self.n_impostors = n_impostors
+        self.max_iter = max_iter
+        self.tol = tol
+        self.verbose = verbose
+        self.random_state = random_state
 
     def _check_options(self) -> None:
         super()._check_options()
         checks.choice("solver", self.solver, "batch", "stochastic")
         checks.real("disturbance", self.disturbance, 0)
-        for name in "kl_weight", "loss_weight":
-            checks.real(name, getattr(self, name))
-        for name in "n_targets", "n_impostors":
-            checks.integer(name, getattr(self, name))
+        checks.real("kl_weight", self.kl_weight)
+        checks.real("loss_weight", self.loss_weight)
+        checks.integer("n_targets", self.n_targets)
+        checks.integer("n_impostors", self.n_impostors)
 
     @all_or_nothing
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from class labels, through triplets of Euclidean neighbours."""
-        X, codes = self._labelled(X, y)
-        return self._fit(X, _neighbor_triplets(X, codes, self.n_targets, self.n_impostors), codes)
+        X, codes = self._read_labelled(X, y)
+        members = neighbor_triplets(X, codes, self.n_targets, self.n_impostors)
+        return self._fit(X, members, codes)
 
     @all_or_nothing
     def fit_triplets(self, A: Any, P: Any, N: Any) -> Self:
         """Learn that each anchor in `A` is nearer to its row of `P` than to its row of `N`."""
-        return self._fit(*self._members(A=A, P=P, N=N))
+        X, members = self._read_constraints(A=A, P=P, N=N)
+        return self._fit(X, members)
 
-    def _fit(self, X: Floats, indices: Ints, codes: Ints | None = None) -> Self:
-        # The best matrix is zero outside the span of the rows, so few rows make a small problem.
+    def _fit(self, X: Floats, members: Ints, codes: Ints | None = None) -> Self:
+        """Learn from triplets of positions in `X`. With class codes, check the result by them."""
         centred = X - X.mean(axis=0)
-        is_wide = len(X) < X.shape[1]
-        span = np.linalg.svd(centred, full_matrices=False)[2] if is_wide else np.eye(X.shape[1])
-        triplets = Triplets(centred @ span.T, indices)
-        matrix, previous = np.eye(len(span)), np.inf
-        seed = int(np.random.default_rng(self.random_state).integers(2**32))
-        solver = Accelerated(matrix) if self.solver == "batch" else Stochastic(matrix, seed)
-        objective = self._alpha_step(triplets, matrix)
-        for iteration in range(1, self.max_iter + 1):
-            matrix = solver.improve(objective)
-            objective = self._alpha_step(triplets, matrix)
-            value = objective(matrix)[0]
-            if self._is_done(iteration, abs(previous - value) / value):
-                break
-            previous = value
-        if codes is not None and (mended := _mended(triplets.X, codes, matrix)) is not matrix:
-            objective = self._alpha_step(triplets, mended)
-        gaussians = objective.gaussians
+        span = _span(centred)
+        triplets = Triplets(centred @ span.T, members)
+        matrix, gaussians = self._alternate(triplets)
+        if codes is not None:
+            mended = _mended(triplets.X, codes, matrix)
+            if mended is not matrix:
+                gaussians = self._alpha_step(triplets, mended).gaussians
         self._warn_of_collapse(triplets, gaussians.spectrum)
-        basis = gaussians.basis @ span
-        self._gaussians: dict[str, Any] = gaussians._asdict() | {"basis": basis}
+
+        basis = gaussians.basis @ span  # the matrix's eigenvectors, among all the features
+        self._gaussians: dict[str, Any] = gaussians._replace(basis=basis)._asdict()
         self._set_factor(geometry.compose(np.sqrt(gaussians.spectrum), basis.T))
-        self.instances_, self.triplets_ = X * self.scale_ + self.mean_, indices
+        self.instances_ = X * self.scale_ + self.mean_
+        self.triplets_ = members
         self.skeleton_ = np.flatnonzero(self.dual_sums_ == 0)
         return self
 
+    def _alternate(self, triplets: Triplets) -> tuple[Floats, Gaussians]:
+        """Take M-steps and alpha-steps in turn, from M = I, until the objective settles."""
+        matrix = np.eye(triplets.X.shape[1])
+        seed = int(np.random.default_rng(self.random_state).integers(2**32))
+        m_step = Accelerated(matrix) if self.solver == "batch" else Stochastic(matrix, seed)
+        objective = self._alpha_step(triplets, matrix)
+        previous = np.inf
+        for iteration in range(1, self.max_iter + 1):
+            matrix = m_step.improve(objective)
+            objective = self._alpha_step(triplets, matrix)
+            value, _ = objective(matrix)
+            # The value may rise, since the alpha-step takes the hinge as it is, and not smoothed.
+            if self._has_converged(iteration, abs(previous - value) / value):
+                break
+            previous = value
+        return matrix, objective.gaussians
+
     def _alpha_step(self, triplets: Triplets, matrix: Floats) -> Objective:
-        """Fit the Gaussians to the matrix, and return the objective that they make."""
+        """Fit the Gaussians to the matrix, and return the M-step's objective under them.
+
+        The paper maximises Eq. 8 by projected gradient. But it splits into one problem for each
+        target, whose slope (Eq. 9) needs only M's eigenvalues (section 3.4). That is solved
+        exactly.
+        """
         values, vectors = project(matrix)
         basis = np.ascontiguousarray(vectors.T)
         gaussians = Gaussians(values, basis, float(self.disturbance), float(self.kl_weight))
-        limits = np.full(len(triplets), float(self.loss_weight))
-        self.alpha_ = gaussians.alphas(triplets.targets, triplets.gaps(matrix) - 1, limits)
+        slack = triplets.gaps(matrix) - 1  # c_t - 1
+        limits = np.full(len(triplets), float(self.loss_weight))  # 0 <= alpha_t <= lambda2
+        self.alpha_ = gaussians.alphas(triplets.targets, slack, limits)
         self.dual_sums_ = np.bincount(triplets.targets, self.alpha_, len(triplets.X)).astype(float)
         return Objective(triplets, gaussians, self.dual_sums_, self.loss_weight)
 
     def _warn_of_collapse(self, triplets: Triplets, spectrum: Floats) -> None:
-        mean_gap = triplets.gaps_gradient(np.full(len(triplets), 1 / len(triplets)))
+        """Warn if lambda is so wide that no matrix gains on the triplets what it pays for noise."""
+        mean_gap = triplets.gaps_gradient(np.full(len(triplets), 1 / len(triplets)))  # of A_t
         threshold = collapse_threshold(mean_gap)
         if self.disturbance >= threshold or spectrum.sum() == 0:
             warnings.warn(

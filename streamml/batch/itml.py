@@ -1,10 +1,24 @@
-"""Batch information-theoretic metric learning."""
+"""Batch information-theoretic metric learning (Davis, Kulis, Jain, Sra and Dhillon, ICML 2007).
+
+With d_A(z) = z'Az for the difference z of a pair, and D the LogDet divergence, the problem is
+
+    minimise    D(A, A0) + gamma D(diag(xi), diag(xi0))
+    subject to  d_A(z_c) <= xi_c  for each similar pair c, where xi0_c = u,
+                d_A(z_c) >= xi_c  for each dissimilar pair c, where xi0_c = l.
+
+The slack xi lets a bound give way, at the price gamma. Bregman's method projects on one constraint
+at a time, which is coordinate ascent on the dual. A projection is the rank-one update
+
+    A <- A + beta A z z' A.
+
+Here it is made on a factor L of A = L'L, so that rounding cannot make a distance negative.
+"""
 
 import abc
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -12,7 +26,7 @@ from .._base import checks
 from .._encoder import arguments
 from .._encoder import prior as priors
 from .._kernels import linalg
-from .._kernels.linalg import TINY, copy, dot, embed, move_factor, plan_first
+from .._kernels.linalg import TINY, copy, dot, embed, move_factor, plan_first, plan_second
 from .._kernels.logdet import hinge_step
 from .._kernels.numba_ext.jit import kernel
 from .._kernels.state import FULL, Floats, Ints
@@ -20,80 +34,112 @@ from .._metric import geometry
 from .._metric.prior import percentile_bounds, shrunk_covariance, standardised
 from .._metric.rules.feedback.pairs import pair_bounds
 from ._base import LinearSolver, Solver, all_or_nothing
+from ._constraints import random_pairs
 
-_BOUND_PAIRS = 20_000
+_MOST_DRAWN = 100_000  # pairs that `fit` draws by default
+# The default bounds come from a sample of at most so many pairs, with so many values in all.
+_SAMPLED_PAIRS = 20_000
+_SAMPLED_VALUES = 4_000_000
+
+
+class _Pairs(NamedTuple):
+    """The constraints on pairs."""
+
+    differences: Floats  # z
+    signs: Floats  # delta: +1 if similar, and -1 if not
+    slack: Floats  # xi, which the sweeps change
+
+
+class _Triplets(NamedTuple):
+    """The constraints d_A(p) + margin <= d_A(q)."""
+
+    differences: Floats  # from each anchor: p to its positive, and q to its negative
+    margin: float
+    largest_dual: float  # the price of a unit of violation
+
+
+class _Work(NamedTuple):
+    """Room for one update, since kernels do not allocate. See `linalg.plan_first`."""
+
+    images: Floats  # L p and L q
+    probes: Floats
+    shifts: Floats
+    spare: Floats
 
 
 @kernel
-def _sweep_pairs(factor: Floats, pairs: Any, gamma: float, duals: Floats, work: Floats) -> float:
-    """Project on each pair in turn, and return the total change of the duals.
-
-    The pairs have differences, signs (+1 if similar, else -1), and slack, which starts at the
-    bounds. `work` has shape (8, d).
-    """
-    differences, signs, slack = pairs
-    images, probes, shifts = work[0:2], work[2:4], work[4:7]
-    linalg.clear(images[1])
-    change, share = 0.0, 1.0 if math.isinf(gamma) else gamma / (gamma + 1)
-    for c in range(len(differences)):
-        embed(FULL, factor, differences[c], images[0])
-        distance = dot(images[0], images[0])
-        if distance < TINY:
+def _sweep_pairs(factor: Floats, pairs: _Pairs, gamma: float, duals: Floats, work: _Work) -> float:
+    """Project on each pair in turn, and return the total change of the duals."""
+    images, probes, shifts, _ = work
+    slack = pairs.slack
+    linalg.clear(images[1])  # a pair has no second difference
+    # A projection moves 1/p by -delta alpha, and 1/xi by delta alpha / gamma. They meet if alpha is
+    # this share of the gap between them. The half that is often used is right only for gamma = 1.
+    share = 1.0 if math.isinf(gamma) else gamma / (gamma + 1)
+    change = 0.0
+    for c in range(len(pairs.differences)):
+        embed(FULL, factor, pairs.differences[c], images[0])
+        p = dot(images[0], images[0])  # d_A(z)
+        if p < TINY:  # no matrix can part equal rows
             continue
-        alpha = min(duals[c], signs[c] * share * (1 / distance - 1 / slack[c]))
-        if alpha != 0:
-            duals[c] -= alpha
-            slack[c] = 1 / (1 / slack[c] + signs[c] * alpha / gamma)
-            change += abs(alpha)
-            plan_first(FULL, images, images, 1 / (1 - signs[c] * alpha * distance), probes, shifts)
-            move_factor(FULL, factor, probes, shifts)
+        # A violated pair has alpha < 0. One that is met gives back up to all of its dual.
+        delta = pairs.signs[c]
+        alpha = min(duals[c], delta * share * (1 / p - 1 / slack[c]))
+        if alpha == 0:
+            continue
+        duals[c] -= alpha
+        slack[c] = 1 / (1 / slack[c] + delta * alpha / gamma)
+        change += abs(alpha)
+        # The update with beta = delta alpha / (1 - delta alpha p) multiplies p by rho.
+        rho = 1 / (1 - delta * alpha * p)
+        plan_first(FULL, images, images, rho, probes, shifts)
+        move_factor(FULL, factor, probes, shifts)
     return change
 
 
 @kernel
-def _sweep_triplets(
-    factor: Floats, differences: Floats, margin: float, limit: float, duals: Floats, work: Floats
-) -> float:
-    """Do the same for d(p) + margin <= d(q), with each dual in [0, limit].
+def _sweep_triplets(factor: Floats, triplets: _Triplets, duals: Floats, work: _Work) -> float:
+    """Project on each triplet in turn, and return the total change of the duals.
 
-    Giving back a part of a dual is the step on the reversed constraint.
+    A projection adds theta (pp' - qq') to the inverse of A, and theta to the dual. Giving back a
+    part of a dual is the same step on the reversed constraint.
     """
-    images, probes, shifts, spare = work[0:2], work[2:4], work[4:7], work[7]
+    images, probes, shifts, spare = work
     change = 0.0
-    for c in range(len(differences)):
-        embed(FULL, factor, differences[c, 0], images[0])
-        embed(FULL, factor, differences[c, 1], images[1])
-        a, b = dot(images[0], images[0]), dot(images[1], images[1])
-        sign, room = 1.0, limit - duals[c]
-        if a - b + margin < 0:
-            sign, room, a, b = -1.0, duals[c], b, a
+    for c in range(len(triplets.differences)):
+        embed(FULL, factor, triplets.differences[c, 0], images[0])
+        embed(FULL, factor, triplets.differences[c, 1], images[1])
+        near = dot(images[0], images[0])
+        far = dot(images[1], images[1])
+        direction = 1.0
+        room = triplets.largest_dual - duals[c]
+        if near - far + triplets.margin < 0:  # it is met, so reverse it
+            direction = -1.0
+            room = duals[c]
+            near, far = far, near
             copy(images[0], spare)
             copy(images[1], images[0])
             copy(spare, images[1])
-        if room > 0 and a - b + sign * margin > 0:
-            area = linalg.gram(images[0], images[1])
-            rho_p, rho_q, _, theta = hinge_step(a, b, area, sign * margin, room)
-            duals[c] += sign * theta
+        margin = direction * triplets.margin
+        if room > 0 and near - far + margin > 0:
+            gram = linalg.gram(images[0], images[1])
+            rho_near, rho_far, _, theta = hinge_step(near, far, gram, margin, room)
+            duals[c] += direction * theta
             change += theta
-            plan_first(FULL, images, images, rho_p, probes, shifts)
-            linalg.plan_second(FULL, images[1], rho_q, probes, shifts)
+            plan_first(FULL, images, images, rho_near, probes, shifts)
+            plan_second(FULL, images[1], rho_far, probes, shifts)
             move_factor(FULL, factor, probes, shifts)
     return change
 
 
-def _random_pairs(codes: Ints, count: int, rng: np.random.Generator) -> tuple[Ints, Floats]:
-    """Draw pairs of rows, half within a class and half across; return them and their signs."""
-    order, sizes = np.argsort(codes, kind="stable"), np.bincount(codes)
-    starts, size = (np.cumsum(sizes) - sizes)[codes[order]], sizes[codes[order]]
-    within = rng.choice(np.flatnonzero(size > 1), count - count // 2)
-    shift = within - starts[within] + rng.integers(1, size[within])
-    across = rng.integers(len(codes), size=count // 2)
-    others = starts[across] + rng.integers(size[across], len(codes))
-    first = np.r_[within, across]
-    second = np.r_[starts[within] + shift % size[within], others % len(codes)]
-    mixed = rng.permutation(count)
-    signs = np.r_[np.ones(len(within)), -np.ones(len(across))]
-    return order[np.c_[first, second]][mixed], signs[mixed]
+def _sampled_distances(points: Floats) -> Floats:
+    """Return the squared distances of all pairs of points, or of a fixed sample if that is less."""
+    count = min(_SAMPLED_PAIRS, _SAMPLED_VALUES // points.shape[1])
+    if len(points) ** 2 <= 2 * count:
+        first, second = np.triu_indices(len(points), 1)
+    else:
+        first, second = np.random.default_rng(0).integers(len(points), size=(2, count))
+    return ((points[first] - points[second]) ** 2).sum(axis=1)
 
 
 class Bregman(Solver, abc.ABC):
@@ -108,7 +154,7 @@ class Bregman(Solver, abc.ABC):
 
     @abc.abstractmethod
     def _coordinates(self, X: Floats) -> tuple[Floats, Floats]:
-        """Return the rows' coordinates, and the prior's factor there."""
+        """Return the rows' coordinates, and the factor of the prior A0 there."""
 
     @abc.abstractmethod
     def _set_factor(self, factor: Floats) -> None:
@@ -124,67 +170,76 @@ class Bregman(Solver, abc.ABC):
     @all_or_nothing
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from class labels, through random pairs within and across the classes."""
-        X, codes = self._labelled(X, y)
-        rng = np.random.default_rng(self.random_state)
-        count = self.n_constraints or min(20 * (int(codes.max()) + 1) ** 2, 100_000)
-        return self._fit_pairs(X, *_random_pairs(codes, count, rng))
+        X, codes = self._read_labelled(X, y)
+        classes = int(codes.max()) + 1
+        count = self.n_constraints or min(20 * classes**2, _MOST_DRAWN)  # the authors' 20 c^2
+        pairs, signs = random_pairs(codes, count, np.random.default_rng(self.random_state))
+        return self._fit_pairs(X, pairs, signs)
 
     @all_or_nothing
     def fit_pairs(self, A: Any, B: Any, similar: Any) -> Self:
         """Learn from the pairs of corresponding rows of `A` and `B`."""
         verdicts = arguments.per_row(arguments.similar, similar, len(A), "similar")
-        return self._fit_pairs(*self._members(A=A, B=B), 2 * verdicts - 1)
+        X, pairs = self._read_constraints(A=A, B=B)
+        return self._fit_pairs(X, pairs, signs=2 * verdicts - 1)
 
     @all_or_nothing
     def fit_triplets(self, A: Any, P: Any, N: Any) -> Self:
         """Learn that each anchor in `A` is nearer to its row of `P` than to its row of `N`."""
-        X, triplets = self._members(A=A, P=P, N=N)
+        X, members = self._read_constraints(A=A, P=P, N=N)
         if np.isinf(self.gamma):
             raise ValueError("gamma must be finite for triplets, which may contradict each other")
         points, factor = self._coordinates(X)
-        differences = np.ascontiguousarray(points[triplets[:, :1]] - points[triplets[:, 1:]])
-        margin, limit = float(self.margin), self.gamma / self.margin
-        sweep = functools.partial(_sweep_triplets, factor, differences, margin, limit)
-        return self._solve(factor, len(triplets), sweep)
+        differences = np.ascontiguousarray(points[members[:, :1]] - points[members[:, 1:]])
+        triplets = _Triplets(differences, float(self.margin), float(self.gamma / self.margin))
+        sweep = functools.partial(_sweep_triplets, factor, triplets)
+        return self._solve(factor, len(members), sweep)
 
     def _fit_pairs(self, X: Floats, pairs: Ints, signs: Floats) -> Self:
         points, factor = self._coordinates(X)
         differences = np.ascontiguousarray(points[pairs[:, 0]] - points[pairs[:, 1]])
         near, far = self._bounds(points @ factor.T)
         self.bounds_ = np.sqrt([near, far])
-        slack, gamma = np.where(signs > 0, near, far), float(self.gamma)
+        constraints = _Pairs(differences, signs, slack=np.where(signs > 0, near, far))
+        gamma = float(self.gamma)
 
-        def sweep(duals: Floats, work: Floats) -> float:
-            change = _sweep_pairs(factor, (differences, signs, slack), gamma, duals, work)
+        def sweep(duals: Floats, work: _Work) -> float:
+            change = _sweep_pairs(factor, constraints, gamma, duals, work)
             if np.isfinite(gamma):
                 return change
-            # Contradictory pairs make the duals grow without end, and so look settled.
+            # Without slack, contradictory pairs make the duals grow without end, so that their
+            # relative change looks settled. The worst relative violation must be small too.
             distances = geometry.squared_lengths(FULL, factor, differences)
-            excess = np.max(signs * (distances / slack - 1), where=distances > 0, initial=0)
-            return max(change, excess * duals.sum())
+            violations = signs * (distances / constraints.slack - 1)
+            worst = np.max(violations, where=distances > 0, initial=0)
+            return max(change, worst * duals.sum())
 
         return self._solve(factor, len(pairs), sweep)
 
     def _bounds(self, points: Floats) -> tuple[float, float]:
-        """Return the squared bounds: as given, or percentiles of the distances under the prior."""
-        near, far = (self.similar_within or 0.0) ** 2, (self.dissimilar_beyond or 0.0) ** 2
+        """Return u and l: as given, or the 5th and 95th percentiles of the prior's d_A."""
+        near = (self.similar_within or 0.0) ** 2
+        far = (self.dissimilar_beyond or 0.0) ** 2
         if near and far:
             return near, far
-        count = min(_BOUND_PAIRS, 4_000_000 // points.shape[1])
-        first, second = np.random.default_rng(0).integers(len(points), size=(2, count))
-        if len(points) ** 2 <= 2 * count:
-            first, second = np.triu_indices(len(points), 1)
-        distances = ((points[first] - points[second]) ** 2).sum(axis=1)
-        low, _, high = percentile_bounds(distances) or (1.0, 1.0, 1.0)
+        low, _, high = percentile_bounds(_sampled_distances(points)) or (1.0, 1.0, 1.0)
         return pair_bounds(near, far, low, high)
 
-    def _solve(self, factor: Floats, count: int, sweep: Callable[[Floats, Floats], float]) -> Self:
-        duals, work = np.zeros(count), np.zeros((8, len(factor)))
+    def _solve(self, factor: Floats, count: int, sweep: Callable[[Floats, _Work], float]) -> Self:
+        """Sweep over so many constraints until the duals settle. A sweep changes `factor`."""
+        duals = np.zeros(count)
+        size = len(factor)
+        work = _Work(
+            images=np.zeros((2, size)),
+            probes=np.zeros((2, size)),
+            shifts=np.zeros((3, size)),
+            spare=np.zeros(size),
+        )
         for iteration in range(1, self.max_iter + 1):
             change = sweep(duals, work)
             if not np.isfinite(change) or not np.isfinite(factor).all():
                 raise ValueError("the constraints cannot all be met; use a finite, smaller gamma")
-            if self._is_done(iteration, change / (duals.sum() or 1.0)):
+            if self._has_converged(iteration, change / (duals.sum() or 1.0)):
                 break
         self.duals_ = duals
         self._set_factor(factor)
@@ -193,6 +248,9 @@ class Bregman(Solver, abc.ABC):
 
 class ITML(LinearSolver, Bregman):
     """Finds the Mahalanobis matrix nearest to a prior, in LogDet divergence, under constraints.
+
+    This is the method of Davis, Kulis, Jain, Sra and Dhillon, *Information-Theoretic Metric
+    Learning*, ICML 2007.
 
     Args:
         standardize: Scale each feature to unit variance first.
@@ -219,6 +277,8 @@ class ITML(LinearSolver, Bregman):
         converged_ (bool): Whether `tol` was reached.
 
     Examples:
+        The accuracy of five nearest neighbours on wines, under the learned metric:
+
         >>> from sklearn import datasets, model_selection, neighbors, pipeline
         >>> from streamml import batch
         >>> X, y = datasets.load_wine(return_X_y=True)
@@ -243,28 +303,45 @@ class ITML(LinearSolver, Bregman):
         verbose: bool = False,
         random_state: Any = None,
     ) -> None:
-        self._start(locals())
+        self.standardize = standardize
+        self.prior = prior
+        self.gamma = gamma
+        self.similar_within = similar_within
+        self.dissimilar_beyond = dissimilar_beyond
+        self.margin = margin
+        self.n_constraints = n_constraints
+        self.max_iter = max_iter
+        self.tol = tol
+        self.verbose = verbose
+        self.random_state = random_state
 
     def _coordinates(self, X: Floats) -> tuple[Floats, Floats]:
-        prior, factor = priors.frozen(self.prior), np.eye(X.shape[1])
+        prior = priors.frozen(self.prior)
         if prior is not None and not isinstance(prior, str):
-            if priors.size_of(prior) != X.shape[1]:
-                raise ValueError(f"prior is for {priors.size_of(prior)} features, not {X.shape[1]}")
-            self._check_names(prior)
-            inverse_scale, factor = standardised(prior, FULL, 0)
-            scales = inverse_scale * self.scale_
-            if self.standardize:
-                scales[priors.constant_in(prior)] = 1.0
-            factor = factor * scales
+            factor = self._factor_of(prior, X.shape[1])
         elif prior == "inverse_covariance":
             factor = geometry.whitening(shrunk_covariance(X - X.mean(axis=0)))
+        else:
+            factor = np.eye(X.shape[1])
         return X, np.ascontiguousarray(factor)
+
+    def _factor_of(self, prior: Any, width: int) -> Floats:
+        """Return the factor, on standardised rows, of a prior that is in the features' units."""
+        if priors.size_of(prior) != width:
+            raise ValueError(f"prior is for {priors.size_of(prior)} features, not {width}")
+        self._check_names(prior)
+        inverse_scale, factor = standardised(prior, FULL, 0)
+        scales = inverse_scale * self.scale_
+        if self.standardize:
+            scales[priors.constant_in(prior)] = 1.0  # the prior never saw these features' units
+        return factor * scales
 
     def _check_names(self, prior: Any) -> None:
         """Refuse columns that are not the prior's, in its order, as scikit-learn's models do."""
-        given, own = priors.names_of(prior), getattr(self, "feature_names_in_", None)
-        if given is not None and own is not None and given != own.tolist():
+        expected = priors.names_of(prior)
+        given = getattr(self, "feature_names_in_", None)
+        if expected is not None and given is not None and expected != given.tolist():
             raise ValueError(
-                f"prior is for the features {given}, not {own.tolist()}; pass those columns, in "
-                "that order"
+                f"prior is for the features {expected}, not {given.tolist()}; pass those columns, "
+                "in that order"
             )

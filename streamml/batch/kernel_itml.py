@@ -1,4 +1,15 @@
-"""ITML in the feature space of a kernel."""
+"""ITML in the feature space of a kernel (Davis, Kulis, Jain, Sra and Dhillon, ICML 2007).
+
+The authors show that the learned kernel has the form
+
+    k~(x, y) = k(x, y) + sum_ij sigma_ij k(x, x_i) k(y, x_j),
+
+so it differs from the given one only within the span of the constrained rows x_i. They update
+sigma. Here the span gets an orthonormal basis, in which a row has the coordinates c(x), and ITML
+learns a matrix A = L'L there. That is the same kernel:
+
+    k~(x, y) = k(x, y) - c(x) . c(y) + L c(x) . L c(y).
+"""
 
 from collections.abc import Callable
 from typing import Any, Self
@@ -11,17 +22,17 @@ from .._base.options import MOST_REDUCED
 from .._kernels.state import Floats, Ints
 from .itml import Bregman
 
-MOST_POINTS = 2000
+MOST_POINTS = 2000  # distinct constrained rows
+_CHUNK = 64  # rows whose kernel matrix is made at a time, where only its diagonal is wanted
 
 
 class KernelITML(Bregman):
     """Learns a kernel, and so a distance that no linear map can give.
 
-    The learned kernel differs from the given one only within the span of the constrained rows, so
-    this is `ITML` in an orthonormal basis of that span. A sweep is quadratic in their number for
-    each constraint, and more than 2,000 distinct constrained rows are refused.
-
-    It takes the options of `ITML`, except `prior`, and these:
+    This is the kernel form of Davis, Kulis, Jain, Sra and Dhillon, *Information-Theoretic Metric
+    Learning*, ICML 2007. It is `ITML` within the span of the constrained rows, with the given
+    kernel as its prior. Each projection is quadratic in the number of those rows, and more than
+    2,000 distinct ones are refused.
 
     Args:
         kernel: "rbf", "linear", "polynomial", or a function from two arrays of rows to their
@@ -30,8 +41,28 @@ class KernelITML(Bregman):
             By default, one over the number of features.
         degree: The degree of "polynomial".
         coef0: The constant of "polynomial".
+        standardize: Scale each feature to unit variance first.
+        gamma: The price of slack. Infinity allows none, and needs pairs that can all be met.
+        similar_within: The distance within which a similar pair should lie. By default, the 5th
+            percentile of the distances under the given kernel.
+        dissimilar_beyond: The distance beyond which a dissimilar pair should lie. By default,
+            the 95th percentile.
+        margin: For triplets, the gap to ask for between the two squared distances.
+        n_constraints: The number of pairs that `fit` draws. By default 20 c^2, for c classes.
+        max_iter: The most sweeps over the constraints.
+        tol: Stop when a sweep changes the duals by less than this share of their sum.
+        verbose: Print each sweep's change to standard error.
+        random_state: Seeds the pairs that `fit` draws.
+
+    Attributes:
+        bounds_ (ndarray): The two distances that were used for pairs.
+        duals_ (ndarray): Each constraint's dual variable.
+        n_iter_ (int): The number of sweeps.
+        converged_ (bool): Whether `tol` was reached.
 
     Examples:
+        The accuracy of five nearest neighbours on wines, under the learned distance:
+
         >>> from sklearn import datasets, model_selection, neighbors, pipeline
         >>> from streamml import batch
         >>> X, y = datasets.load_wine(return_X_y=True)
@@ -61,7 +92,20 @@ class KernelITML(Bregman):
         verbose: bool = False,
         random_state: Any = None,
     ) -> None:
-        self._start(locals())
+        self.kernel = kernel
+        self.kernel_gamma = kernel_gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.standardize = standardize
+        self.gamma = gamma
+        self.similar_within = similar_within
+        self.dissimilar_beyond = dissimilar_beyond
+        self.margin = margin
+        self.n_constraints = n_constraints
+        self.max_iter = max_iter
+        self.tol = tol
+        self.verbose = verbose
+        self.random_state = random_state
 
     def _check_options(self) -> None:
         super()._check_options()
@@ -72,7 +116,8 @@ class KernelITML(Bregman):
         checks.integer("degree", self.degree)
         checks.real("coef0", self.coef0, 0)
 
-    def _given(self, X: Floats, Y: Floats) -> Floats:
+    def _given_kernel(self, X: Floats, Y: Floats) -> Floats:
+        """Return k, between standardised rows."""
         if callable(self.kernel):
             values = np.asarray(self.kernel(X, Y), float)
             if values.shape != (len(X), len(Y)):
@@ -82,8 +127,9 @@ class KernelITML(Bregman):
         return np.asarray(pairwise_kernels(X, Y, self.kernel, filter_params=True, **settings))
 
     def _fit_pairs(self, X: Floats, pairs: Ints, signs: Floats) -> Self:
-        used, places = np.unique(pairs, return_inverse=True)
-        return super()._fit_pairs(X[used], places.reshape(pairs.shape), signs)
+        """Fit in the span of just the rows that some pair uses."""
+        used, positions = np.unique(pairs, return_inverse=True)
+        return super()._fit_pairs(X[used], positions.reshape(pairs.shape), signs)
 
     def _coordinates(self, X: Floats) -> tuple[Floats, Floats]:
         if len(X) > MOST_POINTS:
@@ -91,24 +137,36 @@ class KernelITML(Bregman):
                 f"the constraints use {len(X):,} distinct rows, and the limit is {MOST_POINTS:,}; "
                 "lower n_constraints, or fit a sample"
             )
-        values, vectors = np.linalg.eigh(self._given(X, X))
+        # With K0 = V diag(values) V', the rows of V sqrt(values) have the products K0.
+        values, vectors = np.linalg.eigh(self._given_kernel(X, X))
         if not values[0] >= -1e-6 * values[-1]:
             raise ValueError("kernel must be positive semidefinite")
-        kept = values >= 1e-12 * values[-1]
-        roots = np.sqrt(np.maximum(values[kept], 1e-300))
-        self._support, self._basis = X, vectors[:, kept] / roots
-        return vectors[:, kept] * roots, np.eye(len(roots))
+        in_span = values >= 1e-12 * values[-1]  # K0 may be singular
+        roots = np.sqrt(np.maximum(values[in_span], 1e-300))
+        self._support = X
+        self._basis = vectors[:, in_span] / roots
+        return vectors[:, in_span] * roots, np.eye(len(roots))
 
     def _set_factor(self, factor: Floats) -> None:
-        self._factor, self._n_features_out = factor, len(factor)
+        self._factor = factor
+        self._n_features_out = len(factor)
 
     def _in_span(self, X: Floats) -> Floats:
-        return np.asarray(self._given(X, self._support) @ self._basis)
+        """Return c(x), for standardised rows."""
+        return np.asarray(self._given_kernel(X, self._support) @ self._basis)
 
-    def _learned(self, X: Floats, Y: Floats) -> Floats:
-        left, right = self._in_span(X), self._in_span(Y)
-        learned = (left @ self._factor.T) @ (right @ self._factor.T).T
-        return np.asarray(self._given(X, Y) - left @ right.T + learned)
+    def _learned_kernel(self, X: Floats, Y: Floats) -> Floats:
+        """Return k~, between standardised rows."""
+        left = self._in_span(X)
+        right = self._in_span(Y)
+        outside = self._given_kernel(X, Y) - left @ right.T
+        inside = (left @ self._factor.T) @ (right @ self._factor.T).T
+        return np.asarray(outside + inside)
+
+    def _squared_norms(self, X: Floats) -> Floats:
+        """Return k~(x, x), for standardised rows."""
+        chunks = np.split(X, range(_CHUNK, len(X), _CHUNK))
+        return np.hstack([self._learned_kernel(chunk, chunk).diagonal() for chunk in chunks])
 
     def transform(self, X: Any) -> Floats:
         """Map rows into the span of the constrained rows, under the learned distance.
@@ -119,14 +177,17 @@ class KernelITML(Bregman):
 
     def pairwise_kernel(self, X: Any, Y: Any = None) -> Floats:
         """Return the learned kernel between any rows. `Y` defaults to `X`."""
-        return self._learned(self._standardised(X), self._standardised(X if Y is None else Y))
+        left = self._standardised(X)
+        right = self._standardised(X if Y is None else Y)
+        return self._learned_kernel(left, right)
 
     def pairwise_distances(self, X: Any, Y: Any = None) -> Floats:
         """Return the learned distances between any rows. `Y` defaults to `X`."""
-        rows = self._standardised(X), self._standardised(X if Y is None else Y)
-        chunks = (np.split(own, range(64, len(own), 64)) for own in rows)
-        first, second = (np.hstack([self._learned(c, c).diagonal() for c in own]) for own in chunks)
-        squared = np.maximum(first[:, None] + second - 2 * self._learned(*rows), 0)
+        left = self._standardised(X)
+        right = self._standardised(X if Y is None else Y)
+        # d(x, y) = k~(x, x) + k~(y, y) - 2 k~(x, y)
+        norms = self._squared_norms(left)[:, None] + self._squared_norms(right)
+        squared = np.maximum(norms - 2 * self._learned_kernel(left, right), 0)
         if Y is None:
             np.fill_diagonal(squared, 0)
         return np.asarray(np.sqrt(squared))
