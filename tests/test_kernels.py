@@ -20,7 +20,7 @@ from streamml._kernels.state import FULL, LOW_RANK
 from streamml._memory import scan
 from streamml._memory.samples import empty_blocks, whole_blocks
 from streamml._metric.rules import mining
-from streamml._metric.rules.drift.gaussians import Gaussians
+from streamml._metric.rules.gaussians import Gaussians
 
 seeds = st.integers(0, 10**6)
 

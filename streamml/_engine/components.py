@@ -8,7 +8,6 @@ from typing import Any, Self, cast
 
 import numpy as np
 
-from .. import _tuning as tuning
 from .._base.checks import require
 from .._base.component import Component, Sizes, array, part, plain, scalar
 from .._base.options import Options
@@ -18,11 +17,12 @@ from .._encoder.schema import Schema
 from .._kernels import random
 from .._kernels.numba_ext.jit import address, entry
 from .._kernels.state import RESCALE, RESTART, Ints
-from .._memory.change import ChangeMonitor, Concepts
+from .._memory.change import ChangeMonitor
+from .._memory.concepts import Concepts
 from .._memory.samples import SampleMemory
 from .._memory.scan import Query, scan
 from .._memory.targets import Targets
-from .._memory.votes.additive import Additive
+from .._memory.votes.additive import RAMPS, Additive
 from .._memory.votes.class_vote import ClassVote
 from .._memory.votes.number_vote import NumberVote
 from .._memory.votes.voters import ADAPTIVE, NeighborSpec, Vote, predictor, useful_span
@@ -108,7 +108,7 @@ class Components(Component):
     def start_vote(self) -> None:
         """Take a new vote, of the kind that suits the targets."""
         self.vote = NumberVote() if self.targets.continuous else ClassVote()
-        self.additive = Additive(knots=tuning.RAMPS + 1, d=self.metric.width)
+        self.additive = Additive(knots=RAMPS + 1, d=self.metric.width)
 
     @property
     def span(self) -> int:
@@ -185,9 +185,18 @@ class Components(Component):
             documents = self.terms.stamps[: len(self.terms)]
             self.terms.by_slot[: len(memory)] = documents.searchsorted(memory.stamps[: len(memory)])
         # Each loop gets no more than it needs, so that models of many kinds share its code.
-        shared = (
-            "scaler metric memory terms targets miner neighborhood steps feedback query".split()
-        )  # noqa: SIM905
+        shared = [
+            "scaler",
+            "metric",
+            "memory",
+            "terms",
+            "targets",
+            "miner",
+            "neighborhood",
+            "steps",
+            "feedback",
+            "query",
+        ]  # noqa: SIM905
         handles = {name: getattr(self, name).handle() for name in shared}
         voting = {name: getattr(self, name).handle() for name in ("vote", "additive", "monitor")}
         self.state, self.feedback_state = self.handle(handles | voting), self.handle(handles)

@@ -12,27 +12,44 @@ not use, and no step tests which those are.
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
-from .. import _tuning as tuning
 from .._encoder.scaler import observe
 from .._kernels import state as codes
 from .._kernels.linalg import clear, copy, same_row
 from .._kernels.numba_ext.jit import call, inline, kernel
-from .._kernels.state import EXACT, OBSERVED, TRIPLET, UNLABELLED, Floats, State
+from .._kernels.state import EXACT, OBSERVED, TRIPLET, UNLABELLED, Floats
 from .._memory import mining as neighbors
-from .._memory.change import record_error
-from .._memory.samples import is_blank_row, store_sample
-from .._memory.scan import EVERY_ROW
+from .._memory.change import ChangeMonitor, record_error
+from .._memory.samples import SampleMemory, is_outage, store_sample
+from .._memory.scan import EVERY_ROW, Query
+from .._memory.state import MiningState
 from .._metric.feedback.agreement import grade_pair
 from .._metric.feedback.candidates import Answer, pose
 from .._metric.feedback.given import finish_round, grade, take_anchor
 from .._metric.rules.base import Solver
 from .._metric.rules.mining import choose_by_class, choose_by_number
+from .._metric.state import Learning
 from .._metric.steps import relative_weight
 
+
+class State(Learning, MiningState, Protocol):
+    """All that the loops see: what the metric and the memory need, and a little more."""
+
+    monitor: ChangeMonitor
+    owed: int
+    # The addresses of kernels that are compiled apart. Those for terms are zero without terms.
+    predict_at: int
+    keep_terms_at: int
+    measure_candidates_at: int
+    learn_candidates_at: int
+
+    memory: SampleMemory
+    query: Query
+
+
 _Stop = tuple[int, int]
-Loop = Callable[[State, Any, Floats, Floats, int], _Stop]
+Loop = Callable[[Any, Any, Floats, Floats, int], _Stop]
 Mine = Callable[[State, Any, int], int]  # takes the slot of the sample that was just stored
 
 # The columns of `feedback`. GOAL is a sample's target, an exact distance, or the number of a page's
@@ -156,8 +173,8 @@ def samples_loop(grade_vote: Callable[..., float], mine: Mine) -> Loop:
             is_labelled = weight > UNLABELLED
             if has_terms and terms.words[terms.starts[terms.count]]:
                 memory.blank_run = 0  # a row that has terms is no outage
-            if memory.managed and memory.blank_run >= tuning.MOST_BLANKS and is_blank_row(row):
-                continue  # an outage
+            if is_outage(memory, row):
+                continue
             if memory.count == len(memory.rows) < memory.room:
                 return i, codes.GROW
             if not observe(state.scaler, rows[i]):

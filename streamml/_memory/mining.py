@@ -11,17 +11,18 @@ from .._kernels.numba_ext.jit import inline
 from .._kernels.numba_ext.simd import LANES
 from .._kernels.random import uniform
 from .._kernels.search import mask, select
-from .._kernels.state import DISSIMILAR, OBSERVED, SIMILAR, Ints, State
+from .._kernels.state import DISSIMILAR, OBSERVED, SIMILAR, Ints
 from .._metric.neighborhood import MINED_PER_SIDE, Neighborhood
 from .samples import SampleMemory, is_unlabelled, offset_from
 from .scan import Query, keep_to
+from .state import MiningState
 from .votes.voters import useful_span
 
 SIMILAR_TARGETS: Tuned[float] = 0.25  # share of their spread, for random pairs
 
 
 @inline
-def narrow_search(state: State, anchor: int) -> None:
+def narrow_search(state: MiningState, anchor: int) -> None:
     """Put the anchor itself out of reach, and the samples that have gone stale."""
     memory = state.memory
     query = state.query
@@ -50,7 +51,7 @@ def _from_voters(memory: SampleMemory, query: Query, anchor: int, others: int, o
 
 
 @inline
-def find_by_class(state: State, anchor: int) -> None:
+def find_by_class(state: MiningState, anchor: int) -> None:
     """Find the nearest few of the anchor's class, and then of the others. Both must have some."""
     memory = state.memory
     query = state.query
@@ -69,7 +70,7 @@ def find_by_class(state: State, anchor: int) -> None:
 
 
 @inline
-def find_by_number(state: State, anchor: int) -> None:
+def find_by_number(state: MiningState, anchor: int) -> None:
     """Find the nearest samples."""
     memory = state.memory
     query = state.query
@@ -91,7 +92,7 @@ def describe(memory: SampleMemory, query: Query, near: Neighborhood, anchor: int
 
 
 @inline
-def random_partner(state: State, anchor: int) -> tuple[int, int]:
+def random_partner(state: MiningState, anchor: int) -> tuple[int, int]:
     """Draw another stored sample. Return it, and the pair's verdict, or OBSERVED if it has none."""
     memory = state.memory
     other = (anchor + 1 + int(uniform(state.random) * (memory.count - 1))) % memory.count

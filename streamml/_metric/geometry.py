@@ -3,8 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import _tuning as tuning
+from .._base.tuned import Tuned
 from .._kernels.state import DIAGONAL, FULL, LOW_RANK, Floats
+
+# Guards against a collapse while mining on long streams.
+EIGENVALUE_CEILING: Tuned[float] = 1e3  # relative to the prior's
+EVENING: Tuned[float] = 0.3  # mined steps favour a low rank's strongest direction, until it is all
 
 _WIDEST_RANGE = 1e8  # between a factor's largest and smallest singular values
 
@@ -78,12 +82,15 @@ def principal_factor(z: Floats, like: Floats) -> Floats:
 
     If they are too few, it keeps directions of `like` as well.
     """
-    is_tall = len(z) > z.shape[1]
-    rows = truncated(z.T @ z, len(like)) if is_tall else np.linalg.eigh(z @ z.T)[1].T[::-1] @ z
-    lengths = np.linalg.norm(rows[: len(like)], axis=1)
-    leading = rows[: len(like)][lengths > 1e-6 * lengths.max(initial=0)]
-    axes = np.linalg.qr(np.vstack([leading, like])[: len(like)].T)[0].T
-    return turned(np.pad(axes, [(0, len(like) - len(axes)), (0, 0)]), like)
+    rank = len(like)
+    if len(z) > z.shape[1]:
+        axes = truncated(z.T @ z, rank)
+    else:  # the smaller of the two Gram matrices gives the same axes
+        axes = (np.linalg.eigh(z @ z.T)[1].T[::-1] @ z)[:rank]
+    lengths = np.linalg.norm(axes, axis=1)
+    axes = axes[lengths > 1e-6 * lengths.max(initial=0)]
+    basis = np.linalg.qr(np.vstack([axes, like])[:rank].T)[0].T
+    return turned(np.pad(basis, [(0, rank - len(basis)), (0, 0)]), like)
 
 
 def rescaled(geometry: int, factor: Floats, varying: NDArray[np.bool_], scale: float) -> Floats:
@@ -102,14 +109,15 @@ def forget(geometry: int, factor: Floats, prior: Floats, shares: Floats) -> Floa
     """
     if geometry == DIAGONAL:
         weights = (1 - shares) * factor**2 + shares * prior**2
-        return np.sqrt(np.minimum(weights, tuning.EIGENVALUE_CEILING * prior**2))
+        return np.sqrt(np.minimum(weights, EIGENVALUE_CEILING * prior**2))
     if geometry == LOW_RANK:
         left, values, axes = np.linalg.svd(factor, full_matrices=False)
-        share = max(shares.max(), tuning.EVENING)
+        share = max(shares.max(), EVENING)
         return (left * np.sqrt((1 - share) * values**2 + share * np.mean(values**2))) @ axes
-    kept, added = factor * np.sqrt(1 - shares), prior * np.sqrt(shares)
+    kept = factor * np.sqrt(1 - shares)
+    added = prior * np.sqrt(shares)
     values, vectors = np.linalg.eigh(kept.T @ kept + added.T @ added)
-    ceiling = tuning.EIGENVALUE_CEILING * np.abs(prior).sum(axis=1).max() ** 2
+    ceiling = EIGENVALUE_CEILING * np.abs(prior).sum(axis=1).max() ** 2
     floor = min(values[-1], ceiling) / _WIDEST_RANGE**1.75
     return compose(np.sqrt(np.clip(values, floor, ceiling)), vectors)
 
@@ -150,14 +158,16 @@ def log_determinant(geometry: int, factor: Floats) -> float:
 
 def repaired(geometry: int, factor: Floats, prior: Floats) -> Floats | None:
     """Return a factor that is safe from underflow and overflow, or None if this one is."""
-    size, usual = np.abs(factor).max(), np.abs(prior).max()
+    size = np.abs(factor).max()
+    usual = np.abs(prior).max()
     if not size > 0 or not np.isfinite(size):
         return prior.copy()
     if not 1e-20 < size / usual < 1e20:
         return factor * (usual / size)
     if geometry == DIAGONAL:
-        low = factor.min() < size / _WIDEST_RANGE**2
-        return np.maximum(factor, 10 * size / _WIDEST_RANGE**2) if low else None
+        if factor.min() >= size / _WIDEST_RANGE**2:
+            return None
+        return np.maximum(factor, 10 * size / _WIDEST_RANGE**2)
     if geometry == LOW_RANK:
         return None
     values = np.linalg.svd(factor, compute_uv=False)

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from .. import _tuning as tuning
 from .._base.checks import require
 from .._base.component import Component, Sizes, array, scalar
 from .._base.options import Options
@@ -18,6 +17,7 @@ from .._kernels.state import DIAGONAL, FULL, JOURNAL, LOW_RANK, Floats, Ints, ar
 from . import geometry
 from .prior import percentile_bounds, random_columns, shrunk_covariance
 
+_DIFFERENCES_MEASURED = 256
 _DIFFERENCES_KEPT = 65
 _SCATTER = 7919  # a prime, to pair rows that lie far apart in the sample
 
@@ -55,9 +55,10 @@ class MahalanobisMetric(Component):
     def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
         sizes["factor_rows"] = sizes["d"] if self.geometry == FULL else len(self.factor)
         super().restore(saved, sizes)
-        is_regular = self.prior.all() if self.geometry == DIAGONAL else True
-        is_regular = geometry.is_regular(self.prior) if self.geometry == FULL else is_regular
-        require(is_regular, "the prior is singular")
+        if self.geometry == DIAGONAL:
+            require(self.prior.all(), "the prior is singular")
+        elif self.geometry == FULL:
+            require(geometry.is_regular(self.prior), "the prior is singular")
         self._new_journal()
         sizes["r"] = self.size
 
@@ -111,7 +112,8 @@ class MahalanobisMetric(Component):
 
     def take_columns(self, layout: Layout, seed: list[int]) -> None:
         """Follow a change of columns, whose new ones come last. They start at the prior."""
-        old, added = len(layout.kept), len(layout.new)
+        old = len(layout.kept)
+        added = len(layout.new)
         self.reshape(layout)
         self.prior = self._kept(self.prior, layout)
         if self.geometry == FULL:
@@ -122,8 +124,10 @@ class MahalanobisMetric(Component):
             self.prior[:, old:] = 1
         self.factor = self.reshaped(self.factor, layout)
         self._new_journal()
-        if not self.typical:
-            self.near, self.typical, self.far = self.width, 2 * self.width, 4 * self.width
+        if not self.typical:  # two standardised rows differ by 2 in the square of each column
+            self.typical = 2 * self.width
+            self.near = self.typical / 2
+            self.far = 2 * self.typical
         self.set_factor(self.factor)
 
     def _kept(self, factor: Floats, layout: Layout) -> Floats:
@@ -136,7 +140,8 @@ class MahalanobisMetric(Component):
 
     def reshaped(self, factor: Floats, layout: Layout) -> Floats:
         """Convert a factor from before a change of columns. The prior must have followed it."""
-        factor, old = self._kept(factor, layout), len(layout.kept)
+        factor = self._kept(factor, layout)
+        old = len(layout.kept)
         factor[:, old:] = self.start[:, old:]
         return factor
 
@@ -161,7 +166,8 @@ class MahalanobisMetric(Component):
 
     def whiten(self, z: Floats) -> Floats:
         """Renew the inverse-covariance prior; return the factor with the same steps on top."""
-        covariance, old = shrunk_covariance(z - z.mean(axis=0)), self.prior.copy()
+        covariance = shrunk_covariance(z - z.mean(axis=0))
+        old = self.prior.copy()
         if self.geometry == DIAGONAL:
             self.prior[0] = covariance.diagonal() ** -0.5
             return self.factor / old * self.prior
@@ -170,7 +176,7 @@ class MahalanobisMetric(Component):
 
     def measure_differences(self, z: Floats) -> None:
         """Take differences between scattered rows, and the bounds for pairs from them."""
-        first = np.arange(min(tuning.SCALE_SAMPLE, len(z) * (len(z) - 1) // 2))
+        first = np.arange(min(_DIFFERENCES_MEASURED, len(z) * (len(z) - 1) // 2))
         second = (first + 1 + first * _SCATTER % max(len(z) - 1, 1)) % len(z)
         differences = z[first % len(z)] - z[second]
         distances = geometry.squared_lengths(self.geometry, self.prior, differences)
@@ -182,8 +188,10 @@ class MahalanobisMetric(Component):
     def _with_usual_spread(self, is_present: Any) -> Floats:
         """Return the factor that gives typical differences their prior length."""
         differences = self.differences * is_present
-        now, usual = self.embed(differences), geometry.apply(self.geometry, self.prior, differences)
-        found, wanted = np.vdot(now, now), np.vdot(usual, usual) * self.level
+        now = self.embed(differences)
+        usual = geometry.apply(self.geometry, self.prior, differences)
+        found = np.vdot(now, now)
+        wanted = np.vdot(usual, usual) * self.level
         scale = math.sqrt(wanted / found) if min(found, wanted) > 1e-200 else 1.0
         varied = np.asarray(differences.any(axis=0))
         return geometry.rescaled(self.geometry, self.factor, varied, scale)
@@ -197,7 +205,8 @@ class MahalanobisMetric(Component):
 
         An absent feature is spared: nothing could teach it again what it forgot.
         """
-        factor, shares = self._with_usual_spread(is_present), np.where(is_present, share, 0.0)
+        factor = self._with_usual_spread(is_present)
+        shares = np.where(is_present, share, 0.0)
         self.set_factor(geometry.forget(self.geometry, factor, self.start, shares))
 
 

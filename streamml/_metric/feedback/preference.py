@@ -1,9 +1,9 @@
 """A test for a change of preference, which feedback that merely gets harder does not set off.
 
-Two CUSUM sums (Page, 1954) follow the log loss of the metric's forecasts: against that of a blind
-guess, and against that of the prior. Close calls and careless answers raise the loss of the prior
-as much as the metric's. Features that say little leave the metric no better than a guess, but no
-worse than the prior. Only when both sums are high is what was learned worse than nothing.
+Two CUSUM sums (Page, 1954) follow the log loss of the metric's forecasts. One asks whether it has
+risen toward that of a blind guess, and the other whether it is above the prior's. Close calls and
+careless answers raise the prior's loss as much as the metric's. A prior that is nearly right may
+beat the metric for ever, but then its loss does not rise. So the test fires only if both do.
 """
 
 import numpy as np
@@ -12,15 +12,19 @@ from ..._base.component import Component, array, scalar
 from ..._base.tuned import Tuned
 from ..._kernels.numba_ext.jit import inline
 
-PREFERENCE_ALARM: Tuned[float] = 80.0  # in nats
-MOST_EVIDENCE: Tuned[float] = 2.0  # in nats, from one round, so that a few wild ones prove nothing
+# In nats. On people's answers the smaller sum stays under 10, and 600 coin flips take it to 55.
+PREFERENCE_ALARM: Tuned[float] = 60.0
+MOST_EVIDENCE: Tuned[float] = 2.0  # from one round, so that a few wild ones prove nothing
+LEADS_AVERAGED: Tuned[int] = 1000
 _CHANGES_KEPT = 100
 
 
 class Preference(Component):
     """The two sums, and when they have fired."""
 
-    over_guessing = scalar(0.0, low=0)
+    rounds = scalar(0)
+    usual_lead = scalar(0.0)  # by which the metric's loss has been below a guess's
+    over_usual = scalar(0.0, low=0)
     over_prior = scalar(0.0, low=0)
     changes = array(int, "restarts")  # the numbers of constraints by then
     is_watched = scalar(False, saved=False)
@@ -28,23 +32,30 @@ class Preference(Component):
     def note_change(self, constraints: int) -> None:
         """Record a change, and begin again."""
         self.changes = np.r_[self.changes[1 - _CHANGES_KEPT :], constraints]
-        self.over_guessing = self.over_prior = 0.0
+        self.rounds = 0
+        self.over_usual = self.over_prior = 0.0
 
 
 @inline
-def _accumulated(total: float, excess: float) -> float:
-    return max(total + max(-MOST_EVIDENCE, min(excess, MOST_EVIDENCE)), 0.0)
+def _clipped(evidence: float) -> float:
+    return max(-MOST_EVIDENCE, min(evidence, MOST_EVIDENCE))
 
 
 @inline
-def watch(preference: Preference, loss: float, guessing_loss: float, prior_loss: float) -> None:
+def watch(test: Preference, loss: float, guessing_loss: float, prior_loss: float) -> None:
     """Enter the log losses of one round."""
-    if preference.is_watched:
-        preference.over_guessing = _accumulated(preference.over_guessing, loss - guessing_loss)
-        preference.over_prior = _accumulated(preference.over_prior, loss - prior_loss)
+    if not test.is_watched:
+        return
+    lead = _clipped(guessing_loss - loss)
+    test.rounds += 1
+    test.usual_lead += (lead - test.usual_lead) / min(test.rounds, LEADS_AVERAGED)
+
+    # As usual for CUSUM, the line lies halfway between the two hypotheses.
+    test.over_usual = max(test.over_usual + max(test.usual_lead, 0.0) / 2 - lead, 0.0)
+    test.over_prior = max(test.over_prior + _clipped(loss - prior_loss), 0.0)
 
 
 @inline
-def has_changed(preference: Preference) -> bool:
+def has_changed(test: Preference) -> bool:
     """Tell whether the test fires."""
-    return min(preference.over_guessing, preference.over_prior) > PREFERENCE_ALARM
+    return min(test.over_usual, test.over_prior) > PREFERENCE_ALARM

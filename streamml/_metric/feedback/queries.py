@@ -73,7 +73,7 @@ def follow_query(queries: Queries, scaler: Scaler, query: Floats, role: int, out
 
 @inline
 def follow_choice(queries: Queries, scaler: Scaler, query: Floats, chosen: Floats) -> None:
-    """Enter a new query with an item that was chosen for it, and judge whether queries lie apart."""
+    """Enter a new query with an item that was chosen for it, and judge if queries lie apart."""
     queries.matched += 1
     span = min(queries.matched, QUERIES_AVERAGED)
     square = common_square = 0.0

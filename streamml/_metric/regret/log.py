@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._base.checks import require
-from ..._base.component import UNCHECKED, Component, Sizes, array, scalar
-from ..._encoder.columns import Layout
+from ..._base.component import UNCHECKED, ColumnChange, Component, Sizes, array, scalar
 from ..._kernels.linalg import clear
 from ..._kernels.numba_ext.jit import inline
 from ..._kernels.state import CHOICE, FOLD_EVERY, Floats, Ints
@@ -73,7 +72,7 @@ class RoundLog(Component):
     def _widened(self, moments: Floats) -> Floats:
         return np.pad(moments, (0, self._packed_size() - len(moments)))
 
-    def reshape(self, layout: Layout) -> None:
+    def reshape(self, layout: ColumnChange) -> None:
         """Follow a change of columns. Earlier differences are zero in the new ones."""
         super().reshape(layout)
         if len(self.moments) > 1:

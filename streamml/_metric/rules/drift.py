@@ -39,7 +39,7 @@ DRIFT_MINED_FACTOR: Tuned[float] = 0.6  # it steps twice for each triplet. At 1:
 
 @inline
 def _buffer(state: Learning, drift: DRIFT, c: Constraint, target: Floats, sides: Sides) -> int:
-    """Buffer a constraint, and solve its own α at once, so that its Gaussian fits the first draw."""
+    """Buffer a constraint, and solve its α at once, so that its Gaussian fits the first draw."""
     slot = remember(state, drift, c, target, sides)
     if drift.instances[slot] < 0:
         return slot

@@ -45,7 +45,6 @@ class Miner(Component):
     rate = scalar(0.0, saved=False)
     diagonal_rate = scalar(0.0, saved=False)
     pulls = scratch(float, "mined")
-    offset = scratch(float, "r")
 
     def set_rates(self, options: Options, factor: float, width: int) -> None:
         """Take the adaptive solvers' step sizes from the options, with a `factor` on them."""

@@ -16,15 +16,13 @@ from ..._kernels.numba_ext.jit import inline, kernel
 from ..._kernels.state import EXACT, Floats
 from ..feedback.candidates import Answer
 from ..state import Learning
-from .store import TermStore, term_distance, term_weight
+from .store import DISSIMILAR_PAIRS, RELEVANCE, SIMILAR_PAIRS, TermStore, term_distance, term_weight
 
 # No set of texts has pairs, or columns beside its terms, so none of these is ablated.
 PAIRS_COUNTED: Tuned[int] = 1000  # the span over which the two verdicts are balanced
 MOST_VERDICTS: Tuned[float] = 200.0  # that a word remembers
 GAIN_RATE: Tuned[float] = 0.05  # the step size of the terms' weight against the columns
 GAIN_RANGE: Tuned[float] = 300.0  # the factor by which that may lie to either side of one
-
-_RELEVANCE, _SIMILAR, _DISSIMILAR = range(3)  # the columns of `TermStore.learned`
 
 
 @inline
@@ -117,12 +115,12 @@ def _count_verdict(terms: TermStore, a: int, b: int, is_similar: bool, weight: f
         word = terms.words[entry]
         if word and terms.spread[word]:
             learned = terms.learned[word]
-            learned[_SIMILAR if is_similar else _DISSIMILAR] += weight
-            fading = min(MOST_VERDICTS / (learned[_SIMILAR] + learned[_DISSIMILAR]), 1.0)
-            learned[_SIMILAR] *= fading
-            learned[_DISSIMILAR] *= fading
+            learned[SIMILAR_PAIRS if is_similar else DISSIMILAR_PAIRS] += weight
+            fading = min(MOST_VERDICTS / (learned[SIMILAR_PAIRS] + learned[DISSIMILAR_PAIRS]), 1.0)
+            learned[SIMILAR_PAIRS] *= fading
+            learned[DISSIMILAR_PAIRS] *= fading
             terms.weights[word] = term_weight(
-                learned[_RELEVANCE], learned[_SIMILAR], learned[_DISSIMILAR], terms.rate
+                learned[RELEVANCE], learned[SIMILAR_PAIRS], learned[DISSIMILAR_PAIRS], terms.rate
             )
             terms.is_stale = True
     _clear_spread(terms, a)

@@ -33,7 +33,8 @@ def _feedback(old: dict[str, Any], steps: dict[str, Any]) -> dict[str, Any]:
     gaps = {"matched": 0, "mean_gap": np.zeros_like(queries["mean"]), "mean_square": 0.0}
     return picked(old, "rounds goals reservoir agreement") | {
         "schedule": schedule | {"step_size": 0.0, "wanted_step_size": 0.0},
-        "preference": {"over_guessing": 0.0, "over_prior": 0.0, "changes": np.zeros(0, np.int64)},
+        "preference": {"rounds": 0, "changes": np.zeros(0, np.int64)}
+        | dict.fromkeys(["usual_lead", "over_usual", "over_prior"], 0.0),
         "repeats": {"count": 0, "buckets": np.zeros((1, 16), np.uint32)},
         "queries": queries | gaps | {"are_apart": False},
     }
