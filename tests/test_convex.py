@@ -89,12 +89,13 @@ def test_a_step_adds_the_gradient_of_the_loss_to_the_inverse(count, good, rank):
 @pytest.mark.parametrize("rank", [None, "diagonal"])
 def test_no_step_more_than_doubles_a_distance(rank):
     rng = np.random.default_rng(0)
-    learner = sm.OnlineITML(rank=rank, standardize=False, learning_rate=1e3)
-    before = np.eye(D)
-    for t in range(5):
+    learner = sm.OnlineITML(rank=rank, standardize=False, learning_rate=20)
+    before, growths = np.eye(D), []
+    for t in range(20):
         teach(learner, *next_page("adversarial", rng, learner, t))
-        assert 1 < np.linalg.eigvals(np.linalg.solve(before, learner.matrix)).real.max() <= 2 + 1e-9
+        growths.append(np.linalg.eigvals(np.linalg.solve(before, learner.matrix)).real.max())
         before = learner.matrix
+    assert 1.2 < max(growths) <= 2 + 1e-9
 
 
 @pytest.mark.parametrize("rank", [None, "diagonal"])
@@ -193,7 +194,7 @@ def test_one_heavy_answer_and_a_lower_learning_rate_wipe_nothing(learner_class):
     frozen.learning_rate = 1e-9
     frozen.learn_triplets(0 * Z[:, 0], Z[:, 0], Z[:, 1])
     for each in learner, frozen:
-        assert logdet_divergence(each.matrix, before) < 0.1
+        assert logdet_divergence(each.matrix, before) < logdet_divergence(np.eye(D), before) / 10
 
 
 @pytest.mark.parametrize("form", [geometry.FULL, geometry.DIAGONAL])

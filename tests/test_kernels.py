@@ -14,12 +14,14 @@ from hypothesis import strategies as st
 from scipy import optimize, stats
 
 import streamml as sm
-from streamml._kernels import linalg, logdet, random, search
+from streamml._kernels import linalg, random, search
 from streamml._kernels.numba_ext import simd
 from streamml._kernels.state import FULL, LOW_RANK
+from streamml._memory import mining as neighbors
 from streamml._memory import scan
 from streamml._memory.samples import empty_blocks, whole_blocks
-from streamml._metric.rules import mining
+from streamml._metric.rules import diagonal as diagonal_rule
+from streamml._metric.rules import goal, hinge, mining
 from streamml._metric.rules.gaussians import Gaussians
 
 seeds = st.integers(0, 10**6)
@@ -98,7 +100,7 @@ def test_pair_root_is_accurate_over_many_magnitudes():
         exact = (e * y * d - 1 + mpmath.sqrt((e * y * d - 1) ** 2 + 4 * e * d * d)) / (
             2 * e * d * d
         )
-        assert compiled(logdet.pair_step)(distance, target, eta)[0] == pytest.approx(
+        assert compiled(goal.pair_step)(distance, target, eta)[0] == pytest.approx(
             float(exact), 1e-13
         )
 
@@ -108,7 +110,7 @@ def test_pair_step_solves_its_problem(seed):
     rng = np.random.default_rng(seed)
     factor, z = np.eye(3) + 0.3 * rng.normal(size=(3, 3)), rng.normal(size=3)
     start, target, eta = factor.T @ factor, rng.uniform(0, 6), rng.uniform(0.05, 2)
-    rho, move = compiled(logdet.pair_step)(z @ start @ z, target, eta)
+    rho, move = compiled(goal.pair_step)(z @ start @ z, target, eta)
     new = stepped(FULL, factor, np.array([z, 0 * z]), rho, 1.0)[0]
     best, minimum = generic_minimum(lambda A, _: eta / 2 * (z @ A @ z - target) ** 2, start)
     np.testing.assert_allclose(new.T @ new, best, atol=1e-5)
@@ -132,11 +134,11 @@ def test_hinge_step_solves_its_problem(eta, case, diagonal):
     images = np.array([p, q]) @ factor.T
     if diagonal:
         scale = images[0] ** 2 - images[1] ** 2
-        move = compiled(logdet.diagonal_step)(margin, eta, 0.0, scale)
+        move = compiled(diagonal_rule.diagonal_step)(margin, eta, 0.0, scale)
         new = factor * scale
     else:
         lengths, gram = (images**2).sum(axis=1), compiled(linalg.gram)(*images)
-        rho_p, rho_q, move, _ = compiled(logdet.hinge_step)(*lengths, gram, margin, eta)
+        rho_p, rho_q, move, _ = compiled(hinge.hinge_step)(*lengths, gram, margin, eta)
         new = stepped(FULL, factor, np.array([p, q]), rho_p, rho_q)[0]
     best, minimum = generic_minimum(
         lambda _, slack: eta * slack, start, lambda A: p @ A @ p - q @ A @ q + margin, diagonal
@@ -151,7 +153,9 @@ def test_diagonal_pair_step_solves_its_problem(target):
     z, eta = np.array([1.0, -2.0, 0.3]), 0.8
     sign = 1 if z @ z > target else -1
     scale = sign * z**2
-    move = compiled(logdet.diagonal_step)(-sign * target, eta * abs(z @ z - target), 1 / eta, scale)
+    move = compiled(diagonal_rule.diagonal_step)(
+        -sign * target, eta * abs(z @ z - target), 1 / eta, scale
+    )
     best, minimum = generic_minimum(
         lambda A, _: eta / 2 * (z @ A @ z - target) ** 2, np.eye(3), None, True
     )
@@ -238,12 +242,14 @@ def test_mining_follows_the_gradient_of_the_soft_neighbour_loss(continuous):
     model.learn_many(X, X[:, 0] if continuous else y)
     parts, anchor = model.learner._engine.bound(), 17
     parts.predict(parts.state, parts.memory.rows[anchor], 0)
-    window, miner, growth = parts.memory, parts.miner, parts.steps.growth
+    window, mined, growth = parts.memory, parts.neighborhood, parts.steps.growth
     parts.query.distances[anchor] = np.inf
-    mine = compiled(mining.mine_continuous if continuous else mining.mine_classes)
-    found, target, impostor, _ = mine(parts.state, anchor, 0.0)
-    miner.count = found
-    compiled(mining.feature_growth)(parts.state, 1e-3)
+    find = neighbors.find_by_number if continuous else neighbors.find_by_class
+    compiled(find)(parts.state, anchor)
+    compiled(neighbors.describe)(window.handle(), parts.query.handle(), mined.handle(), anchor)
+    choose = mining.choose_by_number if continuous else mining.choose_by_class
+    target, impostor = mined.slots[list(compiled(choose)(parts.state)[:2])]
+    compiled(mining._reweigh)(parts.state, 1e-3)
 
     offsets = parts.scaler.offsets(window.rows[anchor], window.rows[:200]) @ parts.metric.factor.T
     distances, gaps = (offsets**2).sum(axis=1), window.targets[:200] - window.targets[anchor]
@@ -253,7 +259,7 @@ def test_mining_follows_the_gradient_of_the_soft_neighbour_loss(continuous):
         if continuous
         else np.r_[order[gaps[order] == 0][:4], order[gaps[order] != 0][:4]]
     )
-    assert miner.mined[:found].tolist() == near.tolist()
+    assert mined.slots[: mined.count].tolist() == near.tolist()
     assert abs(gaps[target]) < abs(gaps[impostor])
 
     def attention(log_weights):

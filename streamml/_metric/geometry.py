@@ -125,7 +125,9 @@ def forget(geometry: int, factor: Floats, prior: Floats, shares: Floats) -> Floa
 def _relative(factor: Floats, prior: Floats) -> Floats:
     """Return a square factor in the coordinates in which the prior is the identity."""
     is_diagonal = np.count_nonzero(prior) == len(prior) and prior.diagonal().all()
-    return factor / prior.diagonal() if is_diagonal else np.linalg.solve(prior.T, factor.T).T
+    if is_diagonal:
+        return factor / prior.diagonal()
+    return np.asarray(np.linalg.solve(prior.T, factor.T).T)
 
 
 def _mixed_root(relative: Floats, share: float) -> Floats:
@@ -133,7 +135,7 @@ def _mixed_root(relative: Floats, share: float) -> Floats:
     mixed = (1 - share) * relative @ relative.T
     # The second term keeps it definite, should rounding swamp the first.
     mixed[np.diag_indices_from(mixed)] += share + 1e-15 * mixed.trace()
-    return np.linalg.cholesky(mixed)
+    return np.asarray(np.linalg.cholesky(mixed))
 
 
 def shrunk(geometry: int, factor: Floats, prior: Floats, share: float) -> Floats:
@@ -146,7 +148,7 @@ def shrunk(geometry: int, factor: Floats, prior: Floats, share: float) -> Floats
         return share * factor + (1 - share) * turned(prior, factor)
     if geometry == DIAGONAL:
         return factor / np.sqrt(share + (1 - share) * (factor / prior) ** 2)
-    return np.linalg.solve(_mixed_root(_relative(factor, prior), share), factor)
+    return np.asarray(np.linalg.solve(_mixed_root(_relative(factor, prior), share), factor))
 
 
 def log_determinant(geometry: int, factor: Floats) -> float:

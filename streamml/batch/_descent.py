@@ -13,7 +13,7 @@ from .._kernels import random
 from .._kernels.state import Floats, Ints
 from .._metric import geometry
 from .._metric.rules.gaussians import Gaussians
-from .._metric.rules.plain_drift import project, stochastic_step
+from .._metric.rules.plain_drift import Draws, project, stochastic_step
 
 SHARPNESS = 5.0  # L of the smoothed hinge in Eq. 11, which the paper leaves open
 _CHUNK = 2**16  # values that stay in the processor's cache
@@ -181,7 +181,7 @@ class Stochastic:
             dual_sums = objective.dual_sums[triplets.targets[picks]]
             p -= objective.gaussians.sample(dual_sums, self._random)
 
-            drawn = p, q, 1, 1  # each with a margin and a weight of 1
+            drawn = Draws(p, q, margins=1, weights=1)
             longest_step = strength / self._steps  # as suits a strongly convex objective
             stepped, self._gradient_mass = stochastic_step(
                 self._matrix, drawn, strength, longest_step, self._gradient_mass
