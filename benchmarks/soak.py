@@ -43,7 +43,7 @@ def pairs(make, name, updates):
         young = harness.seconds(make().learn_pairs, *(part[: BLOCK // 20] for part in block))
         took = harness.seconds(learner.learn_pairs, *block) / young
         marks.append([took, psutil.Process().memory_info().rss])
-        values = np.linalg.svd(learner._engine._parts.metric.factor)[1]
+        values = np.linalg.svd(learner._engine._parts.metric.dense.factor)[1]
         assert np.isfinite(learner.matrix).all() and values[-1] > 0, name
     return [f"{make.__name__}: {name}", f"{values[-1]:.0e} to {values[0]:.0e}", *flatness(marks)]
 
@@ -66,10 +66,10 @@ def knn(make, rows):
         marks.append([time.perf_counter() - began, psutil.Process().memory_info().rss])
         model.predict_one(X[0])  # leaves the squared distances to the window in the query
         parts = model.learner._engine.bound()
-        row = parts.query.row
-        stored = parts.memory.rows[: len(parts.memory)]
-        embedded = parts.query.distances[: len(stored)]
-        fresh = parts.metric.lengths(parts.scaler.offsets(row, stored))
+        row = parts.memory.query.row
+        stored = parts.memory.window.rows[: len(parts.memory.window)]
+        embedded = parts.memory.query.distances[: len(stored)]
+        fresh = parts.metric.dense.lengths(parts.encoder.scaler.offsets(row, stored))
         worst = max(worst, np.abs(np.sqrt(embedded) / fresh - 1).max())
     assert worst < 1e-6
     sizes = len(model.learner.features), len(model.classes)

@@ -4,7 +4,7 @@ import importlib
 import types
 
 from ._encoder.prior import Projection
-from ._engine.queries import Neighbor
+from ._memory.memory import Neighbor
 from ._metric.rules.itml.regret import Regret
 from ._persistence import upgrade as _upgrade
 from ._persistence.archive import load, save
@@ -51,6 +51,7 @@ __all__ = [
 for _moved in CheckpointError, Projection, Regret, Status:
     _moved.__module__ = __name__  # the path that pickles and tracebacks show
 _upgrade.register_old_paths(_upgrade.PRIVATE_CLASSES)
+_upgrade.register_old_paths(_upgrade.MOVED_CLASSES)
 _upgrade.register_old_paths(
     {
         "_checkpoint.CheckpointError": CheckpointError,

@@ -7,19 +7,21 @@ partition and a learner, so Dask can run it anywhere, and again if a worker is l
 import copy
 import heapq
 import itertools
+import math
 import os
 import pickle
 import sys
-from collections.abc import Callable, Hashable, Iterable
-from typing import Any, TypeVar
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 from ._base import checks
-from ._engine import maintenance, merging, outputs
-from ._engine.queries import read_for_search
-from ._memory.items.items import ItemStore
+from ._engine import maintenance
+from ._memory import catalog
 from ._persistence import archive
+from ._persistence.upgrade import VERSION
+from .learners import outputs
 from .learners.base import Learner, engine_of, is_learner
-from .learners.merge import merge
+from .learners.merge import merge, recount
 from .neighbors.filters import Filter, Hit
 
 checks.installed("parallel", "dask", "dask.dataframe", "distributed")
@@ -33,6 +35,30 @@ __all__ = ["learn", "learn_pairs", "learn_triplets", "search", "transform"]
 _L = TypeVar("_L", bound=Learner)
 _Path = str | os.PathLike[str] | None
 _dask: Any = dask
+
+
+class _Schedule(NamedTuple):
+    """How the rounds of a job are run, as `learn` explains."""
+
+    per_round: int
+    checkpoint: _Path
+    resume: bool
+    progress: bool
+    client: Any
+
+
+class _Lesson(NamedTuple):
+    """What a worker returns for one batch."""
+
+    packed: bytes
+    rows: int
+
+
+class _Shard(NamedTuple):
+    """What a worker finds in one partition of items."""
+
+    hits: list[list[Hit]] | None  # for each query; None if the partition's ids repeat
+    id_range: tuple[Any, Any] | None  # the least and the greatest, if there are any
 
 
 def learn(
@@ -67,9 +93,9 @@ def learn(
     if target not in frame.columns:
         raise ValueError(f"target {target!r} is not among the columns {list(frame.columns)}")
     parts = [_dask.delayed(_split_target)(part, target) for part in frame.to_delayed()]
-    options = per_round, checkpoint, resume, progress, client
+    schedule = _Schedule(per_round, checkpoint, resume, progress, client)
     names = [repr(target), *sorted(map(repr, frame.columns))]
-    return _rounds(learner, "learn_many", parts, options, names)
+    return _rounds(learner, "learn_many", parts, schedule, names)
 
 
 def learn_pairs(
@@ -87,8 +113,8 @@ def learn_pairs(
     A batch is a tuple `(A, B, similar)`, or a dict of the arguments of `Learner.learn_pairs`. Give
     it as a delayed object or a future, so that it is made on the workers.
     """
-    options = per_round, checkpoint, resume, progress, client
-    return _rounds(learner, "learn_pairs", batches, options)
+    schedule = _Schedule(per_round, checkpoint, resume, progress, client)
+    return _rounds(learner, "learn_pairs", batches, schedule)
 
 
 def learn_triplets(
@@ -102,8 +128,8 @@ def learn_triplets(
     client: Any = None,
 ) -> _L:
     """Do as `learn_pairs`, from batches `(A, P, N)` of triplets."""
-    options = per_round, checkpoint, resume, progress, client
-    return _rounds(learner, "learn_triplets", batches, options)
+    schedule = _Schedule(per_round, checkpoint, resume, progress, client)
+    return _rounds(learner, "learn_triplets", batches, schedule)
 
 
 def _split_target(partition: Any, target: Hashable) -> tuple[Any, Any]:
@@ -120,39 +146,57 @@ def _packed(learner: Learner) -> bytes:
     return pickle.dumps(learner)
 
 
-def _learn_batch(packed: bytes, method: str, batch: Any) -> tuple[bytes, int]:
+def _learn_batch(packed: bytes, method: str, batch: Any) -> _Lesson:
     learner = pickle.loads(packed)
-    before, learn_from = learner.status().rows_seen, getattr(learner, method)
-    learn_from(**batch) if isinstance(batch, dict) else learn_from(*batch)
+    rows_before = learner.status().rows_seen
+    learn_from = getattr(learner, method)
+    if isinstance(batch, dict):
+        learn_from(**batch)
+    else:
+        learn_from(*batch)
     # Merging with itself clears the regret ledger, whose log may hold differences of rows.
-    return _packed(merge([learner])), learner.status().rows_seen - before
+    return _Lesson(_packed(merge([learner])), learner.status().rows_seen - rows_before)
 
 
-def _check_same_job(path: _Path, saved: Any, notes: Any, learner: Learner, start: Any) -> None:
-    """Refuse a checkpoint of other work. One of format 1 shows only its learner's options."""
-    found = {what: notes.get(what, own) for what, own in start.items()} | {"job": notes.get("job")}
-    options = {"absent": vars(saved).get("absent")}
-    if type(saved) is not type(learner) or repr(saved) != repr(learner.clone(options)):
-        found["learner"] = None
-    for what, own in start.items():
-        if found[what] != own:
-            what = "method, per_round or number of batches" if what == "job" else what
-            raise ValueError(f"{path} is from another job, with a different {what}")
+def _check_same_job(
+    path: _Path, saved: Any, notes: dict[str, Any], learner: Learner, start: dict[str, Any]
+) -> None:
+    """Refuse a checkpoint of other work."""
+
+    def refuse(what: str) -> None:
+        raise ValueError(f"{path} is from another job, with a different {what}")
+
+    if notes.get("job") != start["job"]:
+        refuse("method, per_round or number of batches")
+    # A digest depends on the format, so an older file shows only its learner's options. Format 1
+    # also had another default for one of them.
+    is_comparable = notes.get("format_version") == VERSION
+    has_other_digest = is_comparable and notes.get("learner") != start["learner"]
+    like_saved = learner.clone({"absent": vars(saved).get("absent")})
+    if has_other_digest or type(saved) is not type(learner) or repr(saved) != repr(like_saved):
+        refuse("learner")
+    if notes.get("set of columns", start["set of columns"]) != start["set of columns"]:
+        refuse("set of columns")
 
 
 def _shares_work(batches: list[Any], per_round: int) -> bool:
     """Tell whether two rounds need one task, as partitions behind a shuffle do."""
-    members = [unpack_collections(batch)[0] for batch in batches]
-    graphs = {id(layer): layer for lazy in members for m in lazy for layer in _layers(m)}
-    needs = get_deps({key: task for layer in graphs.values() for key, task in layer.items()})[0]
-    rounds: dict[Any, int] = {}
-    for i, lazy in enumerate(members):
-        keys = [key for member in lazy for key in flatten(member.__dask_keys__())]
+    lazy_parts = [unpack_collections(batch)[0] for batch in batches]
+    layers: dict[int, Any] = {}
+    for collection in itertools.chain.from_iterable(lazy_parts):
+        layers |= {id(layer): layer for layer in _layers(collection)}
+    needs, _ = get_deps({key: task for layer in layers.values() for key, task in layer.items()})
+
+    round_of_task: dict[Any, int] = {}
+    for i, collections in enumerate(lazy_parts):
+        own_round = i // per_round
+        keys = [key for each in collections for key in flatten(each.__dask_keys__())]
         while keys:
-            if (key := keys.pop()) not in rounds:
-                rounds[key] = i // per_round
+            key = keys.pop()
+            if key not in round_of_task:
+                round_of_task[key] = own_round
                 keys += needs.get(key, ())
-            elif rounds[key] != i // per_round:
+            elif round_of_task[key] != own_round:
                 return True
     return False
 
@@ -162,53 +206,71 @@ def _layers(collection: Any) -> Iterable[Any]:
     return getattr(graph, "layers", {"": graph}).values()
 
 
-def _rounds(learner: _L, method: str, batches: Any, options: Any, columns: Any = None) -> _L:
-    per_round, checkpoint, resume, progress, client = options
+def _rounds(
+    learner: _L, method: str, batches: Iterable[Any], schedule: _Schedule, columns: Any = None
+) -> _L:
+    """Call a method of the learner on every batch, a round at a time."""
+    per_round, checkpoint, resume, progress, client = schedule
     checks.integer("per_round", per_round)
-    batches, packed, done = list(batches), _packed(learner), 0
-    job = {"method": method, "batches": len(batches), "per_round": int(per_round)}
-    digest = None if checkpoint is None else archive.digest(learner)
-    start = {"job": job, "learner": digest, "set of columns": columns}
+    batches = list(batches)
+    packed = _packed(learner)
     if resume and checkpoint is None:
         raise ValueError("resume=True needs a checkpoint")
+    start = {
+        "job": {"method": method, "batches": len(batches), "per_round": int(per_round)},
+        "learner": None if checkpoint is None else archive.digest(learner),
+        "format_version": VERSION,
+        "set of columns": columns,
+    }
+    rounds_done = 0
     if resume and checkpoint is not None and os.path.exists(checkpoint):
         saved, notes = archive.read(checkpoint)
         _check_same_job(checkpoint, saved, notes, learner, start)
-        packed, done = _packed(saved), notes["rounds"]
-    rounds, task = -(-len(batches) // per_round), _dask.delayed(_learn_batch)
-    waiting = batches[done * per_round :]
+        packed = _packed(saved)
+        rounds_done = notes["rounds"]
+
+    waiting = batches[rounds_done * per_round :]
     if _shares_work(waiting, per_round):
         waiting = list(_dask.persist(*waiting, scheduler=client))
-    for number in range(done, rounds):
-        part, waiting = waiting[:per_round], waiting[per_round:]
-        results = _dask.compute(*(task(packed, method, batch) for batch in part), scheduler=client)
-        returned, rows = zip(*results, strict=True)
-        traffic = len(packed) * len(part) + sum(map(len, returned))
-        if any(rows):
-            merged = merge(map(pickle.loads, returned), rows)
-            # Every copy counts the rows of earlier rounds, and the merged learner should once.
-            rows_seen = pickle.loads(packed).status().rows_seen + sum(rows)
-            engine_of(merged).change(merging.recount, rows_seen)
-            packed = _packed(merged)
+    rounds = math.ceil(len(batches) / per_round)
+    for number in range(rounds_done + 1, rounds + 1):
+        tasks = [_dask.delayed(_learn_batch)(packed, method, each) for each in waiting[:per_round]]
+        waiting = waiting[per_round:]  # so that the workers may release what is done
+        lessons = _dask.compute(*tasks, scheduler=client)
+        rows = sum(lesson.rows for lesson in lessons)
+        traffic = sum(len(packed) + len(lesson.packed) for lesson in lessons)
+        if rows:
+            packed = _merged(packed, lessons)
         if checkpoint is not None:
-            archive.write(pickle.loads(packed), checkpoint, start | {"rounds": number + 1})
+            archive.write(pickle.loads(packed), checkpoint, start | {"rounds": number})
         if progress:
-            amounts = f"{sum(rows):,} rows, {traffic:,} bytes of learners"
-            print(f"round {number + 1} of {rounds}: {amounts}", file=sys.stderr)
+            amounts = f"{rows:,} rows, {traffic:,} bytes of learners"
+            print(f"round {number} of {rounds}: {amounts}", file=sys.stderr)
     return pickle.loads(packed)
+
+
+def _merged(start: bytes, lessons: Sequence[_Lesson]) -> bytes:
+    """Merge the copies of a learner that have each learned from one batch."""
+    rows = [lesson.rows for lesson in lessons]
+    merged = merge([pickle.loads(lesson.packed) for lesson in lessons], rows)
+    # Every copy counts the rows of earlier rounds, and the merged learner should once.
+    rows_seen = pickle.loads(start).status().rows_seen + sum(rows)
+    engine_of(merged).change(recount, rows_seen)
+    return _packed(merged)
 
 
 def _require_trained(learner: Learner) -> bytes:
     packed = _packed(learner)
-    if not engine_of(learner).bound().has_features:
+    if not engine_of(learner).bound().encoder.has_features:
         raise ValueError("the learner has not learned anything yet")
     return packed
 
 
 def _transform_partition(partition: Any, packed: bytes) -> Any:
     learner = pickle.loads(packed)
-    mapped, parts = learner.transform_many(partition), engine_of(learner).bound()
-    if parts.schema.is_sparse:  # each partition must have a column for every term
+    mapped = learner.transform_many(partition)
+    parts = engine_of(learner).bound()
+    if parts.encoder.is_sparse:  # each partition must have a column for every term
         return mapped.reindex(columns=outputs.output_names(parts), fill_value=0.0)
     return mapped
 
@@ -220,17 +282,23 @@ def transform(learner: Learner, frame: Any) -> Any:
     return frame.map_partitions(_transform_partition, packed, meta=meta)
 
 
-def _search_part(partition: Any, packed: bytes, queries: Any, wanted: Any, payload: Any) -> Any:
-    """Return a partition's hits, or None if its ids repeat, and its least and greatest ids."""
+def _search_part(
+    partition: Any, packed: bytes, queries: Any, wanted: Filter, payload: Hashable
+) -> _Shard:
+    """Search one partition of items."""
     if not partition.index.is_unique:
-        return None, None
-    parts, store = engine_of(pickle.loads(packed)).bound(), ItemStore()
-    store.align(parts.schema)
-    if ids := partition.index.tolist():
-        payloads = [None] * len(ids) if payload is None else partition[payload].tolist()
-        features = partition if payload is None else partition.drop(columns=[payload])
-        store.put(ids, *read_for_search(parts, features), payloads)
-    return wanted.hits(parts, store, *queries), (min(ids), max(ids)) if ids else None
+        return _Shard(None, None)
+    parts = engine_of(pickle.loads(packed)).bound()
+    store = catalog.ItemStore()
+    ids = partition.index.tolist()
+    if not ids:
+        return _Shard(wanted.hits(parts, store, *queries), None)
+    payloads = [None] * len(ids)
+    if payload is not None:
+        payloads = partition[payload].tolist()
+        partition = partition.drop(columns=[payload])
+    catalog.put(store, parts.encoder, ids, parts.encoder.reader().table(partition), payloads)
+    return _Shard(wanted.hits(parts, store, *queries), (min(ids), max(ids)))
 
 
 def _do_ids_repeat(items: Any, spans: Iterable[Any], client: Any) -> bool:
@@ -267,18 +335,20 @@ def search(
         payload: The name of a column that holds the items' payloads, and is no feature.
         client: A `distributed.Client`.
     """
-    wanted, packed = Filter(k, where, exclude, radius), _require_trained(learner)
+    wanted = Filter(k, where, exclude, radius)
+    packed = _require_trained(learner)
     if payload not in items.columns and (wanted.test or payload is not None):
         raise ValueError(f"payload must name one of the columns {list(items.columns)}")
-    read = engine_of(pickle.loads(packed)).ask(read_for_search, queries)
+    read = engine_of(pickle.loads(packed)).bound().encoder.encode_for_search(queries)
     shared = [_dask.delayed(value, traverse=False) for value in (read, wanted)]
     task: Callable[..., Any] = _dask.delayed(_search_part)
     tasks = (task(part, packed, *shared, payload) for part in items.to_delayed())
-    shards, spans = zip(*_dask.compute(*tasks, scheduler=client), strict=True)
-    if None in shards or _do_ids_repeat(items, spans, client):
+    shards = _dask.compute(*tasks, scheduler=client)
+    found = [shard.hits for shard in shards]
+    if None in found or _do_ids_repeat(items, [shard.id_range for shard in shards], client):
         raise ValueError(
             "the index of items repeats, so it cannot hold their ids; give it a unique one, "
             'as in items.set_index("id")'
         )
-    by_query = zip(*shards, strict=True)
+    by_query = zip(*found, strict=True)
     return [list(heapq.merge(*hits, key=lambda hit: hit.distance))[:k] for hits in by_query]

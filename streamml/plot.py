@@ -12,9 +12,7 @@ from river import compose
 
 from ._base import checks
 from ._encoder import arguments
-from ._engine import outputs
 from ._engine.components import Components
-from ._engine.queries import read_rows
 from ._kernels.state import Floats
 from ._metric.rules.itml.regret import Regret
 from .learners.base import Learner, engine_of, is_learner
@@ -65,8 +63,8 @@ def matrix(learner: Any, *, ax: Axes | None = None) -> Axes:
     """
     learner = _learner(learner)
     with (engine := engine_of(learner)).lock:
-        values, names = engine.ask(outputs.matrix, True), list(map(str, learner.features))
-        spreads = np.sqrt(engine.bound().scaler.variances())
+        values, names = engine.bound().metric.matrix(True), list(map(str, learner.features))
+        spreads = engine.bound().encoder.spreads()
     values = values * spreads * spreads[:, None]
     shown = np.sort(np.argsort(-values.diagonal(), kind="stable")[:_MOST_LABELS])
     values, labels, ax = values[np.ix_(shown, shown)], [names[i][:24] for i in shown], _axes(ax)
@@ -82,7 +80,7 @@ def matrix(learner: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def _standardised(parts: Components, X: Any) -> Floats:
-    return parts.scaler.standardise(read_rows(parts, X)[0])
+    return parts.encoder.standardise(parts.encoder.encode_many(X).vectors)
 
 
 def _principal_plane(points: Floats) -> Floats:
@@ -192,7 +190,7 @@ def _gaussians(model: Any) -> tuple[list[Any], Floats, Any, Floats]:
     if not instances:
         raise ValueError("expected an OnlineDRIFT that has learned, or a fitted batch.DRIFT")
     rows, dual_sums, covariances = zip(*instances, strict=True)
-    points = engine_of(learner).ask(read_rows, rows)[0]
+    points = engine_of(learner).ask(lambda parts: parts.encoder.encode_many(rows).vectors)
     return learner.features, points, covariances, np.array(dual_sums)
 
 
@@ -201,7 +199,7 @@ def reliability(model: Any, *, ax: Axes | None = None) -> Axes:
 
     It spans about the last 10,000 samples, each predicted before it was learned.
     """
-    bins = engine_of(_learner(model)).ask(lambda parts: np.array(getattr(parts.vote, "bins", 0)))
+    bins = engine_of(_learner(model)).ask(lambda parts: parts.memory.reliability())
     if not bins.any():
         raise ValueError("the model has not predicted any class yet")
     (counts, given, hits), ax = bins[bins[:, 0] > 0].T, _axes(ax)
@@ -216,7 +214,7 @@ def reliability(model: Any, *, ax: Axes | None = None) -> Axes:
 def span(model: Any, *, ax: Axes | None = None) -> Axes:
     """Draw the memory over time: the span in use, the samples kept, and the changes of concept."""
     now = (learner := _learner(model)).status()
-    spans = engine_of(learner).ask(lambda parts: parts.monitor.spans)
+    spans = engine_of(learner).ask(lambda parts: parts.memory.span_history())
     latest = now.samples_seen, now.span, now.samples_stored, now.samples_aside
     (samples, *curves), ax = np.vstack([spans, latest]).T, _axes(ax)
     for label, curve in zip(("span in use", "stored", "set aside"), curves, strict=True):

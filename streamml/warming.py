@@ -2,7 +2,7 @@
 
 import importlib
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,13 @@ def warm_up(*models: Any) -> None:
     Args:
         models: Our models, or River's pipelines and ensembles that hold some. One that has learned
             from dense rows, or whose learner has `absent="missing"`, is not prepared for terms.
+
+    Examples:
+        >>> import streamml as sm
+        >>> model = sm.KNNClassifier(sm.OnlineITML(absent="missing"))
+        >>> sm.warm_up(model)
+        >>> model.status().samples_seen
+        0
     """
     for given in models:
         found = list(_ours(given, set()))
@@ -36,7 +43,10 @@ def warm_up(*models: Any) -> None:
             raise TypeError(f"warm_up takes streamml's models, and {shown(given)} holds none")
         with warnings.catch_warnings(action="ignore"):
             for model in found:
-                (_fit if hasattr(model, "fit") else _exercise)(model)
+                if hasattr(model, "fit"):
+                    _fit(model)
+                else:
+                    _exercise(model)
 
 
 def _ours(value: Any, seen: set[int]) -> Iterator[Any]:
@@ -46,10 +56,17 @@ def _ours(value: Any, seen: set[int]) -> Iterator[Any]:
         yield value
     elif id(value) not in seen:
         seen.add(id(value))
-        inner = vars(value) if isinstance(value, base.Base) else value
-        if isinstance(inner, (Mapping, list, tuple)):
-            for part in inner.values() if isinstance(inner, Mapping) else inner:
-                yield from _ours(part, seen)
+        for member in _members(value):
+            yield from _ours(member, seen)
+
+
+def _members(container: Any) -> Iterable[Any]:
+    """Return the attributes of one of River's objects, or the values of a plain container."""
+    if isinstance(container, base.Base):
+        return vars(container).values()
+    if isinstance(container, Mapping):
+        return container.values()
+    return container if isinstance(container, (list, tuple)) else ()
 
 
 def _fit(solver: Any) -> None:
@@ -65,28 +82,38 @@ def _search(index: Index) -> None:
     index.search(0)
 
 
+def _predictors(model: Any, learner: Any) -> list[type[KNNClassifier | KNNRegressor]]:
+    """Return the kNNs whose loops for labelled samples a model may run."""
+    if isinstance(model, KNNClassifier):
+        return [KNNClassifier]
+    if isinstance(model, KNNRegressor):
+        return [KNNRegressor]
+    if isinstance(model, (Index, PairClassifier)):
+        return []
+    if learner.targets == "auto":
+        return [KNNClassifier, KNNRegressor]
+    return [KNNClassifier if learner.targets == "classes" else KNNRegressor]
+
+
 def _exercise(model: Any) -> None:
     """Take a small learner, whose loops are the model's, through every kind of call."""
     learner = getattr(model, "learner", model)
-    options = {"solver": learner.solver, "mining": learner.mining}
-    options |= {"refresh_every": 2} if hasattr(learner, "refresh_every") else {}
-    kinds = ["classes", "continuous"] if learner.targets == "auto" else [learner.targets]
-    if isinstance(model, (KNNClassifier, KNNRegressor)):
-        kinds = ["classes" if isinstance(model, KNNClassifier) else "continuous"]
-    elif isinstance(model, (Index, PairClassifier)):
-        kinds = []
     if isinstance(model, Index):
         _search(Index())
     if isinstance(model, PairClassifier) or learner.landmarks:
         importlib.import_module("scipy.optimize")  # and with it the distances
-    schema = engine_of(learner).ask(lambda parts: parts.schema)
-    may_get_terms = schema.is_sparse or (schema.absent != "missing" and not schema.columns)
-    texts = [SparseRow.fromkeys(range(i, i + 2000), 1.0) for i in range(3)]
-    batches: list[Any] = [_X, texts] if may_get_terms else [_X]
+
+    options = {"solver": learner.solver, "mining": learner.mining}
+    if hasattr(learner, "refresh_every"):
+        options["refresh_every"] = 2  # so that these few rows reach an alpha-step
+    batches: list[Any] = [_X]
+    if engine_of(learner).ask(lambda parts: parts.encoder.may_get_terms):
+        batches.append([SparseRow.fromkeys(range(i, i + 2000), 1.0) for i in range(3)])
     for rows in batches:
         small = type(learner)(**options)
         small.learn_triplets([rows[0]] * 3, [rows[1]] * 3, [rows[2]] * 3)
-        for kind in kinds:
-            knn = (KNNClassifier if kind == "classes" else KNNRegressor)(small.clone())
+        for make_knn in _predictors(model, learner):
+            knn = make_knn(small.clone())
             knn.learn_many(rows, np.arange(len(rows)) % 2)
-            knn.predict_one(rows[0]), knn.predict_many(rows)
+            knn.predict_one(rows[0])
+            knn.predict_many(rows)

@@ -62,7 +62,7 @@ MODELS_SINCE_2 = {
     "drift-terms": lambda: DRIFT(window_size=40, absent="zero", **SMALL),
     "detector-terms": lambda: sm.KNNAnomalyDetector(n_neighbors=5, window_size=40),
     "regressor-terms": lambda: sm.KNNRegressor(window_size=200),
-    "classifier-codes": lambda: knn(ITML(nominal=[7]), 100),
+    "classifier-codes": lambda: knn(ITML(kinds={7: "category"}), 100),
     "classifier-noisy": sm.KNNClassifier,
     "regressor-noisy": sm.KNNRegressor,
 }
@@ -194,7 +194,7 @@ def answers(model, name="", at=803):
         found["regret"] = [report.rounds, report.loss, report.certificate, report.best_loss or 0]
     else:
         instances = learner.instances()
-        found["constraints"] = [learner.n_constraints]
+        found["constraints"] = [learner.status().constraints]
         found["instances"] = [repr(instance.x) for instance in instances]
         found["gaussians"] = numbers([[i.dual_sum, i.covariance.trace()] for i in instances])
     if name.endswith("noisy"):

@@ -30,14 +30,14 @@ def test_the_buffer_is_bounded_and_pairs_have_targets_only_if_similar():
     )
     learner.learn_pairs(A, B, np.arange(300) % 2 == 0)
     assert [list(instance.x.values()) for instance in learner.instances()] == B[280::2].tolist()
-    assert learner.n_constraints == 300
+    assert learner.status().constraints == 300
 
 
 def test_the_alpha_step_runs_every_refresh_every_constraints():
     learner, sums = sm.OnlineDRIFT(refresh_every=25), []
     for triplet in zip(*triplets(100), strict=True):
         learner.learn_triplet(*triplet)
-        sums.append(learner._engine._parts.rule.eigenvalues.sum())
+        sums.append(learner._engine._parts.metric.rule.eigenvalues.sum())
     assert (np.flatnonzero(np.diff(sums)) + 2).tolist()[-4:] == [25, 50, 75, 100]
 
 
@@ -67,9 +67,9 @@ def test_steps_sample_the_learned_gaussians(solver):
         N[-1] = (A[-1] + P[-1]) / 2  # violated, so its target has a positive dual sum
         learner.learn_triplets(A[:-1], P[:-1], N[:-1])
         learner.learn_triplet(A[-1], P[-1], N[-1])
-        learner._engine._parts.rule.variance = 0.1
+        learner._engine._parts.metric.rule.variance = 0.1
         quiet = copy.deepcopy(learner)
-        quiet._engine._parts.rule.variance = 0
+        quiet._engine._parts.metric.rule.variance = 0
         for model in learner, quiet:
             model.learn_triplet(A[-1], P[-1], N[-1])
         changes.append(np.abs(learner.matrix - quiet.matrix).max())
@@ -120,7 +120,7 @@ def test_known_noise_is_the_prior_gaussian(noise):
     rows = [[dict(zip("bac", x, strict=True)) for x in X * units] for X in triplets(200)]
     learner.learn_triplets(*rows)
     deviations = np.array([{"a": 0.002, "b": 30.0, "c": 0.0}[name] for name in learner.features])
-    rule, matrix = learner._engine._parts.rule, learner.matrix
+    rule, matrix = learner._engine._parts.metric.rule, learner.matrix
     for _, dual_sum, covariance in learner.instances():
         narrowing = 2 * dual_sum / rule.distance_unit * matrix * deviations * deviations[:, None]
         expected = np.linalg.inv(np.eye(3) + narrowing) * deviations * deviations[:, None]

@@ -68,7 +68,8 @@ def faults(model, call, fault=Fault, folders=PACKAGE):
 def assert_search_is_exact(model):
     """The scan of the embeddings finds what measuring every stored row does."""
     x, learner = pinned.row(3), model.learner
-    found, memory = [n.distance for n in model.neighbors_one(x, 5)], learner._engine._parts.memory
+    found = [n.distance for n in model.neighbors_one(x, 5)]
+    memory = learner._engine._parts.memory.window
     if len(memory):
         stored = learner.export().transform(memory.rows[: len(memory)])
         expected = np.linalg.norm(stored - list(learner.transform_one(x).values()), axis=1)
@@ -236,7 +237,7 @@ def test_an_interrupted_matcher_and_detector_keep_what_goes_with_their_rows(monk
     (X, y), struck, upkeep = stream(4000), set(), maintenance.upkeep
 
     def once_for_each_model(parts, *arguments):
-        if parts.scaler.rows_seen > 3000 and parts.options not in struck:
+        if parts.encoder.rows_seen > 3000 and parts.options not in struck:
             struck.add(parts.options)
             raise KeyboardInterrupt
         upkeep(parts, *arguments)

@@ -127,7 +127,7 @@ def test_bad_values_are_refused_and_change_nothing(models, name):
 def test_a_new_feature_is_not_taken_for_nominal_by_mistake(value):
     with pytest.raises(ValueError, match="'size'"):
         sm.KNNClassifier().learn_one({"size": value}, 0)
-    forced = sm.OnlineITML(nominal=["size"])
+    forced = sm.OnlineITML(kinds={"size": "category"})
     forced.learn_one({"size": value}, 0)
     assert forced.features == [f"size={value}"]
 
@@ -221,10 +221,7 @@ def test_bad_regression_targets(y):
             (sm.OnlineITML, {k: v})
             for k, v in [("learning_rate", np.nan), ("forgetting", 2), ("seed", -1)]
         ),
-        *(
-            (sm.OnlineITML, {k: "x"})
-            for k in ["nominal", "drift_detector", "solver", "standardize"]
-        ),
+        *((sm.OnlineITML, {k: "x"}) for k in ["kinds", "drift_detector", "solver", "standardize"]),
     ],
 )
 def test_the_constructor_refuses_bad_options(model_class, options):
@@ -238,7 +235,7 @@ def test_nominal_features_are_learned_in_every_form(learner_class):
     table = pd.DataFrame({"colour": colour, "flag": flag, "junk": [f"j{j}" for j in junk]})
     table["noise"], y = rng.normal(size=800), (colour == 1) ^ flag
     forced, categorical = (
-        sm.KNNClassifier(learner_class(nominal=["colour"])),
+        sm.KNNClassifier(learner_class(kinds={"colour": "category"})),
         sm.KNNClassifier(learner_class()),
     )
     assert hits(forced, table.to_dict("records"), y)[300:].mean() > 0.98
@@ -246,7 +243,7 @@ def test_nominal_features_are_learned_in_every_form(learner_class):
     assert {"colour=0", "colour=2", "flag=True", "junk=j3", "noise"} < set(forced.learner.features)
     categorical.learn_many(table.astype({"colour": "category"}), y)
     assert np.array_equal(categorical.learner.matrix, forced.learner.matrix)
-    from_text = sm.KNNClassifier(learner_class(nominal=["colour"]))
+    from_text = sm.KNNClassifier(learner_class(kinds={"colour": "category"}))
     for x, label in iter_csv(io.StringIO(table.assign(y=y).to_csv(index=False)), target="y"):
         from_text.learn_one(x, label)
     assert np.array_equal(from_text.learner.matrix, forced.learner.matrix)
@@ -258,7 +255,7 @@ def test_a_stray_first_value_of_a_numeric_feature_is_named():
         predictions(sm.KNNClassifier(), rows, range(4))
     assert len(caught) == 1
     with warnings.catch_warnings(action="error"):
-        sm.OnlineITML(nominal=["size"]).learn_many(rows, range(4))
+        sm.OnlineITML(kinds={"size": "category"}).learn_many(rows, range(4))
 
 
 def test_an_accent_is_one_category_however_it_is_encoded():
@@ -271,7 +268,9 @@ def test_degenerate_constraints_are_counted_no_ops(learner_class):
     learner = trained(learner_class(), 40)
 
     def count():
-        return learner.n_constraints if learner_class is sm.OnlineDRIFT else learner.regret().rounds
+        if learner_class is sm.OnlineDRIFT:
+            return learner.status().constraints
+        return learner.regret().rounds
 
     before, rounds = learner.matrix, count()
     for _ in range(50):
@@ -313,9 +312,9 @@ def test_weights(learner_class):
 
 
 def test_the_caller_may_change_what_it_passed():
-    (X, y), prior, nominal, payload = stream(50), np.eye(6), ["k"], {"tags": ["a"]}
+    (X, y), prior, kinds, payload = stream(50), np.eye(6), {"k": "category"}, {"tags": ["a"]}
     model, index, x = (
-        sm.KNNClassifier(sm.OnlineDRIFT(prior=prior, nominal=nominal)),
+        sm.KNNClassifier(sm.OnlineDRIFT(prior=prior, kinds=kinds)),
         sm.Index(),
         dict(A),
     )
@@ -323,7 +322,7 @@ def test_the_caller_may_change_what_it_passed():
     index.add("item", x, payload)
     before = state_of(model), state_of(index)
     X[:] = prior[:] = model.learner.matrix[:] = model.learner.export().center[:] = x["f0"] = 0
-    nominal.clear()
+    kinds.clear()
     payload["tags"].clear()
     assert (state_of(model), state_of(index)) == before
 

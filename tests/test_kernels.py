@@ -170,11 +170,27 @@ def test_low_rank_step_is_the_smallest_change_with_that_effect():
 
 def scanned(blocks, rows, point, geometry=FULL, behind=0, scales=None, stretch=1.0, **journal):
     parts, out = sm.OnlineITML()._engine.bound(), np.zeros(whole_blocks(len(rows)))
-    parts.metric.geometry, parts.memory.count, parts.memory.behind = geometry, len(rows), behind
-    vars(parts.metric).update(journal), vars(parts.scaler).update(scales or {})
-    vars(parts.memory).update(blocks=blocks, rows=rows, stretch=stretch * np.ones(len(point)))
-    vars(parts.query).update(point=point, distances=out)
-    scan.scan(*(part.handle() for part in (parts.metric, parts.scaler, parts.memory, parts.query)))
+    parts.metric.dense.geometry, parts.memory.window.count, parts.memory.window.behind = (
+        geometry,
+        len(rows),
+        behind,
+    )
+    vars(parts.metric.dense).update(journal), vars(parts.encoder.scaler).update(scales or {})
+    vars(parts.memory.window).update(
+        blocks=blocks, rows=rows, stretch=stretch * np.ones(len(point))
+    )
+    vars(parts.memory.query).update(point=point, distances=out)
+    scan.scan(
+        *(
+            part.handle()
+            for part in (
+                parts.metric.dense,
+                parts.encoder.scaler,
+                parts.memory.window,
+                parts.memory.query,
+            )
+        )
+    )
     return out
 
 
@@ -213,7 +229,7 @@ def test_scan_and_select_find_the_nearest(seed, count, k, ties):
     np.testing.assert_allclose(distances[:count], expected)
     found = compiled(search.select)(distances, count, stamps, np.zeros((2, 32)), out)
     assert out[:found].tolist() == np.lexsort((-stamps, expected))[:k].tolist()
-    scratch, many = sm.OnlineITML()._engine.bound().query.handle(), np.zeros(k, np.int64)
+    scratch, many = sm.OnlineITML()._engine.bound().memory.query.handle(), np.zeros(k, np.int64)
     assert compiled(search.select_many)(distances, count, stamps, scratch, many) == found
     assert many[:found].tolist() == out[:found].tolist()
 
@@ -237,15 +253,18 @@ def test_mining_follows_the_gradient_of_the_soft_neighbour_loss(continuous):
     model = (sm.KNNRegressor if continuous else sm.KNNClassifier)()
     model.learn_many(X, X[:, 0] if continuous else y)
     parts, anchor = model.learner._engine.bound(), 17
-    parts.predict(parts.state, parts.memory.rows[anchor], 0)
-    window, miner, growth = parts.memory, parts.miner, parts.steps.growth
-    parts.query.distances[anchor] = np.inf
+    parts.predict(parts.state, parts.memory.window.rows[anchor], 0)
+    window, miner, growth = parts.memory.window, parts.metric.miner, parts.metric.steps.growth
+    parts.memory.query.distances[anchor] = np.inf
     mine = compiled(mining.mine_continuous if continuous else mining.mine_classes)
     found, target, impostor, _ = mine(parts.state, anchor, 0.0)
     miner.count = found
     compiled(mining.feature_growth)(parts.state, 1e-3)
 
-    offsets = parts.scaler.offsets(window.rows[anchor], window.rows[:200]) @ parts.metric.factor.T
+    offsets = (
+        parts.encoder.scaler.offsets(window.rows[anchor], window.rows[:200])
+        @ parts.metric.dense.factor.T
+    )
     distances, gaps = (offsets**2).sum(axis=1), window.targets[:200] - window.targets[anchor]
     order = np.argsort(distances)[1:]
     near = (
@@ -335,19 +354,19 @@ def test_every_loop_keeps_the_window_embedded(learner_class, rank, window_size):
     model.learn_triplet(*rows[:3])
     model.predict_one({})
     parts = model.learner._engine.bound()
-    assert len(parts.memory) == window_size
-    kept = parts.memory.blocks.transpose(0, 2, 1).reshape(-1, parts.metric.size)[
-        : len(parts.memory)
+    assert len(parts.memory.window) == window_size
+    kept = parts.memory.window.blocks.transpose(0, 2, 1).reshape(-1, parts.metric.dense.size)[
+        : len(parts.memory.window)
     ]
-    z = parts.scaler.standardise(parts.memory.rows[: len(parts.memory)])
-    fresh = z * parts.metric.factor if rank == "diagonal" else z @ parts.metric.factor.T
-    np.testing.assert_allclose(kept * parts.memory.stretch, fresh, atol=1e-9)
+    z = parts.encoder.scaler.standardise(parts.memory.window.rows[: len(parts.memory.window)])
+    fresh = z * parts.metric.dense.factor if rank == "diagonal" else z @ parts.metric.dense.factor.T
+    np.testing.assert_allclose(kept * parts.memory.window.stretch, fresh, atol=1e-9)
 
 
 def test_a_diagonal_step_leaves_the_stored_points_as_they_are():
     (X, y), model = stream(300), sm.KNNClassifier(sm.OnlineITML(rank="diagonal"))
     model.learn_many(X, y)
-    memory, before = model._engine.bound().memory, model.learner.matrix
+    memory, before = model._engine.bound().memory.window, model.learner.matrix
     blocks = memory.blocks.copy()
     model.learn_triplets(X[:3], X[3:6], X[6:9])
     expected = np.sort(mahalanobis(X, X[0] + 1, model.learner.matrix))[:5]

@@ -188,7 +188,7 @@ def test_many_whole_floats_are_classes_and_fractions_are_continuous():
     whole, fractions = sm.OnlineITML(), sm.OnlineITML()
     whole.learn_many(X, np.arange(1500.0) % 700)
     fractions.learn_many(X, X[:, 3])
-    assert whole._engine._parts.targets.kind == "auto"
+    assert whole._engine._parts.memory.targets.kind == "auto"
     assert fractions.feature_importances()[3] > 0.8
 
 

@@ -172,10 +172,9 @@ def test_loading_never_unpickles(tmp_path):
 def test_a_pickle_is_checked_too():
     model = pinned.taught("itml", 50)
     state = model.__getstate__()
-    state["learned"]["memory"]["next_slot"] = 10**7
+    state["learned"]["memory"]["window"]["next_slot"] = 10**7
     with pytest.raises(ValueError, match="next slot"):
         object.__new__(sm.OnlineITML).__setstate__(state)
+    key = b"format_version\x94K"
     with pytest.raises(sm.CheckpointError, match="version 99"):
-        pickle.loads(
-            pickle.dumps(model).replace(b"format_version\x94K\x03", b"format_version\x94Kc")
-        )
+        pickle.loads(pickle.dumps(model).replace(key + bytes([VERSION]), key + bytes([99])))

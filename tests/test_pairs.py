@@ -60,7 +60,9 @@ def test_a_mini_batch_teaches_and_calibrates_as_its_pairs_do(learner_class):
         for X in (A, B)
     )
     weights = np.arange(200) % 3
-    at_once, singly = (sm.PairClassifier(learner_class(nominal=["code"])) for _ in range(2))
+    at_once, singly = (
+        sm.PairClassifier(learner_class(kinds={"code": "category"})) for _ in range(2)
+    )
     at_once.learn_pairs(A, B, match, w=weights)
     for a, b, similar, w in zip(
         A.to_dict("records"), B.to_dict("records"), match, weights, strict=True

@@ -13,6 +13,7 @@ from helpers import dicts, mahalanobis, state_of, stream, trained
 
 import streamml as sm
 from streamml import parallel
+from streamml._persistence import archive
 
 pytestmark = pytest.mark.xdist_group("dask")
 
@@ -133,6 +134,17 @@ def test_partitions_behind_a_shuffle_are_read_once(client, tmp_path):
         (tmp_path / "reads").write_text("")
         assert learn(shuffled, **options).status().rows_seen == 2400
         assert (tmp_path / "reads").read_text() == "x" * 8
+
+
+def test_a_job_resumes_from_the_checkpoint_of_an_older_format(tmp_path):
+    frame, file = labelled(2), tmp_path / "job.sml"
+    expected = learn(frame, checkpoint=file)
+    saved, notes = archive.read(file)
+    del notes["format_version"]
+    archive.write(saved, file, notes | {"learner": "a digest in that format"})
+    assert state_of(learn(frame, checkpoint=file, resume=True)) == state_of(expected)
+    with pytest.raises(ValueError, match="different learner"):
+        learn(frame, sm.OnlineITML(rank=2), checkpoint=file, resume=True)
 
 
 def test_a_checkpoint_of_other_work_is_refused(tmp_path):

@@ -66,7 +66,7 @@ def test_raw_records_are_matched_after_few_labels(learner_class):
     assert sum(amounts.values()) == pytest.approx(gap, rel=1e-3)
 
 
-@pytest.mark.parametrize("options", [{}, {"nominal": ["name"]}])
+@pytest.mark.parametrize("options", [{}, {"kinds": {"name": "category"}}])
 def test_unseen_values_differ_and_empty_fields_prove_nothing(options):
     model = sm.PairClassifier(sm.OnlineITML(**options))
     for i in range(300):
@@ -112,7 +112,7 @@ def test_triplets_of_records_teach_the_learner():
 
 
 def test_a_pairs_chance_does_not_depend_on_its_batch():
-    model = sm.PairClassifier(sm.OnlineITML(nominal=["c"]))
+    model = sm.PairClassifier(sm.OnlineITML(kinds={"c": "category"}))
     for i in range(200):
         model.learn_pair({"x": i % 7, "c": "u"}, {"x": i % 7 + i % 2, "c": "uv"[i % 2]}, i % 2 == 0)
     A = [{"x": 1.0, "c": None}, {"x": 1.0, "c": "u"}, {"x": None, "c": None}]

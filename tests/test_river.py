@@ -26,7 +26,6 @@ from river import (
 from sklearn.metrics import adjusted_rand_score
 
 import streamml as sm
-from streamml._engine import outputs
 
 ESTIMATORS = [
     sm.OnlineITML(),
@@ -132,9 +131,9 @@ def test_clones():
 def test_mutate_takes_effect_and_is_checked():
     model, (X, y) = trained(sm.KNNClassifier()), stream(20)
     model.mutate({"n_neighbors": 2, "window_size": 50, "learner": {"learning_rate": 1e-12}})
-    before = model._engine.ask(outputs.matrix, True)
+    before = model._engine.bound().metric.matrix(True)
     model.learn_many(dicts(X), y)
-    after = model._engine.ask(outputs.matrix, True)  # the same but for its overall scale
+    after = model._engine.bound().metric.matrix(True)  # the same but for its overall scale
     assert after / after[0, 0] == pytest.approx(before / before[0, 0])
     assert len(model.neighbors_one({"f0": 1})) == 2
     with pytest.raises(ValueError, match="learning_rate"):

@@ -79,6 +79,38 @@ def test_results_unpickle(path, tmp_path):
     assert results["regret"].loss == loss
 
 
+@pytest.mark.parametrize("path", [path for path in FILES if "classifier-codes" in path])
+def test_features_that_were_listed_as_nominal_open_as_declared_categories(path, tmp_path):
+    learner = opened(path, tmp_path)[1].learner
+    assert learner.kinds == {7: "category"}
+    assert learner.feature_kinds()[7] == "category"
+    assert not hasattr(learner, "nominal")
+
+
+@pytest.mark.parametrize("path", [path for path in FILES if "v1/pinned/itml." in path])
+def test_the_first_formats_nominal_option_leaves_no_attribute(path, tmp_path):
+    assert not hasattr(opened(path, tmp_path)[1], "nominal")
+
+
+@pytest.mark.parametrize(
+    ("module", "name"),
+    [
+        ("_input.frames", "ArrayRow"),
+        ("_input.frames", "SparseRow"),
+        ("_input.frames", "TextKeyed"),
+        ("_input.reader", "TooManyFeaturesError"),
+        ("_input.sparse", "SparseRow"),
+        ("_input.values", "Category"),
+        ("_input.values", "Stray"),
+        ("_values", "Category"),
+    ],
+)
+def test_a_private_class_unpickles_from_its_released_path(module, name):
+    found = pickle.loads(f"cstreamml.{module}\n{name}\n.".encode())
+    assert found.__name__ == name
+    assert found.__module__.startswith("streamml._encoder.")
+
+
 @pytest.mark.parametrize("factor", [0.5, 2])
 def test_no_tuned_constant_decides_whether_a_file_is_valid(factor, tmp_path):
     script = (

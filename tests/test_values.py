@@ -89,14 +89,14 @@ def test_a_word_after_measurements_in_text_is_refused():
 
 
 def test_codes_that_are_spelled_differently_stay_apart():
-    learner = sm.OnlineITML(nominal=["code"])
+    learner = sm.OnlineITML(kinds={"code": "category"})
     learner.learn_many([{"code": code} for code in ("3.1", "3.10", "007", "7", 7, 7.0)], range(6))
     assert learner.features == ["code=3.1", "code=3.10", "code=007", "code=7"]
 
 
 def test_a_nominal_name_that_never_appears_gets_one_warning():
-    with pytest.warns(UserWarning, match="nominal= lists 'f9'") as caught:
-        trained(sm.OnlineITML(nominal=["f9"]))
+    with pytest.warns(UserWarning, match="kinds= lists 'f9'") as caught:
+        trained(sm.OnlineITML(kinds={"f9": "category"}))
     assert len(caught) == 1
 
 
@@ -191,7 +191,7 @@ def test_a_space_that_does_not_break_is_a_space():
 
 
 def test_codes_that_pandas_wrote_as_floats_and_intervals_are_categories():
-    model = sm.KNNClassifier(sm.OnlineITML(nominal=["code"]))
+    model = sm.KNNClassifier(sm.OnlineITML(kinds={"code": "category"}))
     for i in range(30):
         model.learn_one({"code": f"{i % 3}.0", "band": ["(0, 3]", "[3.0, 9.5)"][i % 2]}, i % 3)
     assert [model.predict_one({"code": code}) for code in (0.0, 1, "2")] == [0, 1, 2]

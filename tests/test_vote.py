@@ -37,17 +37,17 @@ def test_probabilities_are_calibrated_and_near_the_true_ones():
 def test_the_gradient_is_that_of_the_log_loss():
     model, (X, y) = trained(sm.KNNClassifier(), 304), stream(1, seed=5)
     x, parts = dict(zip(model.learner.features, X[0], strict=True)), model._engine.bound()
-    weights, wrong = parts.vote.weights.copy(), (y[0] + 1) % 4
+    weights, wrong = parts.memory.vote.weights.copy(), (y[0] + 1) % 4
 
     def loss(changed):
-        parts.vote.weights[:], parts.query.version = changed, -1
+        parts.memory.vote.weights[:], parts.memory.query.version = changed, -1
         return -np.log(model.predict_proba_one(x)[wrong])
 
     expected = optimize.approx_fprime(weights, loss, 1e-7)
     loss(weights)
-    parts.vote.gradient[:] = 0
+    parts.memory.vote.gradient[:] = 0
     numba.njit(class_vote._learn)(parts.state, model.classes.index(wrong), 1.0)
-    np.testing.assert_allclose(parts.vote.gradient, expected, atol=1e-4)
+    np.testing.assert_allclose(parts.memory.vote.gradient, expected, atol=1e-4)
 
 
 def test_solve_agrees_with_numpy():
@@ -103,7 +103,7 @@ def test_the_linear_fit_is_a_weighted_ridge_fit():
     model = sm.KNNRegressor(n_neighbors=20)
     model.learn_many(X, X @ [1, 2, 3] + X[:, 0] ** 2)
     found, tuning = model.neighbors_one([0.3, 0.2, 0.1]), number_vote.tuning
-    scheme = model._engine._parts.vote.fits[number_vote._LINEAR]
+    scheme = model._engine._parts.memory.vote.fits[number_vote._LINEAR]
     rows = np.array([[*n.x.values()] for n in found]) - [0.3, 0.2, 0.1]
     offsets = rows @ model.learner.export().components.T
     offsets /= np.sqrt(np.mean([n.distance**2 for n in found]))

@@ -10,9 +10,20 @@ from .._kernels.state import DIAGONAL, FULL, LOW_RANK
 from . import checks
 from .checks import shown
 
-MOST_FULL, MOST_REDUCED = 1024, 16384
+MOST_FULL = 1024  # features, for a full matrix
+MOST_REDUCED = 16384  # for a diagonal or a low rank
 USUAL_FORGETTING = 5e-5
 _KINDS = ["number", "category", "time", "text"]
+_DETECTORS = base.DriftDetector, base.BinaryDriftDetector, type(None)
+
+
+def _is_no_drift(detector: Any) -> bool:
+    """Tell whether a detector is the one that turns detection off."""
+    if detector is None:
+        return False
+    from river import drift  # it imports scipy.stats, which would slow `import streamml`
+
+    return isinstance(detector, drift.NoDrift)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -22,7 +33,6 @@ class Options:
     standardize: bool
     prior: Any
     rank: int | str | None
-    nominal: list[Hashable] | None
     solver: str
     learning_rate: float
     similar_within: float | None
@@ -52,23 +62,11 @@ class Options:
         checks.integer("seed", self.seed, 0, or_none=True)
         checks.bounds(self.similar_within, self.dissimilar_beyond)
         self._check_rank()
-        if self.landmarks is not None:
-            checks.integer("landmarks", self.landmarks, 2)
-            checks.real("landmarks", self.landmarks, 2, self.limit[0] - 1)
-            if not (self.prior is None or isinstance(self.prior, str)) or self.whitens:
-                raise ValueError("prior is a metric on the features, so landmarks cannot have one")
-        if not isinstance(self.output_prefix, (str, type(None))):
+        self._check_landmarks()
+        self._check_kinds()
+        if not isinstance(self.output_prefix, str | None):
             raise TypeError(f"output_prefix must be text or None, not {shown(self.output_prefix)}")
-        nominal = [] if self.nominal is None else self.nominal
-        if not (isinstance(nominal, list) and all(isinstance(name, Hashable) for name in nominal)):
-            raise TypeError(f"nominal must be a list of feature names, not {shown(self.nominal)}")
-        if not isinstance(self.kinds, (dict, type(None))):
-            raise TypeError(f"kinds must be a dict by feature name, not {shown(self.kinds)}")
-        for name, kind in (self.kinds or {}).items():
-            allowed = ["category"] if name in nominal else _KINDS
-            checks.choice(f"kinds[{shown(name)}]", kind, *allowed)
-        detectors = (base.DriftDetector, base.BinaryDriftDetector, type(None))
-        if not isinstance(self.drift_detector, detectors):
+        if not isinstance(self.drift_detector, _DETECTORS):
             raise TypeError(
                 f"drift_detector must be a River drift detector, not {shown(self.drift_detector)}; "
                 "river.drift.NoDrift() turns detection off"
@@ -82,11 +80,27 @@ class Options:
                 found.append("diagonal_rate does nothing at a low rank")
             elif not self.adaptive or self.mining == "random":
                 found.append("diagonal_rate needs solver='adaptive' and mining='neighbors'")
-        if not self.adaptive and self.forgetting not in (0, USUAL_FORGETTING):
-            found.append("forgetting does nothing with solver='plain'")
-        if not self.adaptive and type(self.drift_detector).__name__ not in ("NoneType", "NoDrift"):
-            found.append("drift_detector does nothing with solver='plain'")
+        if not self.adaptive:
+            if self.forgetting not in (0, USUAL_FORGETTING):
+                found.append("forgetting does nothing with solver='plain'")
+            if self.drift_detector is not None and not _is_no_drift(self.drift_detector):
+                found.append("drift_detector does nothing with solver='plain'")
         return found
+
+    def _check_landmarks(self) -> None:
+        if self.landmarks is None:
+            return
+        checks.integer("landmarks", self.landmarks, 2)
+        checks.real("landmarks", self.landmarks, 2, self.most_features - 1)
+        is_given = not isinstance(self.prior, str | None)
+        if is_given or self.whitens:
+            raise ValueError("prior is a metric on the features, so landmarks cannot have one")
+
+    def _check_kinds(self) -> None:
+        if not isinstance(self.kinds, dict | None):
+            raise TypeError(f"kinds must be a dict by feature name, not {shown(self.kinds)}")
+        for name, kind in self.declared.items():
+            checks.choice(f"kinds[{shown(name)}]", kind, *_KINDS)
 
     def _check_rank(self) -> None:
         if isinstance(self.rank, str):
@@ -101,7 +115,9 @@ class Options:
     @property
     def geometry(self) -> int:
         """The form of the factor."""
-        return FULL if self.rank is None else DIAGONAL if self.rank == "diagonal" else LOW_RANK
+        if self.rank is None:
+            return FULL
+        return DIAGONAL if self.rank == "diagonal" else LOW_RANK
 
     @property
     def factor_rows(self) -> int:
@@ -114,6 +130,11 @@ class Options:
         return self.solver == "adaptive"
 
     @property
+    def detects_changes(self) -> bool:
+        """Whether a change of concept or of preference may be acted on."""
+        return self.adaptive and not _is_no_drift(self.drift_detector)
+
+    @property
     def whitens(self) -> bool:
         """Whether the prior is the inverse covariance."""
         return isinstance(self.prior, str) and self.prior == "inverse_covariance"
@@ -121,7 +142,7 @@ class Options:
     @property
     def declared(self) -> dict[Hashable, str]:
         """The kinds that the user gave."""
-        return dict.fromkeys(self.nominal or (), "category") | (self.kinds or {})
+        return dict(self.kinds or {})
 
     @property
     def rate(self) -> float:
@@ -144,6 +165,11 @@ class Options:
             advice = " for a full matrix; set rank=512 for embeddings, or else rank='diagonal'"
             return MOST_FULL, advice + sparse
         return MOST_REDUCED, " with rank=; reduce them first, by a random projection" + sparse
+
+    @property
+    def most_features(self) -> int:
+        """The most features allowed."""
+        return self.limit[0]
 
     @property
     def category_room(self) -> int:

@@ -1,67 +1,38 @@
-"""All the parts of a learner, and their binding to the compiled loops."""
+"""The three parts of a learner, tied together and bound to the compiled loops."""
 
-import functools
-import warnings
 import weakref
-from collections.abc import Callable
-from typing import Any, Self, cast
+from collections.abc import Callable, Sequence
+from typing import Any, Self
 
 import numpy as np
 
-from .. import _tuning as tuning
 from .._base.checks import require
-from .._base.component import Component, Sizes, array, part, plain, scalar
+from .._base.component import Component, Sizes, array, part, scalar
+from .._base.context import Context
 from .._base.options import Options
-from .._encoder.landmarks import Backlog
-from .._encoder.scaler import Scaler
-from .._encoder.schema import Schema
-from .._kernels import random
+from .._encoder.columns import Cells
+from .._encoder.encoder import Encoder
+from .._encoder.events import ColumnChange, ScaleChange
 from .._kernels.numba_ext.jit import address, entry
-from .._kernels.state import RESCALE, WATCH, Ints
-from .._memory.change import ChangeMonitor, Concepts
-from .._memory.samples import SampleMemory
-from .._memory.scan import Query, scan
-from .._memory.targets import Targets
-from .._memory.votes.additive import Additive
-from .._memory.votes.class_vote import ClassVote
-from .._memory.votes.number_vote import NumberVote
-from .._memory.votes.voters import ADAPTIVE, NeighborSpec, Vote, predictor, useful_span
-from .._metric.mahalanobis import MahalanobisMetric
-from .._metric.rules.base import UpdateRule
-from .._metric.rules.feedback.choice import Feedback
-from .._metric.rules.mining import Miner, miner_for
-from .._metric.rules.steps import Constraint, Steps
-from .._metric.terms import learning
-from .._metric.terms.store import TermStore
+from .._kernels.state import RESCALE, WATCH, Floats
+from .._memory.memory import Memory, scan
+from .._metric.learned import LearnedMetric, UpdateRule
 from . import loops
 
 
 class Components(Component):
-    """The parts, and their handles for kernels: `state`, `feedback_state` and `rule_state`."""
+    """An encoder, a metric on its rows, and a memory under that metric.
 
-    has_items = scalar(False)  # an index's items need every column for good, and set the scales
-    items_in_scales = scalar(0)
-    has_text_outputs = scalar(False)
+    Kernels see the parts' components side by side, as `state.scaler`, `state.metric`,
+    `state.memory` and so on, beside this class's own scalars.
+    """
+
     owed = scalar(0, high=2 * WATCH - 1)  # the flags of the work that Python has yet to do
-    random = array(np.uint64, "1", high=2**64 - 1, edited=True)
     # Each may check its shapes against those before it.
-    schema: Schema = part()
-    scaler: Scaler = part(Scaler)
-    metric: MahalanobisMetric = part()
-    spec: NeighborSpec = plain(NeighborSpec("auto", 1), NeighborSpec.is_sound)
-    memory: SampleMemory = part()
-    backlog: Backlog = part(Backlog)
-    concepts: Concepts = part()
-    terms: TermStore = part(TermStore)
-    targets: Targets = part()
-    vote: Vote = part()
-    additive: Additive = part()
-    monitor: ChangeMonitor = part()
-    miner: Miner = part(Miner, saved=False)
-    steps: Steps = part(Steps)
-    feedback: Feedback = part(Feedback)
-    rule: UpdateRule = part()
-    query: Query = part(Query, saved=False)
+    encoder: Encoder = part()
+    metric: LearnedMetric = part()
+    memory: Memory = part()
+    random = array(np.uint64, "1", saved=False)  # the metric's, where all kernels look for it
     # The addresses of the kernels that loops call. Those for terms are zero without terms.
     scan_at = scalar(0, saved=False)
     predict_at = scalar(0, saved=False)
@@ -75,160 +46,150 @@ class Components(Component):
     samples_loop: loops.Loop
     constraints_loop: loops.Loop
 
-    def __init__(self, rule: Callable[..., UpdateRule], options: Options) -> None:
+    def __init__(self, make_rule: Callable[..., UpdateRule], options: Options) -> None:
         super().__init__()
-        self.options = options
-        self.spec = NeighborSpec(options.targets, int(options.window_size))
-        self.random = random.seeded(options.seed or 0)
-        self.schema = Schema(options.declared, options.absent)
-        self.metric = MahalanobisMetric(options)
-        self.memory = SampleMemory(options.window_size, self.metric.size)
-        self.concepts = Concepts(factor_rows=options.factor_rows)
-        self.targets = Targets(options.targets)
-        self.start_vote()
-        self.monitor = ChangeMonitor(options.drift_detector is not None)
-        self.rule, self.terms.rate = rule(options), options.learning_rate
-        self.candidates = 2  # the most that a constraint has had, rounded up to an even number
-        self.notices: list[Callable[[], None]] = []  # warnings and logs, once a change is complete
-        self.is_bound = self.is_ready = False
-        self.has_served = False  # whether a model has taught it since it was made or loaded
+        self.context = Context(options)
+        self.encoder = Encoder(self.context)
+        self.metric = LearnedMetric(self.encoder, make_rule)
+        self.memory = Memory(self.metric)
+        self.is_ready = False  # whether it is bound, and no change is under way
+        self._take_shortcuts()
+
+    @property
+    def options(self) -> Options:
+        """The options that are in effect."""
+        return self.context.options
+
+    def set_options(self, options: Options) -> None:
+        """Put other options into effect."""
+        self.context.options = options
+        self.context.is_bound = False
+
+    def fresh(self) -> "Components":
+        """Return new components with the same rule and options."""
+        return Components(self.metric.make_rule, self.options)
 
     def copy(self) -> Self:
         twin = super().copy()
-        twin.is_bound, twin.is_ready, twin.notices = False, False, []
+        twin.is_ready = False
+        twin.context = Context(self.options)
+        twin.encoder.connect(twin.context)
+        twin.metric.connect(twin.encoder)
+        twin.memory.connect(twin.metric)
         return twin
-
-    def warn(self, message: str) -> None:
-        """Warn once the change is complete, since a filter may turn the warning into an error."""
-        self.notices.append(functools.partial(warnings.warn, message, stacklevel=2))
-
-    def start_vote(self) -> None:
-        """Take a new vote, of the kind that suits the targets."""
-        self.vote = NumberVote() if self.targets.continuous else ClassVote()
-        self.additive = Additive(knots=tuning.RAMPS + 1, d=self.metric.width)
-
-    @property
-    def span(self) -> int:
-        """The number of latest samples that have lately predicted best."""
-        return useful_span(self.vote, len(self.memory))
-
-    def stamps(self) -> Ints:
-        """Return the stamps of the samples that are stored, and then of those set aside."""
-        return np.r_[self.memory.stamps[: len(self.memory)], self.concepts.stamps]
-
-    @property
-    def has_features(self) -> bool:
-        """Whether there are any columns or terms."""
-        return bool(self.schema.columns) or self.schema.has_terms
 
     def caught_up(self) -> Self:
         """Return a bound copy, whose window is its own and has followed every step."""
         twin = self.copy()
-        twin.memory.move(len(twin.memory.rows))
+        twin.memory.detach()
         twin.bind()
-        if twin.memory.behind:
+        if twin.memory.is_behind:
             scan(*twin.scanned)
         return twin
 
     def saved(self) -> dict[str, Any]:
         """Do first what a question would, so that none ever shows in what is saved."""
-        if self.memory.behind or self.memory.is_stale or not self.is_bound:
-            return self.caught_up().saved()  # a signal's handler may save while these are in use
-        return super().saved() | {"spec": self.spec._asdict()}
-
-    def _restore_part(self, name: str, saved: dict[str, Any], sizes: Sizes) -> None:
-        if name == "memory":
-            self.spec = NeighborSpec(**cast(Any, self.spec))
-            self.memory = SampleMemory(self.spec.window_size, self.metric.size)
-        elif name == "vote":
-            self.start_vote()
-        super()._restore_part(name, saved, sizes)
+        if self.memory.is_current and self.context.is_bound:
+            return super().saved()
+        return self.caught_up().saved()  # on a copy: a signal's handler may save during any call
 
     def _restored(self, sizes: Sizes) -> None:
         require(not self.owed & RESCALE, "the work that is owed is unknown")
-        require(self.spec.targets in (self.targets.kind, "auto"), "the kinds of target disagree")
-        memory, codes = self.memory, np.arange(len(self.targets.labels))
-        is_known = np.isin(np.r_[memory.targets[: len(memory)], self.concepts.targets], codes)
-        require(self.targets.continuous or is_known.all(), "a sample has an unknown label")
-        stamps, documents = self.stamps(), self.terms.stamps[: len(self.terms)]
-        require(self.schema.has_terms == bool(self.terms.vocabulary), "terms have no vocabulary")
-        has_documents = np.isin(stamps, documents).all() and (documents < memory.samples_seen).all()
-        require(has_documents or not self.schema.has_terms, "a sample has no document")
-        is_dated = len(np.unique(stamps)) == len(stamps) and (stamps < memory.samples_seen).all()
-        require(is_dated, "the samples' stamps repeat, or lie in the future")
-        require(len(stamps) <= memory.size, "there are more samples than the window's size")
-        require(self.monitor.start <= memory.samples_seen, "errors lie in the future")
+
+    # Handing on the encoder's events.
+
+    def admit(self, members: Sequence[Cells]) -> None:
+        """Fit the columns to rows that are about to be learned."""
+        self.follow(self.encoder.admit(members, self.memory.stored_rows()))
+
+    def follow(self, change: ColumnChange | None) -> None:
+        """Have the other parts follow a change of columns, if there was one."""
+        if change is not None:
+            self.metric.follow(change)
+            self.memory.follow(change)
+
+    def follow_scales(self, change: ScaleChange | None) -> None:
+        """Have the other parts follow any new scales. The window is left to be embedded afresh."""
+        if change is not None:
+            self.metric.follow_scales(change)
+            self.memory.follow_scales(change)
+
+    # Searching.
+
+    def read_query(self, x: Any) -> Floats:
+        """Read the row that the next search is for, and return its vector."""
+        row = self.encoder.encode(x)
+        self.metric.put_query(row.document)
+        return row.vector
+
+    def search(self, vector: Floats, delay: int = 0) -> None:
+        """Search as if the latest `delay` samples were absent. The memory keeps the result."""
+        self.predict(self.state, vector, delay)
+
+    # Binding.
+
+    def make_ready(self) -> None:
+        """Make the parts fit for use."""
+        if not self.context.is_bound:
+            self.bind()
+        self._take_shortcuts()
+        self.is_ready = True
+
+    def _take_shortcuts(self) -> None:
+        """Keep at hand what a call on one plain row reads. It holds while `is_ready` does."""
+        self.quick = self.encoder.quick
+        self.is_provisional = self.encoder.is_provisional
+        self.targets = self.memory.targets
+        self.spec = self.memory.spec
 
     def bind(self) -> None:
         """Make the kernels' views, and choose the compiled code, which is loaded on first use."""
-        options, memory, vote = self.options, self.memory, self.vote
-        if memory.is_stale:
-            memory.embed(self.scaler, self.metric)
-        memory.room = max(memory.size - len(self.concepts), 1)
-        memory.managed, self.terms.rate = self.spec.managed, options.learning_rate
-        self.steps.adaptive, self.steps.rate = options.adaptive, options.rate
-        goals, bounds = self.feedback.goals, (options.similar_within, options.dissimilar_beyond)
-        goals.near, goals.far = ((bound or 0) ** 2 for bound in bounds)
-        self.miner.set_rates(options, self.rule.MINED_FACTOR, self.metric.width)
-        self.metric.inspect_prior(options)
-        self.rule.configure(options)
-        classes = len(self.targets.labels)
-        sizes = vote.serve(self.spec, len(memory.rows), classes + (not self.targets.continuous))
-        self.additive.make_room(classes * (self.rule.SUITS_ADDITIVE and vote.weighting == ADAPTIVE))
-        self.allocate(self._sizes() | sizes)
-        if self.schema.has_terms:
-            documents = self.terms.stamps[: len(self.terms)]
-            self.terms.by_slot[: len(memory)] = documents.searchsorted(memory.stamps[: len(memory)])
-        # Each loop gets no more than it needs, so that models of many kinds share its code.
-        shared = "scaler metric memory terms targets miner steps feedback query".split()  # noqa: SIM905
-        handles = {name: getattr(self, name).handle() for name in shared}
-        voting = {name: getattr(self, name).handle() for name in ("vote", "additive", "monitor")}
-        self.state, self.feedback_state = self.handle(handles | voting), self.handle(handles)
-        self.rule_state = self.rule.handle()
-        self.scanned = [handles[name] for name in ("metric", "scaler", "memory", "query")]
-        mine = miner_for(self.rule, options.mining, self.targets.continuous)
-        self._on_demand("predict", predictor(vote.decide))
-        self._on_demand("predict_many", loops.predictions_loop)
-        self._on_demand("samples_loop", loops.samples_loop(vote.grade, mine))
-        self._on_demand("constraints_loop", loops.constraints_loop(self.rule.given_round))
-        self.is_bound = True
+        metric = self.metric
+        memory = self.memory
+        metric.prepare(memory.slots, memory.window_stamps())
+        memory.prepare(may_have_additive=metric.suits_additive)
+        self.random = metric.random
 
-    def _sizes(self) -> Sizes:
-        """Return the extents of the working memory, but for those that the vote sets."""
-        slots = len(self.memory.rows)
-        return {
-            "d": self.metric.width,
-            "r": self.metric.size,
-            "slots": slots,
-            "term_slots": slots * self.schema.has_terms,
-            "candidates": self.candidates,
-            "knots": len(self.additive.knots),
-            "mined": max(tuning.MOST_MINED, 2 * tuning.MINED_PER_SIDE),
-        }
+        # Each loop gets no more than it needs, so that models of many kinds share its code.
+        handles = self.encoder.handles() | metric.handles() | memory.handles()
+        self.state = self.handle(handles | memory.voting_handles())
+        self.feedback_state = self.handle(handles)
+        self.rule_state = metric.rule_handle()
+        self.scanned: list[Any] = [
+            handles[name] for name in ("metric", "scaler", "memory", "query")
+        ]
+
+        mine = metric.mined_round(memory.has_continuous_targets)
+        self._on_demand("predict", memory.predictor())
+        self._on_demand("predict_many", loops.predictions_loop)
+        self._on_demand("samples_loop", loops.samples_loop(memory.grader(), mine))
+        self._on_demand("constraints_loop", loops.constraints_loop(metric.given_round()))
+        self.context.is_bound = True
 
     def _link(self, name: str) -> None:
         """Load the kernels that a loop calls by address."""
-        state, has_terms = self.state, self.schema.has_terms
-        if name != "constraints_loop" or len(self.memory.rows):
-            self.scan_at = address(scan, *self.scanned)
-        if name != "constraints_loop":
-            self.predict_at = address(predictor(self.vote.decide), state, self.scaler.centre, 0)
-            self.measure_terms_at = has_terms and address(learning.measure_terms, state)
+        if name == "constraints_loop":
+            if self.memory.slots:  # a window must follow the steps
+                self.scan_at = address(scan, *self.scanned)
+            addresses = self.metric.link_feedback(self.feedback_state)
+            self.measure_candidates_at, self.learn_candidates_at = addresses
+            return
+        any_vector = np.zeros(1)  # only its type matters
+        self.scan_at = address(scan, *self.scanned)
+        self.predict_at = address(self.memory.predictor(), self.state, any_vector, 0)
+        self.measure_terms_at = self.metric.link_search(self.state)
         if name == "samples_loop":
-            self.keep_terms_at = has_terms and address(learning.keep_terms, state, 0)
-        if name == "constraints_loop" and has_terms:
-            state, c = self.feedback_state, Constraint(0, 0.0, 0.0, 0.0, 0.0, 0.0)
-            self.measure_candidates_at = address(learning.measure_candidates, state, 0)
-            self.learn_candidates_at = address(learning.learn_candidates, state, 0, c, 0.0)
+            self.keep_terms_at = self.metric.link_storing(self.state)
 
     def _on_demand(self, name: str, kernel: Callable[..., Any]) -> None:
-        owner = weakref.ref(self)  # no cycle, so that a dropped model is freed at once
+        """Set an attribute to a function that loads a kernel, and then gives way to it."""
+        owner = weakref.proxy(self)  # no cycle, so that a dropped model is freed at once
 
         def load(*arguments: Any) -> Any:
-            cast(Components, owner())._link(name)  # noqa: SLF001
+            owner._link(name)  # noqa: SLF001
             compiled = entry(kernel, *arguments)
             # River counts a model's memory through machine code, but it stops at a plain function.
-            setattr(owner(), name, lambda *arguments: compiled(*arguments))
+            setattr(owner, name, lambda *arguments: compiled(*arguments))
             return compiled(*arguments)
 
         setattr(self, name, load)

@@ -1,42 +1,55 @@
 """Feeding rows to the compiled loops, one at a time or in blocks."""
 
 import contextlib
-import functools
 import struct
-import warnings
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._base.checks import LARGEST
-from .._encoder import arguments, values
-from .._encoder.columns import Cells, Column, Layout
-from .._encoder.reader import Reader, TooManyFeaturesError
+from .._encoder import arguments
+from .._encoder.columns import Cells, Column
+from .._encoder.encoder import Reader, TooManyFeaturesError
 from .._encoder.tables import Table
 from .._kernels.state import ITEM, OBSERVED, TICK_EVERY, Floats
-from .._memory.items.items import ItemStore
-from .._memory.votes.voters import NeighborSpec
-from . import columns, erasing, lifting, maintenance, queries
+from .._memory.memory import NeighborSpec
+from . import maintenance
 from .components import Components
 from .loops import FEEDBACK, GOAL, KIND, ROLE, WEIGHT
 from .owner import Owner
 
-_write_feedback = struct.Struct("4d").pack_into
-_BLOCK = 1 << 21  # entries of the factor that one block of constraints may update in all
-SAMPLES, CONSTRAINTS = "samples_loop", "constraints_loop"
+# No signal is handled during a compiled call, so these bound how long one takes.
+_BLOCK_COST = 1 << 21  # entries of the factor that one block of constraints may update in all
+_BLOCK_QUERIES = 1024
+
+_write_feedback = struct.Struct(f"{len(FEEDBACK)}d").pack_into
+
+
+class Told(NamedTuple):
+    """What is said of one sample or constraint: a row of the loops' `feedback`."""
+
+    kind: int = 0  # a sample has none
+    goal: float = 0.0
+    weight: float = 1.0
+    role: int = ITEM
 
 
 def new_feedback(count: int, kind: int = 0, weight: Any = 1, role: Any = ITEM) -> Floats:
     """Return what the loops take beside so many rows. Each value is given once, or for each row."""
     feedback = np.empty((count, len(FEEDBACK)))
-    feedback[:, KIND], feedback[:, GOAL] = kind, 0
-    feedback[:, WEIGHT], feedback[:, ROLE] = weight, role
+    feedback[:, KIND] = kind
+    feedback[:, GOAL] = 0
+    feedback[:, WEIGHT] = weight
+    feedback[:, ROLE] = role
     return feedback
 
 
 class Engine(Owner):
-    """The one door to a learner's state: it learns, predicts and erases, under its lock."""
+    """The one door to a learner's state: it learns and predicts, under its lock.
+
+    A method that takes a `spec` learns labelled samples if that is given, and else constraints.
+    """
 
     def __init__(self, parts: Components) -> None:
         super().__init__(parts)
@@ -45,111 +58,140 @@ class Engine(Owner):
 
     def reader(self) -> Reader:
         """Return a reader for the rows of one learn call. Hold the lock until they are learned."""
-        return queries.reader(self.bound(), self._parts.options.limit)
+        return self.bound().encoder.reader(will_learn=True)
+
+    # Single rows.
 
     def learn_sample(self, x: Any, y: Any, w: Any, spec: NeighborSpec | None = None) -> None:
-        """Learn from one labelled row. Without a `spec`, the window stays as it is set."""
+        """Learn from one labelled row. Without a `spec`, the window stays as it is set.
+
+        A plain row with a known target takes about as long as a few Python calls, so its way is
+        written out here.
+        """
         with self.lock:
             parts = self._parts
             if not parts.is_ready or parts.owed:
                 parts = self.settled()
-            schema, targets = parts.schema, parts.targets
-            ready = (spec is parts.spec or spec is None) and not parts.options.landmarks
-            if ready and w.__class__ is float and 1e-12 <= w <= 1e12:
+            is_set_up = (spec is parts.spec or spec is None) and not parts.is_provisional
+            if is_set_up and w.__class__ is float and 1e-12 <= w <= 1e12:
+                targets = parts.targets
                 if targets.kind == "continuous":
                     code = y if isinstance(y, (float, int)) and abs(y) <= LARGEST else None
                 else:
                     code = targets.codes.get(y) if y.__hash__ else None
+                quick = parts.quick
                 passing: list[Column] = []
-                is_read = code is not None and schema.quick.read(x, passing)
-                if is_read and (not passing or schema.must_wait(passing)):
+                is_read = code is not None and quick.read(x, passing)
+                if is_read and (not passing or parts.encoder.lets_pass(passing)):
                     _write_feedback(self._feedback_bytes, 0, 0.0, code, w, ITEM)
-                    rows, feedback = schema.quick.sample, self.feedback
+                    rows = quick.sample
+                    feedback = self.feedback
                     done, due = parts.samples_loop(parts.state, parts.rule_state, rows, feedback, 0)
                     if due:
                         self.change(maintenance.upkeep, due, rows[done:])
-                        self._run(SAMPLES, rows, feedback, done)
+                        self._run(rows, feedback, are_samples=True, done=done)
                     return
             spec = spec or parts.spec
-            y = targets.read(y, self._kind(spec))
-            self.learn_one({"x": x}, (0, 0.0, arguments.weight(w), ITEM), y, spec)
+            y = parts.memory.read_target(y, spec)
+            self.learn_one({"x": x}, Told(weight=arguments.weight(w)), y, spec)
 
-    def learn_one(self, members: dict[str, Any], told: Any, y: Any = None, spec: Any = None) -> Any:
-        """Do `learn_tables` for one row, by its members' names. `told` holds its `FEEDBACK`."""
+    def learn_one(
+        self,
+        members: Mapping[str, Any],
+        told: Told,
+        y: Any = None,
+        spec: NeighborSpec | None = None,
+    ) -> None:
+        """Learn from the raw rows of one sample or constraint, by their arguments' names."""
         with self.lock:
-            parts, read = self.settled(), []
-            schema, feedback = parts.schema, self.feedback
+            parts = self.settled()
+            feedback = self.feedback
             _write_feedback(self._feedback_bytes, 0, *told)
-            is_ready = told[WEIGHT] and (spec or parts.spec) is parts.spec
-            is_ready = is_ready and not parts.options.landmarks
-            rows = np.empty((1, len(members), len(schema.columns)))
-            for member, x in enumerate(members.values()):
-                if not (is_ready and schema.quick.read(x)):
-                    read = self.reader().rows(members)
-                    if not (is_ready and all(map(schema.fits, read))):
-                        return self.learn_tables([Table([r]) for r in read], feedback, [y], spec)
-                    rows[0] = [schema.vector(cells) for cells in read]
-                    break
-                rows[0, member] = schema.quick.row
+            is_set_up = (spec is parts.spec or spec is None) and not parts.is_provisional
+            may_run = is_set_up and told.weight > 0
+            rows = _read_quickly(parts, members) if may_run else None
+            read: list[Cells] = []
+            if rows is None:
+                read = self.reader().rows(members)
+                if not (may_run and parts.encoder.fits(read)):
+                    self.learn_tables([Table([cells]) for cells in read], feedback, [y], spec)
+                    return
+                rows = parts.encoder.vectors(read)[None]
             if spec:
-                feedback[:, GOAL] = self._encoded([y])
-            if schema.has_terms and told[KIND] != OBSERVED:
-                self._put_terms(read)
-            self._run(SAMPLES if spec else CONSTRAINTS, rows, feedback)
+                feedback[:, GOAL] = self._encode_targets([y])
+            if read and told.kind != OBSERVED:  # a row with terms is never read quickly
+                self._put_documents(read)
+            self._run(rows, feedback, spec is not None)
+
+    def predict_one(self, x: Any, spec: NeighborSpec) -> Any:
+        """Return the vote's prediction, or None if the window is empty."""
+        with self.lock:
+            parts = self._parts
+            if spec is not parts.spec or not parts.is_ready:
+                parts = self.serving(spec)
+                if not parts.memory.count:  # which needs no compile
+                    parts.read_query(x)
+                    return None
+            quick = parts.quick
+            row = quick.row if quick.read(x, []) else parts.read_query(x)
+            stored = parts.predict(parts.state, row, 0)
+            if stored != stored:  # NaN, for no voter
+                return None
+            return parts.targets.decode(stored)
+
+    # Mini-batches.
+
+    def predict_each(self, X: Any, spec: NeighborSpec, classes: int = 0) -> tuple[Floats, Floats]:
+        """Return what the window would store for each prediction, and so many probabilities."""
+        with self.lock:
+            parts = self.serving(spec)
+            rows, documents = parts.encoder.encode_many(X)
+            predictions = np.empty(len(rows))
+            probabilities = np.empty((len(rows), classes))
+            step = 1 if documents else _BLOCK_QUERIES
+            for start in range(0, len(rows), step):
+                if documents:
+                    parts.metric.put_query(documents[start])
+                block = slice(start, start + step)
+                parts.predict_many(
+                    parts.state, rows[block], predictions[block], probabilities[block]
+                )
+            return predictions, probabilities
 
     def learn_samples(self, X: Any, y: Any, w: Any, spec: NeighborSpec | None = None) -> None:
-        """Learn from labelled rows."""
+        """Learn from labelled rows. Without a `spec`, the window stays as it is set."""
         with self.lock:
-            spec, table = spec or self.settled().spec, self.reader().table(X)
-            labels = self.read_targets(arguments.sequence(y, len(table), "y"), spec)
+            parts = self.settled()
+            spec = spec or parts.spec
+            table = self.reader().table(X)
+            labels = parts.memory.read_targets(arguments.sequence(y, len(table), "y"), spec)
             weights = arguments.per_row(arguments.weight, w, len(table), "w")
             self.learn_tables([table], new_feedback(len(table), weight=weights), labels, spec)
 
-    def _encoded(self, labels: Sequence[Any]) -> list[float]:
-        """Return what the window stores for at most a tick's worth of targets."""
-        if not (self._parts.targets.continuous or self._parts.targets.codes.keys() >= {*labels}):
-            self.change(lambda parts: parts.targets.add(labels), rebind=True)
-        return list(map(self._parts.targets.encode, labels))
-
-    def _put_terms(self, members: Sequence[Cells]) -> None:
-        """Hand the terms of the rows that are about to be learned to the loops."""
-        schema, terms = self._parts.schema, self._parts.terms
-        if terms.is_due:
-            self.change(maintenance.renew_terms)
-        documents = [schema.terms(cells) for cells in members]
-        entries = sum(map(len, documents)) + len(documents)
-        if not terms.has_room(len(documents), entries):
-            self.change(lambda parts: parts.terms.make_room(entries), rebind=True)
-        terms.put(documents, is_learned=True)
-
-    def read_targets(self, y: Sequence[Any], spec: NeighborSpec, gaps: bool = False) -> list[Any]:
-        """Check the targets of a mini-batch. With `gaps`, a missing one becomes None."""
-        targets, kind = self.settled().targets, self._kind(spec)
-
-        def read(kind: str, value: Any) -> Any:
-            return None if gaps and values.is_gap(value) else targets.read(value, kind)
-
-        labels = arguments.each(functools.partial(read, kind), y, "y")
-        if kind == "auto" and any(isinstance(v, (float, np.floating)) and v % 1 for v in labels):
-            # These may prove continuous halfway, and then every one must be a number.
-            arguments.each(functools.partial(read, "continuous"), labels, "y")
-        return labels
-
-    def _kind(self, spec: NeighborSpec) -> str:
-        return self._parts.targets.kind if spec.targets == "auto" else spec.targets
-
     def learn_tables(
-        self, tables: list[Table], feedback: Floats, labels: Any = (), spec: Any = None
+        self,
+        tables: list[Table],
+        feedback: Floats,
+        labels: Sequence[Any] = (),
+        spec: NeighborSpec | None = None,
     ) -> None:
-        """Learn from checked rows: labelled samples if there is a `spec`, else constraints."""
+        """Learn from checked rows, with a table for each member of a constraint."""
         if not feedback[:, WEIGHT].all():
-            live = np.flatnonzero(feedback[:, WEIGHT])
-            tables, feedback = [table.take(live) for table in tables], feedback[live]
-            labels = [labels[i] for i in live.tolist()] if spec else ()
-        if len(feedback):
-            columns.check_first_rows(self._parts, tables)
-            with self.within_limit(tables if len(feedback) > 1 or spec else []):
-                self._learn_blocks(tables, feedback, labels, spec)
+            weighted = np.flatnonzero(feedback[:, WEIGHT])
+            tables = [table.take(weighted) for table in tables]
+            feedback = feedback[weighted]
+            labels = [labels[i] for i in weighted.tolist()] if spec else ()
+        if not len(feedback):
+            return
+        self._parts.encoder.check_first_rows(tables)
+        # A single constraint changes nothing before its columns are admitted, wholly or not at all.
+        needs_undo = len(feedback) > 1 or spec is not None
+        with self.within_limit(tables if needs_undo else []):
+            if spec and spec is not self._parts.memory.spec:
+                self.change(maintenance.set_spec, spec, tables[0].cells(0))
+            start = 0
+            while start < len(feedback):
+                start = self._learn_block(tables, feedback, labels if spec else None, start)
 
     @contextlib.contextmanager
     def within_limit(self, tables: Sequence[Table]) -> Iterator[None]:
@@ -158,92 +200,98 @@ class Engine(Owner):
         Whether it does depends on what becomes a term or falls dormant on the way.
         """
         parts = self.settled()
-        widths = {name: width for table in tables for name, width in table.widths().items()}
-        added = sum(width for name, width in widths.items() if name not in parts.schema)
-        is_tight = added and parts.schema.n_features + added > parts.options.limit[0]
-        before = parts.saved() if is_tight else None
+        before = parts.saved() if parts.encoder.may_pass_limit(tables) else None
         try:
             yield
         except TooManyFeaturesError:
             if before:
-                restored = Components(type(parts.rule), parts.options)
+                restored = parts.fresh()
                 restored.restore(before, {})
                 self._parts = restored
             raise
 
-    def _learn_blocks(self, tables: list[Table], feedback: Floats, labels: Any, spec: Any) -> None:
-        start = 0
-        if spec and spec is not self._parts.spec:
-            self.change(maintenance.set_spec, spec, tables[0].cells(0))
-        while start < len(feedback):
-            parts = self._parts
-            is_waiting = lifting.is_waiting(parts)
-            # Labels are coded one tick at a time, because a tick may change the codes.
-            block = 8 + _BLOCK // (parts.metric.factor.size + 256)
-            block = TICK_EVERY - parts.memory.samples_seen % TICK_EVERY if spec else block
-            block = 1 if parts.schema.has_terms or is_waiting else block
-            stop = min(start + block, len(feedback))
-            stop = min(table.first_misfit(parts.schema, start, stop) for table in tables)
-            if stop == start:
-                self._admit([table.cells(start) for table in tables])
-                stop += 1
-            rows = np.empty((stop - start, len(tables), parts.metric.width))
-            for member, table in enumerate(tables):
-                rows[:, member] = table.encode(parts.schema, start, stop)
-            if spec:
-                feedback[start:stop, GOAL] = self._encoded(labels[start:stop])
-            if parts.schema.has_terms and feedback[start, KIND] != OBSERVED:
-                self._put_terms([table.cells(start) for table in tables])
-            if is_waiting:
-                self.change(lifting.keep, rows[0], feedback[start], spec is not None)
-            self._run(SAMPLES if spec else CONSTRAINTS, rows, feedback[start:stop])
-            if is_waiting and lifting.are_due(parts):
-                self._settle_landmarks()
-            start = stop
+    def _learn_block(
+        self, tables: list[Table], feedback: Floats, labels: Sequence[Any] | None, start: int
+    ) -> int:
+        """Learn from as many rows as one compiled call may take, and return the next row."""
+        encoder = self._parts.encoder
+        are_samples = labels is not None
+        is_provisional = encoder.is_provisional
+        stop = min(start + self._block_size(are_samples), len(feedback))
+        stop = encoder.first_misfit(tables, start, stop)
+        if stop == start:
+            members = [table.cells(start) for table in tables]
+            if not encoder.lets_rows_pass(members):
+                self.change(Components.admit, members)
+            stop += 1
 
-    def _settle_landmarks(self) -> None:
+        rows = encoder.block(tables, start, stop)
+        told = feedback[start:stop]
+        if labels is not None:
+            told[:, GOAL] = self._encode_targets(labels[start:stop])
+        if encoder.has_terms and told[0, KIND] != OBSERVED:
+            self._put_documents([table.cells(start) for table in tables])
+        if is_provisional:
+            self.change(lambda parts: parts.encoder.keep(rows[0], told[0], are_samples))
+        self._run(rows, told, are_samples)
+        if is_provisional and encoder.can_settle():
+            self._start_again()
+        return stop
+
+    def _block_size(self, are_samples: bool) -> int:
+        parts = self._parts
+        if parts.encoder.has_terms or parts.encoder.is_provisional:
+            return 1  # Python has work to do for each row
+        if are_samples:
+            # Labels are coded one tick at a time, because a tick may change the codes.
+            return TICK_EVERY - parts.memory.samples_seen % TICK_EVERY
+        return 8 + _BLOCK_COST // (parts.metric.step_cost + 256)
+
+    def _start_again(self) -> None:
         """Teach new components all that came so far, and take them once they are whole."""
-        twin = Engine(lifting.started_again(self._parts))
-        schema = twin.bound().schema
-        layout = Layout(self._parts.schema.columns, schema.columns)
-        for is_sample, members, feedback in self._parts.backlog.entries():
-            rows = schema.lifted(layout.rows(members))
-            twin._run(SAMPLES if is_sample else CONSTRAINTS, rows[None], feedback[None].copy())  # noqa: SLF001
+        twin = Engine(maintenance.successor(self._parts))
+        for is_sample, rows, told in twin.bound().encoder.replay(self._parts.encoder):
+            twin._run(rows[None], told[None], is_sample)  # noqa: SLF001
         self._parts = twin.bound()
 
-    def _admit(self, members: Sequence[Cells]) -> None:
-        """Fit the schema to some rows. Categories that only pass need no change of columns."""
-        schema = self._parts.schema
-        new = [column for cells in members for column in schema.unknown(cells)]
-        if not (all(map(schema.is_plain, members)) and schema.must_wait(new)):
-            self.change(columns.admit, members)
+    # Running the loops.
 
-    def _run(self, name: str, rows: Floats, feedback: Floats, done: int = 0) -> None:
+    def _encode_targets(self, labels: Sequence[Any]) -> list[float]:
+        """Return what the window stores for at most a tick's worth of targets."""
+        memory = self._parts.memory
+        if not memory.knows(labels):
+            self.change(lambda parts: parts.memory.add_labels(labels))
+        return memory.encode_targets(labels)
+
+    def _put_documents(self, members: Sequence[Cells]) -> None:
+        """Hand the terms, if there are any, of the rows that are about to be learned."""
+        metric = self._parts.metric
+        documents = self._parts.encoder.documents(members)
+        if not documents:
+            return
+        if metric.must_renew_documents:
+            self.change(maintenance.renew_documents)
+        if not metric.has_room_for(documents):
+            self.change(lambda parts: parts.metric.make_room_for(documents))
+        metric.put(documents)
+
+    def _run(self, rows: Floats, feedback: Floats, are_samples: bool, done: int = 0) -> None:
         """Run a loop to the last row, and do the upkeep that it asks for on the way."""
         while done < len(rows):
             parts = self.bound()
-            state = parts.state if name == SAMPLES else parts.feedback_state
-            done, due = getattr(parts, name)(state, parts.rule_state, rows, feedback, done)
+            loop = parts.samples_loop if are_samples else parts.constraints_loop
+            state = parts.state if are_samples else parts.feedback_state
+            done, due = loop(state, parts.rule_state, rows, feedback, done)
             if due:
                 self.change(maintenance.upkeep, due, rows[done:])
 
-    def predict_one(self, x: Any, spec: NeighborSpec) -> Any:
-        """Return the vote's prediction, or None if the window is empty."""
-        with self.lock:
-            parts = self._parts
-            if spec is not parts.spec or not parts.is_ready:
-                parts = self.serving(spec)
-                if not len(parts.memory):  # which needs no compile
-                    queries.read_query(parts, x)
-                    return None
-            quick = parts.schema.quick
-            row = quick.row if quick.read(x, []) else queries.read_query(parts, x)
-            stored = parts.predict(parts.state, row, 0)
-            return parts.targets.decode(stored) if stored == stored else None
 
-    def forget(self, x: Any, store: ItemStore | None = None) -> int:
-        """Erase a row: see `erasing.erase`."""
-        with self.lock:
-            with warnings.catch_warnings(action="ignore"):
-                cells = queries.reader(self.settled()).row(x)
-            return self.change(erasing.erase, cells, store)
+def _read_quickly(parts: Components, members: Mapping[str, Any]) -> Floats | None:
+    """Return the vectors of raw rows as a block of one, unless any needs a closer look."""
+    quick = parts.quick
+    rows = np.empty((1, len(members), len(quick.row)))
+    for member, x in enumerate(members.values()):
+        if not quick.read(x):
+            return None
+        rows[0, member] = quick.row
+    return rows

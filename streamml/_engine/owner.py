@@ -4,14 +4,21 @@ import os
 import threading
 import weakref
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from .._memory.votes.voters import NeighborSpec
+from .._memory.memory import NeighborSpec
 from . import maintenance
 from .components import Components
 
 _T = TypeVar("_T")
 _OWNERS: "weakref.WeakSet[Owner]" = weakref.WeakSet()
+
+
+class _Twin(NamedTuple):
+    """A copy that answers questions under other settings, and what it was made for."""
+
+    key: tuple[NeighborSpec, int, int]
+    parts: Components
 
 
 class Owner:
@@ -25,7 +32,7 @@ class Owner:
         self.lock = threading.RLock()
         self._parts = parts
         self._before: Components | None = None  # during a change, the parts as it found them
-        self._twin: tuple[Any, Components] | None = None  # for questions under other settings
+        self._twin: _Twin | None = None
         _OWNERS.add(self)
 
     def recover_from_fork(self) -> None:
@@ -34,7 +41,8 @@ class Owner:
             self.lock.release()
         else:
             self.lock = threading.RLock()
-            self._parts, self._before = self.whole(), None
+            self._parts = self.whole()
+            self._before = None
 
     def bound(self) -> Components:
         """Return the components, fit for use. Hold the lock while they are in use."""
@@ -45,9 +53,7 @@ class Owner:
                     "the model is in the middle of an update; a signal's handler may save, pickle "
                     "or copy it, but not use it"
                 )
-            if not parts.is_bound:
-                parts.bind()
-            parts.is_ready = True
+            parts.make_ready()
         return parts
 
     def whole(self) -> Components:
@@ -56,7 +62,8 @@ class Owner:
 
     def settled(self) -> Components:
         """Do `bound`, after any upkeep that an exception left undone."""
-        if due := self.bound().owed:
+        due = self.bound().owed
+        if due:
             self.change(maintenance.upkeep, due, None)
         return self.bound()
 
@@ -66,41 +73,39 @@ class Owner:
         If it was filled under other settings, that is a twin, as a question must discard nothing.
         """
         parts = self.bound()
-        if spec is None or parts.spec == spec or not len(parts.memory):
+        if spec is None or parts.spec == spec or not parts.memory.count:
             return parts
         key = spec, parts.metric.version, parts.memory.samples_seen
-        if self._twin is None or self._twin[0] != key:
+        if self._twin is None or self._twin.key != key:
             twin = parts.caught_up()
-            twin.schema = parts.schema  # which remembers the last row that it read
             maintenance.set_spec(twin, spec)
-            twin.bind()
-            self._twin = key, twin
-        return self._twin[1]
+            twin.make_ready()
+            self._twin = _Twin(key, twin)
+        return self._twin.parts
 
-    def ask(self, question: Callable[..., _T], *arguments: Any, spec: Any = None) -> _T:
+    def ask(
+        self, question: Callable[..., _T], *arguments: Any, spec: NeighborSpec | None = None
+    ) -> _T:
         """Return `question(components, *arguments)`, which must change nothing."""
         with self.lock:
             return question(self.serving(spec), *arguments)
 
-    def change(self, work: Callable[..., _T], *arguments: Any, rebind: bool = False) -> _T:
-        """Do `work(components, *arguments)` wholly, or not at all.
-
-        Work that replaces an array must clear `is_bound`, or be given with `rebind`. Undoing it is
-        one assignment, so that needs no memory and a second signal cannot split it.
-        """
+    def change(self, work: Callable[..., _T], *arguments: Any) -> _T:
+        """Do `work(components, *arguments)` wholly, or not at all."""
         with self.lock:
             parts = self.bound() if self._before else self._parts  # `bound` refuses to nest
-            before, self._twin = parts.copy(), None
+            before = parts.copy()
+            self._twin = None
             try:
-                self._before, parts.is_ready = before, False
+                self._before = before
+                parts.is_ready = False
                 result = work(parts, *arguments)
-                parts.is_bound &= not rebind
                 self._before = None
             except BaseException:
+                # One statement, so that undoing needs no memory and no second signal can split it.
                 self._parts, self._before = before, None
                 raise
-            while parts.notices:
-                parts.notices.pop(0)()
+            parts.context.deliver()
             return result
 
 

@@ -6,6 +6,9 @@ from collections.abc import Callable, Container
 from typing import Any
 
 from .._base.checks import require
+from .._encoder.encoder import TooManyFeaturesError
+from .._encoder.frames import ArrayRow, SparseRow, TextKeyed
+from .._encoder.values import Category, Stray
 from . import version_1, version_2, version_3
 from .version_1 import Part, Role
 
@@ -19,7 +22,14 @@ _STEPS: dict[int, Callable[..., dict[str, Any]]] = {
 
 
 class CheckpointError(ValueError):
-    """A file is not a checkpoint, is damaged, or comes from a newer streamml."""
+    """A file is not a checkpoint, is damaged, or comes from a newer streamml.
+
+    Examples:
+        >>> import streamml as sm
+        >>> sm.load(sm.__file__)
+        Traceback (most recent call last):
+        streamml.CheckpointError: ... is truncated, corrupted or not a streamml checkpoint ...
+    """
 
 
 def check_version(version: Any, what: str) -> None:
@@ -55,10 +65,22 @@ PRIVATE_CLASSES = {
     "_targets.Targets": Part,
     "_window.Window": Part,
 }
+# Private classes that released versions put into results and saved state, by the paths they had.
+MOVED_CLASSES = {
+    "_input.frames.ArrayRow": ArrayRow,
+    "_input.frames.SparseRow": SparseRow,
+    "_input.frames.TextKeyed": TextKeyed,
+    "_input.reader.TooManyFeaturesError": TooManyFeaturesError,
+    "_input.sparse.SparseRow": SparseRow,
+    "_input.values.Category": Category,
+    "_input.values.Stray": Stray,
+    "_values.Category": Category,
+}
 
 
 def register_old_paths(paths: dict[str, Any]) -> None:
     """Let `pickle` find each object at "streamml." + its path."""
     for path, found in paths.items():
-        module, _, name = f"streamml.{path}".rpartition(".")
-        setattr(sys.modules.setdefault(module, types.ModuleType(module)), name, found)
+        module_name, _, name = f"streamml.{path}".rpartition(".")
+        module = sys.modules.setdefault(module_name, types.ModuleType(module_name))
+        setattr(module, name, found)

@@ -53,10 +53,12 @@ def _scalars(part: Part, names: str) -> dict[str, Any]:
 
 def upgrade(kind: str, state: dict[str, Any], options: Container[str]) -> dict[str, Any]:
     """Return a model's state in format 2."""
-    state, learned = dict(state), {}
+    state = dict(state)
+    learned = {}
     if kind in ("OnlineITML", "OnlineDRIFT"):
-        learned, state = _engine(kind, state["parts"], state["options"]), state["options"]
-        state = state | {"absent": "missing"}
+        learned = _engine(kind, state["parts"], state["options"])
+        state = state["options"] | {"absent": "missing"}
+        options = state.keys()  # some of which the constructors no longer take
     elif kind == "PairClassifier":
         names = "pairs_seen=count pairs=log unit curve"
         saved = _take(state.pop("_calibration"), names)

@@ -9,12 +9,11 @@ from river import base
 from .._encoder import frames
 from .._encoder import prior as priors
 from .._encoder.prior import Projection
-from .._engine import measuring, outputs
 from .._engine.components import Components
-from .._engine.engine import Engine
-from .._engine.measuring import importances
-from .._kernels.state import ITEM, LOW_RANK, OBSERVED, Floats
-from .._metric.rules.base import UpdateRule
+from .._engine.engine import Engine, Told
+from .._kernels.state import OBSERVED, Floats
+from .._metric.learned import UpdateRule
+from . import erasing, measuring, outputs
 from .feedback import FeedbackModel
 
 
@@ -40,6 +39,18 @@ class Learner(
     A row is a dict of features or a flat array. A mini-batch is a pandas or polars frame, a 2-D
     array or a list of dicts, and gives the same result as its rows one at a time. The `w` of a
     learn call weighs its loss; a mini-batch takes one weight, or one for each row.
+
+    Examples:
+        >>> import streamml as sm
+        >>> learner = sm.OnlineITML()
+        >>> isinstance(learner, sm.Learner)
+        True
+        >>> shirt = {"size": 40, "price": 20}
+        >>> same_size, same_price = {"size": 40, "price": 60}, {"size": 48, "price": 20}
+        >>> for _ in range(20):
+        ...     learner.learn_triplet(shirt, same_size, same_price)
+        >>> learner.rerank(shirt, [same_price, same_size])
+        [1, 0]
     """
 
     _RULE: ClassVar[type[UpdateRule]]
@@ -50,18 +61,17 @@ class Learner(
         """Take the constructor's `locals()`."""
         options = {name: value for name, value in arguments.items() if name != "self"}
         options["prior"] = priors.frozen(options["prior"])
-        if isinstance(options["nominal"], (list, tuple)):
-            options["nominal"] = list(options["nominal"])
         if isinstance(options["kinds"], Mapping):
             options["kinds"] = dict(options["kinds"])
         checked = self._RULE.OPTIONS(**options)
-        if "_engine" not in vars(self):  # else it is being loaded, and has had its warnings
+        is_being_loaded = "_engine" in vars(self)
+        if not is_being_loaded:  # else it has had its warnings
             for message in checked.idle():
                 warnings.warn(message, stacklevel=3)
         vars(self).update(options, _engine=Engine(Components(self._RULE, checked)))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self)["_engine"] = None
+        vars(self)["_engine"] = None  # which tells `_start` that this is no new learner
         super().__setstate__(state)
 
     def clone(
@@ -76,7 +86,7 @@ class Learner(
         return super().clone(new_params, include_attributes)
 
     def _configure(self, options: dict[str, Any]) -> None:
-        self._engine.change(setattr, "options", self._RULE.OPTIONS(**options), rebind=True)
+        self._engine.change(Components.set_options, self._RULE.OPTIONS(**options))
 
     def _learned(self) -> dict[str, Any]:
         return self._engine.whole().saved()
@@ -90,7 +100,7 @@ class Learner(
         A row without a target, as before a clustering step, informs the scales alone.
         """
         if y is None:
-            self._engine.learn_one({"x": x}, (OBSERVED, 0.0, 1.0, ITEM))
+            self._engine.learn_one({"x": x}, Told(OBSERVED))
         else:
             self._engine.learn_sample(x, y, w)
 
@@ -98,23 +108,24 @@ class Learner(
         """Learn from the labelled rows of a mini-batch, as one at a time."""
         with self._engine.lock:
             self._engine.learn_samples(X, y, w)
-            if self._engine.bound().metric.geometry == LOW_RANK and frames.needs_text_names(X):
-                self._engine.change(setattr, "has_text_outputs", True)
+            if self._engine.bound().metric.has_numbered_outputs and frames.needs_text_names(X):
+                self._engine.change(lambda parts: parts.metric.name_outputs_by_text())
 
     def forget_one(self, x: Any) -> int:
         """Erase the stored samples that equal `x`, and return how many there were.
 
         No copy of the row stays, but what it taught the metric and the vote does.
         """
-        return self._engine.forget(x)
+        return erasing.forget(self._engine, x)
 
     def learn_clicks(self, query: Any, shown: Any, clicked: Any, *, w: float = 1.0) -> None:
         """Learn from a page of results: the rows that were `shown`, and those that were `clicked`.
 
         Both are mini-batches, and `clicked` is a part of `shown`. If it is empty, nothing changes.
         """
-        shown, clicked = frames.rows_of(shown, "shown"), frames.rows_of(clicked, "clicked")
-        self._learn_page(query, shown, self._find_clicked(shown, clicked), w)
+        page = frames.rows_of(shown, "shown")
+        positions = self._find_clicked(page, frames.rows_of(clicked, "clicked"))
+        self._learn_page(query, page, positions, w)
 
     def distance(self, a: Any, b: Any) -> float:
         """Return the distance between two rows. It is never squared."""
@@ -153,7 +164,7 @@ class Learner(
         are "feature[0]", "feature[1]" and so on. A time has "feature[order]", "feature[day sin]"
         and so on.
         """
-        return self._engine.ask(outputs.features)
+        return self._engine.ask(lambda parts: parts.metric.features())
 
     def feature_kinds(self) -> dict[Hashable, str]:
         """Return each feature's kind, declared or inferred. Terms are left out.
@@ -165,13 +176,13 @@ class Learner(
             >>> learner.feature_kinds()
             {'price': 'number', 'when': 'time', 'zip': 'category'}
         """
-        return self._engine.ask(lambda parts: parts.schema.user_kinds())
+        return self._engine.ask(lambda parts: parts.encoder.kinds())
 
     @property
     def matrix(self) -> Floats:
         """A copy of the matrix, in the features' own units: `distance**2 == z @ matrix @ z`."""
         _warn_of_moved_columns(self.features)
-        return self._engine.ask(outputs.matrix)
+        return self._engine.ask(lambda parts: parts.metric.matrix())
 
     def feature_importances(self) -> dict[Hashable, float]:
         """Return each feature's share in which rows are near, largest first. They sum to one.
@@ -181,15 +192,16 @@ class Learner(
         distance that the feature's own spread makes. A term's goes by its weight, and grows slowly
         with its uses.
         """
-        return dict(sorted(self._engine.ask(importances).items(), key=lambda item: -item[1]))
+        shares = self._engine.ask(lambda parts: parts.memory.importances())
+        return dict(sorted(shares.items(), key=lambda item: -item[1]))
 
     def export(self) -> Projection:
         """Return the metric as a matrix and an offset, for a vector database or as a `prior=`."""
         _warn_of_moved_columns(self.features)
-        return self._engine.ask(outputs.export)
+        return self._engine.ask(lambda parts: parts.metric.export())
 
     def _as_prior(self) -> Projection:
-        return self._engine.ask(outputs.export, True)
+        return self._engine.ask(lambda parts: parts.metric.export(is_compact=True))
 
 
 def is_learner(value: object) -> TypeGuard[Learner]:

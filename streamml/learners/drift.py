@@ -1,7 +1,7 @@
 """Streaming DRIFT: distance metric learning facilitated by disturbances."""
 
 from collections.abc import Hashable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from .._kernels.state import Floats
 from .._metric.rules.drift.rule import DRIFTRule, frozen_noise
@@ -15,6 +15,14 @@ class Instance(NamedTuple):
         x: Its features.
         dual_sum: The sum of its constraints' dual variables; 0 if they are all met with room.
         covariance: The covariance of its Gaussian, in the order and units of `matrix`.
+
+    Examples:
+        >>> import streamml as sm
+        >>> learner = sm.OnlineDRIFT()
+        >>> learner.learn_triplet({"a": 0, "b": 0}, {"a": 1, "b": 5}, {"a": 4, "b": 1})
+        >>> (instance,) = learner.instances()
+        >>> instance.x, instance.covariance.shape
+        ({'a': 1.0, 'b': 5.0}, (2, 2))
     """
 
     x: dict[Hashable, Any]
@@ -25,8 +33,11 @@ class Instance(NamedTuple):
 class OnlineDRIFT(Learner, saved_as="OnlineDRIFT"):
     """Learns a Mahalanobis distance that holds up when target neighbours are disturbed.
 
-    DRIFT is the method's name, and has nothing to do with concept drift. Each target neighbour in
-    a buffer of recent constraints has its own Gaussian, from which every step draws it anew.
+    The method is that of Ye, Zhan, Si and Jiang, "Learning Mahalanobis Distance Metric: Considering
+    Instance Disturbance Helps", IJCAI 2017. Its name has nothing to do with concept drift. Each
+    target neighbour in a buffer of recent constraints has its own Gaussian, from which every step
+    draws it anew.
+
     It takes the options of `OnlineITML`, except `hindsight`, and these:
 
     Args:
@@ -67,7 +78,6 @@ class OnlineDRIFT(Learner, saved_as="OnlineDRIFT"):
         standardize: bool = True,
         prior: Any = None,
         rank: int | str | None = None,
-        nominal: list[Hashable] | None = None,
         solver: str = "adaptive",
         learning_rate: float = 1.0,
         similar_within: float | None = None,
@@ -93,14 +103,13 @@ class OnlineDRIFT(Learner, saved_as="OnlineDRIFT"):
         noise = frozen_noise(noise)
         self._start(locals())
 
-    @property
-    def n_constraints(self) -> int:
-        """The number of constraints so far, those that could teach nothing included."""
-        return self.status().constraints
-
     def instances(self) -> list[Instance]:
         """Return the buffered target neighbours in order of arrival, with their Gaussians."""
         with self._engine.lock:
-            parts: Any = self._engine.bound()
-            found = parts.rule.disturbances(parts)
-            return [Instance(parts.schema.cells(row), *gaussian) for row, *gaussian in found]
+            parts = self._engine.bound()
+            context = parts.metric.rule_context()
+            found = cast(DRIFTRule, context.rule).disturbances(context)
+            return [
+                Instance(parts.encoder.decode(vector), dual_sum, covariance)
+                for vector, dual_sum, covariance in found
+            ]

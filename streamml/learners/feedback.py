@@ -4,16 +4,20 @@ import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from .. import _tuning as tuning
 from .._encoder import arguments
 from .._encoder.columns import row_key
 from .._encoder.tables import Table
-from .._engine.engine import Engine, new_feedback
+from .._engine.engine import Engine, Told, new_feedback
 from .._engine.loops import GOAL, KIND
 from .._kernels.state import CHOICE, DISSIMILAR, EXACT, ITEM, SIMILAR, TRIPLET, Floats
 from .._persistence.saved_model import Model
 
-_Constraints = tuple[list[Table], Floats]  # a table for each member, and the feedback
+
+class _Constraints(NamedTuple):
+    """Checked constraints, as `Engine.learn_tables` takes them."""
+
+    tables: list[Table]  # one for each member
+    feedback: Floats
 
 
 class Status(NamedTuple):
@@ -34,6 +38,16 @@ class Status(NamedTuple):
         accuracy: That of about the last 1,000 predictions of a class, each made before learning.
         error: Their mean absolute error, for continuous targets.
         changes: The values of `samples_seen` at which the concept changed; the latest 100.
+
+    Examples:
+        >>> import streamml as sm
+        >>> from river import datasets
+        >>> model = sm.KNNClassifier(window_size=1000)
+        >>> for x, kind in datasets.ImageSegments():
+        ...     model.learn_one(x, kind)
+        >>> status = model.status()
+        >>> status.samples_seen, status.samples_stored, round(status.accuracy, 2)
+        (2310, 1000, 0.97)
     """
 
     rows_seen: int
@@ -72,9 +86,14 @@ class FeedbackModel(Model):
     ) -> None:
         """Learn that two rows are similar or dissimilar, or lie at a known `distance`."""
         _check_one_of(similar, distance)
-        kind, goal = (_verdict(similar), 0.0) if distance is None else (EXACT, _squared(distance))
+        if distance is None:
+            kind = _verdict(similar)
+            goal = 0.0
+        else:
+            kind = EXACT
+            goal = _squared(distance)
         with self._engine.lock:
-            told = kind, goal, arguments.weight(w), self._role(a)
+            told = Told(kind, goal, arguments.weight(w), self._role(a))
             self._engine.learn_one({"a": self._row(a), "b": self._row(b)}, told)
 
     def learn_pairs(
@@ -86,36 +105,30 @@ class FeedbackModel(Model):
 
     def learn_triplet(self, anchor: Any, positive: Any, negative: Any, *, w: float = 1.0) -> None:
         """Learn that `anchor` is nearer to `positive` than to `negative`."""
-        members = {"anchor": anchor, "positive": positive, "negative": negative}
         with self._engine.lock:
-            told = TRIPLET, 0.0, arguments.weight(w), self._role(anchor)
-            self._engine.learn_one({name: self._row(x) for name, x in members.items()}, told)
+            told = Told(TRIPLET, 0.0, arguments.weight(w), self._role(anchor))
+            members = {
+                "anchor": self._row(anchor),
+                "positive": self._row(positive),
+                "negative": self._row(negative),
+            }
+            self._engine.learn_one(members, told)
 
     def learn_triplets(self, A: Any, P: Any, N: Any, *, w: Any = 1.0) -> None:
         """Learn from the triplets of corresponding anchors, positives and negatives."""
         with self._engine.lock:
-            (A, roles), (P, _), (N, _) = map(self._rows, (A, P, N))
-            self._engine.learn_tables(*self._read({"A": A, "P": P, "N": N}, TRIPLET, w, roles))
+            anchors, roles = self._rows(A)
+            members = {"A": anchors, "P": self._rows(P)[0], "N": self._rows(N)[0]}
+            self._engine.learn_tables(*self._read(members, TRIPLET, w, roles))
 
     def status(self) -> Status:
         """Return counters, and how well learning is going."""
         with self._engine.lock:
             parts = self._engine.bound()
-            shares = parts.feedback.agreement
-            is_known = shares.comparisons >= tuning.FEWEST_COMPARISONS
-            score = parts.vote.score if parts.vote.graded else None
             return Status(
-                rows_seen=parts.scaler.rows_seen,
-                constraints=parts.rule.rounds,
-                agreement=shares.learned if is_known else None,
-                prior_agreement=shares.prior if is_known else None,
-                samples_seen=parts.memory.samples_seen,
-                samples_stored=len(parts.memory),
-                samples_aside=len(parts.concepts),
-                span=parts.span,
-                accuracy=None if parts.targets.continuous else score,
-                error=score if parts.targets.continuous else None,
-                changes=tuple(parts.monitor.changes.tolist()),
+                rows_seen=parts.encoder.rows_seen,
+                **parts.metric.progress()._asdict(),
+                **parts.memory.summary()._asdict(),
             )
 
     def __getstate__(self) -> dict[str, Any]:
@@ -124,13 +137,13 @@ class FeedbackModel(Model):
 
     def _read_pairs(self, A: Any, B: Any, similar: Any, distance: Any, w: Any) -> _Constraints:
         _check_one_of(similar, distance)
-        (A, roles), (B, _) = map(self._rows, (A, B))
-        tables, feedback = self._read({"A": A, "B": B}, EXACT, w, roles)
+        firsts, roles = self._rows(A)
+        tables, feedback = self._read({"A": firsts, "B": self._rows(B)[0]}, EXACT, w, roles)
         if distance is None:
             feedback[:, KIND] = arguments.per_row(_verdict, similar, len(feedback), "similar")
         else:
             feedback[:, GOAL] = arguments.per_row(_squared, distance, len(feedback), "distance")
-        return tables, feedback
+        return _Constraints(tables, feedback)
 
     def _find_clicked(self, shown: Sequence[Any], clicked: Sequence[Any]) -> set[int]:
         """Return the positions of the rows that equal a clicked one, which must all be shown."""
@@ -149,24 +162,39 @@ class FeedbackModel(Model):
         good = [shown[i] for i in sorted(clicked)]
         others = [x for i, x in enumerate(shown) if i not in clicked]
         with self._engine.lock:
-            weight, role, query = arguments.weight(w), self._role(query), self._row(query)
+            told = Told(CHOICE, len(good), arguments.weight(w), self._role(query))
+            query = self._row(query)
             if not good or len(shown) < 2:
-                self._engine.reader().row(query, "query")
-            elif not self._engine.settled().options.adaptive:  # which has a step for triplets alone
-                P, N = ([pair[i] for pair in itertools.product(good, others)] for i in (0, 1))
-                triplets = {"A": [query] * len(P), "P": P, "N": N}
-                self._engine.learn_tables(*self._read(triplets, TRIPLET, weight, role))
+                self._engine.reader().row(query, "query")  # nothing to learn, but still checked
+            elif self._engine.settled().metric.takes_pages:
+                self._learn_choice(query, [*good, *others], told)
             else:
-                if (even := len(shown) + len(shown) % 2) > self._engine.bound().candidates:
-                    self._engine.change(setattr, "candidates", even, rebind=True)
-                page = {f"row {i} of the page": x for i, x in enumerate([*good, *others])}
-                self._engine.learn_one({"query": query} | page, (CHOICE, len(good), weight, role))
+                self._learn_all_triplets(query, good, others, told)
+
+    def _learn_choice(self, query: Any, page: list[Any], told: Told) -> None:
+        """Learn from a whole page at once. Its good rows come first."""
+        if not self._engine.bound().metric.has_room_for_page(len(page)):
+            self._engine.change(lambda parts: parts.metric.make_room_for_page(len(page)))
+        members = {f"row {i} of the page": x for i, x in enumerate(page)}
+        self._engine.learn_one({"query": query} | members, told)
+
+    def _learn_all_triplets(
+        self, query: Any, good: list[Any], others: list[Any], told: Told
+    ) -> None:
+        """Learn that each good row is nearer to the query than each other one."""
+        pairs = list(itertools.product(good, others))
+        members = {
+            "A": [query] * len(pairs),
+            "P": [positive for positive, _ in pairs],
+            "N": [negative for _, negative in pairs],
+        }
+        self._engine.learn_tables(*self._read(members, TRIPLET, told.weight, told.role))
 
     def _read(self, members: dict[str, Any], kind: int, w: Any, role: Any) -> _Constraints:
-        tables = dict(zip(members, self._engine.reader().tables(members), strict=True))
-        count = arguments.same_length(**tables)
+        tables = self._engine.reader().tables(members)
+        count = arguments.same_length(**dict(zip(members, tables, strict=True)))
         weights = arguments.per_row(arguments.weight, w, count, "w")
-        return list(tables.values()), new_feedback(count, kind, weights, role)
+        return _Constraints(tables, new_feedback(count, kind, weights, role))
 
     def _row(self, item: Any) -> Any:
         """Return the row that an argument stands for."""

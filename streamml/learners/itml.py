@@ -3,7 +3,6 @@
 from collections.abc import Hashable
 from typing import Any
 
-from .._engine import outputs
 from .._metric.rules.itml import regret
 from .._metric.rules.itml.regret import Regret
 from .._metric.rules.itml.rule import ITMLRule
@@ -12,6 +11,9 @@ from .base import Learner
 
 class OnlineITML(Learner, saved_as="OnlineITML"):
     """Learns a Mahalanobis distance by rank-one LogDet updates, and tracks its regret.
+
+    The method is the online form of Davis, Kulis, Jain, Sra and Dhillon, "Information-Theoretic
+    Metric Learning", ICML 2007.
 
     Args:
         standardize: Scale each feature by its spread in the stream, so that units do not matter.
@@ -22,7 +24,6 @@ class OnlineITML(Learner, saved_as="OnlineITML"):
             first row's numeric features.
         rank: None for a full matrix, "diagonal" for feature weights alone, or the number of
             outputs of a low-rank metric.
-        nominal: Features that are categories although their values look like numbers.
         solver: "adaptive" sets its own step sizes and damps outliers; on labelled samples it also
             reweighs features, forgets and watches for concept drift. "plain" does none of that.
         learning_rate: A factor on every step size. For the plain solver, the step size itself.
@@ -72,7 +73,6 @@ class OnlineITML(Learner, saved_as="OnlineITML"):
         standardize: bool = True,
         prior: Any = None,
         rank: int | str | None = None,
-        nominal: list[Hashable] | None = None,
         solver: str = "adaptive",
         learning_rate: float = 1.0,
         similar_within: float | None = None,
@@ -99,5 +99,7 @@ class OnlineITML(Learner, saved_as="OnlineITML"):
             comparator: A fixed matrix to compare with, in the order and units of `matrix`. Its
                 loss is known only with `hindsight=True`.
         """
-        self._engine.ask(outputs.refuse_terms, "regret")
-        return self._engine.ask(regret.report, comparator)
+        with self._engine.lock:
+            metric = self._engine.bound().metric
+            metric.refuse_terms("regret")
+            return regret.report(metric.rule_context(), comparator)

@@ -7,8 +7,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .._encoder import arguments
-from .._engine import lifting, merging
+from .._encoder.encoder import Encoder
 from .._engine.components import Components
+from .._kernels.state import Floats
 from .base import Learner, engine_of, is_learner
 
 _L = TypeVar("_L", bound=Learner)
@@ -27,22 +28,29 @@ def merge(learners: Iterable[_L], weights: Sequence[float] | None = None) -> _L:
     Args:
         learners: They are not changed.
         weights: One for each learner. By default, the number of rows that each has seen.
+
+    Examples:
+        >>> import streamml as sm
+        >>> from river import datasets
+        >>> rows, kinds = zip(*datasets.ImageSegments())
+        >>> first, second = sm.OnlineITML(), sm.OnlineITML()
+        >>> first.learn_many(rows[:400], kinds[:400])
+        >>> second.learn_many(rows[400:800], kinds[400:800])
+        >>> model = sm.KNNClassifier(sm.merge([first, second]))
+        >>> print((model.predict_many(rows[800:]) == kinds[800:]).mean().round(2))
+        0.96
     """
     copies = [copy.deepcopy(learner) for learner in learners]
     _check(copies)
     each = [engine_of(learner).bound() for learner in copies]
-    _check_spaces(each)
-    shares = np.array([parts.scaler.rows_seen for parts in each], float)
-    if weights is not None:
-        given = arguments.sequence(weights, len(copies), "weights")
-        shares = np.array([arguments.non_negative(weight, "a weight") for weight in given])
-        if not shares.any():
-            raise ValueError("the weights must not all be zero")
-    shares *= [parts.has_features for parts in each]
-    merged = copy.deepcopy(copies[int(shares.argmax())])
-    if shares.any():
-        sources = [each[i] for i in np.flatnonzero(shares)]
-        engine_of(merged).change(merging.combine, sources, shares[shares > 0] / shares.sum())
+    Encoder.check_mergeable([parts.encoder for parts in each])
+
+    masses = _masses(each, weights)
+    merged = copy.deepcopy(copies[int(masses.argmax())])
+    counted = np.flatnonzero(masses)
+    if len(counted):
+        sources = [each[i] for i in counted]
+        engine_of(merged).change(_combine, sources, masses[counted] / masses.sum())
     return merged
 
 
@@ -53,23 +61,52 @@ def _check(learners: Sequence[Any]) -> None:
         if not is_learner(learner):
             kind = type(learner).__name__
             raise TypeError(f"merge takes learners, not a {kind}; pass its .learner")
-    for what in "class", "rank", "landmarks", "standardize":
-        found = sorted({str(getattr(each, what, type(each).__name__)) for each in learners})
-        if len(found) > 1:
-            raise ValueError(f"the learners must agree on {what}, but have {found}")
+    _check_agree("class", [type(learner).__name__ for learner in learners])
+    for option in "rank", "landmarks", "standardize":
+        _check_agree(option, [getattr(learner, option) for learner in learners])
 
 
-def _check_spaces(each: list[Components]) -> None:
-    kernels = {parts.schema.landmarks.whitening.tobytes() for parts in each}
-    if len(each) > 1 and (len(kernels) > 1 or any(map(lifting.is_waiting, each))):
-        raise ValueError(
-            "learners with different landmarks have different spaces, so they cannot be merged; "
-            "teach one until its landmarks have settled, and start the others from copies of it"
-        )
-    kinds: dict[Any, str] = {}
-    for name, *rest in (column for parts in each for column in parts.schema.columns):
-        kind = ("numeric", "nominal")[len(rest)] if len(rest) < 2 else f"a vector of {rest[1]}"
-        kind = "a time" if rest[1:] == ["time"] else kind
-        if kinds.setdefault(name, kind) != kind:
-            problem = f"is {kinds[name]} in one learner and {kind} in another"
-            raise ValueError(f"feature {name!r} {problem}")
+def _check_agree(what: str, values: list[Any]) -> None:
+    found = sorted(set(map(str, values)))
+    if len(found) > 1:
+        raise ValueError(f"the learners must agree on {what}, but have {found}")
+
+
+def _masses(each: list[Components], weights: Sequence[float] | None) -> Floats:
+    """Return each learner's weight. One that has learned nothing has none."""
+    if weights is None:
+        masses = np.array([parts.encoder.rows_seen for parts in each], float)
+    else:
+        given = arguments.sequence(weights, len(each), "weights")
+        masses = np.array([arguments.non_negative(weight, "a weight") for weight in given])
+        if not masses.any():
+            raise ValueError("the weights must not all be zero")
+    return np.where([parts.encoder.has_features for parts in each], masses, 0.0)
+
+
+def _combine(merged: Components, sources: list[Components], shares: Floats) -> None:
+    """Turn a copy of one of the sources into their weighted mean. The sources may change."""
+    _unite_columns(merged, sources)
+    pooling = merged.encoder.merge([source.encoder for source in sources], shares)
+    documents = merged.memory.merge([source.memory for source in sources], shares)
+    merged.metric.merge([source.metric for source in sources], shares, pooling, documents)
+    merged.memory.embed()
+    merged.owed = 0
+
+
+def _unite_columns(merged: Components, sources: list[Components]) -> None:
+    """Let all agree on which features are terms, and give the merged one the columns of all."""
+    everyone = [merged, *sources]
+    zeros = [name for parts in everyone for name in parts.encoder.zeros]
+    terms = {name for parts in everyone for name in parts.metric.known_terms()}
+    if terms or len(set(zeros)) > merged.options.most_features:
+        terms.update(zeros)
+        for parts in everyone:
+            parts.follow(parts.encoder.turn_into_terms(terms, parts.memory.stored_rows()))
+    merged.follow(merged.encoder.take_columns_of([source.encoder for source in sources], zeros))
+
+
+def recount(parts: Components, rows: int) -> None:
+    """Set a merged learner's clocks to the number of rows that were really seen."""
+    parts.encoder.recount(rows)
+    parts.metric.recount(rows)

@@ -3,8 +3,10 @@
 from typing import Any
 
 from .._base.checks import require, shown
-from .._kernels.state import ITEM, UNLABELLED
-from .._memory.votes.voters import NeighborSpec
+from .._engine.engine import Told
+from .._kernels.state import UNLABELLED
+from .._memory.memory import NeighborSpec
+from . import erasing
 from .base import Learner, engine_of, is_learner
 from .feedback import FeedbackModel
 from .itml import OnlineITML
@@ -19,12 +21,13 @@ class LearnerModel(FeedbackModel):
     def _start(self, arguments: dict[str, Any]) -> None:
         """Take the constructor's `locals()`."""
         learner = arguments["learner"]
-        if learner is not None and not is_learner(learner):
+        if learner is None:
+            learner = OnlineITML()
+        elif not is_learner(learner):
             raise TypeError(
                 f"learner must be an OnlineITML or an OnlineDRIFT, not {shown(learner)}; make one "
                 "as in OnlineITML(), and give any other option by its name"
             )
-        learner = OnlineITML() if learner is None else learner
         options = {name: value for name, value in arguments.items() if name != "self"}
         vars(self).update(options, learner=learner, _engine=engine_of(learner))
         self._configure(self._options())
@@ -53,7 +56,7 @@ class WindowModel(LearnerModel):
     def _store(self, x: Any, y: Any) -> None:
         """Learn a sample. A row without a target informs the scales, and is never mined."""
         if y is None:
-            self._engine.learn_one({"x": x}, (0, 0.0, UNLABELLED, ITEM), None, self._spec)
+            self._engine.learn_one({"x": x}, Told(weight=UNLABELLED), None, self._spec)
         else:
             self._engine.learn_sample(x, y, 1.0, self._spec)
 
@@ -62,4 +65,4 @@ class WindowModel(LearnerModel):
 
         No copy of the row stays, but what it taught the metric and the vote does.
         """
-        return self._engine.forget(x)
+        return erasing.forget(self._engine, x)

@@ -7,10 +7,9 @@ import numpy as np
 
 from .._base import checks
 from .._encoder import frames
-from .._engine import measuring, queries
-from .._engine.columns import check_first_rows
 from .._engine.loops import GOAL, KIND, WEIGHT
 from .._kernels.state import Floats
+from ..learners import measuring
 from ..learners.base import Learner
 from ..learners.model import LearnerModel
 from . import records
@@ -61,10 +60,7 @@ class PairClassifier(LearnerModel, saved_as="PairClassifier"):
 
     def _distances_now(self, verdict: int) -> Floats:
         """Return the distances that the latest pairs of a verdict have now, newest first."""
-        parts = self._engine.bound()
-        rows, terms = parts.feedback.reservoir.latest(verdict)
-        lengths = parts.metric.lengths(parts.scaler.offsets(rows[:, 0], rows[:, 1]))
-        return np.sqrt(lengths**2 + terms)
+        return self._engine.bound().metric.pair_distances(verdict)
 
     def learn_pair(
         self, a: Any, b: Any, similar: Any = True, *, distance: float | None = None, w: float = 1.0
@@ -86,7 +82,7 @@ class PairClassifier(LearnerModel, saved_as="PairClassifier"):
                 return super().learn_pairs(A, B, similar, distance=distance, w=w)
             tables, feedback = self._read_pairs(A, B, similar, None, w)
             live = np.flatnonzero(feedback[:, WEIGHT])
-            check_first_rows(self._engine.bound(), tables)
+            self._engine.bound().encoder.check_first_rows(tables)
             with self._engine.within_limit(tables):
                 while len(live):  # the calibration keeps up, also should this be interrupted
                     block, live = np.split(live, [self._calibration.until_renewal])
@@ -109,7 +105,7 @@ class PairClassifier(LearnerModel, saved_as="PairClassifier"):
         """Tell whether a pair would match although no field has a value on both sides."""
         if score <= 0 or compared:
             return False
-        has_zeros = self._engine.bound().schema.is_sparse and not self._reader().texts
+        has_zeros = self._engine.bound().encoder.is_sparse and not self._reader().texts
         return not has_zeros and records.have_nothing_in_common(a, b)
 
     def _scores(self, A: Any, B: Any) -> Floats:
@@ -166,7 +162,7 @@ class PairClassifier(LearnerModel, saved_as="PairClassifier"):
         """
         with self._engine.lock:
             (a, b), compared = self._reader(will_learn=False).read(a, b)
-            other = self._engine.ask(queries.reader).row(b, "b")
+            other = self._engine.bound().encoder.reader().row(b, "b")
             parts = self._engine.ask(measuring.explain, a, [other])[1][0]
             distance = np.array([self.learner.distance(a, b)])
             _, names, (costs,) = self._calibration.costs(distance, [compared])

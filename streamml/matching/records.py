@@ -22,7 +22,6 @@ from .._encoder.values import (
     VECTOR,
     Stray,
 )
-from .._engine.categories import held
 from .._engine.components import Components
 from . import comparisons
 from .comparisons import Comparisons, compare_numbers, compare_texts, compare_times
@@ -87,7 +86,7 @@ class RecordReader:
     """
 
     def __init__(self, parts: Components, will_learn: bool) -> None:
-        self._parts, self._will_learn, self._kinds = parts, will_learn, parts.schema.user_kinds()
+        self._parts, self._will_learn, self._kinds = parts, will_learn, parts.encoder.kinds()
         self.texts = [name for name, kind in self._kinds.items() if kind == TEXT]
 
     @property
@@ -98,12 +97,12 @@ class RecordReader:
         """Return the kind of a field that is not known to be text, once it has had these values."""
         known, parsed = self._kinds.get(name), list(map(_parse, given))
         sorts = {sort for sort, _ in parsed} - {GAP}
-        if known in (CATEGORY, VECTOR) or sorts <= {known} or name in self._parts.schema.declared:
+        if known in (CATEGORY, VECTOR) or sorts <= {known} or name in self._parts.options.declared:
             return known
         words = {meaning for sort, meaning in parsed if sort == CATEGORY}
         if words in _FLAGS or values.Category in map(type, given):
             return known or CATEGORY
-        kind = values.infer([*parsed, *map(values.parse, held(self._parts, name))]) or known
+        kind = values.infer([*parsed, *map(values.parse, self._parts.encoder.held(name))]) or known
         if kind == CATEGORY and sum(sort == CATEGORY for sort, _ in parsed) < 2 <= len(sorts):
             return known or NUMBER  # one word beside one number settles nothing
         return TEXT if kind == CATEGORY or (kind is None and self.texts) else kind
@@ -172,7 +171,7 @@ class RecordReader:
 
     def _with_known_categories(self, a: Any, b: Any, compared: Comparisons) -> list[Any]:
         """Put known categories in place of unseen ones that differ, which would look alike."""
-        for name, known in self._parts.schema.categories.items():
+        for name, known in self._parts.encoder.known_categories().items():
             if compared.get((name, "differs")) and len(known) > 1:
                 given = (values.read_cell(name, x[name], CATEGORY) for x in (a, b))
                 seen = [category for category in given if category in known]

@@ -8,9 +8,8 @@ from river import base
 
 from .._base import checks
 from .._encoder import frames
-from .._engine import queries
 from ..learners.base import Learner
-from .base import KNN
+from .base import KNN, Voting
 
 
 class KNNClassifier(KNN, base.MiniBatchClassifier, saved_as="KNNClassifier"):
@@ -56,10 +55,11 @@ class KNNClassifier(KNN, base.MiniBatchClassifier, saved_as="KNNClassifier"):
     def _multiclass(self) -> bool:
         return True
 
-    def _voting(self, options: dict[str, Any]) -> tuple[str, str]:
+    def _voting(self, options: dict[str, Any]) -> Voting:
         checks.flag("adaptive_vote", options["adaptive_vote"])
-        weighted = "adaptive" if options["adaptive_vote"] else "inverse_distance"
-        return "classes", weighted if options["weighted"] else "uniform"
+        if not options["weighted"]:
+            return Voting("classes", "uniform")
+        return Voting("classes", "adaptive" if options["adaptive_vote"] else "inverse_distance")
 
     def predict_one(self, x: Any, **kwargs: Any) -> Any:
         """Predict a row's class, or return None before any learning."""
@@ -72,24 +72,28 @@ class KNNClassifier(KNN, base.MiniBatchClassifier, saved_as="KNNClassifier"):
     def predict_proba_one(self, x: Any, **kwargs: Any) -> dict[Any, float]:
         """Return each known class's probability. They sum to 1, and `predict_one`'s is highest."""
         with self._engine.lock:
-            parts = self._engine.serving(self._spec)
-            if self._engine.predict_one(x, self._spec) is None or None in parts.targets.codes:
-                (probabilities,) = self.predict_proba_many([x]).tolist()
-                return dict(zip(self.classes, probabilities, strict=True))
-            return dict(zip(parts.targets.labels, parts.vote.probabilities.tolist()))  # noqa: B905
+            if self._engine.predict_one(x, self._spec) is not None:
+                probabilities = self._engine.serving(self._spec).memory.probabilities()
+                if None not in probabilities:
+                    return probabilities
+            # There is no voter, or some stored rows have no class. A mini-batch deals with both.
+            (row,) = self.predict_proba_many([x]).tolist()
+            return dict(zip(self.classes, row, strict=True))
 
     def predict_proba_many(self, X: Any) -> Any:
         """Return the probabilities for each row, with a column for each of `classes`."""
         with self._engine.lock:
-            labels = (parts := self._engine.serving(self._spec)).targets.labels
-            found, probabilities = queries.predict_each(parts, X, len(labels))
-            probabilities[np.isnan(found)] = 1 / max(len(labels), 1)
-            if None in labels:  # which a detector stores for a row without a target
-                probabilities = np.delete(probabilities, labels.index(None), axis=1) + 1e-300
-                probabilities = probabilities / probabilities.sum(axis=1, keepdims=True)
-            return frames.table_like(X, probabilities, [y for y in labels if y is not None])
+            labels = self._engine.serving(self._spec).memory.labels
+            predictions, probabilities = self._engine.predict_each(X, self._spec, len(labels))
+        has_no_voter = np.isnan(predictions)
+        probabilities[has_no_voter] = 1 / max(len(labels), 1)
+        if None in labels:  # which a detector stores for a row without a target
+            probabilities = np.delete(probabilities, labels.index(None), axis=1) + 1e-300
+            probabilities = probabilities / probabilities.sum(axis=1, keepdims=True)
+        return frames.table_like(X, probabilities, [y for y in labels if y is not None])
 
     @property
     def classes(self) -> list[Hashable]:
         """The known classes. Those with no stored sample go once classes exceed samples by 256."""
-        return self._engine.ask(lambda parts: [y for y in parts.targets.labels if y is not None])
+        labels = self._engine.ask(lambda parts: parts.memory.labels)
+        return [label for label in labels if label is not None]

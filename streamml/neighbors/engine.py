@@ -7,10 +7,7 @@ from river.neighbors.base import BaseNN
 
 from .._base import checks
 from .._base.checks import are_distinct, require, require_keys
-from .._engine import queries
-from .._kernels.state import UNLABELLED
-from .._memory.scan import EVERY_ROW
-from .._memory.votes.voters import NeighborSpec
+from .._memory.memory import EVERY_ROW, NeighborSpec
 from ..learners.base import Learner
 from ..learners.model import WindowModel
 
@@ -49,12 +46,16 @@ class LearnedSearch(WindowModel, BaseNN, saved_as="LearnedSearch"):
 
     def _restore(self, learned: dict[str, Any]) -> None:
         require_keys(learned, ("stamps", "items"), "the search engine")
-        stamps, items, seen = learned["stamps"], learned["items"], self.status().samples_seen
+        stamps = learned["stamps"]
+        items = learned["items"]
+        seen = self.status().samples_seen
         if stamps is None:  # format 1 knew only that they were the latest
             stamps = list(range(seen - len(items), seen))
         require(are_distinct(stamps), "the items' stamps repeat, or are no list")
-        require(all(type(s) is int and s < seen for s in stamps), "an item is from the future")
-        require(all(type(i) is tuple and len(i) in (1, 2) for i in items), "an item is no pair")
+        are_past = all(type(stamp) is int and stamp < seen for stamp in stamps)
+        require(are_past, "an item is from the future")
+        are_pairs = all(type(item) is tuple and len(item) in (1, 2) for item in items)
+        require(are_pairs, "an item is no pair")
         self._items = dict(zip(stamps, items, strict=True))
 
     @property  # type: ignore[override]
@@ -68,17 +69,19 @@ class LearnedSearch(WindowModel, BaseNN, saved_as="LearnedSearch"):
 
     def append(self, item: Any, **kwargs: Any) -> None:
         """Store an (x, y) pair and learn from it, or store an (x,) that has no target."""
-        given = dict(item[0]), *item[1:2]
+        x = item[0]
+        y = item[1] if len(item) > 1 else None
+        given = (dict(x), y) if len(item) > 1 else (dict(x),)
         with self._engine.lock:
             stamp = self._engine.bound().memory.samples_seen
-            self._store(item[0], given[1] if len(given) > 1 else None)
+            self._store(x, y)
             if self._engine.bound().memory.samples_seen > stamp:  # an outage's rows are passed over
                 self._items[stamp] = given
-            if len(self._items) > self.window_size * 9 // 8:
+            if len(self._items) > self.window_size * 9 // 8:  # seldom, as it takes a pass
                 self._drop_stale_items()
 
     def _drop_stale_items(self) -> None:
-        stored = set(self._engine.bound().stamps().tolist())
+        stored = set(self._engine.bound().memory.stamps().tolist())
         self._items = {stamp: item for stamp, item in self._items.items() if stamp in stored}
 
     def forget_one(self, x: Any) -> int:
@@ -92,16 +95,16 @@ class LearnedSearch(WindowModel, BaseNN, saved_as="LearnedSearch"):
         """Return the pairs nearest to an (x, y) pair, and their distances."""
         with self._engine.lock:
             parts = self._engine.bound()
-            row, seen = queries.read_query(parts, item[0]), parts.memory.samples_seen
-            slots = queries.nearest(parts, row, n_neighbors, EVERY_ROW)
-            found = queries.described(parts, row, slots, 0.0)
-            # A learner that is also taught directly has samples that were never appended.
-            items = [self._items.get(seen - n.age) or (n.x, n.y) for n in found]
-        return items, [neighbor.distance for neighbor in found]
+            row = parts.read_query(item[0])
+            parts.search(row, EVERY_ROW)
+            neighbors = parts.memory.nearest(row, n_neighbors)
+            items = []
+            for neighbor in neighbors:
+                stamp = parts.memory.samples_seen - neighbor.age
+                # A learner that is also taught directly has samples that were never appended.
+                items.append(self._items.get(stamp, (neighbor.x, neighbor.y)))
+        return items, [neighbor.distance for neighbor in neighbors]
 
     def refresh_targets(self) -> set[Any]:
         """Return the targets that are in the window."""
-        with self._engine.lock:
-            parts = self._engine.bound()
-            stored = parts.memory.samples.take(slice(len(parts.memory)))
-            return set(map(parts.targets.decode, stored.targets[stored.weights > UNLABELLED]))
+        return self._engine.ask(lambda parts: parts.memory.stored_targets())

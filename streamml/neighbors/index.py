@@ -12,13 +12,14 @@ from .._base import checks
 from .._base.checks import shown
 from .._encoder import arguments, frames
 from .._encoder.tables import Table
-from .._engine import items, measuring, queries
-from .._kernels.state import CENTRED_QUERY, ITEM, QUERY
-from .._memory.items.items import ItemStore
-from .._memory.items.search import category_distance
+from .._kernels.state import CENTRED_QUERY, ITEM, QUERY, Floats
+from .._memory import catalog
+from .._memory.catalog import ItemStore
+from ..learners import erasing, measuring
 from ..learners.base import Learner
 from ..learners.model import LearnerModel
-from .filters import Filter, checked_id
+from . import items
+from .filters import Filter, checked_id, is_tuple_id
 from .filters import Hit as Hit
 
 
@@ -28,7 +29,19 @@ def _detached(payload: Any) -> Any:
         return {key: _detached(value) for key, value in payload.items()}
     if type(payload) in (list, tuple):
         return type(payload)(map(_detached, payload))
-    return payload.copy() if type(payload) in (set, np.ndarray) else payload
+    if type(payload) in (set, np.ndarray):
+        return payload.copy()
+    return payload
+
+
+def _clicked_positions(shown: list[Any], clicked: list[Any]) -> set[int]:
+    """Return the positions of some ids or hits among those that were shown."""
+    shown_ids = list(map(checked_id, shown))
+    clicked_ids = list(map(checked_id, clicked))
+    for item_id in clicked_ids:
+        if item_id not in shown_ids:
+            raise ValueError(f"{checks.shown(item_id)} was clicked, but not shown")
+    return {i for i, item_id in enumerate(shown_ids) if item_id in clicked_ids}
 
 
 class Index(LearnerModel, saved_as="Index"):
@@ -69,16 +82,15 @@ class Index(LearnerModel, saved_as="Index"):
 
     def _items(self) -> ItemStore:
         with self._engine.lock:
-            self._item_store.finished().align(
-                self._engine.whole().schema
-            )  # even for a signal's handler
+            # Not `bound`, since a signal's handler may save in the middle of a change.
+            catalog.align(self._item_store, self._engine.whole().encoder)
             return self._item_store
 
     def _learned(self) -> dict[str, Any]:
         return self._items().saved()
 
     def _restore(self, learned: dict[str, Any]) -> None:
-        self._item_store.restore_under(learned, self._engine.whole().schema)
+        catalog.restore(self._item_store, learned, self._engine.whole().encoder)
 
     def __len__(self) -> int:
         return len(self._items().ids)
@@ -87,7 +99,8 @@ class Index(LearnerModel, saved_as="Index"):
         return True
 
     def __contains__(self, id: Hashable) -> bool:
-        return (id.id if isinstance(id, Hit) else id) in self._items().slots
+        item_id = id.id if isinstance(id, Hit) else id
+        return item_id in self._items().slots
 
     def __iter__(self) -> Iterator[Hashable]:
         return iter(self._items().ids[:])
@@ -102,7 +115,8 @@ class Index(LearnerModel, saved_as="Index"):
         with self._engine.lock:
             table = self._engine.reader().table(X)
             ids = arguments.each(checked_id, arguments.sequence(ids, len(table), "ids"), "ids")
-            payloads = [None] * len(table) if payloads is None else payloads
+            if payloads is None:
+                payloads = [None] * len(table)
             self._put(ids, table, arguments.sequence(payloads, len(table), "payloads"))
 
     def _put(self, ids: list[Hashable], table: Table, payloads: Sequence[Any]) -> None:
@@ -121,7 +135,7 @@ class Index(LearnerModel, saved_as="Index"):
         with self._engine.lock:
             x = self.get(id)
             self._items().remove(self._slot(id))
-            self._engine.forget(x, self._item_store)
+            erasing.forget(self._engine, x, self._item_store)
             items.rescale(self._engine, self._items())
 
     def get(self, id: Hashable) -> dict[Hashable, Any]:
@@ -132,18 +146,29 @@ class Index(LearnerModel, saved_as="Index"):
     def payload(self, id: Hashable) -> Any:
         """Return what was stored with an item. An unknown id raises `KeyError`."""
         with self._engine.lock:
-            return self._items().payloads.get(self._items().ids[self._slot(id)])
+            store = self._items()
+            return store.payloads.get(store.ids[self._slot(id)])
 
     def distance(self, a: Any, b: Any) -> float:
         """Return the distance between two items or rows."""
         with self._engine.lock:
-            rows, parts = (self._row(a), self._row(b)), self._engine.bound()
-            side = (self._role(a) == CENTRED_QUERY) - (self._role(b) == CENTRED_QUERY)
-            offset = side and side * parts.feedback.queries.offset(parts.scaler)
-            distance = measuring.distance(parts, *rows, offset)
-            first, second = (queries.read_for_search(parts, x, is_single=True)[1] for x in rows)
-            extra = category_distance(first[0], second[0]) if first and second else 0.0
+            parts = self._engine.bound()
+            first = self._row(a)
+            second = self._row(b)
+            distance = measuring.distance(parts, first, second, self._offset_between(a, b))
+            _, first_cells = parts.encoder.encode_for_search(first, is_single=True)
+            _, second_cells = parts.encoder.encode_for_search(second, is_single=True)
+            extra = catalog.beyond_columns(first_cells, second_cells)
             return math.sqrt(distance**2 + extra) if extra else distance
+
+    def _offset_between(self, a: Any, b: Any) -> Floats | float:
+        """Return what centring takes from the difference of two items or rows."""
+        centres_first = self._role(a) == CENTRED_QUERY
+        centres_second = self._role(b) == CENTRED_QUERY
+        if centres_first == centres_second:
+            return 0.0
+        offset = self._engine.bound().metric.query_offset()
+        return offset if centres_first else -offset
 
     def _is_id(self, item: Any) -> bool:
         if isinstance(item, tuple) and not isinstance(item, Hit):
@@ -155,7 +180,9 @@ class Index(LearnerModel, saved_as="Index"):
         return self.get(item) if self._is_id(item) else item
 
     def _role(self, item: Any) -> int:
-        return ITEM if self._is_id(item) else CENTRED_QUERY if self.center_queries else QUERY
+        if self._is_id(item):
+            return ITEM
+        return CENTRED_QUERY if self.center_queries else QUERY
 
     def _members(self, X: Any) -> list[Any] | None:
         """Return the ids and the rows in an argument, or None if it is a frame or a matrix."""
@@ -164,8 +191,9 @@ class Index(LearnerModel, saved_as="Index"):
         return [X] if self._is_one(X) else arguments.listed(X)
 
     def _rows(self, X: Any) -> tuple[Any, Any]:
-        if (members := self._members(X)) is None:
-            return X, self._role({})
+        members = self._members(X)
+        if members is None:
+            return X, self._role({})  # a frame holds no ids, so all its rows are queries
         return list(map(self._row, members)), list(map(self._role, members))
 
     def _is_one(self, X: Any) -> bool:
@@ -174,8 +202,12 @@ class Index(LearnerModel, saved_as="Index"):
             return True
         if getattr(X, "ndim", 1) > 1 or isinstance(X, Iterator) or hasattr(X, "columns"):
             return False
-        if isinstance(X, tuple) and all(map(np.isscalar, X)) and X in self:
+        if is_tuple_id(X, self):
             return True
+        return self._is_flat_row(X)
+
+    def _is_flat_row(self, X: Any) -> bool:
+        """Tell whether a flat collection holds the values of one row, and not ids or rows."""
         features = set(self.learner.feature_kinds())
         labels = X.index if nw.dependencies.is_pandas_series(X) else ()
         if any(isinstance(name, str) and name in features for name in labels):
@@ -184,7 +216,9 @@ class Index(LearnerModel, saved_as="Index"):
             return False
         if not all(value in self for value in X):
             return all(isinstance(value, (int, float, np.number)) for value in X)
-        if features == set(range(len(X))) and not isinstance(next(iter(self)), float):
+        # Its floats all equal ids. If it is also as wide as a row, there is no telling.
+        is_as_wide = features == set(range(len(X)))
+        if is_as_wide and not isinstance(next(iter(self)), float):
             raise ValueError(f"{shown(X)} may be a row or ids; give ids as integers, or a 2-D row")
         return False
 
@@ -199,7 +233,8 @@ class Index(LearnerModel, saved_as="Index"):
     ) -> None:
         """Learn from pairs of rows or ids. `A` may be a single query, to pair with each of `B`."""
         with self._engine.lock:
-            A, B = self._crossed(A, B) if self._is_one(A) else (A, B)
+            if self._is_one(A):
+                A, B = self._crossed(A, B)
             super().learn_pairs(A, B, similar, distance=distance, w=w)
 
     def learn_triplets(self, A: Any, P: Any, N: Any, *, w: Any = 1.0) -> None:
@@ -209,7 +244,9 @@ class Index(LearnerModel, saved_as="Index"):
         `N`, the skipped ones.
         """
         with self._engine.lock:
-            super().learn_triplets(*(self._crossed(A, P, N) if self._is_one(A) else (A, P, N)), w=w)
+            if self._is_one(A):
+                A, P, N = self._crossed(A, P, N)
+            super().learn_triplets(A, P, N, w=w)
 
     def learn_clicks(self, query: Any, shown: Any, clicked: Any, *, w: float = 1.0) -> None:
         """Learn from a page of results: what was `shown` for a query, and what was `clicked`.
@@ -218,18 +255,19 @@ class Index(LearnerModel, saved_as="Index"):
         changes.
         """
         with self._engine.lock:
-            page, chosen = (self._members(X) for X in (shown, clicked))
-            page = list(frames.rows_of(shown, "shown")) if page is None else page
-            chosen = list(frames.rows_of(clicked, "clicked")) if chosen is None else chosen
+            page = self._listed(shown, "shown")
+            chosen = self._listed(clicked, "clicked")
             rows = list(map(self._row, page))
             if all(map(self._is_id, [*page, *chosen])):
-                ids, wanted = list(map(checked_id, page)), list(map(checked_id, chosen))
-                if strays := [item_id for item_id in wanted if item_id not in ids]:
-                    raise ValueError(f"{checks.shown(strays[0])} was clicked, but not shown")
-                positions = {i for i, item_id in enumerate(ids) if item_id in wanted}
+                positions = _clicked_positions(page, chosen)
             else:
                 positions = self._find_clicked(rows, list(map(self._row, chosen)))
             self._learn_page(query, rows, positions, w)
+
+    def _listed(self, X: Any, argument: str) -> list[Any]:
+        """Return the ids and the rows in any argument."""
+        members = self._members(X)
+        return list(frames.rows_of(X, argument)) if members is None else members
 
     def search(
         self,
@@ -274,12 +312,13 @@ class Index(LearnerModel, saved_as="Index"):
         It changes no result.
         """
         with self._engine.lock:
-            self._item_store.search.refresh(self._items().under(self._engine.bound()), in_full=True)
+            store = self._items()
+            store.search.refresh(catalog.searched(store, self._engine.bound().metric), in_full=True)
 
     def _search(self, X: Any, roles: Any, wanted: Filter, is_single: bool) -> list[list[Hit]]:
         parts = self._engine.bound()
-        rows, cells = queries.read_for_search(parts, X, is_single)
+        rows, cells = parts.encoder.encode_for_search(X, is_single)
         if self.center_queries:
-            offset = parts.feedback.queries.offset(parts.scaler)
-            rows = rows - np.outer(np.equal(roles, CENTRED_QUERY), offset)
+            is_centred = np.equal(roles, CENTRED_QUERY)
+            rows = rows - np.outer(is_centred, parts.metric.query_offset())
         return wanted.hits(parts, self._items(), rows, cells)

@@ -7,9 +7,8 @@ from river import base
 
 from .._base import checks
 from .._encoder import frames
-from .._memory.votes.number_vote import NumberVote
 from ..learners.base import Learner
-from .base import KNN
+from .base import KNN, Voting
 
 _WEIGHTINGS = {
     "local_fit": "adaptive",
@@ -60,11 +59,12 @@ class KNNRegressor(KNN, base.MiniBatchRegressor, saved_as="KNNRegressor"):
     ) -> None:
         self._start(locals())
 
-    def _voting(self, options: dict[str, Any]) -> tuple[str, str]:
+    def _voting(self, options: dict[str, Any]) -> Voting:
         method = options["aggregation_method"]
         checks.choice("aggregation_method", method, *_WEIGHTINGS)
-        is_plain = not options["weighted"] and method != "median"
-        return "continuous", "uniform" if is_plain else _WEIGHTINGS[method]
+        if not options["weighted"] and method != "median":
+            return Voting("continuous", "uniform")
+        return Voting("continuous", _WEIGHTINGS[method])
 
     def predict_one(self, x: Any, **kwargs: Any) -> Any:
         """Predict a row's target, or return 0.0 before any learning."""
@@ -82,8 +82,6 @@ class KNNRegressor(KNN, base.MiniBatchRegressor, saved_as="KNNRegressor"):
         """
         checks.real("confidence", confidence, 0, 1)
         with self._engine.lock:
-            prediction = self._engine.predict_one(x, self._spec)
-            vote = self._engine.serving(self._spec).vote
-            if prediction is None or not isinstance(vote, NumberVote):
+            if self._engine.predict_one(x, self._spec) is None:
                 return -math.inf, math.inf
-            return vote.interval(float(confidence))
+            return self._engine.serving(self._spec).memory.interval(float(confidence))

@@ -6,13 +6,16 @@ It works on plain data alone. Nothing is trusted: the result is checked like any
 from collections.abc import Container
 from typing import Any
 
-from . import rules, votes
+from . import parts, rules, votes
 
 
 def upgrade(kind: str, state: dict[str, Any], options: Container[str]) -> dict[str, Any]:
     """Return a model's state in format 4."""
-    learned = state["learned"]
-    if kind in ("OnlineITML", "OnlineDRIFT"):
-        learned = rules.upgrade(learned, state["options"])
-        learned = votes.upgrade(learned)
-    return state | {"learned": learned}
+    if kind not in ("OnlineITML", "OnlineDRIFT"):
+        return state
+    learned = rules.upgrade(state["learned"], state["options"])
+    learned = votes.upgrade(learned)
+    return state | {
+        "options": parts.without_nominal(state["options"]),
+        "learned": parts.nested(learned),
+    }

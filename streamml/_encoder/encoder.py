@@ -1,0 +1,275 @@
+"""The encoder: raw rows become vectors and documents, under columns that follow the stream."""
+
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+
+import numpy as np
+
+from .._base.context import Context
+from .._base.tuned import Tuned
+from .._kernels.numba_ext.handle import Handle
+from .._kernels.state import Floats
+from . import absence, admission, categories, erasure, lifting, pooling, prior_columns
+from . import prior as priors
+from .columns import Cells, Column, Layout
+from .encoding import Encoding
+from .erasure import Erasure as Erasure
+from .erasure import Remaining as Remaining
+from .events import ColumnChange, NewTerms, Pooling, PriorMatch, ScaleChange, StoredRows
+from .reader import Reader as Reader
+from .reader import TooManyFeaturesError as TooManyFeaturesError
+from .reader import check_size
+from .tables import Table
+
+# Rows between two looks at the scales while there are only terms; a bound on the work.
+LONGEST_IDLE_WAIT: Tuned[int] = 4096
+
+
+class Encoder(Encoding):
+    """Owns the kinds of features, categories, times, scales and landmarks.
+
+    It knows nothing of metrics or windows. Where a change depends on vectors that are kept
+    elsewhere, they are passed in. A method that changes columns or scales returns an event, which
+    all that keep vectors must follow before they are used again.
+    """
+
+    def connect(self, context: Context) -> None:
+        """Take the place of the encoder that this is a copy of."""
+        self.context = context
+
+    def handles(self) -> dict[str, Handle]:
+        """Return what kernels see of this part, by their names for it."""
+        return {"scaler": self.scaler.handle()}
+
+    # Columns.
+
+    def check_first_rows(self, tables: Sequence[Table]) -> None:
+        """Refuse first rows that a given prior, or another option, cannot be matched with."""
+        prior_columns.check_first_rows(self.schema, self.options, tables)
+
+    def may_pass_limit(self, tables: Sequence[Table]) -> bool:
+        """Tell whether learning some rows could pass the limit on features."""
+        widths: dict[Hashable, int] = {}
+        for table in tables:
+            widths |= table.widths()
+        added = sum(width for name, width in widths.items() if name not in self.schema)
+        return added > 0 and self.schema.n_features + added > self.options.most_features
+
+    def lets_pass(self, categories: Sequence[Column]) -> bool:
+        """Tell whether some categories all get no column until they come again. Note them if so."""
+        return self.schema.must_wait(categories)
+
+    def lets_rows_pass(self, members: Sequence[Cells]) -> bool:
+        """Do `lets_pass` for rows that do not fit. If they may not pass, `admit` them."""
+        if not all(map(self.schema.is_plain, members)):
+            return False
+        unknown = [column for cells in members for column in self.schema.unknown(cells)]
+        return self.lets_pass(unknown)
+
+    def admit(self, members: Sequence[Cells], stored: StoredRows) -> ColumnChange | None:
+        """Fit the columns to rows that are about to be learned."""
+        schema = self.schema
+        left_out = {name for cells in members for name in schema.left_out(cells)}
+        dormant = [] if self.has_items else admission.dormant_columns(self.scaler, stored.in_use)
+        plan = admission.Admission(schema, self.scaler, self.context, members).plan(stored, dormant)
+        change = None
+        if plan is not None:
+            layout = schema.change(plan.retired, plan.new, plan.zeros)
+            check_size(schema.n_features, *self.options.limit)
+            centre = np.fmax.reduce(self.vectors(members), axis=0)  # any value that is no gap
+            change = self._follow(layout, centre, plan.by_position, plan.new_terms)
+        if left_out and self.rows_seen >= absence.ABSENCE_JUDGED_AFTER:
+            schema.update(unjudged=[name for name in schema.unjudged if name not in left_out])
+        return change
+
+    def _follow(
+        self,
+        layout: Layout,
+        centre: Floats | float = 0.0,
+        by_position: bool = False,
+        new_terms: NewTerms | None = None,
+    ) -> ColumnChange:
+        """Bring the scales and the backlog in line with the schema, and describe the change."""
+        self.scaler.take_columns(layout, centre, self.options.standardize)
+        if not self.is_linear:
+            lifting.fix_scales(self.scaler, layout)
+        self.backlog.reshape(layout)
+        self.context.is_bound = False
+        prior_match = prior_columns.match(self.options.prior, layout, by_position)
+        return ColumnChange(layout, prior_match, new_terms)
+
+    # Scales.
+
+    def take_prior_scales(self, match: PriorMatch, inverse_scales: Floats) -> None:
+        """Fix new columns at a given prior's scales, but for those that it never saw vary."""
+        scaler = self.scaler
+        was_constant = np.isin(match.given, priors.constant_in(self.options.prior))
+        takes_scale = ~was_constant | scaler.is_fixed[match.columns]
+        columns = match.columns[takes_scale]
+        scaler.inverse_scale[columns] = inverse_scales[match.given[takes_scale]]
+        scaler.is_fixed[columns] = True
+
+    def review_scales(self, incoming: Floats, samples: int) -> ScaleChange | None:
+        """Do the periodic work that the loops ask for, before they take the `incoming` vectors."""
+        categories.warn_of_unseen_names(self.schema, self.rows_seen, self.context)
+        ring = self.scaler.recent
+        change = None
+        if self.schema.columns:
+            change = self.estimate_scales(incoming, samples)
+        else:
+            self.scaler.wait(max(len(incoming), min(self.rows_seen, LONGEST_IDLE_WAIT)))
+        if self.scaler.recent is not ring:
+            self.context.is_bound = False
+        return change
+
+    def estimate_scales(self, incoming: Floats, samples: int) -> ScaleChange:
+        """Renew the scales from the sampled and the incoming vectors.
+
+        Rows that pass do not change the scales that an index's items have set, unless so many
+        `samples` are stored that they outnumber the items.
+        """
+        is_free = not self.has_items or samples > self.items_in_scales
+        sample, has_moved, is_rescaled = self.scaler.estimate(incoming, not is_free)
+        return ScaleChange(sample, has_moved, is_rescaled, is_from_items=False, is_free=is_free)
+
+    def expect_items(self) -> None:
+        """Keep every column from now on, since an index's items may use any."""
+        self.has_items = True
+
+    def scale_to_items(self, sample: Floats, items: int) -> ScaleChange:
+        """Take the scales from a sample of so many items alone."""
+        standardised, has_moved, is_rescaled = self.scaler.replace(sample)
+        self.items_in_scales = items
+        self.context.is_bound = False
+        return ScaleChange(standardised, has_moved, is_rescaled, is_from_items=True, is_free=True)
+
+    # The backlog, while the columns are provisional.
+
+    @property
+    def backlog_size(self) -> int:
+        """The number of samples and constraints that will be taught again."""
+        return len(self.backlog.sizes)
+
+    def keep(self, members: Floats, feedback: Floats, is_sample: bool) -> None:
+        """Put the vectors of a sample or a constraint in the backlog, with what was said of it."""
+        size = 0 if is_sample else len(members)
+        self.backlog.extend(rows=members, feedback=[feedback], sizes=[size])
+
+    def convert_kept_targets(self, place: int, convert: Callable[[Floats], list[float]]) -> None:
+        """Convert the targets of the backlog's samples, which have this place in their feedback."""
+        is_sample = self.backlog.sizes == 0
+        feedback = self.backlog.feedback
+        feedback[is_sample, place] = convert(feedback[is_sample, place])
+
+    def can_settle(self) -> bool:
+        """Tell whether the backlog is enough to choose the final columns from."""
+        landmarks = self.options.landmarks or 0
+        return bool(self.schema.columns) and lifting.have_enough(self.backlog.rows, landmarks)
+
+    def succeed(self, provisional: "Encoder") -> ColumnChange:
+        """Take the final columns for another encoder's features. This one must be new."""
+        self.schema = provisional.schema.copy()
+        self.has_items = provisional.has_items
+        landmarks = self.options.landmarks or 0
+        centre = lifting.settle(
+            self.schema, provisional.scaler, provisional.backlog.rows, landmarks
+        )
+        return self._follow(self.layout_from(None), centre)
+
+    def replay(self, provisional: "Encoder") -> Iterator[tuple[bool, Floats, Floats]]:
+        """Yield what the encoder that this one succeeded had kept, as `keep` took it."""
+        layout = self.layout_from(provisional)
+        for is_sample, members, feedback in provisional.backlog.entries():
+            yield is_sample, self.schema.lifted(layout.rows(members)), feedback.copy()
+
+    # Erasing.
+
+    def recognise(self, cells: Cells) -> Erasure | None:
+        """Encode a row that is to be erased, unless no learned row can have been it."""
+        return erasure.recognise(self.schema, cells)
+
+    def erase(self, row: Erasure) -> bool:
+        """Erase every copy of a row. Tell whether all kept vectors must now be `rederived`."""
+        self.scaler.erase(row.matches)
+        self.backlog.erase(row.matches)
+        erasure.drop_noted_values(self.schema, row.cells)
+        self.context.is_bound = False
+        if self.is_linear:
+            return False
+        is_gone = row.matches(self.schema.landmarks.rows)
+        if not is_gone.any():
+            return False
+        lifting.move_landmarks(self.schema, is_gone)
+        self.scaler.recent = self.rederived(self.scaler.recent)
+        return True
+
+    def erase_names(self, row: Erasure, elsewhere: Remaining) -> ColumnChange | None:
+        """Drop an erased row's categories and features that no other row has."""
+        vectors = [*elsewhere.vectors, self.scaler.sample, self.backlog.rows]
+        remaining = elsewhere._replace(vectors=vectors)
+        unused = erasure.unused_columns(self.schema, row, remaining, self.has_items)
+        if not unused:
+            return None
+        return self._follow(self.schema.change(unused, []))
+
+    def rescale_without_erased(self, samples: int) -> ScaleChange | None:
+        """Renew the scales from the sampled rows that are left, if there are any."""
+        sample = self.scaler.sample
+        if not sample.size:
+            return None
+        return self.estimate_scales(sample[:0], samples)
+
+    def drop_rows(self) -> None:
+        """Forget every kept row, and keep the columns and the scales."""
+        self.scaler.drop_sample()
+        self.backlog.erase(lambda rows: slice(None))
+        self.context.is_bound = False
+
+    # Merging.
+
+    @staticmethod
+    def check_mergeable(encoders: Sequence["Encoder"]) -> None:
+        """Refuse encoders whose vectors cannot be brought into one space."""
+        schemas = [encoder.schema for encoder in encoders]
+        is_any_waiting = any(encoder.is_provisional for encoder in encoders)
+        pooling.check_same_landmarks(schemas, is_any_waiting)
+        pooling.check_same_kinds(schemas)
+
+    @property
+    def zeros(self) -> list[Hashable]:
+        """The features whose absence means zero."""
+        return self.schema.zeros
+
+    def turn_into_terms(self, names: Collection[Hashable], stored: StoredRows) -> ColumnChange:
+        """Have terms from now on, and make terms of any of these features that have columns."""
+        new_terms = absence.start_terms(self.schema, names, stored)
+        retired = [places[0] for name, places in self.schema.places.items() if name in names]
+        return self._follow(self.schema.change(retired, []), new_terms=new_terms)
+
+    def take_columns_of(
+        self, others: Sequence["Encoder"], zeros: Sequence[Hashable]
+    ) -> ColumnChange | None:
+        """Add the columns of other encoders, and let the absence of some features mean zero."""
+        schema = self.schema
+        theirs = [other.schema for other in others]
+        new = pooling.missing_columns(schema, theirs, self.options.category_room)
+        if not new and schema.zero_set.issuperset(zeros):
+            return None
+        layout = schema.change([], new, [*schema.zeros, *zeros])
+        check_size(schema.n_features, *self.options.limit)
+        return self._follow(layout)
+
+    def merge(self, sources: Sequence["Encoder"], shares: Floats) -> Pooling | None:
+        """Take the scales of several streams together, if there are any columns."""
+        self.has_items = False
+        self.context.is_bound = False
+        if not self.schema.columns:
+            self.recount(sum(source.rows_seen for source in sources))
+            return None
+        layouts = [self.layout_from(source) for source in sources]
+        weights = self.scaler.pool([source.scaler for source in sources], layouts, shares)
+        return Pooling(layouts, weights)
+
+    def recount(self, rows: int) -> None:
+        """Set the number of rows seen."""
+        self.scaler.recount(rows)
+        self.context.is_bound = False

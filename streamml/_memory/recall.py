@@ -1,0 +1,150 @@
+"""Following the concept: setting one aside when it ends, and recalling one that returns."""
+
+import functools
+import logging
+import math
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._base.tuned import Tuned
+from .._kernels.state import TICK_EVERY
+from .._metric.metric import Snapshot, Stamped
+from .change import severe_error
+from .holdings import Holdings
+from .samples import Samples
+
+# While a concept is young, earlier ones are tried on the latest samples, by a plain vote.
+RECALL_SAMPLES: Tuned[int] = 40
+RECALL_NEIGHBORS: Tuned[int] = 5
+RECALL_AGE: Tuned[int] = 1000  # samples; a bound on the work
+# It must be better by this, over the root of the samples tried; a guard against chance.
+RECALL_MARGIN: Tuned[float] = 1.5
+# The share of the window that earlier concepts may keep; a bound on memory.
+ASIDE_SHARE: Tuned[float] = 0.2
+
+_LOG = logging.getLogger("streamml")
+
+
+class ConceptChange(NamedTuple):
+    """The memory has gone on to another concept, and the metric must follow."""
+
+    recalled: Snapshot | None  # the metric of an earlier concept that has returned
+
+
+def follow(memory: Holdings, is_alarm: bool) -> ConceptChange | None:
+    """Change the concept after an alarm, or recall one while the present one is young."""
+    has_ended = is_alarm and _is_confirmed(memory)
+    recalled = None
+    if len(memory.concepts) and (has_ended or memory.metric.dense.age < RECALL_AGE):
+        recalled = _returning(memory)
+    if has_ended:
+        return _change(memory, memory.monitor.start, recalled)
+    if recalled is not None:
+        return _change(memory, memory.samples_seen - RECALL_SAMPLES, recalled)
+    return None
+
+
+def _is_confirmed(memory: Holdings) -> bool:
+    """Tell whether the user's own detector, if there is one, agrees with an alarm."""
+    options = memory.options
+    seed = options.seed or 0
+    try:
+        return memory.monitor.is_confirmed(memory.samples_seen, options.drift_detector, seed)
+    except Exception as error:
+        # Undoing this upkeep would leave it owed, and have it raise for ever.
+        memory.context.defer(functools.partial(_raise, error))
+        return False
+
+
+def _raise(error: Exception) -> None:
+    raise error
+
+
+def _returning(memory: Holdings) -> int | None:
+    """Return the concept that would have predicted the latest samples best, if clearly better."""
+    slots = np.flatnonzero(memory.window_stamps() >= memory.samples_seen - RECALL_SAMPLES)
+    own_error = memory.monitor.latest(memory.samples_seen, RECALL_SAMPLES).mean()
+    margin = RECALL_MARGIN / math.sqrt(len(slots) or 1)
+    if own_error <= margin:
+        return None
+    latest = memory.window.samples.take(slots)
+    errors = [_error(memory, concept, latest) for concept in range(len(memory.concepts.ages))]
+    best = int(np.argmin(errors))
+    is_clearly_better = errors[best] < own_error - margin
+    is_as_before = errors[best] < severe_error(memory.concepts.usual_errors[best], 1.0)
+    return best if is_clearly_better and is_as_before else None
+
+
+def _error(memory: Holdings, concept: int, latest: Samples) -> float:
+    """Return the mean error of a plain vote among a concept's samples, under its own metric."""
+    aside = memory.concepts.of(concept)
+    remoteness = memory.metric.remoteness_under(
+        memory.concepts.factors[concept],
+        asked=Stamped(latest.rows, latest.stamps),
+        stored=Stamped(aside.rows, aside.stamps),
+    )
+    count = min(RECALL_NEIGHBORS, len(aside.rows))
+    nearest = np.argpartition(remoteness, count - 1, axis=1)[:, :count]
+    votes = aside.targets[nearest]
+    if memory.targets.continuous:
+        misses = np.abs(votes.mean(axis=1) - latest.targets)
+        return float(np.mean(misses / np.maximum(misses + memory.targets.spread, 1e-300)))
+    support = (votes[:, :, None] == votes[:, None]).sum(axis=2)
+    winners = votes[np.arange(len(votes)), support.argmax(axis=1)]
+    return float(np.mean(winners != latest.targets))
+
+
+def _change(memory: Holdings, start: int, recalled: int | None) -> ConceptChange:
+    """Go on with the samples from the stamp `start`, and with those of any recalled concept."""
+    concepts = memory.concepts
+    test = memory.monitor.test
+    stored = memory.window.stored()
+    kept = stored.take(stored.stamps >= start)
+    ended = stored.take(stored.stamps < start)
+    ended_metric = memory.metric.snapshot()
+    ended_error = test.usual_error
+    memory.monitor.note_change(start)
+
+    snapshot = None
+    if recalled is not None:
+        kept = _joined(concepts.of(recalled), kept)
+        snapshot = Snapshot(concepts.factors[recalled], int(concepts.ages[recalled]))
+        test.usual_error = concepts.usual_errors[recalled]
+        test.errors_seen = snapshot.age
+        concepts.keep(concepts.owners != recalled)
+    if memory.spec.managed:
+        concepts.add(ended, ended_metric.factor, ended_error, ended_metric.age)
+        memory.window.hold(kept.take(np.argsort(kept.stamps)))
+    memory.additive.clear()
+    memory.context.is_bound = False
+
+    what = "the concept changed" if recalled is None else "an earlier concept returned"
+    memory.context.defer(functools.partial(_LOG.info, "%s at sample %d", what, start))
+    return ConceptChange(snapshot)
+
+
+def _joined(first: Samples, second: Samples) -> Samples:
+    pairs: Iterable[Any] = zip(first, second, strict=True)
+    return Samples(*(np.concatenate(pair) for pair in pairs))
+
+
+def share_room(memory: Holdings) -> None:
+    """Let the window grow at the cost of what is set aside, down to the share that this keeps."""
+    window = memory.window
+    concepts = memory.concepts
+    if len(concepts):
+        most_aside = 0
+        if memory.spec.managed:
+            spare = window.size - window.count
+            until_next_tick = spare - TICK_EVERY
+            most_aside = min(max(until_next_tick, int(ASIDE_SHARE * window.size)), spare)
+        if len(concepts) > most_aside:
+            concepts.trim(most_aside)
+    window.room = room_left(memory)
+
+
+def room_left(memory: Holdings) -> int:
+    """Return how many samples the window may hold, beside those that are set aside."""
+    return max(memory.window.size - len(memory.concepts), 1)

@@ -1,0 +1,441 @@
+"""The metric together with what learns it. All that other parts ask of the rules goes by here."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import _tuning as tuning
+from .._base.component import array, part
+from .._base.options import Options
+from .._base.tuned import Tuned
+from .._encoder.encoder import Encoder, Erasure
+from .._encoder.events import ColumnChange, Document, Pooling, ScaleChange
+from .._encoder.scaler import Scaler
+from .._encoder.schema import Schema
+from .._kernels import random as random_numbers
+from .._kernels.numba_ext.handle import Handle
+from .._kernels.numba_ext.jit import address
+from .._kernels.state import (
+    DIAGONAL,
+    DISSIMILAR,
+    GROW,
+    PULL,
+    REVIEW,
+    SIMILAR,
+    TICK,
+    TICK_EVERY,
+    WATCH,
+    Floats,
+    Ints,
+)
+from . import averaging, geometry
+from .mahalanobis import MahalanobisMetric
+from .metric import Metric, Snapshot
+from .rules.base import UpdateRule as UpdateRule
+from .rules.feedback.choice import Feedback
+from .rules.mining import Mine, Miner, miner_for
+from .rules.steps import Constraint, Steps
+from .terms import learning
+
+# A prior that follows the data does so for a while. All three are bounds on the work.
+WHITENING_ROWS: Tuned[int] = 1000  # rows, for the inverse covariance
+COMPONENT_ROWS: Tuned[int] = 4096  # rows, for a low rank's principal components
+COMPONENT_ROUNDS: Tuned[int] = 500  # constraints, after which those stay in any case
+# Rows that it takes to overrule the typical differences; a guard.
+FEWEST_DIFFERENCE_ROWS: Tuned[int] = 32
+# Ticks between two steps of forgetting; a bound on the work.
+FORGET_EVERY: Tuned[int] = 4
+# Toward the prior at a new concept: 90% of the way. Halved: -0.8 points of accuracy after a change.
+NEW_CONCEPT_PULL: Tuned[float] = 2.3
+_COMPARISONS_REPORTED = 100  # that an agreement needs; `Status` documents it
+
+
+class RuleContext(NamedTuple):
+    """What the Python half of an update rule sees."""
+
+    options: Options
+    schema: Schema
+    scaler: Scaler
+    metric: MahalanobisMetric
+    rule: UpdateRule
+    random: Any
+    warn: Callable[[str], None]
+
+
+class Progress(NamedTuple):
+    """The metric's fields of `Status`."""
+
+    constraints: int
+    agreement: float | None
+    prior_agreement: float | None
+
+
+class LearnedMetric(Metric):
+    """A metric, its update rule, and the state of mining and of given feedback.
+
+    The steps themselves are compiled into the loops. This is the work between them.
+    """
+
+    random = array(np.uint64, "1", high=2**64 - 1, edited=True)
+    miner: Miner = part(Miner, saved=False)
+    steps: Steps = part(Steps)
+    feedback: Feedback = part(Feedback)
+    rule: UpdateRule = part()
+
+    def __init__(self, encoder: Encoder, make_rule: Callable[..., UpdateRule]) -> None:
+        super().__init__(encoder)
+        self.make_rule = make_rule
+        self.rule = make_rule(self.options)
+        self.random = random_numbers.seeded(self.options.seed or 0)
+        self.candidates = 2  # the most that a constraint has had, rounded up to an even number
+
+    def succeed(self, provisional: "LearnedMetric") -> None:
+        """Take the settings of a metric whose lessons this new one is about to be taught."""
+        self.has_text_outputs = provisional.has_text_outputs
+        self.candidates = provisional.candidates
+
+    def rule_context(self) -> RuleContext:
+        """Return what the rule's own functions take."""
+        return RuleContext(
+            options=self.options,
+            schema=self.encoder.schema,
+            scaler=self.encoder.scaler,
+            metric=self.dense,
+            rule=self.rule,
+            random=self.random,
+            warn=self.context.warn,
+        )
+
+    # What the loops are made of.
+
+    def prepare(self, slots: int, stamps: Ints) -> None:
+        """Put the options into effect, and make working memory for a window with these samples."""
+        options = self.options
+        self.terms.rate = options.learning_rate
+        self.steps.adaptive = options.adaptive
+        self.steps.rate = options.rate
+        self.feedback.goals.near = (options.similar_within or 0) ** 2
+        self.feedback.goals.far = (options.dissimilar_beyond or 0) ** 2
+        self.miner.set_rates(options, self.rule.MINED_FACTOR, self.dense.width)
+        self.dense.inspect_prior(options)
+        self.rule.configure(options)
+        sizes = {
+            "d": self.dense.width,
+            "r": self.size,
+            "slots": slots,
+            "term_slots": 0 if self.is_dense else slots,
+            "candidates": self.candidates,
+            "mined": max(tuning.MOST_MINED, 2 * tuning.MINED_PER_SIDE),
+        }
+        self.allocate(sizes)
+        if not self.is_dense:
+            held = self.terms.stamps[: len(self.terms)]
+            self.terms.by_slot[: len(stamps)] = held.searchsorted(stamps)
+
+    def handles(self) -> dict[str, Handle]:
+        """Return what kernels see of this part, by their names for it."""
+        return {
+            "metric": self.dense.handle(),
+            "terms": self.terms.handle(),
+            "miner": self.miner.handle(),
+            "steps": self.steps.handle(),
+            "feedback": self.feedback.handle(),
+        }
+
+    def rule_handle(self) -> Handle:
+        """Return the rule's own state, which loops take apart so that others can share code."""
+        return self.rule.handle()
+
+    def mined_round(self, has_continuous_targets: bool) -> Mine:
+        """Return the compiled function that learns from a sample that was just stored."""
+        return miner_for(self.rule, self.options.mining, has_continuous_targets)
+
+    def given_round(self) -> Callable[..., int]:
+        """Return the compiled function that learns from a pair, a triplet or a page."""
+        return self.rule.given_round
+
+    def link_search(self, state: Handle) -> int:
+        """Return the address of the kernel that measures a query's terms, or 0 for none."""
+        return 0 if self.is_dense else address(learning.measure_terms, state)
+
+    def link_storing(self, state: Handle) -> int:
+        """Return the address of the kernel that keeps a sample's document, or 0 for none."""
+        return 0 if self.is_dense else address(learning.keep_terms, state, 0)
+
+    def link_feedback(self, state: Handle) -> tuple[int, int]:
+        """Return those of the kernels that measure candidates' terms, and learn from them."""
+        if self.is_dense:
+            return 0, 0
+        constraint = Constraint(0, 0.0, 0.0, 0.0, 0.0, 0.0)  # only its type matters
+        measure = address(learning.measure_candidates, state, 0)
+        learn = address(learning.learn_candidates, state, 0, constraint, 0.0)
+        return measure, learn
+
+    @property
+    def suits_additive(self) -> bool:
+        """Whether a vote under this metric may have an additive model."""
+        return self.rule.SUITS_ADDITIVE
+
+    @property
+    def step_cost(self) -> int:
+        """The number of entries that one step may update."""
+        return self.dense.factor.size
+
+    @property
+    def takes_pages(self) -> bool:
+        """Whether the rule has a step for a whole page of results. Else it takes triplets."""
+        return self.options.adaptive
+
+    def has_room_for_page(self, size: int) -> bool:
+        """Tell whether the working memory holds a page with so many results."""
+        return size <= self.candidates
+
+    def make_room_for_page(self, size: int) -> None:
+        """Make that so. Steps take two candidates at a time."""
+        self.candidates = size + size % 2
+        self.context.is_bound = False
+
+    # The documents of the rows that are about to be learned.
+
+    @property
+    def must_renew_documents(self) -> bool:
+        """Whether `renew_documents` must come before more is learned."""
+        return self.terms.is_due
+
+    def renew_documents(self, live: Ints, stored: Ints, targets: Floats, continuous: bool) -> None:
+        """Keep the documents with the `live` stamps, and weigh terms by the `stored` samples."""
+        self.terms.renew(live, stored, targets, continuous)
+        self.context.is_bound = False
+
+    def has_room_for(self, documents: Sequence[Document]) -> bool:
+        """Tell whether these documents can be `put`."""
+        return self.terms.has_room(len(documents), _entries(documents))
+
+    def make_room_for(self, documents: Sequence[Document]) -> None:
+        """Make that so, which changes no result."""
+        self.terms.make_room(_entries(documents))
+        self.context.is_bound = False
+
+    def put(self, documents: Sequence[Document]) -> None:
+        """Hand the documents of a sample or a constraint to the kernels."""
+        self.terms.put(documents, is_learned=True)
+
+    # Upkeep.
+
+    def upkeep(self, due: int) -> None:
+        """Do the work among the flags `due` that the rules have asked for."""
+        if due & PULL:
+            self._pull()
+        if due & REVIEW:
+            self._review()
+        if due & GROW:
+            self._warn_of_idle_bounds()
+        if due & ~(TICK | WATCH):
+            self.rule.upkeep(due, self.rule_context())
+
+    def _pull(self) -> None:
+        """Go the share of the way to the prior that is owed."""
+        share = -math.expm1(-self.feedback.pull_owed)
+        self.feedback.pull_owed = 0.0
+        if self.dense.width:
+            largest_share, log_volume = self.dense.pull(share)
+            self.feedback.log_volume = log_volume * (1 - share)
+            self.rule.follow_pull(largest_share, -share * log_volume)
+
+    def _review(self) -> None:
+        """Make room for more pairs, and give the warnings that feedback calls for."""
+        feedback = self.feedback
+        if feedback.reservoir.make_room():
+            self.context.is_bound = False
+        harm = feedback.agreement.take_warning()
+        shifted_queries = feedback.queries.take_warning(self.encoder.scaler)
+        for warning in harm, shifted_queries:
+            if warning:
+                self.context.warn(warning)
+
+    def _warn_of_idle_bounds(self) -> None:
+        """Warn if labelled samples are the first that a learner with bounds for pairs gets."""
+        options = self.options
+        has_bounds = options.similar_within is not None or options.dissimilar_beyond is not None
+        if has_bounds and options.mining == "neighbors" and not self.encoder.rows_seen:
+            self.context.warn(
+                "similar_within and dissimilar_beyond bound pairs, and do nothing for the triplets "
+                "that are mined from labelled samples; mining='random' makes pairs of those"
+            )
+
+    def forget(self, samples_seen: int) -> None:
+        """At some of the ticks, forget a little and restore the metric's scale."""
+        options = self.options
+        if not options.adaptive or not self.dense.width:
+            return
+        if options.mining != "neighbors" and not options.forgetting:
+            return
+        period = FORGET_EVERY
+        if self.dense.geometry != DIAGONAL:
+            # The work is cubic in the embedding's size, so it waits until it is cheap per sample.
+            period = max(period, self.size // 32)
+        if (samples_seen // TICK_EVERY) % period == 0:
+            share = 1 - (1 - options.forgetting) ** (period * TICK_EVERY)
+            self.dense.forget(share, self.encoder.scaler.is_present())
+            self.rule.restart()
+
+    # Following the other parts.
+
+    def follow(self, change: ColumnChange) -> None:
+        super().follow(change)
+        self.feedback.reshape(change.layout)
+        self.rule.reshape(change.layout)
+        self._rebuild_rule()
+
+    def _rebuild_rule(self) -> None:
+        self.rule.rebuild(self.rule_context())
+        self.context.is_bound = False
+
+    def follow_scales(self, change: ScaleChange) -> None:
+        """Renew what depends on the scales.
+
+        The factor stays as it is in standardised terms, so what was learned survives a rescaling.
+        """
+        dense = self.dense
+        if self.rule.rounds > COMPONENT_ROUNDS:
+            dense.is_prior_settled = True
+        factor = self._renewed_factor(change)
+        if factor is not None:
+            dense.set_factor(factor)
+        elif change.has_moved:
+            dense.set_factor(dense.factor)  # a new version, since every embedding has moved
+        if factor is not None or change.is_rescaled:
+            self.rule.restart()
+        enough_rows = min(self.encoder.rows_seen, FEWEST_DIFFERENCE_ROWS)
+        if change.is_from_items or len(change.sample) >= enough_rows:
+            dense.measure_differences(change.sample)
+
+    def _renewed_factor(self, change: ScaleChange) -> Floats | None:
+        """Let a prior follow the data, or repair the factor. Return the new one, if it is new."""
+        dense = self.dense
+        rows_seen = self.encoder.rows_seen
+        is_young = change.is_from_items or rows_seen < WHITENING_ROWS
+        if change.is_free and self.seeks_components:
+            factor = dense.turn_prior(change.sample)
+            dense.is_prior_settled = not change.is_from_items and rows_seen >= COMPONENT_ROWS
+            return factor
+        if change.is_free and is_young and self.options.whitens:
+            return dense.whiten(change.sample)
+        if change.is_from_items or (is_young and self.options.adaptive):
+            return None
+        return geometry.repaired(dense.geometry, dense.factor, dense.start)
+
+    def follow_concept(self, recalled: Snapshot | None) -> None:
+        """Go back to the metric of a concept that has returned, or else toward the prior."""
+        dense = self.dense
+        if recalled is not None:
+            dense.set_factor(recalled.factor)
+            dense.age = recalled.age
+        else:
+            dense.age = 0
+            if dense.width:
+                dense.forget(-math.expm1(-NEW_CONCEPT_PULL), self.encoder.scaler.is_present())
+        self._drop_constraints()
+        self.rule.restart()
+
+    def _drop_constraints(self) -> None:
+        self.rule.drop_constraints()
+        self.feedback.reservoir.clear()
+        self.context.is_bound = False
+
+    # Questions.
+
+    def progress(self) -> Progress:
+        """Return how many constraints there have been, and how well the metric foresaw them."""
+        agreement = self.feedback.agreement
+        if agreement.comparisons < _COMPARISONS_REPORTED:
+            return Progress(self.rule.rounds, None, None)
+        return Progress(self.rule.rounds, agreement.learned, agreement.prior)
+
+    def query_offset(self) -> Floats:
+        """Return what centring takes from the vector of an index's query."""
+        return self.feedback.queries.offset(self.encoder.scaler)
+
+    def pair_distances(self, verdict: int) -> Floats:
+        """Return the distances that the latest pairs of a verdict have now, newest first."""
+        pairs, by_terms = self.feedback.reservoir.latest(verdict)
+        return np.sqrt(self._lengths(pairs[:, 0], pairs[:, 1]) ** 2 + by_terms)
+
+    # Erasing.
+
+    @property
+    def has_had_feedback(self) -> bool:
+        """Whether any pair, triplet or page was given, whose rows may have left a trace."""
+        return self.feedback.rounds > 0
+
+    def kept_vectors(self) -> list[Floats]:
+        """Return the rows that this part holds."""
+        return [self.feedback.reservoir.latest(verdict)[0] for verdict in (SIMILAR, DISSIMILAR)]
+
+    def erase(self, row: Erasure) -> None:
+        """Drop the pairs that have a row, and all differences, which do not tell whose they are."""
+        self.feedback.reservoir.erase(row.matches)
+        self.dense.differences = self.dense.differences[:0]
+        self.rule.drop_constraints(logged_too=True)
+        self.context.is_bound = False
+
+    def rederive_vectors(self) -> None:
+        """Follow an encoder whose derived columns have changed."""
+        reservoir = self.feedback.reservoir
+        reservoir.rows = self.encoder.rederived(reservoir.rows)
+        self.restart_rule()
+
+    def restart_rule(self) -> None:
+        """Note that the distances have changed other than by a step."""
+        self.rule.restart()
+
+    def drop_rows(self) -> None:
+        """Forget every kept row and document, and keep what was learned from them."""
+        self.dense.differences = self.dense.differences[:0]
+        if self.encoder.rows_seen:
+            self.dense.is_prior_settled = True
+        if not self.is_dense:
+            self.terms.hold({}, self.terms.lessons())
+        self._drop_constraints()
+        self._rebuild_rule()
+
+    # Merging.
+
+    def known_terms(self) -> set[Any]:
+        """Return the names of the terms."""
+        return set(self.terms.by_name())
+
+    def merge(
+        self,
+        sources: Sequence["LearnedMetric"],
+        shares: Floats,
+        pooling: Pooling | None,
+        documents: Mapping[int, Document],
+    ) -> None:
+        """Become the weighted mean of some metrics, and hold the merged samples' documents.
+
+        The rule starts afresh, since what it has kept describes another matrix.
+        """
+        if pooling is not None:
+            is_harmonic = self.rule.MERGES_INVERSES
+            factor = averaging.mean_factor(self, sources, shares, pooling, is_harmonic)
+            self.dense.set_factor(factor)
+        self.dense.is_prior_settled = True
+        self.dense.age = sum(source.dense.age for source in sources)
+        if not self.is_dense:
+            self.terms.gain = averaging.mean_gain(sources, shares)
+            self.terms.hold(documents, averaging.mean_lessons(sources, shares))
+        self.rule = self.make_rule(self.options)
+        self.rule.reshape(self.encoder.layout_from(None))
+        self._rebuild_rule()
+
+    def recount(self, rows: int) -> None:
+        """Be no older than the number of rows that were really seen."""
+        self.dense.age = min(self.dense.age, rows)
+
+
+def _entries(documents: Sequence[Document]) -> int:
+    """Return the most entries that documents take. An empty one takes one too."""
+    return sum(map(len, documents)) + len(documents)
