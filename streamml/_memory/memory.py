@@ -15,10 +15,10 @@ from .._encoder.events import ColumnChange, Document, ScaleChange, StoredRows
 from .._encoder.values import is_gap
 from .._kernels.numba_ext.handle import Handle
 from .._kernels.state import UNLABELLED, Floats, Ints
-from . import importances, merging, neighborhood, novelty, recall
+from . import importances, merging, novelty, reading, recall
 from .holdings import Holdings
-from .neighborhood import AdditiveEffect as AdditiveEffect
-from .neighborhood import Neighbor as Neighbor
+from .reading import AdditiveEffect as AdditiveEffect
+from .reading import Neighbor as Neighbor
 from .recall import ConceptChange
 from .samples import Samples, whole_blocks
 from .scan import EVERY_ROW as EVERY_ROW
@@ -298,17 +298,17 @@ class Memory(Holdings):
 
     def voters(self, row: Floats, count: int | None = None) -> list[Neighbor]:
         """Return the samples that the prediction rests on, or the `count` nearest."""
-        slots, shares = neighborhood.votes(self)
+        slots, shares = reading.votes(self)
         if count is not None:
             by_slot: Any = np.bincount(slots, shares, self.count)
-            slots = neighborhood.nearest(self, count)
+            slots = reading.nearest(self, count)
             shares = by_slot[slots]
-        return neighborhood.described(self, row, slots, shares)
+        return reading.described(self, row, slots, shares)
 
     def nearest(self, row: Floats, count: int) -> list[Neighbor]:
         """Return so many of the nearest samples, with equal shares."""
-        slots = neighborhood.nearest(self, count)
-        return neighborhood.described(self, row, slots, 1 / max(len(slots), 1))
+        slots = reading.nearest(self, count)
+        return reading.described(self, row, slots, 1 / max(len(slots), 1))
 
     def probabilities(self) -> dict[Hashable, float]:
         """Return the probability of each of the `labels`."""
@@ -323,7 +323,7 @@ class Memory(Holdings):
 
     def additive_effect(self) -> AdditiveEffect | None:
         """Return what the additive model did for the prediction, if there is such a model."""
-        return neighborhood.additive_effect(self)
+        return reading.additive_effect(self)
 
     def without_clock_advance(self, row: Floats) -> Floats:
         """Return a copy of a vector whose rising columns stay at their latest values.

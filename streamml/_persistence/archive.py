@@ -20,6 +20,9 @@ from .saved_model import MODELS, Model
 from .upgrade import VERSION, CheckpointError, check_version
 
 FORMAT = "streamml"
+# Of the way to a value that cannot be stored, as an error shows it.
+_HIDDEN_KEYS = "options", "learned"
+_MOST_KEYS_SHOWN = 8
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
@@ -27,6 +30,15 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
 
     Raises:
         TypeError: A label, id or payload cannot be stored. Nothing has been written.
+
+    Examples:
+        >>> import tempfile, streamml as sm
+        >>> model = sm.KNNClassifier()
+        >>> model.learn_many([{"size": 1.0}, {"size": 9.0}], ["small", "large"])
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     sm.save(model, f"{folder}/model.sml")
+        ...     sm.load(f"{folder}/model.sml").predict_one({"size": 2.0})
+        'small'
     """
     write(model, path, {})
 
@@ -69,9 +81,10 @@ def write(model: Any, path: str | os.PathLike[str], notes: dict[str, Any]) -> No
     try:
         tree = json.dumps(encode(model, arrays), allow_nan=False).encode()
     except UnstorableError as error:
-        name, *keys = [key for key in error.path if key not in ("options", "learned")][:8]
+        name, *keys = [key for key in error.path if key not in _HIDDEN_KEYS][:_MOST_KEYS_SHOWN]
+        place = name + "".join(f"[{shown(key)}]" for key in keys)
         raise TypeError(
-            f"cannot save {name}{''.join(f'[{shown(key)}]' for key in keys)}: it holds {error}. "
+            f"cannot save {place}: it holds {error}. "
             "Use text, numbers, dates, arrays and plain containers of them, or pickle the model"
         ) from None
     try:  # a file that cannot be read must not replace one that can
@@ -101,17 +114,23 @@ def _replace(path: Path, header: bytes, tree: bytes, arrays: list[Any]) -> None:
             _copy_access(old, draft)
         os.replace(draft, path)
     except OSError as error:
-        error.filename, error.filename2 = str(path), None  # the draft's name would only confuse
+        error.filename = str(path)  # the draft's name would only confuse
+        error.filename2 = None
         raise
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()
     with contextlib.suppress(OSError):  # not every system can sync a folder
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+        _sync_folder(path.parent)
+
+
+def _sync_folder(folder: Path) -> None:
+    """Make a renaming within a folder outlast a loss of power."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def _copy_access(old: os.stat_result, draft: Path) -> None:
@@ -155,7 +174,8 @@ def _read_archive(archive: zipfile.ZipFile, name: str, size: int) -> tuple[Any, 
 
 def _read_array(archive: zipfile.ZipFile, name: str) -> Any:
     """Read an array, unless its header asks for more memory than its data could fill."""
-    npy, size = np.lib.format, archive.getinfo(name).file_size
+    npy = np.lib.format
+    size = archive.getinfo(name).file_size
     with archive.open(name) as member:
         is_first = npy.read_magic(member) == (1, 0)
         read_header = npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0

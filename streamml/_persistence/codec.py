@@ -11,7 +11,7 @@ import numbers
 import uuid
 import zoneinfo
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from river import base
@@ -23,21 +23,32 @@ from .saved_model import MODELS
 from .upgrade import PRIVATE_CLASSES, upgraded
 
 _VERSION_1_PARTS = {path.partition(".")[2] for path in PRIVATE_CLASSES}
-_MOST_NESTED, _MOST_BUCKETS = 100, 10_000
+_MOST_NESTED = 100  # containers, one within another
+_MOST_BUCKETS = 10_000  # of an ADWIN detector
 _LONGEST_INTEGER = 2000  # bits; Python refuses to read one of very many decimal digits
 
-_Spelling = tuple[type, Callable[[Any], str], Callable[[str], Any]]
-_AS_TEXT: dict[str, _Spelling] = {
-    "float": (float, repr, float),
-    "integer": (int, hex, lambda text: int(text, 16)),
-    "complex": (complex, repr, complex),
-    "bytes": (bytes, lambda value: base64.b64encode(value).decode(), base64.b64decode),
-    "decimal": (decimal.Decimal, str, decimal.Decimal),
-    "uuid": (uuid.UUID, str, uuid.UUID),
-    "date": (datetime.date, datetime.date.isoformat, datetime.date.fromisoformat),
-    "datetime": (datetime.datetime, datetime.datetime.isoformat, datetime.datetime.fromisoformat),
+
+class _Spelling(NamedTuple):
+    """How the values of one type are written as text, and read back."""
+
+    kind: type
+    write: Callable[[Any], str]
+    read: Callable[[str], Any]
+
+
+_AS_TEXT = {
+    "float": _Spelling(float, repr, float),
+    "integer": _Spelling(int, hex, lambda text: int(text, 16)),
+    "complex": _Spelling(complex, repr, complex),
+    "bytes": _Spelling(bytes, lambda value: base64.b64encode(value).decode(), base64.b64decode),
+    "decimal": _Spelling(decimal.Decimal, str, decimal.Decimal),
+    "uuid": _Spelling(uuid.UUID, str, uuid.UUID),
+    "date": _Spelling(datetime.date, datetime.date.isoformat, datetime.date.fromisoformat),
+    "datetime": _Spelling(
+        datetime.datetime, datetime.datetime.isoformat, datetime.datetime.fromisoformat
+    ),
 }
-_TEXT_TAGS = {spelling[0]: tag for tag, spelling in _AS_TEXT.items()}
+_TEXT_TAGS = {spelling.kind: tag for tag, spelling in _AS_TEXT.items()}
 _CONTAINERS: dict[str, Any] = {"tuple": tuple, "set": set, "frozenset": frozenset}
 _OBJECT_TYPES: dict[str, Any] = {"O": np.dtype(object), "T": np.dtypes.StringDType()}
 
@@ -86,7 +97,8 @@ def _tagged(value: Any) -> tuple[str, Any]:
     if kind is datetime.datetime and getattr(value.tzinfo, "key", None):
         return "zoned", [value.replace(tzinfo=None), value.tzinfo.key, value.fold]
     if kind in _TEXT_TAGS:
-        return _TEXT_TAGS[kind], _AS_TEXT[_TEXT_TAGS[kind]][1](value)
+        tag = _TEXT_TAGS[kind]
+        return tag, _AS_TEXT[tag].write(value)
     if kind is fractions.Fraction:
         return "fraction", [value.numerator, value.denominator]
     if kind is collections.deque:
@@ -131,13 +143,15 @@ class Decoder:
         ((tag, content),) = value.items()
         content = self.decode(content)
         if tag in _AS_TEXT and type(content) is str:
-            return _AS_TEXT[tag][2](content)
+            return _AS_TEXT[tag].read(content)
         if tag == "array":
             return self._arrays.pop(content)
         if tag == "scalar":
             return content.reshape(())[()]
         require(type(content) is list, "a tag holds no list")
-        return _CONTAINERS[tag](content) if tag in _CONTAINERS else self._composite(tag, content)
+        if tag in _CONTAINERS:
+            return _CONTAINERS[tag](content)
+        return self._composite(tag, content)
 
     def _composite(self, tag: str, content: list[Any]) -> Any:
         match tag, content:

@@ -38,7 +38,8 @@ class Model(base.Estimator):
     def __init_subclass__(cls, saved_as: str | None = None, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
         if saved_as:
-            cls._KIND, MODELS[saved_as] = saved_as, cls
+            cls._KIND = saved_as
+            MODELS[saved_as] = cls
 
     @property
     def _mutable_attributes(self) -> set[str]:
@@ -53,17 +54,17 @@ class Model(base.Estimator):
 
     def __setattr__(self, name: str, value: Any) -> None:
         # Constructors fill `vars(self)` directly, so only later changes come this way.
-        if not name.startswith("_") and name in (options := self._options()):
-            if name not in self._MUTABLE:
-                raise AttributeError(f"{name} cannot be changed; make a new {type(self).__name__}")
-            try:
-                self._configure(options | {name: value})
-                super().__setattr__(name, value)
-            except BaseException:
-                self._configure(self._options())
-                raise
-        else:
+        if name.startswith("_") or name not in self._options():
             super().__setattr__(name, value)
+            return
+        if name not in self._MUTABLE:
+            raise AttributeError(f"{name} cannot be changed; make a new {type(self).__name__}")
+        try:
+            self._configure(self._options() | {name: value})
+            super().__setattr__(name, value)
+        except BaseException:
+            self._configure(self._options())  # whichever value the attribute now has
+            raise
 
     def clone(
         self, new_params: dict[str, Any] | None = None, include_attributes: bool = False

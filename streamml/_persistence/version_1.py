@@ -13,9 +13,13 @@ from .._base.checks import require
 from .version_2 import picked
 
 # These are part of the two formats, whatever the code has now.
-_TICK_EVERY, _NEXT_TICK_EVERY = 64, 128
+_TICK_EVERY = 64
+_NEXT_TICK_EVERY = 128
 _REFRESH = 4  # the flag for an alpha-step that is owed
-_PAIRS_LOGGED, _RESIDUALS_KEPT, _ROWS_SKETCHED = 4000, 800, 4096
+_PAIRS_LOGGED = 4000
+_RESIDUALS_KEPT = 800
+_ROWS_SKETCHED = 4096
+_FULL, _LOW_RANK, _DIAGONAL = range(3)
 _CLASS_WEIGHTS = (1.0, 0.5, 0.0, 1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.2, 0.0, 0.0, 0.3, 0.5, 0.0)
 _FRESHEST = 5  # among those, the weight of the score that favours new samples most
 _FIT_WEIGHTS = (0.0, 0.3, 0.4, 0.0, 0.0)
@@ -89,9 +93,11 @@ def _solver(state: dict[str, Any]) -> dict[str, Any]:
 
 
 def _engine(kind: str, parts: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
-    metric, window, targets = parts["metric"], parts["window"], parts["targets"]
+    metric = parts["metric"]
+    window = parts["window"]
+    targets = parts["targets"]
     wanted, size, neighbors, vote = parts["role"]
-    geometry = 0 if options["rank"] is None else 2 if options["rank"] == "diagonal" else 1
+    geometry = {None: _FULL, "diagonal": _DIAGONAL}.get(options["rank"], _LOW_RANK)
     require(_scalars(metric, "geometry") == {"geometry": geometry}, "the ranks disagree")
     is_current = _scalars(window, "size behind") == {"size": size, "behind": 0}
     require(is_current, "the window is of another size, or behind the metric")

@@ -9,7 +9,10 @@ from typing import Any
 import numpy as np
 
 _WATCH = 128  # the flag for a look at the errors, which now stands for an alarm
-_KNOTS, _ADDITIVE_WEIGHT, _ROWS_SKETCHED = 9, 0.3, 4096
+# These are part of the two formats, whatever the code has now.
+_KNOTS = 9
+_ADDITIVE_WEIGHT = 0.3
+_ROWS_SKETCHED = 4096
 # Each of a class's scores in format 2, in terms of the first seven of format 3. Around a share of a
 # half, the logarithms there rise twice as fast as the share.
 _CLASS_SCORES = np.zeros((15, 7))
@@ -22,7 +25,11 @@ _CLASS_SCORES[12:, 4:] = np.eye(3)
 
 def picked(saved: Any, names: str) -> dict[str, Any]:
     """Return some entries of a dict. `names` has "new=old", or one name that stays."""
-    return {name.partition("=")[0]: saved[name.rpartition("=")[2]] for name in names.split()}
+    found = {}
+    for name in names.split():
+        new, _, old = name.partition("=")
+        found[new] = saved[old or new]
+    return found
 
 
 def _without(saved: dict[str, Any], names: str) -> dict[str, Any]:
@@ -49,9 +56,12 @@ def upgrade(kind: str, state: dict[str, Any], options: Container[str]) -> dict[s
 
 
 def _engine(old: dict[str, Any], rank: Any) -> dict[str, Any]:
-    width, pace = len(old["schema"]["columns"]), old["pace"]
-    no_rows, factor = np.zeros((0, width)), old["metric"]["factor"]
-    stretch = np.ones(width if rank is None or isinstance(rank, str) else len(factor))
+    width = len(old["schema"]["columns"])
+    pace = old["pace"]
+    factor = old["metric"]["factor"]
+    no_rows = np.zeros((0, width))
+    is_low_rank = not (rank is None or isinstance(rank, str))
+    stretch = np.ones(len(factor) if is_low_rank else width)
     kept = "has_items items_in_scales has_text_outputs random=random_state"
     return picked(old, kept + " terms targets") | {
         "owed": old["work_owed"].item() & ~_WATCH,
@@ -124,7 +134,9 @@ def _additive(scaler: dict[str, Any]) -> dict[str, Any]:
     """Start the additive model, with its knots at the quantiles of the sampled rows."""
     z = np.nan_to_num(scaler["sample"] - scaler["centre"]) * scaler["inverse_scale"]
     knots = np.zeros((_KNOTS, z.shape[1]))
-    knots[:] = np.sort(z, axis=0)[np.arange(_KNOTS) * (len(z) - 1) // (_KNOTS - 1)] if len(z) else 0
+    if len(z):
+        ranks = np.arange(_KNOTS) * (len(z) - 1) // (_KNOTS - 1)
+        knots[:] = np.sort(z, axis=0)[ranks]
     curves = {name: np.zeros((0, *knots.shape)) for name in ("weights", "mean_weights")}
     sums = {name: np.zeros(0) for name in ("biases", "mean_biases", "masses")}
     return {"knots": knots, "steps": 0} | curves | sums
@@ -133,7 +145,8 @@ def _additive(scaler: dict[str, Any]) -> dict[str, Any]:
 def _feedback(pace: dict[str, Any], width: int) -> dict[str, Any]:
     """Keep the clock, the scores and the units. No pair was stored, and the change test is new."""
     agreement = "comparisons learned=agreement prior=prior_agreement has_warned last_kind last_goal"
-    (exact, _, mismatches), (size, _, mismatch) = pace["unit_counts"], pace["unit_log_means"]
+    exact, _, mismatches = pace["unit_counts"]
+    size, _, mismatch = pace["unit_log_means"]
     goals = {"exact_seen": exact, "log_size": size, "unit": pace["units"][0]}
     goals |= {"mismatches_seen": mismatches, "log_mismatch": mismatch}
     return picked(pace, "log_volume pull_owed") | {
@@ -153,9 +166,10 @@ def _feedback(pace: dict[str, Any], width: int) -> dict[str, Any]:
 
 def _ledger(old: dict[str, Any], factor: Any) -> dict[str, Any]:
     """Each round had one step, which the log held at the round's number."""
-    rounds, size = old["rounds"], len(old["logged_kinds"])
+    rounds = old["rounds"]
+    size = len(old["logged_kinds"])
     latest = rounds - 1 - (rounds - 1 - np.arange(size)) % max(size, 1)
-    log = {"log_start": 0, "steps_logged": rounds * (size > 0), "logged_rounds": latest.clip(0)}
+    log = {"log_start": 0, "steps_logged": rounds if size else 0, "logged_rounds": latest.clip(0)}
     return old | log | {"origin": old["origin"] if factor.size else factor}
 
 
@@ -169,10 +183,12 @@ def _rule(old: dict[str, Any], factor: Any) -> dict[str, Any]:
 
 def _calibration(old: dict[str, Any]) -> dict[str, Any]:
     """Split the log of pairs by verdict. The curve stays until more pairs come."""
-    count, size = old["pairs_seen"], len(old["pairs"])
+    count = old["pairs_seen"]
+    size = len(old["pairs"])
     numbers = np.arange(max(count - size, 0), count)
     distances, verdicts, weights = old["pairs"][numbers % size].T
-    log, compared = np.zeros((2, size, 3)), np.full((len(old["compared"]), 2, size), np.nan)
+    log = np.zeros((2, size, 3))
+    compared = np.full((len(old["compared"]), 2, size), np.nan)
     seen = np.zeros(2, np.int64)
     for side, own in enumerate((verdicts == 1, verdicts != 1)):
         seen[side] = own.sum()
