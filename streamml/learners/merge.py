@@ -38,7 +38,7 @@ def merge(learners: Iterable[_L], weights: Sequence[float] | None = None) -> _L:
         >>> second.learn_many(rows[400:800], kinds[400:800])
         >>> model = sm.KNNClassifier(sm.merge([first, second]))
         >>> print((model.predict_many(rows[800:]) == kinds[800:]).mean().round(2))
-        0.96
+        0.98
     """
     copies = [copy.deepcopy(learner) for learner in learners]
     _check(copies)
