@@ -247,8 +247,9 @@ def test_a_newer_or_edited_file_is_refused(path):
     sm.save(sm.OnlineITML(), path)
     with pytest.raises(sm.CheckpointError, match="checksum"):
         sm.load(rewritten(path, lambda _, content: content.replace(b"1000", b"1001")))
+    present = b'"version": %d' % VERSION
     with pytest.raises(sm.CheckpointError, match="version 99.*upgrade"):
-        sm.load(rewritten(path, lambda _, c: c.replace(b'"version": 3', b'"version": 99')))
+        sm.load(rewritten(path, lambda _, c: c.replace(present, b'"version": 99')))
 
 
 class Counting(sm.Index):
