@@ -142,28 +142,26 @@ def test_feedback_that_gets_harder_is_no_change_of_preference(learner_class, the
 
 @pytest.mark.parametrize("kind", ["triplets", "pairs", "bounds", "distances"])
 def test_a_new_preference_is_reported_unless_detection_is_off(learner_class, kind):
-    def teach(learner, column):
-        A, B, C = np.random.default_rng(column).normal(size=(3, 4000, 6))
-        gaps, others = abs(A - B)[:, column], abs(A - C)[:, column]
+    def teach(learner, columns, n):
+        A, B, C = np.random.default_rng(n).normal(size=(3, n, 20))
+        gaps, others = (np.linalg.norm((A - X)[:, columns], axis=1) for X in (B, C))
         if kind == "triplets":
             is_right = (gaps < others)[:, None]
             learner.learn_triplets(A, np.where(is_right, B, C), np.where(is_right, C, B))
+        elif kind == "distances":
+            learner.learn_pairs(A, B, distance=gaps)
         else:
-            learner.learn_pairs(
-                A, B, **{"distance": gaps} if kind == "distances" else {"similar": gaps < 1}
-            )
+            learner.learn_pairs(A, B, gaps < 2)
 
     options = {"similar_within": 1.0} if kind == "bounds" else {}
     watched, blind = learner_class(**options), learner_class(drift_detector=NoDrift(), **options)
     for learner in watched, blind:
-        teach(learner, 0)
+        teach(learner, [0, 1, 2], 12_000)
         assert not learner.status().changes
-        teach(learner, 1)
-        assert next(iter(learner.feature_importances())) == 1
-    assert not blind.status().changes
-    if kind in ("triplets", "pairs"):  # a step to a goal is large enough to follow in time
-        (change,) = watched.status().changes
-        assert 4000 < change < 5500
+        teach(learner, [3, 4, 5], 3000)
+    (change,) = watched.status().changes
+    assert 12_000 < change < 14_000 and not blind.status().changes
+    assert set(list(watched.feature_importances())[:3]) == {3, 4, 5}
 
 
 def test_answers_that_were_learned_before_do_not_count_as_agreement(learner_class):

@@ -7,7 +7,7 @@ import pickle
 import numpy as np
 import pinned_models as pinned
 import pytest
-from helpers import run_python
+from helpers import ROOT, run_python
 from saved_models import FOLDER
 
 import streamml as sm
@@ -79,13 +79,46 @@ def test_results_unpickle(path, tmp_path):
     assert results["regret"].loss == loss
 
 
+@pytest.mark.parametrize("path", [path for path in FILES if "classifier-codes" in path])
+def test_features_that_were_listed_as_nominal_open_as_declared_categories(path, tmp_path):
+    learner = opened(path, tmp_path)[1].learner
+    assert learner.kinds == {7: "category"}
+    assert learner.feature_kinds()[7] == "category"
+    assert not hasattr(learner, "nominal")
+
+
+@pytest.mark.parametrize("path", [path for path in FILES if "v1/pinned/itml." in path])
+def test_the_first_formats_nominal_option_leaves_no_attribute(path, tmp_path):
+    assert not hasattr(opened(path, tmp_path)[1], "nominal")
+
+
+@pytest.mark.parametrize(
+    ("module", "name"),
+    [
+        ("_input.frames", "ArrayRow"),
+        ("_input.frames", "SparseRow"),
+        ("_input.frames", "TextKeyed"),
+        ("_input.reader", "TooManyFeaturesError"),
+        ("_input.sparse", "SparseRow"),
+        ("_input.values", "Category"),
+        ("_input.values", "Stray"),
+        ("_values", "Category"),
+    ],
+)
+def test_a_private_class_unpickles_from_its_released_path(module, name):
+    found = pickle.loads(f"cstreamml.{module}\n{name}\n.".encode())
+    assert found.__name__ == name
+    assert found.__module__.startswith("streamml._encoder.")
+
+
 @pytest.mark.parametrize("factor", [0.5, 2])
 def test_no_tuned_constant_decides_whether_a_file_is_valid(factor, tmp_path):
     script = (
-        "import pathlib, test_upgrade as t; from streamml import _tuning\n"
-        "for name, value in list(vars(_tuning).items()):\n"
-        "    if type(value) in (int, float):\n"
-        f"        setattr(_tuning, name, type(value)(value * {factor}) or 1)\n"
+        f"import sys; sys.path.append({str(ROOT / 'benchmarks')!r}); import tunable\n"
+        "numbers = {n: v for n, v in tunable.DEFAULTS.items() if type(v) in (int, float)}\n"
+        "assert len(numbers) > 100\n"
+        f"tunable.install({{n: type(v)(v * {factor}) or 1 for n, v in numbers.items()}})\n"
+        "import pathlib, test_upgrade as t\n"
         f"print(len([t.opened(path, pathlib.Path({str(tmp_path)!r})) for path in t.FILES]))"
     )
     assert run_python("-c", script).split() == [str(len(FILES))]

@@ -26,7 +26,7 @@ from .._memory.scan import EVERY_ROW, Query
 from .._memory.state import MiningState
 from .._metric.feedback.agreement import grade_pair
 from .._metric.feedback.candidates import Answer, pose
-from .._metric.feedback.given import finish_round, grade, take_anchor
+from .._metric.given import finish_round, grade, take_anchor
 from .._metric.rules.base import Solver
 from .._metric.rules.mining import choose_by_class, choose_by_number
 from .._metric.state import Learning

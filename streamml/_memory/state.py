@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:  # the components' own modules import this one, for their kernels' signatures
     from .._encoder.scaler import Scaler
-    from .._encoder.schema import Schema
     from .._kernels.random import Random
     from .._metric.mahalanobis import MahalanobisMetric
     from .._metric.neighborhood import Neighborhood
@@ -82,12 +81,3 @@ class MiningState(VoteState, Protocol):
     targets: Targets
     neighborhood: Neighborhood
     random: Random
-
-
-class DistanceParts(Protocol):
-    """What decides the distance between two raw rows, and so what an index's search needs."""
-
-    schema: Schema
-    scaler: Scaler
-    metric: MahalanobisMetric
-    terms: TermStore

@@ -9,7 +9,7 @@ from .._kernels.random import Random
 from .._kernels.state import Floats
 
 if TYPE_CHECKING:
-    from .feedback.given import Feedback
+    from .given import Feedback
     from .mahalanobis import MahalanobisMetric
     from .neighborhood import Neighborhood
     from .rules.mining import Miner

@@ -1,18 +1,19 @@
 """Online information-theoretic metric learning."""
 
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, cast
 
-from .._encoder import prior as priors
-from .._encoder.landmarks import LANDMARK
-from .._engine import outputs
+from .._encoder.prior import checked_matrix
 from .._metric.regret.report import Regret, report
-from .._metric.rules.itml import AdaptiveITML, PlainITML
+from .._metric.rules.itml import ITML, AdaptiveITML, ITMLOptions, PlainITML
 from .base import Learner
 
 
 class OnlineITML(Learner, saved_as="OnlineITML"):
     """Learns a Mahalanobis distance by rank-one LogDet updates, and tracks its regret.
+
+    The method is the online form of Davis, Kulis, Jain, Sra and Dhillon, "Information-Theoretic
+    Metric Learning", ICML 2007.
 
     Args:
         standardize: Scale each feature by its spread in the stream, so that units do not matter.
@@ -23,7 +24,6 @@ class OnlineITML(Learner, saved_as="OnlineITML"):
             first row's numeric features.
         rank: None for a full matrix, "diagonal" for feature weights alone, or the number of
             outputs of a low-rank metric.
-        nominal: Features that are categories although their values look like numbers.
         solver: "adaptive" sets its own step sizes and damps outliers; on labelled samples it also
             reweighs features, forgets and watches for concept drift. "plain" does none of that.
         learning_rate: A factor on every step size. For the plain solver, the step size itself.
@@ -65,6 +65,7 @@ class OnlineITML(Learner, saved_as="OnlineITML"):
         True
     """
 
+    _OPTIONS = ITMLOptions
     _SOLVERS = {"adaptive": AdaptiveITML, "plain": PlainITML}
 
     def __init__(
@@ -73,7 +74,6 @@ class OnlineITML(Learner, saved_as="OnlineITML"):
         standardize: bool = True,
         prior: Any = None,
         rank: int | str | None = None,
-        nominal: list[Hashable] | None = None,
         solver: str = "adaptive",
         learning_rate: float = 1.0,
         similar_within: float | None = None,
@@ -100,16 +100,11 @@ class OnlineITML(Learner, saved_as="OnlineITML"):
             comparator: A fixed matrix to compare with, in the order and units of `matrix`. Its
                 loss is known only with `hindsight=True`.
         """
-        self._engine.ask(outputs.refuse_terms, "regret")
         if comparator is not None:
-            comparator = priors.checked_matrix(comparator, "comparator", definite=False)
-        return self._engine.ask(
-            lambda p: report(
-                p.rule.ledger,
-                p.rule.rounds,
-                p.metric,
-                p.scaler.inverse_scale,
-                p.schema.places.get(LANDMARK) or list(range(p.metric.width)),
-                comparator,
-            )
-        )
+            comparator = checked_matrix(comparator, "comparator", definite=False)
+        with self._engine.lock:
+            parts = self._engine.bound()
+            parts.metric.refuse_terms("regret")
+            itml = cast(ITML, parts.metric.solver)
+            around = parts.metric.surroundings()
+            return report(itml.ledger, itml.rounds, around, parts.encoder.measured, comparator)

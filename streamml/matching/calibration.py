@@ -6,19 +6,36 @@ from typing import Any
 
 import numpy as np
 
-from .. import _tuning as tuning
 from .._base.checks import MOST_MEASURED, are_distinct, require
 from .._base.component import Component, Sizes, array, plain, scalar
+from .._base.tuned import Tuned
 from .._kernels.state import DISSIMILAR, SIMILAR, Floats, Ints
 
 Compared = Mapping[Any, float]
+# Bounds on memory and on the work.
+PAIRS_LOGGED: Tuned[int] = 2000
+REFIT_EVERY: Tuned[int] = 16
+EAGER_PAIRS: Tuned[int] = 100  # until which the curve is fitted after each
+# Guards, so that rare matches stay calibrated.
+SHORTEST_PAIR_MEMORY: Tuned[int] = 200
+MATCHES_REMEMBERED: Tuned[int] = 25
+# The curve's intercept and slope for the first pairs, and how firmly it is held to them.
+CURVE_PRIOR: Tuned[tuple[float, float]] = (0.0, -2.0)
+CURVE_RIDGE: Tuned[tuple[float, float]] = (0.0025, 0.001)
+CURVE_SOFTENING: Tuned[float] = 0.1  # share of the median distance added to each
+FARTHEST_PAIR: Tuned[float] = 10.0  # in median distances; beyond it all pairs look alike
+# A field's comparisons run from 0 to 1. Each starts with this weight, and is held to it so firmly.
+# Either halved: within 0.3 points of F1 on four sets.
+COMPARISON_PRIOR: Tuned[float] = -0.5
+COMPARISON_RIDGE: Tuned[float] = 0.05
+
 _LONGEST_WAIT = 64  # pairs between two fits
 _RENEW_EVERY = 4 * _LONGEST_WAIT
 
 
 def _scaled(distances: Any, unit: float) -> Any:
-    relative = np.minimum(distances / unit, tuning.FARTHEST_PAIR)
-    return np.log((relative + tuning.SOFTENING) / (1 + tuning.SOFTENING))
+    relative = np.minimum(distances / unit, FARTHEST_PAIR)
+    return np.log((relative + CURVE_SOFTENING) / (1 + CURVE_SOFTENING))
 
 
 def sigmoid(scores: Any) -> Any:
@@ -63,7 +80,7 @@ class MatchCalibration(Component):
     usual = array(float, "fitted", low=0, high=1)  # for a comparison that cannot be made
 
     def __init__(self) -> None:
-        super().__init__(logged=tuning.PAIRS_LOGGED, inputs=2)
+        super().__init__(logged=PAIRS_LOGGED, inputs=2)
 
     def saved(self) -> dict[str, Any]:
         self._refit()
@@ -89,7 +106,7 @@ class MatchCalibration(Component):
         if not self.fitted:  # until then, all comparisons have their first weight
             names = list(dict.fromkeys(name for pair in pairs for name in pair))
         new = len(names) - len(self.usual)
-        slopes = np.r_[self.curve[1:], np.full(new, tuning.COMPARISON_PRIOR)]
+        slopes = np.r_[self.curve[1:], np.full(new, COMPARISON_PRIOR)]
         inputs, nearest = np.empty((len(distances), len(slopes))), _scaled(0.0, self.unit)
         inputs[:, 0] = _scaled(distances, self.unit) - nearest
         if names:
@@ -153,8 +170,8 @@ class MatchCalibration(Component):
         slots = [self._slots(verdict) for verdict in (SIMILAR, DISSIMILAR)]
         later = [np.count_nonzero(self.log[v, own, 2] > count) for v, own in enumerate(slots)]
         shares = (self.tally - later).clip(1e-9) / (self.tally - later).clip(1e-9).sum()
-        memory = max(tuning.SHORTEST_PAIR_MEMORY, tuning.MATCHES_REMEMBERED / shares.min())
-        memory = 2 * tuning.PAIRS_LOGGED if self.places else min(memory, count / 4 + 10)
+        memory = max(SHORTEST_PAIR_MEMORY, MATCHES_REMEMBERED / shares.min())
+        memory = 2 * PAIRS_LOGGED if self.places else min(memory, count / 4 + 10)
         kept, weights = [], []
         for verdict, share in enumerate(shares):
             own = slots[verdict][later[verdict] :][: self.log.shape[1] - _LONGEST_WAIT]
@@ -166,8 +183,8 @@ class MatchCalibration(Component):
         return verdicts, np.concatenate(kept), np.concatenate(weights)
 
     def _refit(self) -> None:
-        wait = min(1 << (self.count // tuning.FEWEST_COMPARISONS).bit_length(), _LONGEST_WAIT)
-        count = self.count - self.count % (wait if self.places else min(wait, tuning.REFIT_EVERY))
+        wait = min(1 << (self.count // EAGER_PAIRS).bit_length(), _LONGEST_WAIT)
+        count = self.count - self.count % (wait if self.places else min(wait, REFIT_EVERY))
         if count <= self.fitted or not len((latest := self._latest(count))[0]):
             return
         (distances, given, _), compared = self.log[latest[:2]].T, self.compared[:, *latest[:2]]
@@ -177,9 +194,9 @@ class MatchCalibration(Component):
         usual = (np.where(is_known, compared, 0).sum(axis=1) + 1) / (is_known.sum(axis=1) + 1)
         filled = np.where(compared == compared, compared, usual[:, None]) - 0.5
         inputs = np.c_[np.ones(len(weights)), _scaled(distances, unit), filled.T]
-        prior = np.r_[tuning.CURVE_PRIOR, np.full(len(usual), tuning.COMPARISON_PRIOR)]
-        ridge = np.r_[tuning.CURVE_RIDGE, np.full(len(usual), tuning.COMPARISON_RIDGE)]
+        prior = np.r_[CURVE_PRIOR, np.full(len(usual), COMPARISON_PRIOR)]
+        ridge = np.r_[CURVE_RIDGE, np.full(len(usual), COMPARISON_RIDGE)]
         if self.places:
-            prior[1], ridge[1] = tuning.COMPARISON_PRIOR, tuning.COMPARISON_RIDGE
+            prior[1], ridge[1] = COMPARISON_PRIOR, COMPARISON_RIDGE
         curve = _fit(inputs, verdicts, weights, prior, ridge)
         vars(self).update(unit=unit, curve=curve, usual=usual, fitted=count)

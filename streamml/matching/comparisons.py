@@ -11,12 +11,13 @@ from typing import Any, NamedTuple
 import narwhals.stable.v2 as nw
 from rapidfuzz.distance import JaroWinkler
 
-from .. import _tuning as tuning
+from .._base.tuned import Tuned
 from .._encoder.times import instant
 from .._encoder.values import TEXT_MEASURES
 
 Comparisons = dict[tuple[Hashable, str], float]  # by field and measure
 
+LONGEST_CODE: Tuned[int] = 8  # characters; a shorter code that two texts share is weaker evidence
 _LONGEST_GAP = 1e9  # seconds, or some 30 years
 _LONGEST_NAME = 200  # characters that Jaro-Winkler looks at
 _JOINED_WORDS = re.compile(r"(?<=[^\W\d]{2})[-,/&;:](?=[^\W\d]{2})")  # unlike the parts of a code
@@ -72,8 +73,8 @@ def compare_texts(first: str, second: str) -> dict[str, float]:
     if a.codes or b.codes:
         shared = [len(c) for own, other in ((a, b), (b, a)) for c in own.codes if c in other.joined]
         found.append(1 - sum(shared) / sum(map(len, [*a.codes, *b.codes])))
-        longest = tuning.LONGEST_CODE if a.text == b.text else max(shared, default=0)
-        found.append(1 - min(longest / tuning.LONGEST_CODE, 1))
+        longest = LONGEST_CODE if a.text == b.text else max(shared, default=0)
+        found.append(1 - min(longest / LONGEST_CODE, 1))
     return dict(zip(TEXT_MEASURES, found, strict=False))
 
 

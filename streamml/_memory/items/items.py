@@ -12,8 +12,7 @@ from ..._encoder.columns import Cells, Column, Layout
 from ..._encoder.frames import SparseRow
 from ..._encoder.schema import Schema, decoded
 from ..._kernels.state import Floats
-from ..state import DistanceParts
-from .search import Items, ItemSearch
+from .search import ItemSearch
 
 _CHUNK = 1024  # rows that are checked at a time, so that all of them are never copied
 
@@ -139,13 +138,6 @@ class ItemStore(Component):
         self.align(schema)
 
     # Following the learner's columns.
-
-    def under(self, parts: DistanceParts) -> Items:
-        """Return the items, as they are searched under a learner's metric."""
-        self.align(parts.schema)
-        rows = self.rows[: self.count]
-        stamps = self.stamps[: self.count]
-        return Items(rows, stamps, self.sparse_cells, parts.scaler, parts.metric, parts.terms)
 
     def align(self, schema: Schema) -> None:
         """Follow the learner's columns, and its landmarks."""

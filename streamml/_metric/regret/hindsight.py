@@ -60,11 +60,16 @@ class LoggedLosses:
         self.spread = self._p.T @ self._p + self._q.T @ self._q
 
     def __call__(self, matrix: Floats) -> tuple[float, Floats]:
-        losses, slopes = self.by_entry(matrix)
+        losses, slopes = self._by_entry(matrix)
         p, q = self._p, self._q
         return float(losses.sum()), (slopes * p.T) @ p - (slopes * q.T) @ q
 
-    def by_entry(self, matrix: Floats) -> tuple[Floats, Floats]:
+    def running_totals(self, matrix: Floats, rounds: Floats) -> Floats:
+        """Return a matrix's loss after each of some numbers of rounds."""
+        totals = np.r_[0.0, self._by_entry(matrix)[0].cumsum()]
+        return totals[self.entries.rounds.searchsorted(rounds)]
+
+    def _by_entry(self, matrix: Floats) -> tuple[Floats, Floats]:
         """Return each entry's part of the loss, and the loss's slope in its d(p) - d(q)."""
         p, q = self._p, self._q
         kinds = self.entries.kinds

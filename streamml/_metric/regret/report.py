@@ -8,9 +8,11 @@ import numpy as np
 from ..._kernels.state import DIAGONAL, Floats, are_equal
 from .. import geometry
 from ..mahalanobis import MahalanobisMetric
+from ..rules.base import Surroundings
 from .hindsight import ExactLosses, LoggedLosses, Losses, Regulariser, best_matrix
 from .ledger import CERTIFICATE, ETA, LOSS, PRIOR_LOSS, ROUND, Ledger, certificate, points
 
+_TRAJECTORY = _ROUND, _AGAINST_PRIOR, _AGAINST_COMPARATOR, _BOUND = range(4)
 _MATRICES = "comparator", "origin", "best_matrix"
 
 
@@ -102,9 +104,8 @@ class Regret:
 def report(
     ledger: Ledger,
     rounds: int,
-    metric: MahalanobisMetric,
-    inverse_scale: Floats,
-    visible: list[int],
+    around: Surroundings,
+    visible: slice,
     comparator: Floats | None,
 ) -> Regret:
     """Make the report.
@@ -112,17 +113,18 @@ def report(
     Args:
         ledger: The sums.
         rounds: The number of rounds in them.
-        metric: The learner's.
-        inverse_scale: That of each column.
+        around: The learner's metric and scales.
         visible: The columns that matrices are given on. No difference reaches the others.
         comparator: A matrix on those, in the features' own units.
     """
-    block = np.ix_(visible, visible)
+    metric = around.metric
+    inverse_scale = around.scaler.inverse_scale
+    block = visible, visible
     units = np.outer(inverse_scale[visible], inverse_scale[visible])
     given = None
     if comparator is not None:
-        if len(comparator) != len(visible):
-            size = len(visible)
+        if len(comparator) != len(units):
+            size = len(units)
             raise ValueError(f"comparator must be {size} x {size}, in the order of `features`")
         given = np.eye(metric.width)
         given[block] = comparator / units
@@ -142,9 +144,9 @@ def report(
 def _sums(ledger: Ledger, rounds: int) -> Regret:
     """Return the report of what the ledger holds as it is."""
     history = points(ledger)
-    trajectory = np.full((len(history), 4), np.nan)
-    trajectory[:, 0] = history[:, ROUND]
-    trajectory[:, 1] = history[:, LOSS] - history[:, PRIOR_LOSS]
+    trajectory = np.full((len(history), len(_TRAJECTORY)), np.nan)
+    trajectory[:, _ROUND] = history[:, ROUND]
+    trajectory[:, _AGAINST_PRIOR] = history[:, LOSS] - history[:, PRIOR_LOSS]
     return Regret(
         rounds=rounds,
         loss=ledger.loss,
@@ -209,19 +211,20 @@ def _with_proof(
     history = points(ledger)
     trajectory = np.array(found.trajectory)
 
-    loss: float | None
-    if given is None and losses is None:
+    loss = None
+    if given is not None:
+        comparator = given
+    elif losses is not None:
+        comparator = best_matrix(losses, metric, Regulariser(origin, eta))
+    else:
         comparator = prior.T @ prior
         loss = ledger.covered_prior_loss
-        trajectory[:, 2] = trajectory[:, 1]
-    else:
-        regulariser = Regulariser(origin, eta)
-        comparator = given if given is not None else best_matrix(losses, metric, regulariser)  # type: ignore[arg-type]
-        loss = losses(comparator)[0] if losses else None
-        if isinstance(losses, LoggedLosses):
-            so_far = np.r_[0.0, losses.by_entry(comparator)[0].cumsum()]
-            entries_by_then = losses.entries.rounds.searchsorted(history[:, ROUND])
-            trajectory[:, 2] = history[:, LOSS] - so_far[entries_by_then]
+        trajectory[:, _AGAINST_COMPARATOR] = trajectory[:, _AGAINST_PRIOR]
+    if losses is not None:
+        loss = losses(comparator)[0]
+    if isinstance(losses, LoggedLosses):
+        by_then = losses.running_totals(comparator, history[:, ROUND])
+        trajectory[:, _AGAINST_COMPARATOR] = history[:, LOSS] - by_then
 
     # Shrinking mixes the inverses of the origin and the prior, and D is convex in that inverse.
     divergence = geometry.divergence(comparator, origin)
@@ -241,7 +244,7 @@ def _with_proof(
     if np.isfinite(divergence) and (is_diagonal or metric.geometry != DIAGONAL):
         is_covered = (history[:, ROUND] > ledger.first_covered) & (history[:, ETA] > 0)
         covered = history[is_covered]
-        trajectory[is_covered, 3] = (
+        trajectory[is_covered, _BOUND] = (
             covered[:, CERTIFICATE] + (divergence + penalty) / covered[:, ETA]
         )
         if loss is not None and r1 is not None and r2 is not None and slack is not None:

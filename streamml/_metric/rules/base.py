@@ -1,13 +1,13 @@
 """What the engine asks of a solver."""
 
 import abc
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from ..._base.component import Component, scalar
 from ..._base.options import Options
+from ..._encoder.columns import Column
 from ..._encoder.scaler import Scaler
-from ..._encoder.schema import Schema
 from ..._kernels.random import Random
 from ..._kernels.state import Floats
 from ..mahalanobis import MahalanobisMetric
@@ -18,22 +18,14 @@ if TYPE_CHECKING:
     from .mining import Triplet
 
 
-class Surroundings(Protocol):
+class Surroundings(NamedTuple):
     """What a solver's work in Python may use."""
 
-    @property
-    def metric(self) -> MahalanobisMetric: ...
-
-    @property
-    def scaler(self) -> Scaler: ...
-
-    @property
-    def schema(self) -> Schema: ...
-
-    @property
-    def random(self) -> Random: ...
-
-    def warn(self, message: str) -> None: ...
+    metric: MahalanobisMetric
+    scaler: Scaler
+    columns: Sequence[Column]
+    random: Random
+    warn: Callable[[str], None]
 
 
 class Solver(Component, abc.ABC):
@@ -47,7 +39,6 @@ class Solver(Component, abc.ABC):
         mined_round: Learns from a triplet of the neighbourhood, with all the stored rows.
     """
 
-    OPTIONS: ClassVar[type[Options]]
     MINED_FACTOR: ClassVar[float] = 1.0  # on the size of mined steps
     SUITS_ADDITIVE: ClassVar[bool] = True  # whether the vote may have an additive model
     MERGES_INVERSES: ClassVar[bool]  # whether steps add up in the inverse of the matrix

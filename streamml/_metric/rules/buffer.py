@@ -51,7 +51,6 @@ class Target(NamedTuple):
 class DRIFT(Solver):
     """A ring of constraints. Those whose target neighbours are equal have one *instance*."""
 
-    OPTIONS = DRIFTOptions
     MERGES_INVERSES = False
     SUITS_ADDITIVE = False  # which learns from undisturbed rows, and so is brittle under noise
 
@@ -178,7 +177,7 @@ class DRIFT(Solver):
                 z = (flat @ self.eigenvectors.T).reshape(len(z), 2, len(spectrum))
             near, far = (z * z @ spectrum).T
         else:
-            deviations = noise_by_column(noise, around.schema.columns)
+            deviations = noise_by_column(noise, around.columns)
             self.deviations[:] = deviations * around.scaler.inverse_scale
             on_deviations = metric.factor * self.deviations
             spectrum, self.eigenvectors[:] = geometry.spectrum(metric.geometry, on_deviations)

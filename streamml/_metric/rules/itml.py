@@ -66,7 +66,6 @@ class ITMLOptions(Options):
 class ITML(Solver):
     """What the two solvers share: the ledger, and its upkeep."""
 
-    OPTIONS = ITMLOptions
     MERGES_INVERSES = True
 
     ledger: Ledger = part()

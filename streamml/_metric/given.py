@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from ..._base.component import Component, part, scalar
-from ..._kernels.linalg import TINY, copy
-from ..._kernels.numba_ext.jit import inline
-from ..._kernels.state import (
+from .._base.component import Component, part, scalar
+from .._kernels.linalg import TINY, copy
+from .._kernels.numba_ext.jit import inline
+from .._kernels.state import (
     DISSIMILAR,
     EXACT,
     ITEM,
@@ -16,15 +16,15 @@ from ..._kernels.state import (
     TRIPLET,
     Floats,
 )
-from ..rules.convex import SHARPNESS, Schedule
-from ..rules.goal import Goals
-from ..state import Learning
-from .agreement import Agreement, Comparison, does_harm, grade_page, grade_pair
-from .candidates import Answer, Candidates
-from .preference import Preference, has_changed, watch
-from .queries import Queries, follow_choice, follow_query
-from .repeats import Repeats, is_crowded, is_new, row_digest, scramble
-from .reservoir import Reservoir, is_cramped, keep_pair
+from .feedback.agreement import Agreement, Comparison, does_harm, grade_page, grade_pair
+from .feedback.candidates import Answer, Candidates
+from .feedback.preference import Preference, has_changed, watch
+from .feedback.queries import Queries, follow_choice, follow_query
+from .feedback.repeats import Repeats, is_crowded, is_new, row_digest, scramble
+from .feedback.reservoir import Reservoir, is_cramped, keep_pair
+from .rules.convex import SHARPNESS, Schedule
+from .rules.goal import Goals
+from .state import Learning
 
 
 class Feedback(Component):
@@ -56,7 +56,6 @@ class Feedback(Component):
         self.schedule = Schedule()
         self.agreement.comparisons = 0
         self.agreement.last_kind = -1
-        self.drop_rows()
 
 
 @inline

@@ -1,0 +1,44 @@
+"""Refusing a constraint whose rows have no feature in common, and so cannot be compared."""
+
+from collections.abc import Sequence
+
+from .._base.checks import shown
+from .columns import Cells
+from .frames import SparseRow, is_count
+from .schema import Schema
+from .tables import NumericTable, Table
+
+
+def check_rows(schema: Schema, members: Sequence[Cells], place: str = "") -> None:
+    """Refuse the rows of a pair, a triplet or a page, if any shares no feature with the first."""
+    anchor = members[0]
+    for other in members[1:]:
+        is_apart = anchor and other and anchor.keys().isdisjoint(other)
+        if is_apart and not (_may_omit_zeros(schema, anchor) and _may_omit_zeros(schema, other)):
+            raise ValueError(
+                f"{place}two rows have no feature in common: {shown(list(anchor))} and "
+                f"{shown(list(other))}. Give their features the same names, or set absent='zero' "
+                "if a feature that is left out means zero"
+            )
+
+
+def check_tables(schema: Schema, tables: Sequence[Table]) -> None:
+    """Do that for each constraint of a mini-batch."""
+    count = len(tables[0])
+    if all(isinstance(table, NumericTable) for table in tables):  # whose rows all have one shape
+        count = min(count, 1)
+    for i in range(count):
+        check_rows(schema, [table.cells(i) for table in tables], f"in constraint {i}, ")
+
+
+def _may_omit_zeros(schema: Schema, row: Cells) -> bool:
+    """Tell whether a row could be a bag of words or of flags, which need share none to compare."""
+    if schema.is_sparse or schema.absent == "zero" or type(row) is SparseRow:
+        return True
+    return schema.absent == "auto" and all(_is_count_or_flag(v, len(row)) for v in row.values())
+
+
+def _is_count_or_flag(value: object, size: int) -> bool:
+    if isinstance(value, float):
+        return bool(is_count(value, size))
+    return isinstance(value, str) and value == "True"
