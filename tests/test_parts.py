@@ -102,7 +102,7 @@ def test_a_memory_follows_columns_weighs_features_and_erases_under_a_metric_with
     labels = np.where(vectors[:, 1] > 0, "high", "low").tolist()
     memory.add_labels(labels)
     codes = np.array(memory.encode_targets(labels))
-    memory.window.hold(Samples(vectors, codes, np.ones(200), np.arange(200)))
+    memory.window.hold(Samples(vectors, codes, np.ones(200), np.arange(200), np.arange(200)))
     memory.window.samples_seen = 200
     assert memory.importances()["signal"] > 0.9
 

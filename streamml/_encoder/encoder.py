@@ -1,20 +1,21 @@
 """The encoder: raw rows become vectors and documents, under columns that follow the stream."""
 
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from .._base.context import Context
 from .._base.tuned import Tuned
 from .._kernels.numba_ext.handle import Handle
-from .._kernels.state import Floats
+from .._kernels.state import Floats, Ints
 from . import absence, admission, categories, erasure, lifting, overlap, pooling, prior_columns
 from . import prior as priors
 from .columns import Cells, Column, Layout
 from .encoding import Encoding
 from .erasure import Erasure as Erasure
-from .erasure import Remaining as Remaining
-from .events import ColumnChange, NewTerms, Pooling, PriorMatch, ScaleChange, StoredRows
+from .erasure import Identity as Identity
+from .events import ColumnChange, Document, NewTerms, Pooling, PriorMatch, ScaleChange, StoredRows
 from .reader import Reader as Reader
 from .reader import TooManyFeaturesError as TooManyFeaturesError
 from .reader import check_size
@@ -157,10 +158,13 @@ class Encoder(Encoding):
         """The number of samples and constraints that will be taught again."""
         return len(self.backlog.sizes)
 
-    def keep(self, members: Floats, feedback: Floats, is_sample: bool) -> None:
-        """Put the vectors of a sample or a constraint in the backlog, with what was said of it."""
-        size = 0 if is_sample else len(members)
-        self.backlog.extend(rows=members, feedback=[feedback], sizes=[size])
+    def keep(self, members: Floats, feedback: Floats, identities: Ints | None) -> None:
+        """Put a sample, which has one identity, or a constraint in the backlog."""
+        size = 0
+        if identities is None:
+            size = len(members)
+            identities = np.zeros((1, 2), np.int64)
+        self.backlog.extend(rows=members, feedback=[feedback], sizes=[size], identities=identities)
 
     def convert_kept_targets(self, place: int, convert: Callable[[Floats], list[float]]) -> None:
         """Convert the targets of the backlog's samples, which have this place in their feedback."""
@@ -183,38 +187,79 @@ class Encoder(Encoding):
         )
         return self._follow(self.layout_from(None), centre)
 
-    def replay(self, provisional: "Encoder") -> Iterator[tuple[bool, Floats, Floats]]:
+    def replay(self, provisional: "Encoder") -> Iterator[tuple[Floats, Floats, Ints | None]]:
         """Yield what the encoder that this one succeeded had kept, as `keep` took it."""
         layout = self.layout_from(provisional)
-        for is_sample, members, feedback in provisional.backlog.entries():
-            yield is_sample, self.schema.lifted(layout.rows(members)), feedback.copy()
+        for members, feedback, identity in provisional.backlog.entries():
+            identities = None if identity is None else identity[None].copy()
+            yield self.schema.lifted(layout.rows(members)), feedback.copy(), identities
 
-    # Erasing.
+    # Erasing. `elsewhere` holds the vectors that others still keep.
 
-    def recognise(self, cells: Cells) -> Erasure | None:
-        """Encode a row that is to be erased, unless no learned row can have been it."""
-        return erasure.recognise(self.schema, cells)
+    def identify(self, x: Any) -> Identity:
+        """Describe a raw row that is to be erased."""
+        cells = erasure.read_leniently(lambda row: self.reader().row(row), x)
+        return erasure.identify(self.schema, x, cells, is_decoded=False)
 
-    def erase(self, row: Erasure) -> bool:
-        """Erase every copy of a row. Tell whether all kept vectors must now be `rederived`."""
-        self.scaler.erase(row.matches)
-        self.backlog.erase(row.matches)
-        erasure.drop_noted_values(self.schema, row.cells)
+    def identify_decoded(self, cells: Cells) -> Identity:
+        """Do that for a row that was read back from its columns."""
+        return erasure.identify(self.schema, cells, cells, is_decoded=True)
+
+    def gather(
+        self,
+        vectors: Floats,
+        documents: Sequence[Document],
+        features: Sequence[Mapping[Hashable, Any]],
+    ) -> Erasure:
+        """Collect the values of rows that are to be erased."""
+        return erasure.gather(self.schema, self.scaler, vectors, documents, features)
+
+    def erase(self, identities: Sequence[Identity], erased: Erasure) -> None:
+        """Erase every copy of some rows."""
+        self.scaler.erase(erased.matches)
+        backlog = self.backlog
+        is_sample, digests = backlog.digests()
+        is_gone = erased.matches(backlog.rows) & ~is_sample
+        for identity in identities:
+            is_sure, may_be = identity.compare(digests, backlog.rows)
+            is_gone |= is_sure | may_be
+        backlog.erase(is_gone)
+        erasure.drop_noted_values(self.schema, erased)
         self.context.is_bound = False
+
+    def _remaining(self, elsewhere: Sequence[Floats]) -> list[Floats]:
+        return [*elsewhere, self.scaler.sample, self.backlog.rows]
+
+    def erase_from_landmarks(self, erased: Erasure, elsewhere: Sequence[Floats]) -> bool:
+        """Move the kernel off erased rows. Tell whether kept vectors must now be `rederived`."""
         if self.is_linear:
             return False
-        is_gone = row.matches(self.schema.landmarks.rows)
-        if not is_gone.any():
-            return False
-        lifting.move_landmarks(self.schema, is_gone)
-        self.scaler.recent = self.rederived(self.scaler.recent)
-        return True
+        kernel = self.schema.landmarks
+        kernel.centre = kernel.centre.copy()  # a twin for a rollback shares it
+        has_moved = erasure.replace_centres(kernel.centre, erased, self._remaining(elsewhere))
+        if has_moved:
+            kernel.move_to(kernel.rows)
+        for gone in np.flatnonzero(erased.matches(kernel.rows)):
+            lifting.move_landmarks(self.schema, np.arange(len(kernel.rows)) == gone)
+            has_moved = True
+        if has_moved:
+            self.scaler.recent = self.rederived(self.scaler.recent)
+        return has_moved
 
-    def erase_names(self, row: Erasure, elsewhere: Remaining) -> ColumnChange | None:
-        """Drop an erased row's categories and features that no other row has."""
-        vectors = [*elsewhere.vectors, self.scaler.sample, self.backlog.rows]
-        remaining = elsewhere._replace(vectors=vectors)
-        unused = erasure.unused_columns(self.schema, row, remaining, self.has_items)
+    def erase_from_centres(
+        self, erased: Erasure, elsewhere: Sequence[Floats]
+    ) -> ScaleChange | None:
+        """Move the centres that are erased values."""
+        scaler = self.scaler
+        if not erasure.replace_centres(scaler.centre, erased, self._remaining(elsewhere)):
+            return None
+        sample = scaler.standardise(scaler.sample)
+        return ScaleChange(sample, True, is_rescaled=False, is_from_items=False, is_free=False)
+
+    def erase_names(self, erased: Erasure, elsewhere: Sequence[Floats]) -> ColumnChange | None:
+        """Drop the erased categories and features that no other row has."""
+        remaining = self._remaining(elsewhere)
+        unused = erasure.unused_columns(self.schema, erased, remaining, self.has_items)
         if not unused:
             return None
         return self._follow(self.schema.change(unused, []))
@@ -229,7 +274,7 @@ class Encoder(Encoding):
     def drop_rows(self) -> None:
         """Forget every kept row, and keep the columns and the scales."""
         self.scaler.drop_sample()
-        self.backlog.erase(lambda rows: slice(None))
+        self.backlog.erase(slice(None))
         self.context.is_bound = False
 
     # Merging.

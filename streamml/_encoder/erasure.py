@@ -1,86 +1,170 @@
-"""Recognising a row that is to be erased, and the names that only it has brought."""
+"""Recognising rows that are to be erased, and the values and names that only they have brought.
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+Samples are known by their digests. Other kept rows have none, and are known by their values.
+"""
+
+import contextlib
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._kernels.state import Floats
-from . import lifting
+from .._kernels.state import Floats, Ints
+from . import digest, lifting, values
 from .columns import Cells, is_given
 from .events import Document
+from .scaler import Scaler
 from .schema import Schema
+
+Mask = NDArray[np.bool_]
+
+
+class Identity(NamedTuple):
+    """One row, as samples are compared with it."""
+
+    digest: int
+    vector: Floats
+    document: Document
+    is_compared: Mask  # by column; those that follow from others are not
+    has_columns: bool  # whether all its features have; else no vector can stand for it
+    is_decoded: bool  # whether it was read back from columns, and so is not as it was given
+
+    def compare(self, digests: Ints, rows: Floats) -> tuple[Mask, Mask]:
+        """Tell which samples are this row, and which are so if they have its document too."""
+        is_sure = digests == self.digest
+        may_be = (digests == digest.NO_DIGEST) | digest.agree_but_for_zeros(digests, self.digest)
+        may_be = (may_be | self.is_decoded) & self.has_columns & ~is_sure
+        candidates = rows[may_be]
+        is_same = (candidates == self.vector) | (np.isnan(candidates) & np.isnan(self.vector))
+        may_be[may_be] = is_same[:, self.is_compared].all(axis=1)
+        return is_sure, may_be
 
 
 class Erasure(NamedTuple):
-    """A row that is to be erased, as it was read and as it is encoded."""
+    """The values of some rows that are to be erased."""
 
-    cells: Cells
-    vector: Floats
-    document: Document
-    is_compared: NDArray[np.bool_]  # by column; those that follow from others are not
+    vectors: Floats
+    document: Document  # the terms of them all
+    texts: set[tuple[Hashable, str]]  # their values as categories, each with its feature
+    is_compared: Mask  # by column; those that follow from others are not
+    blank: Floats  # by column, the value beside NaN that says nothing of a row
 
-    def matches(self, rows: Floats) -> NDArray[np.bool_]:
-        """Tell which vectors are the row's. A gap equals a gap."""
-        is_same = (rows == self.vector) | (np.isnan(rows) & np.isnan(self.vector))
-        return np.asarray(is_same[..., self.is_compared].all(axis=-1))
+    def has_values(self, rows: Floats) -> Mask:
+        """Tell for each value of some vectors whether an erased row has it in that column."""
+        if len(self.vectors) == 1:
+            return np.asarray(rows == self.vectors[0])
+        found = np.zeros(rows.shape, bool)
+        for place in range(rows.shape[-1]):
+            found[..., place] = np.isin(rows[..., place], self.vectors[:, place])
+        return found
+
+    def matches(self, rows: Floats) -> Mask:
+        """Tell which vectors hold values of the erased rows, and no others.
+
+        A kept vector may have lost a value when its column changed, so a gap agrees with anything.
+        """
+        is_held = ~np.isnan(rows) & (rows != self.blank) & self.is_compared
+        is_foreign = is_held & ~self.has_values(rows)
+        return np.asarray(is_held.any(axis=-1) & ~is_foreign.any(axis=-1))
 
 
-class Remaining(NamedTuple):
-    """The rows that are still kept after an erasure."""
+def read_leniently(read: Callable[[Any], Cells], x: Any) -> Cells:
+    """Read a raw row without the values that their features, having changed kind, now refuse."""
+    try:
+        return read(x)
+    except (TypeError, ValueError):
+        if not hasattr(x, "items") and not (isinstance(x, (list, tuple)) or values.n_axes(x) == 1):
+            raise
+        features = digest.features_of(x)
+        if hasattr(x, "columns") or None in features:
+            raise
+    cells: Cells = {}
+    for name, value in features.items():
+        # What no feature of any kind could have held is an error, as it is anywhere.
+        values.read_cell(name, value, values.VECTOR if values.is_vector(value) else values.CATEGORY)
+        with contextlib.suppress(TypeError, ValueError):
+            cells |= read({name: value})
+    return cells
 
-    vectors: Sequence[Floats]
-    item_uses: Callable[[int], bool] | None = None  # whether any item of an index uses a column
+
+def identify(schema: Schema, given: Any, cells: Cells, is_decoded: bool) -> Identity:
+    """Describe a row, from what it was given as and what it reads as now."""
+    unknown = [column[0] for column in schema.unknown(cells) if is_given(cells[column[0]])]
+    return Identity(
+        digest=digest.of_row(given),
+        vector=np.array(schema.vector(cells), float),
+        document=schema.terms(cells),
+        is_compared=lifting.is_own_column(schema),
+        has_columns=all(name in schema for name in unknown),
+        is_decoded=is_decoded and not unknown,
+    )
 
 
-def recognise(schema: Schema, cells: Cells) -> Erasure | None:
-    """Encode a row, unless it has a value that no learned row can have had."""
-    for column in schema.unknown(cells):
-        name = column[0]
-        may_have_passed = len(column) == 2 and name in schema.wary  # a category without a column
-        if is_given(cells[name]) and not may_have_passed:
-            return None
-    vector = np.array(schema.vector(cells), float)
-    return Erasure(cells, vector, schema.terms(cells), lifting.is_own_column(schema))
+def gather(
+    schema: Schema,
+    scaler: Scaler,
+    vectors: Floats,
+    documents: Sequence[Document],
+    features: Sequence[Mapping[Hashable, Any]],
+) -> Erasure:
+    """Collect the values of some rows. `features` holds any that may have been noted as text."""
+    texts = set()
+    for row in features:
+        for name, given in row.items():
+            value = values.plain(given)
+            if name in schema and not values.is_vector(value):
+                texts.add(
+                    (name, values.category(value.strip() if isinstance(value, str) else value))
+                )
+    terms = {term: value for document in documents for term, value in document.items()}
+    return Erasure(vectors, terms, texts, lifting.is_own_column(schema), scaler.blank)
+
+
+def replace_centres(centre: Floats, erasure: Erasure, remaining: Sequence[Floats]) -> bool:
+    """Move each centre that is an erased value, and no other row's. Tell if there was any.
+
+    A column is centred on its first value, until it has had others.
+    """
+    has_moved = False
+    for place in np.flatnonzero(erasure.has_values(centre) & (centre != 0) & erasure.is_compared):
+        others = np.concatenate([rows[..., place].ravel() for rows in remaining], dtype=float)
+        others = others[~np.isnan(others)]
+        if centre[place] not in others:
+            centre[place] = others[0] if len(others) else 0.0
+            has_moved = True
+    return has_moved
 
 
 def unused_columns(
-    schema: Schema, erasure: Erasure, remaining: Remaining, has_items: bool
+    schema: Schema, erasure: Erasure, remaining: Sequence[Floats], has_items: bool
 ) -> list[int]:
-    """Return the columns of the row's categories and features that no other row has."""
+    """Return the columns of the erased categories and features that no other row has."""
     unused = []
-    for name in erasure.cells.keys() & schema.kinds.keys():
+    is_nonzero = np.asarray(np.nan_to_num(erasure.vectors).any(axis=0))
+    had_value = np.asarray(~np.isnan(erasure.vectors).all(axis=0))
+    for name in schema.kinds:
         places = schema.places[name]
         if name in schema.categories or name in schema.zero_set:
-            places = [place for place in places if np.nan_to_num(erasure.vector[place])]
-            is_used = _has_nonzero(remaining, places)
-        else:
-            is_used = has_items or _has_value(remaining, places)
-        if not is_used:
+            own = [place for place in places if is_nonzero[place]]
+            unused += [place for place in own if not _has_nonzero(remaining, place)]
+        elif not has_items and had_value[places].any() and not _has_value(remaining, places):
             unused += places
     return unused
 
 
-def _has_nonzero(remaining: Remaining, places: list[int]) -> bool:
-    if any(np.nan_to_num(rows[..., places]).any() for rows in remaining.vectors):
-        return True
-    return remaining.item_uses is not None and any(map(remaining.item_uses, places))
+def _has_nonzero(remaining: Sequence[Floats], place: int) -> bool:
+    return any(np.nan_to_num(rows[..., place]).any() for rows in remaining)
 
 
-def _has_value(remaining: Remaining, places: list[int]) -> bool:
-    return not all(np.isnan(rows[..., places]).all() for rows in remaining.vectors)
+def _has_value(remaining: Sequence[Floats], places: list[int]) -> bool:
+    return not all(np.isnan(rows[..., places]).all() for rows in remaining)
 
 
-def drop_noted_values(schema: Schema, cells: Cells) -> None:
-    """Take a row's values out of the categories that wait for a column, and out of the strays."""
-    waiting = [
-        (name, category)
-        for name, category in schema.waiting
-        if not np.all(cells.get(name) == category)
-    ]
+def drop_noted_values(schema: Schema, erasure: Erasure) -> None:
+    """Take erased values out of the categories that wait for a column, and out of the strays."""
+    waiting = [column for column in schema.waiting if column not in erasure.texts]
     strays = {}
     for name, texts in schema.strays.items():
-        own_text = getattr(cells.get(name), "text", None)
-        strays[name] = [text for text in texts if text != own_text]
+        strays[name] = [text for text in texts if (name, text) not in erasure.texts]
     schema.update(waiting=waiting, strays=strays)

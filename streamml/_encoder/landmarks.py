@@ -4,7 +4,7 @@ They are the coordinates of one more vector, which follows from a row's own colu
 that rows can be read back, but count for nothing in the metric.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -86,6 +86,7 @@ class Backlog(Component):
     rows = rows_field("backlog_rows d")  # those of all the entries, one after another
     sizes = array(int, "backlog_entries")  # a constraint's number of rows, or 0 for a sample
     feedback = array(float, "backlog_entries 4", low=-(LARGEST**2), high=LARGEST**2, edited=True)
+    identities = array(int, "backlog_entries 2", low=-1, high=2**63)  # a sample's digest first
 
     def _restored(self, sizes: Sizes) -> None:
         require(self._row_counts().sum() == len(self.rows), "the backlog and its rows disagree")
@@ -94,17 +95,22 @@ class Backlog(Component):
         """Return the number of rows of each entry."""
         return np.maximum(self.sizes, 1)
 
-    def entries(self) -> Iterator[tuple[bool, Floats, Floats]]:
-        """Yield whether each entry is a sample, its rows, and its feedback."""
-        is_sample = (self.sizes == 0).tolist()
+    def entries(self) -> Iterator[tuple[Floats, Floats, Ints | None]]:
+        """Yield each entry's rows, its feedback, and its identity if it is a sample."""
         ends = np.cumsum(self._row_counts())
-        rows = np.split(self.rows, ends[:-1])  # of no entries, this makes one empty piece
-        return zip(is_sample, rows, self.feedback, strict=False)
+        rows = np.split(self.rows, ends[:-1])
+        for i, size in enumerate(self.sizes.tolist()):
+            yield rows[i], self.feedback[i], None if size else self.identities[i]
 
-    def erase(self, is_gone: Callable[[Floats], NDArray[np.bool_] | slice]) -> None:
+    def digests(self) -> tuple[NDArray[np.bool_], Ints]:
+        """Tell which rows are samples, and return the digest of each row's entry."""
+        counts = self._row_counts()
+        return np.repeat(self.sizes == 0, counts), np.repeat(self.identities[:, 0], counts)
+
+    def erase(self, is_gone: NDArray[np.bool_] | slice) -> None:
         """Drop each entry that has a row which `is_gone`."""
         entries = np.arange(len(self.sizes))
         entry_of_row = np.repeat(entries, self._row_counts())
-        is_kept = ~np.isin(entries, entry_of_row[is_gone(self.rows)])
+        is_kept = ~np.isin(entries, entry_of_row[is_gone])
         self.rows = self.rows[is_kept[entry_of_row]]
         self.convert("backlog_entries", lambda old: old[is_kept])

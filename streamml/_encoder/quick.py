@@ -13,7 +13,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from .._base.checks import LARGEST
-from . import times
+from . import digest, times
 from .columns import Column, is_given
 from .landmarks import Landmarks
 from .values import CATEGORY, NUMBER, TIME, Spelling, Stray, read_cell
@@ -74,6 +74,12 @@ class QuickReader:
         # Categories that are left out are gaps, unless they are flags that are given when true.
         self._default_gaps = dict.fromkeys(schema.categories.keys() - schema.zero_set)
 
+        # The numeric columns give their part of the digest, if they hold just what was given.
+        others = [name for name in self._places if name not in schema.numbers]
+        self._digest = digest.QuickDigest(self.row, schema.numbers, others)
+        self._zeros = schema.zero_set
+        self._is_as_given = True
+
         # For models whose columns are all numbers. With any other, no row has this size or shape.
         names = list(schema.numbers)
         self._get_numbers = _getter(names)
@@ -90,6 +96,7 @@ class QuickReader:
         That includes a category without a column, unless its feature is one of `Schema.wary` and
         `passing` is there to list it in.
         """
+        self._is_as_given = True
         if type(x) is dict:
             try:
                 if len(x) == self._dict_size:
@@ -112,12 +119,18 @@ class QuickReader:
             return not largest > LARGEST
         return False
 
+    def digest(self, x: Any) -> int:
+        """Return the digest of the row that was just read."""
+        return self._digest.of(x) if self._is_as_given else digest.of_row(x)
+
     def _read_each(self, x: dict[Hashable, Any], passing: list[Column] | None) -> bool:
         """Read categories, times, numbers as text, and gaps too. An unknown key is a KeyError."""
         places = self._places
         if len(x) < len(places):
             if self._required and not x.keys() >= self._required:
                 return False
+            if self._zeros:
+                self._is_as_given = False
             if self._default_gaps:
                 x = self._default_gaps | x
         row = self._initial_row[:]
@@ -128,11 +141,15 @@ class QuickReader:
             if type(place) is int:
                 if value_type is not float:
                     try:
-                        if (value_type is str and "_" not in value) or value_type in _NUMBER_TYPES:
+                        if value_type in _NUMBER_TYPES:
                             value = float(value)
+                        elif value_type is str and "_" not in value and not "00" <= value < "0:":
+                            value = float(value)  # the test is `digest.is_padded`, in line
                         else:
+                            self._is_as_given &= value is None
                             value = _read_number(name, value)
                     except ValueError:  # text such as "" or "$5"
+                        self._is_as_given = False
                         value = _read_number(name, value)
                 if value > largest or value < -largest:
                     return False

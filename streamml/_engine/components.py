@@ -43,7 +43,7 @@ class Components(Component):
     # The compiled code, which `bind` chooses.
     predict: Callable[..., float]
     predict_many: Callable[..., None]
-    samples_loop: loops.Loop
+    samples_loop: loops.SamplesLoop
     constraints_loop: loops.Loop
 
     def __init__(self, solver: type[Solver], options: Options) -> None:
@@ -141,6 +141,8 @@ class Components(Component):
         self.is_provisional = self.encoder.is_provisional
         self.targets = self.memory.targets
         self.spec = self.memory.spec
+        self.window = self.memory.window
+        self.pending = self.memory.pending
 
     def bind(self) -> None:
         """Make the kernels' views, and choose the compiled code, which is loaded on first use."""

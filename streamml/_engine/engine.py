@@ -2,18 +2,20 @@
 
 import contextlib
 import struct
+import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._base.checks import LARGEST
-from .._encoder import arguments
+from .._encoder import arguments, digest
 from .._encoder.columns import Cells, Column
 from .._encoder.encoder import Reader, TooManyFeaturesError
 from .._encoder.tables import Table
-from .._kernels.state import ITEM, OBSERVED, TICK_EVERY, Floats
+from .._kernels.state import ITEM, OBSERVED, TICK_EVERY, UNLABELLED, Floats, Ints
 from .._memory.memory import NeighborSpec
+from .._memory.pending import DIGEST, IDENTITY, NOT_PREDICTED, PREDICTED_AT
 from . import maintenance
 from .components import Components
 from .loops import FEEDBACK, GOAL, KIND, ROLE, WEIGHT
@@ -24,6 +26,12 @@ _BLOCK_COST = 1 << 21  # entries of the factor that one block of constraints may
 _BLOCK_QUERIES = 1024
 
 _write_feedback = struct.Struct(f"{len(FEEDBACK)}d").pack_into
+_write_identity = struct.Struct(f"{len(IDENTITY)}q").pack_into
+
+_SHARED = (
+    "another model has taught this sample to the same learner, so this one has seen its label "
+    "before it predicts; give each model its own learner, as with learner.clone()"
+)
 
 
 class Told(NamedTuple):
@@ -33,6 +41,19 @@ class Told(NamedTuple):
     goal: float = 0.0
     weight: float = 1.0
     role: int = ITEM
+
+
+class Labelled(NamedTuple):
+    """What makes samples of a table's rows."""
+
+    labels: Sequence[Any]
+    digests: Sequence[int]
+    spec: NeighborSpec  # of the model that teaches them
+
+    def take(self, positions: list[int]) -> "Labelled":
+        """Return what belongs to some of the rows."""
+        labels = [self.labels[i] for i in positions]
+        return Labelled(labels, [self.digests[i] for i in positions], self.spec)
 
 
 def new_feedback(count: int, kind: int = 0, weight: Any = 1, role: Any = ITEM) -> Floats:
@@ -55,6 +76,9 @@ class Engine(Owner):
         super().__init__(parts)
         self.feedback = new_feedback(1)  # that of the latest single call, as the loop left it
         self._feedback_bytes = self.feedback.data
+        self._identity = np.zeros((1, len(IDENTITY)), np.int64)  # likewise
+        self._identity_bytes = self._identity.data
+        self.models: weakref.WeakSet[Any] = weakref.WeakSet()  # that search the window
 
     def reader(self) -> Reader:
         """Return a reader for the rows of one learn call. Hold the lock until they are learned."""
@@ -84,14 +108,18 @@ class Engine(Owner):
                 is_read = code is not None and quick.read(x, passing)
                 if is_read and (not passing or parts.encoder.lets_pass(passing)):
                     _write_feedback(self._feedback_bytes, 0, 0.0, code, w, ITEM)
+                    row_digest = quick.digest(x)
+                    predicted_at = parts.pending.take(row_digest)
+                    _write_identity(self._identity_bytes, 0, row_digest, predicted_at)
                     rows = quick.sample
                     feedback = self.feedback
+                    identity = self._identity
                     done, due = parts.samples_loop(
-                        parts.state, parts.solver_state, rows, feedback, 0
+                        parts.state, parts.solver_state, rows, feedback, identity, 0
                     )
                     if due:
                         self.change(maintenance.upkeep, due, rows[done:])
-                        self._run(rows, feedback, are_samples=True, done=done)
+                        self._run(rows, feedback, identity, done)
                     return
             spec = spec or parts.spec
             y = parts.memory.read_target(y, spec)
@@ -103,8 +131,12 @@ class Engine(Owner):
         told: Told,
         y: Any = None,
         spec: NeighborSpec | None = None,
+        given: Any = None,
     ) -> None:
-        """Learn from the raw rows of one sample or constraint, by their arguments' names."""
+        """Learn from the raw rows of one sample or constraint, by their arguments' names.
+
+        If a sample's row has been read already, `given` is the row that it was read from.
+        """
         with self.lock:
             parts = self.settled()
             feedback = self.feedback
@@ -116,27 +148,39 @@ class Engine(Owner):
             if rows is None:
                 read = self.reader().rows(members)
                 parts.encoder.check_comparable(read)
+            digests = [digest.of_row(members["x"] if given is None else given)] if spec else []
+            if rows is None:
                 if not (may_run and parts.encoder.fits(read)):
-                    self.learn_tables([Table([cells]) for cells in read], feedback, [y], spec)
+                    tables = [Table([cells]) for cells in read]
+                    self.learn_tables(
+                        tables, feedback, Labelled([y], digests, spec) if spec else None
+                    )
                     return
                 rows = parts.encoder.vectors(read)[None]
             if spec:
                 feedback[:, GOAL] = self._encode_targets([y])
             if read and told.kind != OBSERVED:  # a row with terms is never read quickly
                 self._put_documents(read)
-            self._run(rows, feedback, spec is not None)
+            self._run(rows, feedback, self._identities(digests, feedback) if spec else None)
 
     def predict_one(self, x: Any, spec: NeighborSpec) -> Any:
-        """Return the vote's prediction, or None if the window is empty."""
+        """Return the vote's prediction, or None if the window is empty. Note when it was made."""
         with self.lock:
             parts = self._parts
             if spec is not parts.spec or not parts.is_ready:
                 parts = self.serving(spec)
                 if not parts.memory.count:  # which needs no compile
                     parts.read_query(x)
+                    parts.pending.note(digest.of_row(x), parts.window.samples_seen)
                     return None
             quick = parts.quick
-            row = quick.row if quick.read(x, []) else parts.read_query(x)
+            if quick.read(x, []):
+                row = quick.row
+                row_digest = quick.digest(x)
+            else:
+                row = parts.read_query(x)
+                row_digest = digest.of_row(x)
+            parts.pending.note(row_digest, parts.window.samples_seen)
             stored = parts.predict(parts.state, row, 0)
             if stored != stored:  # NaN, for no voter
                 return None
@@ -149,6 +193,7 @@ class Engine(Owner):
         with self.lock:
             parts = self.serving(spec)
             rows, documents = parts.encoder.encode_many(X)
+            parts.pending.note_many(digest.of_rows(X), parts.window.samples_seen)
             predictions = np.empty(len(rows))
             probabilities = np.empty((len(rows), classes))
             step = 1 if documents else _BLOCK_QUERIES
@@ -169,32 +214,38 @@ class Engine(Owner):
             table = self.reader().table(X)
             labels = parts.memory.read_targets(arguments.sequence(y, len(table), "y"), spec)
             weights = arguments.per_row(arguments.weight, w, len(table), "w")
-            self.learn_tables([table], new_feedback(len(table), weight=weights), labels, spec)
+            samples = Labelled(labels, digest.of_rows(X), spec)
+            self.learn_tables([table], new_feedback(len(table), weight=weights), samples)
 
     def learn_tables(
-        self,
-        tables: list[Table],
-        feedback: Floats,
-        labels: Sequence[Any] = (),
-        spec: NeighborSpec | None = None,
+        self, tables: list[Table], feedback: Floats, samples: Labelled | None = None
     ) -> None:
-        """Learn from checked rows, with a table for each member of a constraint."""
+        """Learn from checked rows: samples, or constraints with a table for each member."""
         if not feedback[:, WEIGHT].all():
             weighted = np.flatnonzero(feedback[:, WEIGHT])
             tables = [table.take(weighted) for table in tables]
             feedback = feedback[weighted]
-            labels = [labels[i] for i in weighted.tolist()] if spec else ()
+            samples = samples.take(weighted.tolist()) if samples else None
         if not len(feedback):
             return
         self._parts.encoder.check_first_rows(tables)
         # A single constraint changes nothing before its columns are admitted, wholly or not at all.
-        needs_undo = len(feedback) > 1 or spec is not None
+        needs_undo = len(feedback) > 1 or samples is not None
         with self.within_limit(tables if needs_undo else []):
-            if spec and spec is not self._parts.memory.spec:
-                self.change(maintenance.set_spec, spec, tables[0].cells(0))
+            if samples and samples.spec is not self._parts.memory.spec:
+                if feedback[0, WEIGHT] > UNLABELLED:
+                    self._check_not_taught(samples.digests)
+                self.change(maintenance.set_spec, samples.spec)
             start = 0
             while start < len(feedback):
-                start = self._learn_block(tables, feedback, labels if spec else None, start)
+                start = self._learn_block(tables, feedback, samples, start)
+
+    def _check_not_taught(self, digests: Sequence[int]) -> None:
+        """Refuse samples from a new teacher, if the last is still in use and has taught them."""
+        memory = self._parts.memory
+        is_in_use = any(model._spec is memory.spec for model in self.models)  # noqa: SLF001
+        if is_in_use and memory.has_labels_of(digests):
+            raise ValueError(_SHARED)
 
     @contextlib.contextmanager
     def within_limit(self, tables: Sequence[Table]) -> Iterator[None]:
@@ -214,13 +265,12 @@ class Engine(Owner):
             raise
 
     def _learn_block(
-        self, tables: list[Table], feedback: Floats, labels: Sequence[Any] | None, start: int
+        self, tables: list[Table], feedback: Floats, samples: Labelled | None, start: int
     ) -> int:
         """Learn from as many rows as one compiled call may take, and return the next row."""
         encoder = self._parts.encoder
-        are_samples = labels is not None
         is_provisional = encoder.is_provisional
-        stop = min(start + self._block_size(are_samples), len(feedback))
+        stop = min(start + self._block_size(samples is not None), len(feedback))
         stop = encoder.first_misfit(tables, start, stop)
         if stop == start:
             members = [table.cells(start) for table in tables]
@@ -230,13 +280,15 @@ class Engine(Owner):
 
         rows = encoder.block(tables, start, stop)
         told = feedback[start:stop]
-        if labels is not None:
-            told[:, GOAL] = self._encode_targets(labels[start:stop])
+        identities = None
+        if samples is not None:
+            told[:, GOAL] = self._encode_targets(samples.labels[start:stop])
+            identities = self._identities(samples.digests[start:stop], told)
         if encoder.has_terms and told[0, KIND] != OBSERVED:
             self._put_documents([table.cells(start) for table in tables])
         if is_provisional:
-            self.change(lambda parts: parts.encoder.keep(rows[0], told[0], are_samples))
-        self._run(rows, told, are_samples)
+            self.change(lambda parts: parts.encoder.keep(rows[0], told[0], identities))
+        self._run(rows, told, identities)
         if is_provisional and encoder.can_settle():
             self._start_again()
         return stop
@@ -253,8 +305,8 @@ class Engine(Owner):
     def _start_again(self) -> None:
         """Teach new components all that came so far, and take them once they are whole."""
         twin = Engine(maintenance.successor(self._parts))
-        for is_sample, rows, told in twin.bound().encoder.replay(self._parts.encoder):
-            twin._run(rows[None], told[None], is_sample)  # noqa: SLF001
+        for rows, told, identities in twin.bound().encoder.replay(self._parts.encoder):
+            twin._run(rows[None], told[None], identities)  # noqa: SLF001
         self._parts = twin.bound()
 
     # Running the loops.
@@ -265,6 +317,16 @@ class Engine(Owner):
         if not memory.knows(labels):
             self.change(lambda parts: parts.memory.add_labels(labels))
         return memory.encode_targets(labels)
+
+    def _identities(self, digests: Sequence[int], feedback: Floats) -> Ints:
+        """Return the identities of samples that are about to be learned, which wait no longer."""
+        pending = self._parts.memory.pending
+        identities = np.empty((len(digests), len(IDENTITY)), np.int64)
+        identities[:, DIGEST] = digests
+        identities[:, PREDICTED_AT] = NOT_PREDICTED
+        if len(pending) and feedback[0, WEIGHT] > UNLABELLED:
+            identities[:, PREDICTED_AT] = [pending.take(each) for each in digests]
+        return identities
 
     def _put_documents(self, members: Sequence[Cells]) -> None:
         """Hand the terms, if there are any, of the rows that are about to be learned."""
@@ -278,16 +340,23 @@ class Engine(Owner):
             self.change(lambda parts: parts.metric.make_room_for(documents))
         metric.put(documents)
 
-    def _run(self, rows: Floats, feedback: Floats, are_samples: bool, done: int = 0) -> None:
-        """Run a loop to the last row, and do the upkeep that it asks for on the way."""
+    def _run(self, rows: Floats, feedback: Floats, identities: Ints | None, done: int = 0) -> None:
+        """Run a loop to the last row, and do the upkeep that it asks for on the way.
+
+        Samples have `identities`, and constraints have none.
+        """
         shown = rows.shape[1] - 1
         if not self._parts.metric.has_room_for_page(shown):
             self.change(lambda parts: parts.metric.make_room_for_page(shown))
         while done < len(rows):
             parts = self.bound()
-            loop = parts.samples_loop if are_samples else parts.constraints_loop
-            state = parts.state if are_samples else parts.feedback_state
-            done, due = loop(state, parts.solver_state, rows, feedback, done)
+            solver = parts.solver_state
+            if identities is None:
+                state = parts.feedback_state
+                done, due = parts.constraints_loop(state, solver, rows, feedback, done)
+            else:
+                state = parts.state
+                done, due = parts.samples_loop(state, solver, rows, feedback, identities, done)
             if due:
                 self.change(maintenance.upkeep, due, rows[done:])
 

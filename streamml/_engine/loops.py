@@ -5,6 +5,8 @@ the row to start from. It runs until Python has work to do, and returns the next
 Work that follows a row is also noted in `state.owed`, so an exception on the way back cannot lose
 it.
 
+The loop over samples takes their `identities` too, of shape (n, 2).
+
 A loop is put together from one solver and one vote, so a first run compiles nothing that it does
 not use, and no step tests which those are.
 """
@@ -18,11 +20,13 @@ from .._encoder.scaler import observe
 from .._kernels import state as codes
 from .._kernels.linalg import clear, copy, same_row
 from .._kernels.numba_ext.jit import call, inline, kernel
-from .._kernels.state import EXACT, OBSERVED, TRIPLET, UNLABELLED, Floats
+from .._kernels.state import EXACT, OBSERVED, TRIPLET, UNLABELLED, Floats, Ints
 from .._memory import mining as neighbors
+from .._memory.arrival import absorb_repeat, arrive
 from .._memory.change import ChangeMonitor, record_error
+from .._memory.pending import DIGEST
 from .._memory.samples import SampleMemory, is_outage, store_sample
-from .._memory.scan import EVERY_ROW, Query
+from .._memory.scan import Query
 from .._memory.state import MiningState
 from .._metric.feedback.agreement import grade_pair
 from .._metric.feedback.candidates import Answer, pose
@@ -50,6 +54,7 @@ class State(Learning, MiningState, Protocol):
 
 _Stop = tuple[int, int]
 Loop = Callable[[Any, Any, Floats, Floats, int], _Stop]
+SamplesLoop = Callable[[Any, Any, Floats, Floats, Ints, int], _Stop]
 Mine = Callable[[State, Any, int], int]  # takes the slot of the sample that was just stored
 
 # The columns of `feedback`. GOAL is a sample's target, an exact distance, or the number of a page's
@@ -158,11 +163,13 @@ def miner_for(solver: type[Solver], mining: str, are_continuous: bool) -> Mine:
 
 
 @functools.cache
-def samples_loop(grade_vote: Callable[..., float], mine: Mine) -> Loop:
+def samples_loop(grade_vote: Callable[..., float], mine: Mine) -> SamplesLoop:
     """Make the loop that predicts each labelled row, stores it, and learns from it."""
 
     @kernel
-    def loop(state: State, solver: Any, rows: Floats, feedback: Floats, start: int) -> _Stop:
+    def loop(
+        state: State, solver: Any, rows: Floats, feedback: Floats, identities: Ints, start: int
+    ) -> _Stop:
         memory = state.memory
         terms = state.terms
         has_terms = state.keep_terms_at != 0
@@ -181,16 +188,19 @@ def samples_loop(grade_vote: Callable[..., float], mine: Mine) -> Loop:
                 return i, codes.RESCALE
 
             # Predict it, and let the vote and the test for a change learn from the outcome.
-            delay = state.vote.delay if is_labelled else EVERY_ROW
+            delay, is_repeat = arrive(state, identities[i], target, weight)
             prediction = call(state.predict_at, (state, row, delay))
             error = math.nan
             if is_labelled:
-                error = grade_vote(state, prediction, target, relative_weight(state.steps, weight))
+                share = relative_weight(state.steps, weight)
+                error = grade_vote(state, prediction, target, share, is_repeat)
+            if is_repeat and absorb_repeat(state, weight):
+                continue
             chance = 0.5 if state.targets.continuous else 1.0
-            owed = record_error(state.monitor, memory.samples_seen, error, chance)
+            owed = record_error(state.monitor, memory.samples_seen, error, chance, delay)
 
             # Store it, and let the metric learn.
-            slot = store_sample(state, row, target, weight)
+            slot = store_sample(state, row, target, weight, identities[i, DIGEST])
             state.neighborhood.count = 0
             if is_labelled:
                 state.metric.age += 1

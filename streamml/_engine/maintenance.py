@@ -5,7 +5,6 @@ Each function runs inside `Owner.change`.
 
 import functools
 
-from .._encoder.columns import Cells
 from .._kernels.state import GROW, RESCALE, TICK, WATCH, Floats
 from .._memory.memory import NeighborSpec
 from .components import Components
@@ -25,7 +24,7 @@ def upkeep(parts: Components, due: int, incoming: Floats | None) -> None:
 
     new_concept = None
     if due & (TICK | WATCH):
-        new_concept = memory.follow_concept(is_alarm=bool(due & WATCH))
+        new_concept = memory.follow_concept(is_tick=bool(due & TICK))
         if new_concept is not None:
             metric.follow_concept(new_concept.recalled)
         if due & TICK:
@@ -54,11 +53,9 @@ def _set_target_kind(parts: Components, kind: str) -> None:
     parts.encoder.convert_kept_targets(GOAL, convert)
 
 
-def set_spec(parts: Components, spec: NeighborSpec, incoming: Cells | None = None) -> None:
-    """Fit the window to what a model asks of it, perhaps before that teaches an `incoming` row."""
+def set_spec(parts: Components, spec: NeighborSpec) -> None:
+    """Fit the window to what a model asks of it."""
     memory = parts.memory
-    if incoming is not None:
-        memory.note_teacher(incoming)
     if memory.needs_other_targets(spec):
         _set_target_kind(parts, spec.targets)
     memory.set_spec(spec)

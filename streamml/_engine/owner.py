@@ -17,7 +17,7 @@ _OWNERS: "weakref.WeakSet[Owner]" = weakref.WeakSet()
 class _Twin(NamedTuple):
     """A copy that answers questions under other settings, and what it was made for."""
 
-    key: tuple[NeighborSpec, int, int]
+    key: tuple[NeighborSpec, int, int, int]
     parts: Components
 
 
@@ -75,7 +75,7 @@ class Owner:
         parts = self.bound()
         if spec is None or parts.spec == spec or not parts.memory.count:
             return parts
-        key = spec, parts.metric.version, parts.memory.samples_seen
+        key = spec, parts.metric.version, parts.memory.samples_seen, parts.encoder.rows_seen
         if self._twin is None or self._twin.key != key:
             twin = parts.caught_up()
             maintenance.set_spec(twin, spec)

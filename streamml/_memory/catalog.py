@@ -49,6 +49,13 @@ def put(
     store.put(ids, table.encode(schema), table.sparse_cells(schema), payloads)
 
 
+def held(store: ItemStore, encoder: Encoder, ids: list[Hashable]) -> tuple[Floats, list[Cells]]:
+    """Return copies of the vectors and the sparse cells of some items."""
+    store.align(encoder.schema)
+    slots = [store.slots[item_id] for item_id in ids]
+    return store.rows[slots], [store.sparse_cells.get(slot, {}) for slot in slots]
+
+
 def searched(store: ItemStore, metric: Metric) -> Items:
     """Return the items as they are searched under a metric."""
     encoder = metric.encoder

@@ -21,6 +21,10 @@ SEVERE_LOSS: Tuned[float] = 0.3  # the share of its accuracy that a model must l
 SHORTEST_CHANGE: Tuned[int] = 40  # rounds that the errors must last; a guard against bursts
 USUAL_ERROR_MEMORY: Tuned[int] = 1000  # rounds that the running mean of the errors spans
 DETECTOR_ERRORS: Tuned[int] = 1000  # the latest errors that a user's River detector is shown
+# An earlier concept is known long before a new one could be. From this sum on, those that are set
+# aside are tried once in so many rounds. Both are bounds on the work.
+SUSPICION: Tuned[float] = 3.0
+RECALL_EVERY: Tuned[int] = 8
 
 _CHANGES_KEPT = 100
 _SPANS_KEPT = 256
@@ -35,6 +39,7 @@ class ChangeTest(Component):
     usual_error = scalar(0.0, low=0, high=1)
     excess = scalar(0.0, low=0)  # the cumulative sum
     run = scalar(0)  # the rounds since that was last zero
+    delay = scalar(0)  # the longest by which a label of those rounds was late
 
 
 @inline
@@ -44,16 +49,32 @@ def severe_error(usual: float, chance: float) -> float:
 
 
 @inline
-def has_changed(test: ChangeTest, error: float, chance: float) -> bool:
-    """Enter an error in [0, 1], and tell whether the test fires."""
+def enter_error(test: ChangeTest, error: float, chance: float, delay: int) -> None:
+    """Enter an error in [0, 1], whose label came so many samples late."""
     excess = test.excess + error - severe_error(test.usual_error, chance)
     # The sum is capped at the alarm, so that it falls below it as soon as a burst is over.
     test.excess = max(0.0, min(excess, ALARM))
-    test.run = test.run + 1 if test.excess > 0 else 0
+    if test.excess > 0:
+        test.run += 1
+        test.delay = max(test.delay, delay)
+    else:
+        test.run = 0
+        test.delay = 0
 
-    test.errors_seen += 1
-    test.usual_error += (error - test.usual_error) / min(test.errors_seen, USUAL_ERROR_MEMORY)
-    return test.excess >= ALARM and test.run >= SHORTEST_CHANGE
+    # Errors that are waiting out a delay must not become the usual ones meanwhile.
+    if not SHORTEST_CHANGE < test.run < SHORTEST_CHANGE + test.delay:
+        test.errors_seen += 1
+        test.usual_error += (error - test.usual_error) / min(test.errors_seen, USUAL_ERROR_MEMORY)
+
+
+@inline
+def has_changed(test: ChangeTest) -> bool:
+    """Tell whether the test fires.
+
+    Until their labels come, a model repeats its mistakes, and labels that come together may be in
+    any order. So only the errors that outlast the delay count toward the shortest change.
+    """
+    return test.excess >= ALARM and test.run >= SHORTEST_CHANGE + test.delay
 
 
 @inline
@@ -61,6 +82,7 @@ def restart_test(test: ChangeTest) -> None:
     """Begin again. The next error becomes the usual one."""
     test.errors_seen = 0
     test.run = 0
+    test.delay = 0
     test.excess = 0.0
 
 
@@ -73,6 +95,7 @@ class ChangeMonitor(Component):
     next_alarm = scalar(0)  # the stamp before which the test is not heard again
     changes = array(int, "changes")  # the stamps at which the concept changed
     spans = array(int, f"spans {len(SPAN_COLUMNS)}")  # the memory's history
+    may_recall = scalar(False, saved=False)  # whether any concept is set aside
 
     def __init__(self, has_detector: bool) -> None:
         super().__init__(errors=DETECTOR_ERRORS if has_detector else SHORTEST_CHANGE)
@@ -141,13 +164,31 @@ def _detector_inputs(detector: Any, errors: Floats) -> list[Any]:
 
 
 @inline
-def record_error(monitor: ChangeMonitor, stamp: int, error: float, chance: float) -> int:
-    """Record a sample's error, or NaN if it has none. Return `WATCH` at an alarm, or else zero."""
+def is_alarm(monitor: ChangeMonitor, stamp: int) -> bool:
+    """Tell whether the test fires at a sample, and is to be heard."""
+    return has_changed(monitor.test) and stamp >= monitor.next_alarm
+
+
+@inline
+def is_suspicious(test: ChangeTest) -> bool:
+    """Tell whether errors have begun to rise, and it is time to try the earlier concepts."""
+    is_due = test.run % RECALL_EVERY == 0 and test.run <= SHORTEST_CHANGE + test.delay
+    return is_due and test.excess >= SUSPICION
+
+
+@inline
+def record_error(
+    monitor: ChangeMonitor, stamp: int, error: float, chance: float, delay: int
+) -> int:
+    """Record a sample's error, or NaN if it has none. Return `WATCH` if Python must look, or 0."""
     test = monitor.test
     is_known = not math.isnan(error)
     monitor.errors[stamp % len(monitor.errors)] = error if is_known else test.usual_error
     if not test.run:
         monitor.start = stamp
-    if is_known and has_changed(test, error, chance) and stamp >= monitor.next_alarm:
+    if not is_known:
+        return 0
+    enter_error(test, error, chance, delay)
+    if is_alarm(monitor, stamp) or (monitor.may_recall and is_suspicious(test)):
         return WATCH
     return 0

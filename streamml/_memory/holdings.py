@@ -12,6 +12,7 @@ from .._kernels.state import Floats, Ints
 from .._metric.metric import Metric
 from .change import ChangeMonitor
 from .concepts import Concepts
+from .pending import Pending
 from .samples import SampleMemory
 from .scan import Query
 from .targets import Targets
@@ -32,6 +33,7 @@ class Holdings(Part):
     vote: Vote = part()
     additive: Additive = part()
     monitor: ChangeMonitor = part()
+    pending: Pending = part(Pending)
     query: Query = part(Query, saved=False)
 
     def __init__(self, metric: Metric) -> None:
@@ -44,7 +46,6 @@ class Holdings(Part):
         self.targets = Targets(options.targets)
         self.start_vote()
         self.start_monitor()
-        self.has_served = False  # whether a model has taught it since it was made or loaded
 
     def connect(self, metric: Metric) -> None:
         """Search under this metric, as a copy must under the metric's copy."""

@@ -9,18 +9,18 @@ import numpy as np
 
 from .._base.tuned import Tuned
 from .._encoder import arguments
-from .._encoder.columns import Cells
-from .._encoder.encoder import Erasure
+from .._encoder.encoder import Identity
 from .._encoder.events import ColumnChange, Document, ScaleChange, StoredRows
 from .._encoder.values import is_gap
 from .._kernels.numba_ext.handle import Handle
 from .._kernels.state import UNLABELLED, Floats, Ints
-from . import importances, merging, novelty, reading, recall
+from . import erasing, importances, merging, novelty, reading, recall
 from .holdings import Holdings
+from .pending import Pending
 from .reading import AdditiveEffect as AdditiveEffect
 from .reading import Neighbor as Neighbor
 from .recall import ConceptChange
-from .samples import Samples, whole_blocks
+from .samples import whole_blocks
 from .scan import EVERY_ROW as EVERY_ROW
 from .scan import scan as scan
 from .targets import Targets as Targets
@@ -31,11 +31,6 @@ from .votes.voters import NeighborSpec as NeighborSpec
 
 # Classes that are remembered beyond the number of samples; a bound on memory.
 SPARE_CLASSES: Tuned[int] = 256
-
-_SHARED = (
-    "two models teach one learner the same sample, so the second has seen its label before it "
-    "predicts; give each model its own learner, as with learner.clone()"
-)
 
 
 class Summary(NamedTuple):
@@ -71,6 +66,7 @@ class Memory(Holdings):
             self.embed()
         window.room = recall.room_left(self)
         window.managed = self.spec.managed
+        self.monitor.may_recall = len(self.concepts) > 0
         classes = len(self.targets.labels)
         codes = (
             0 if self.targets.continuous else classes + 1
@@ -188,7 +184,7 @@ class Memory(Holdings):
 
     def targets_look_continuous(self) -> bool:
         """Tell whether targets that were taken for classes have proved to be numbers."""
-        return self.targets.look_continuous(self.samples_seen)
+        return self.targets.look_continuous(self.window)
 
     def needs_other_targets(self, spec: NeighborSpec) -> bool:
         """Tell whether a spec asks for another kind of target than the present one."""
@@ -209,17 +205,19 @@ class Memory(Holdings):
         """Forget the classes without a sample, once they far outnumber all samples."""
         samples = self.count + len(self.concepts) + waiting
         if len(self.targets.labels) > samples + SPARE_CLASSES:
-            self._prune_classes()
+            self.prune_classes(np.zeros(0))
 
-    def _prune_classes(self) -> None:
+    def prune_classes(self, waiting: Floats) -> list[float]:
+        """Forget the classes without a sample. Return the new codes of some that are not stored."""
         stored = self.coded_targets()
         aside = self.concepts.targets
-        codes = np.unique(np.concatenate([stored, aside]))
+        codes = np.unique(np.concatenate([stored, aside, waiting]))
         self.targets.keep(codes)
         self.additive.keep_classes(codes.astype(int))
         stored[:] = codes.searchsorted(stored)
         aside[:] = codes.searchsorted(aside)
         self.context.is_bound = False
+        return list(codes.searchsorted(waiting).tolist())
 
     # Upkeep.
 
@@ -232,11 +230,11 @@ class Memory(Holdings):
             self.embed()
         self.context.is_bound = False
 
-    def follow_concept(self, is_alarm: bool) -> ConceptChange | None:
+    def follow_concept(self, is_tick: bool) -> ConceptChange | None:
         """Change the concept after an alarm, or recall an earlier one. `embed` must follow that."""
         if not self.options.adaptive or not self.encoder.has_features:
             return None
-        return recall.follow(self, is_alarm)
+        return recall.follow(self, is_tick)
 
     def share_room(self) -> None:
         """Let the window grow at the cost of the concepts that are set aside."""
@@ -246,14 +244,10 @@ class Memory(Holdings):
         """Add the present sizes to their history."""
         self.monitor.note_span(self.samples_seen, self.span, self.count, len(self.concepts))
 
-    def note_teacher(self, cells: Cells) -> None:
-        """Note that another model is about to teach a row. Warn if the last one taught it."""
-        if cells and self.has_served and self.count:
-            vector = self.encoder.encode_cells(cells).vector
-            is_repeat = np.allclose(self.newest_vector(), vector, rtol=0, atol=0, equal_nan=True)
-            if is_repeat:
-                self.context.warn(_SHARED)
-        self.has_served = True
+    def has_labels_of(self, digests: Sequence[int]) -> bool:
+        """Tell whether any of some rows is stored with its target."""
+        is_labelled = self.window.weights[: self.count] > UNLABELLED
+        return bool(np.isin(self.window.digests[: self.count][is_labelled], digests).any())
 
     def set_spec(self, spec: NeighborSpec) -> None:
         """Fit the window to what a model asks of it, and drop the samples that are too many."""
@@ -292,6 +286,7 @@ class Memory(Holdings):
         self.spec = provisional.spec
         self.targets = provisional.targets.copy()
         self.window.size = provisional.window.size
+        self.pending = provisional.pending
         self.start_vote()
 
     # What the latest search has left. `row` is the vector that it was for.
@@ -378,29 +373,9 @@ class Memory(Holdings):
         """Whether any sample was stored that is held no more."""
         return self.samples_seen > self.count + len(self.concepts)
 
-    def erase(self, row: Erasure) -> int:
-        """Drop the samples that are a row, and return their number. `embed` must follow any."""
-        before = self.count + len(self.concepts)
-        stored = self.window.stored()
-        kept = stored.take(~self._are(stored, row))
-        self.concepts.keep(~self._are(self.concepts.samples, row))
-        erased = before - len(kept.rows) - len(self.concepts)
-        if not erased:
-            return 0
-        self.window.hold(kept)
-        self.context.is_bound = False
-        has_lost_class = len(np.unique(kept.targets)) < len(np.unique(stored.targets))
-        # A backlog holds codes too, which must keep their meaning.
-        if has_lost_class and not self.targets.continuous and not self.encoder.backlog_size:
-            self._prune_classes()
-        return erased
-
-    def _are(self, samples: Samples, row: Erasure) -> Any:
-        """Tell which samples have a row's vector and its document."""
-        found = row.matches(samples.rows)
-        documents = self.metric.documents(samples.stamps[found])
-        found[found] = [document == row.document for document in documents]
-        return found
+    def erase(self, rows: Sequence[Identity]) -> tuple[Floats, list[Document]]:
+        """Drop the samples that are some rows, and return what they held. `embed` must follow."""
+        return erasing.erase(self, rows)
 
     def rederive_vectors(self) -> None:
         """Follow an encoder whose derived columns have changed. `embed` must follow."""
@@ -412,6 +387,7 @@ class Memory(Holdings):
         """Forget every sample, and keep what the vote has learned from them."""
         self.window.hold(self.window.samples.take(slice(0)))
         self.concepts.trim(0)
+        self.pending = Pending()
         self.embed()
         self.context.is_bound = False
 

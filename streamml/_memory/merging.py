@@ -8,6 +8,7 @@ import numpy as np
 from .._encoder.events import Document
 from .._kernels.state import Floats
 from .holdings import Holdings
+from .pending import Pending
 from .samples import Samples
 
 
@@ -20,6 +21,7 @@ def interleave(
     """
     rows = []
     weights = []
+    digests = []
     arrivals = []  # as if each stream had ended just now
     labels: list[Any] = []
     documents: list[Document] = []
@@ -27,6 +29,7 @@ def interleave(
         stored = source.window.stored()
         rows.append(merged.encoder.layout_from(source.encoder).rows(stored.rows))
         weights.append(stored.weights)
+        digests.append(stored.digests)
         arrivals.append((np.arange(-len(stored.rows), 0) + 0.5) / share)
         labels += map(source.targets.decode, stored.targets)
         documents += source.metric.documents(stored.stamps)
@@ -39,6 +42,7 @@ def interleave(
         targets=np.array([merged.targets.encode(labels[i]) for i in latest], float),
         weights=np.concatenate(weights)[latest],
         stamps=np.arange(len(latest)),
+        digests=np.concatenate(digests)[latest],
     )
     merged.window.samples_seen = len(latest)
     merged.window.hold(samples)
@@ -56,4 +60,5 @@ def _start_afresh(merged: Holdings, sources: Sequence[Holdings]) -> None:
     merged.concepts.trim(0)
     merged.start_vote()
     merged.start_monitor()
+    merged.pending = Pending()
     merged.context.is_bound = False

@@ -30,7 +30,7 @@ def narrow_search(state: MiningState, anchor: int) -> None:
         query.distances[slot] = math.inf  # the new row may have begun a block
     span = useful_span(state.vote, memory.count)
     if span < memory.count:
-        stop = memory.samples_seen - state.vote.delay
+        stop = memory.samples_seen - query.delay
         keep_to(memory, query.distances, stop - span, stop)
         query.near = 0
     query.distances[anchor] = math.inf
@@ -96,7 +96,7 @@ def random_partner(state: MiningState, anchor: int) -> tuple[int, int]:
     """Draw another stored sample. Return it, and the pair's verdict, or OBSERVED if it has none."""
     memory = state.memory
     other = (anchor + 1 + int(uniform(state.random) * (memory.count - 1))) % memory.count
-    is_withheld = memory.samples_seen - memory.stamps[other] <= state.vote.delay + 1
+    is_withheld = memory.samples_seen - memory.stamps[other] <= state.query.delay + 1
     if is_withheld or is_unlabelled(memory, other):
         return other, OBSERVED
 

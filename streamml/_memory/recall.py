@@ -3,19 +3,18 @@
 import functools
 import logging
 import math
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from .._base.tuned import Tuned
 from .._kernels.state import TICK_EVERY
 from .._metric.metric import Snapshot, Stamped
-from .change import severe_error
+from .change import is_alarm, is_suspicious, severe_error
 from .holdings import Holdings
-from .samples import Samples
+from .samples import Samples, joined
 
-# While a concept is young, earlier ones are tried on the latest samples, by a plain vote.
+# Earlier concepts are tried on at most so many of the latest samples, by a plain vote.
 RECALL_SAMPLES: Tuned[int] = 40
 RECALL_NEIGHBORS: Tuned[int] = 5
 RECALL_AGE: Tuned[int] = 1000  # samples; a bound on the work
@@ -33,17 +32,32 @@ class ConceptChange(NamedTuple):
     recalled: Snapshot | None  # the metric of an earlier concept that has returned
 
 
-def follow(memory: Holdings, is_alarm: bool) -> ConceptChange | None:
-    """Change the concept after an alarm, or recall one while the present one is young."""
-    has_ended = is_alarm and _is_confirmed(memory)
-    recalled = None
-    if len(memory.concepts) and (has_ended or memory.metric.dense.age < RECALL_AGE):
-        recalled = _returning(memory)
-    if has_ended:
-        return _change(memory, memory.monitor.start, recalled)
+def follow(memory: Holdings, is_tick: bool) -> ConceptChange | None:
+    """Change the concept after an alarm, or recall one as errors rise or the present is young."""
+    monitor = memory.monitor
+    has_ended = is_alarm(monitor, memory.samples_seen - 1) and _is_confirmed(memory)
+    is_rising = is_suspicious(monitor.test)
+    is_young = is_tick and memory.metric.dense.age < RECALL_AGE
+    may_recall = len(memory.concepts) > 0 and (has_ended or is_rising or is_young)
+    if not has_ended and not may_recall:
+        return None
+
+    count = min(monitor.test.run, RECALL_SAMPLES) if is_rising else RECALL_SAMPLES
+    slots = np.flatnonzero(memory.window_stamps() >= memory.samples_seen - count)
+    latest = memory.window.samples.take(slots)
+    if _is_one_class(memory, latest):
+        return None
+    recalled = _returning(memory, latest, count) if may_recall else None
+    if has_ended or (is_rising and recalled is not None):
+        return _change(memory, monitor.start, recalled)
     if recalled is not None:
-        return _change(memory, memory.samples_seen - RECALL_SAMPLES, recalled)
+        return _change(memory, memory.samples_seen - count, recalled)
     return None
+
+
+def _is_one_class(memory: Holdings, latest: Samples) -> bool:
+    """Tell whether samples may be part of a batch that is sorted by label, and so show nothing."""
+    return not memory.targets.continuous and len(np.unique(latest.targets)) == 1
 
 
 def _is_confirmed(memory: Holdings) -> bool:
@@ -62,14 +76,12 @@ def _raise(error: Exception) -> None:
     raise error
 
 
-def _returning(memory: Holdings) -> int | None:
+def _returning(memory: Holdings, latest: Samples, count: int) -> int | None:
     """Return the concept that would have predicted the latest samples best, if clearly better."""
-    slots = np.flatnonzero(memory.window_stamps() >= memory.samples_seen - RECALL_SAMPLES)
-    own_error = memory.monitor.latest(memory.samples_seen, RECALL_SAMPLES).mean()
-    margin = RECALL_MARGIN / math.sqrt(len(slots) or 1)
+    own_error = memory.monitor.latest(memory.samples_seen, count).mean()
+    margin = RECALL_MARGIN / math.sqrt(len(latest.rows) or 1)
     if own_error <= margin:
         return None
-    latest = memory.window.samples.take(slots)
     errors = [_error(memory, concept, latest) for concept in range(len(memory.concepts.ages))]
     best = int(np.argmin(errors))
     is_clearly_better = errors[best] < own_error - margin
@@ -109,7 +121,7 @@ def _change(memory: Holdings, start: int, recalled: int | None) -> ConceptChange
 
     snapshot = None
     if recalled is not None:
-        kept = _joined(concepts.of(recalled), kept)
+        kept = joined(concepts.of(recalled), kept)
         snapshot = Snapshot(concepts.factors[recalled], int(concepts.ages[recalled]))
         test.usual_error = concepts.usual_errors[recalled]
         test.errors_seen = snapshot.age
@@ -125,11 +137,6 @@ def _change(memory: Holdings, start: int, recalled: int | None) -> ConceptChange
     return ConceptChange(snapshot)
 
 
-def _joined(first: Samples, second: Samples) -> Samples:
-    pairs: Iterable[Any] = zip(first, second, strict=True)
-    return Samples(*(np.concatenate(pair) for pair in pairs))
-
-
 def share_room(memory: Holdings) -> None:
     """Let the window grow at the cost of what is set aside, down to the share that this keeps."""
     window = memory.window
@@ -143,6 +150,7 @@ def share_room(memory: Holdings) -> None:
         if len(concepts) > most_aside:
             concepts.trim(most_aside)
     window.room = room_left(memory)
+    memory.monitor.may_recall = len(concepts) > 0
 
 
 def room_left(memory: Holdings) -> int:

@@ -56,10 +56,17 @@ class Samples(NamedTuple):
     targets: Floats
     weights: Floats
     stamps: Ints
+    digests: Ints
 
     def take(self, which: Any) -> "Samples":
         """Return those that an index or a mask picks."""
         return Samples(*(array[which] for array in self))
+
+
+def joined(first: Samples, second: Samples) -> Samples:
+    """Return the samples of both."""
+    pairs: Any = zip(first, second, strict=True)
+    return Samples(*(np.concatenate(pair) for pair in pairs))
 
 
 class SampleArrays(Component):
@@ -69,11 +76,12 @@ class SampleArrays(Component):
     targets = array(float, "slots", low=-LARGEST, high=LARGEST, edited=True)  # codes, or values
     weights = array(float, "slots", low=0, high=1e12)
     stamps = array(int, "slots")  # each sample's number in order of arrival
+    digests = array(int, "slots", high=2**63)  # of the rows as they were given
 
     @property
     def samples(self) -> Samples:
         """The arrays, with any room that they have to spare."""
-        return Samples(self.rows, self.targets, self.weights, self.stamps)
+        return Samples(self.rows, self.targets, self.weights, self.stamps, self.digests)
 
 
 class SampleMemory(SampleArrays):
@@ -82,6 +90,7 @@ class SampleMemory(SampleArrays):
     count = scalar(0)
     next_slot = scalar(0)  # whose turn it is to be replaced, once the ring is full
     samples_seen = scalar(0)
+    horizon = scalar(0)  # the latest sample was graded among those with an earlier stamp
     blank_run = scalar(0)  # the latest rows that had no value at all
     blocks = array(float, f"blocks embedded {LANES}", **UNCHECKED)
     # A point is its values in the blocks times these, so reweighing features costs no pass.
@@ -285,7 +294,7 @@ def _update_counts(memory: SampleMemory, slot: int, target: float, weight: float
 
 
 @inline
-def store_sample(state: WindowState, row: Floats, target: float, weight: float) -> int:
+def store_sample(state: WindowState, row: Floats, target: float, weight: float, digest: int) -> int:
     """Store the row that was just searched for, and return its slot."""
     memory = state.memory
     slot = _take_slot(memory, target)
@@ -298,6 +307,7 @@ def store_sample(state: WindowState, row: Floats, target: float, weight: float) 
     memory.targets[slot] = target
     memory.weights[slot] = weight
     memory.stamps[slot] = memory.samples_seen
+    memory.digests[slot] = digest
 
     memory.latest[memory.samples_seen % len(memory.latest)] = slot
     memory.count = max(memory.count, slot + 1)

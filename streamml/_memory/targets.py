@@ -9,7 +9,7 @@ from .._base.checks import LARGEST, are_distinct, require
 from .._base.component import Component, Sizes, plain, scalar
 from .._base.tuned import Tuned
 from .._encoder import arguments
-from .._kernels.state import Floats
+from .._kernels.state import UNLABELLED, Floats, Ints
 from .samples import SampleMemory
 
 # Numbers count as continuous targets once their distinct values pass this share of the samples, or
@@ -17,6 +17,10 @@ from .samples import SampleMemory
 DISTINCT_SHARE: Tuned[float] = 0.9
 MOST_DISTINCT: Tuned[int] = 200
 FEWEST_DISTINCT: Tuned[int] = 32  # up to so many are always classes; a guard for the first samples
+# Whole numbers may be the numbers of classes. They are amounts if a feature follows their order by
+# so many standard errors, or if so many are stored and they hardly ever repeat. Both are guards.
+CLEAR_TREND: Tuned[float] = 5.0
+MOST_UNREPEATED: Tuned[int] = 900
 
 
 class Targets(Component):
@@ -93,14 +97,47 @@ class Targets(Component):
             self.mean = median
             self.spread = np.median(np.abs(np.array(known) - median))
 
-    def look_continuous(self, samples: int) -> bool:
-        """Tell whether "auto" targets are numbers, not all whole, that seldom repeat."""
+    def look_continuous(self, memory: SampleMemory) -> bool:
+        """Tell whether "auto" targets are numbers that measure something, and name no classes."""
         if self.kind != "auto":
             return False
         labels: list[Any] = [y for y in self.labels if y is not None]
-        most_classes = max(min(DISTINCT_SHARE * samples, MOST_DISTINCT), FEWEST_DISTINCT)
-        if len(labels) <= most_classes:
+        if len(labels) <= FEWEST_DISTINCT:
             return False
         if not all(isinstance(y, (float, int, np.number)) for y in labels):
             return False
-        return max(map(abs, labels)) <= LARGEST and any(y % 1 for y in labels)
+        if max(map(abs, labels)) > LARGEST:
+            return False
+        if any(y % 1 for y in labels):
+            return len(labels) > min(DISTINCT_SHARE * memory.samples_seen, MOST_DISTINCT)
+        # Each look is another chance to err, so they come at doubling intervals.
+        return memory.samples_seen.bit_count() == 1 and self._are_amounts(labels, memory)
+
+    def _are_amounts(self, labels: list[Any], memory: SampleMemory) -> bool:
+        """Tell whole amounts, such as prices, from the numbers of classes."""
+        are_counted_off = np.mean(np.diff(np.array(labels, float)) == 1) > 0.5
+        if are_counted_off:  # as ids are, and those rise with any clock
+            return False
+        stored = memory.samples.take(slice(len(memory)))
+        stored = stored.take(stored.weights > UNLABELLED)
+        numbers = np.array([self.decode(code) for code in stored.targets], float)
+        distinct, ranks = np.unique(numbers, return_inverse=True)
+        if len(distinct) > max(DISTINCT_SHARE * len(numbers), MOST_UNREPEATED):
+            return True  # as classes they would teach nothing
+        return len(distinct) > FEWEST_DISTINCT and _trend(stored.rows, ranks) > CLEAR_TREND
+
+
+def _trend(rows: Floats, ranks: Ints) -> float:
+    """Return the largest correlation of the classes' ranks with their means in any column.
+
+    It is in standard errors, as they are for classes that are numbered at random.
+    """
+    counts = np.bincount(ranks)
+    is_given = ~np.isnan(rows)
+    centre = np.nansum(rows, axis=0) / np.maximum(is_given.sum(axis=0), 1)
+    means = np.zeros((len(counts), rows.shape[1]))
+    np.add.at(means, ranks, np.where(is_given, rows - centre, 0.0) / counts[ranks, None])
+    means -= means.mean(axis=0)
+    order = np.arange(len(counts)) - (len(counts) - 1) / 2
+    errors = np.linalg.norm(means, axis=0) * order.std()
+    return float((np.abs(order @ means) / np.maximum(errors, 1e-300)).max(initial=0))

@@ -360,6 +360,8 @@ class LearnedMetric(Metric):
         """Drop the pairs that have a row, and all differences, which do not tell whose they are."""
         self.feedback.reservoir.erase(row.matches)
         self.feedback.repeats.clear()
+        queries = self.feedback.queries  # the mean of one query is that query
+        queries.mean = np.where(row.has_values(queries.mean), np.nan, queries.mean)
         self.dense.differences = self.dense.differences[:0]
         self.solver.drop_constraints(logged_too=True)
         self.context.is_bound = False

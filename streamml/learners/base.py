@@ -115,7 +115,7 @@ class Learner(
                 self._engine.change(lambda parts: parts.metric.name_outputs_by_text())
 
     def forget_one(self, x: Any) -> int:
-        """Erase the stored samples that equal `x`, and return how many there were.
+        """Erase the stored samples that were given as `x`, and return how many there were.
 
         No copy of the row stays, but what it taught the metric and the vote does.
         """

@@ -53,15 +53,25 @@ class WindowModel(LearnerModel):
     _OWN = LearnerModel._OWN | {"_spec"}
     _spec: NeighborSpec
 
-    def _store(self, x: Any, y: Any) -> None:
-        """Learn a sample. A row without a target informs the scales, and is never mined."""
+    def _start(self, arguments: dict[str, Any]) -> None:
+        super()._start(arguments)
+        with self._engine.lock:
+            self._engine.models.add(self)
+
+    def _store(self, x: Any, y: Any, given: Any = None) -> None:
+        """Learn a sample. A row without a target informs the scales, and is never mined.
+
+        If `x` and `y` have been read already, `given` is the row that `x` was read from.
+        """
         if y is None:
-            self._engine.learn_one({"x": x}, Told(weight=UNLABELLED), None, self._spec)
-        else:
+            self._engine.learn_one({"x": x}, Told(weight=UNLABELLED), None, self._spec, given)
+        elif given is None:
             self._engine.learn_sample(x, y, 1.0, self._spec)
+        else:
+            self._engine.learn_one({"x": x}, Told(), y, self._spec, given)
 
     def forget_one(self, x: Any) -> int:
-        """Erase the stored samples that equal `x`, and return how many there were.
+        """Erase the stored samples that were given as `x`, and return how many there were.
 
         No copy of the row stays, but what it taught the metric and the vote does.
         """

@@ -82,9 +82,12 @@ class KNNAnomalyDetector(WindowModel, base.AnomalyDetector, saved_as="KNNAnomaly
     def learn_one(self, x: Any, y: Any = None) -> None:
         """Store a row as an ordinary one. If it has a target, also learn the distance from it."""
         with self._engine.lock:
-            distance = self._oddness(x).distance
-            self._store(x, None if is_gap(y) else y)
-            self._scale.note(distance)
+            self._learn(x, None if is_gap(y) else y)
+
+    def _learn(self, x: Any, y: Any, given: Any = None) -> None:
+        distance = self._oddness(x).distance
+        self._store(x, y, given)
+        self._scale.note(distance)
 
     def _oddness(self, x: Any) -> _Oddness:
         """Measure a row. Hold the lock."""
@@ -102,8 +105,8 @@ class KNNAnomalyDetector(WindowModel, base.AnomalyDetector, saved_as="KNNAnomaly
             targets = [None] * len(table) if y is None else arguments.sequence(y, len(table), "y")
             targets = self._engine.settled().memory.read_targets(targets, self._spec, gaps=True)
             with self._engine.within_limit([table]):
-                for i, target in enumerate(targets):
-                    self.learn_one(table.cells(i), target)
+                for i, given in enumerate(frames.rows_of(X)):
+                    self._learn(table.cells(i), targets[i], given)
 
     def score_one(self, x: Any) -> float:
         """Return how novel a row is, from 0 to 1. It is 0 until two rows have been learned."""

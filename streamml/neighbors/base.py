@@ -37,10 +37,10 @@ class KNN(WindowModel):
         checks.flag("weighted", options["weighted"])
         checks.flag("adaptive_memory", options["adaptive_memory"])
         voting = self._voting(options)
-        checks.integer("delay", options["delay"], 0)
+        checks.integer("delay", options["delay"], 0, or_none=True)
         size = int(options["window_size"])
-        delay = int(options["delay"])
-        if 2 * delay > size:
+        delay = None if options["delay"] is None else int(options["delay"])
+        if delay and 2 * delay > size:
             raise ValueError(
                 f"delay ({delay}) must not exceed half of window_size ({size}), since samples are "
                 "graded without the latest ones; raise window_size"
@@ -58,7 +58,10 @@ class KNN(WindowModel):
         )
 
     def learn_one(self, x: Any, y: Any, w: float = 1.0) -> None:
-        """Store a sample and learn from it. `w` weighs both its updates and its later votes."""
+        """Store a sample and learn from it. `w` weighs both its updates and its later votes.
+
+        The same sample again, as River's samplers and bagging give it, adds to that weight.
+        """
         self._engine.learn_sample(x, y, w, self._spec)
 
     def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:

@@ -26,7 +26,8 @@ class KNNClassifier(KNN, base.MiniBatchClassifier, saved_as="KNNClassifier"):
         adaptive_memory: Keep rare classes longer, skip runs of rows without values, and set a
             concept's samples aside until it returns. If False, the window simply slides.
         delay: The number of rows by which targets come late. Learning a sample then ignores the
-            latest `delay` samples, which its prediction did not have either.
+            latest `delay` samples, which its prediction did not have either. None measures it
+            for each row, as the samples that were learned since that row was predicted.
 
     Examples:
         >>> import streamml as sm
@@ -47,7 +48,7 @@ class KNNClassifier(KNN, base.MiniBatchClassifier, saved_as="KNNClassifier"):
         weighted: bool = True,
         adaptive_vote: bool = True,
         adaptive_memory: bool = True,
-        delay: int = 0,
+        delay: int | None = None,
     ) -> None:
         self._start(locals())
 

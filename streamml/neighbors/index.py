@@ -15,7 +15,7 @@ from .._encoder.tables import Table
 from .._kernels.state import ALIGNED_QUERY, CENTRED_QUERY, ITEM, QUERY, Floats
 from .._memory import catalog
 from .._memory.catalog import ItemStore
-from ..learners import erasing, measuring
+from ..learners import measuring
 from ..learners.base import Learner
 from ..learners.model import LearnerModel
 from . import items
@@ -139,10 +139,7 @@ class Index(LearnerModel, saved_as="Index"):
     def remove(self, id: Hashable) -> None:
         """Remove an item, and erase every copy of its row. An unknown id raises `KeyError`."""
         with self._engine.lock:
-            x = self.get(id)
-            self._items().remove(self._slot(id))
-            erasing.forget(self._engine, x, self._item_store)
-            items.rescale(self._engine, self._items())
+            items.remove(self._engine, self._items(), self._slot(id))
 
     def get(self, id: Hashable) -> dict[Hashable, Any]:
         """Return an item's features as they were read. An unknown id raises `KeyError`."""

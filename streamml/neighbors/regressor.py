@@ -33,7 +33,8 @@ class KNNRegressor(KNN, base.MiniBatchRegressor, saved_as="KNNRegressor"):
         adaptive_memory: Skip runs of rows without values, and set a concept's samples aside until
             it returns. If False, the window simply slides.
         delay: The number of rows by which targets come late. Learning a sample then ignores the
-            latest `delay` samples, which its prediction did not have either.
+            latest `delay` samples, which its prediction did not have either. None measures it
+            for each row, as the samples that were learned since that row was predicted.
 
     Examples:
         >>> import streamml as sm
@@ -55,7 +56,7 @@ class KNNRegressor(KNN, base.MiniBatchRegressor, saved_as="KNNRegressor"):
         weighted: bool = True,
         aggregation_method: str = "local_fit",
         adaptive_memory: bool = True,
-        delay: int = 0,
+        delay: int | None = None,
     ) -> None:
         self._start(locals())
 

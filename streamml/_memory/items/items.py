@@ -193,10 +193,6 @@ class ItemStore(Component):
         dense = decoded(self._columns, self._zeros, self.rows[slot])
         return dense | dict(self.sparse_cells.get(slot, {}))
 
-    def uses(self, place: int) -> bool:
-        """Tell whether any item has a value other than zero in a column."""
-        return bool(np.nan_to_num(self.rows[: self.count, place]).any())
-
     # Adding and removing.
 
     def finished(self) -> Self:

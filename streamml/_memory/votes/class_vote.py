@@ -199,10 +199,12 @@ def _add_log_loss(state: ClassVoteState, truth: int, weight: float) -> None:
 
 
 @inline
-def grade_class(state: ClassVoteState, prediction: float, target: float, weight: float) -> float:
+def grade_class(
+    state: ClassVoteState, prediction: float, target: float, weight: float, is_repeat: bool
+) -> float:
     """Learn from the prediction just made. Return 1 for a miss, and 0 for a hit.
 
-    Return NaN if there was no prediction, or if no stored sample had the true class.
+    Return NaN if there was no prediction, if no stored sample had the true class, or for a repeat.
     """
     if math.isnan(prediction):
         return math.nan
@@ -211,6 +213,12 @@ def grade_class(state: ClassVoteState, prediction: float, target: float, weight:
     hit = 1.0 if prediction == target else 0.0
     is_known = state.memory.class_counts[truth] > 0
     is_adaptive = vote.weighting == ADAPTIVE
+
+    if is_adaptive and is_known:
+        _add_log_loss(state, truth, weight)
+        learn_additive(state, truth, weight)
+    if is_repeat:
+        return math.nan
 
     probability = vote.probabilities[int(prediction)]
     tally = vote.bins[min(int(probability * _BINS), _BINS - 1)]
@@ -222,8 +230,6 @@ def grade_class(state: ClassVoteState, prediction: float, target: float, weight:
         recent_share = vote.scores[truth, RECENT]
         whole_share = SHARE_FLOOR * math.expm1(vote.scores[truth, ALL])  # from its logarithm
         voters.follow_spans(vote, (1 - recent_share) ** 2, (1 - whole_share) ** 2)
-        _add_log_loss(state, truth, weight)
-        learn_additive(state, truth, weight)
     voters.follow_score(vote, hit)
 
     if vote.graded % newton.NEWTON_EVERY == 0:

@@ -8,7 +8,7 @@ Costs are in the absolute error, on 17 sets.
 """
 
 from ..._base.tuned import Tuned
-from ..._kernels.linalg import TINY, clear, dot, normalise
+from ..._kernels.linalg import clear, dot, normalise, rounding_floor
 from ..._kernels.numba_ext.jit import inline
 from ..._kernels.numba_ext.simd import flat
 from ..samples import offset_from
@@ -54,7 +54,8 @@ def _set_covariances(state: NumberVoteState, count: int) -> None:
         offset_from(state.memory, slot, query.point, offsets[i])
         mean_distance += query.distances[slot] / count
         mean_weight += vote.shares[i] / count
-    scale = 1 / mean_distance if mean_distance > 1e30 * TINY else 0.0
+    # Among copies of the query, all that is left of the distances is rounding.
+    scale = 1 / mean_distance if mean_distance > rounding_floor(query.point) else 0.0
 
     linear = vote.covariances[LINEAR]
     curved = vote.covariances[CURVED]

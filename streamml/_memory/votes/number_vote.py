@@ -13,7 +13,7 @@ import numpy as np
 
 from ..._base.component import Sizes, array, scalar, scratch
 from ..._base.tuned import Tuned
-from ..._kernels.linalg import copy, dot
+from ..._kernels.linalg import copy, dot, rounding_floor
 from ..._kernels.numba_ext.jit import inline
 from ..._kernels.state import Floats
 from ..state import NumberVoteState
@@ -55,7 +55,7 @@ def _weighted_mean(vote: "NumberVote", weights: Floats) -> float:
     for i in range(vote.found):
         mass += weights[i]
         total += weights[i] * (vote.targets[i] - origin)
-    return origin + total / mass
+    return origin + total / mass if mass else origin  # the weights of far voters can underflow
 
 
 @inline
@@ -90,6 +90,23 @@ def _discount_wild_targets(state: NumberVoteState) -> None:
 
 
 @inline
+def _is_unsupported(state: NumberVoteState) -> bool:
+    """Tell whether the mixture leaves the range of neighbours that coincide, and show no slope."""
+    vote = state.vote
+    query = state.query
+    reach = weighting.reach(query)
+    rounding = 1e-9 * reach + rounding_floor(query.point)
+    if reach - query.distances[query.nearest[0]] > rounding:
+        return False
+    lowest = math.inf
+    highest = -math.inf
+    for i in range(query.near):
+        lowest = min(lowest, vote.targets[i])
+        highest = max(highest, vote.targets[i])
+    return not lowest <= _weighted_mean(vote, vote.shares) <= highest
+
+
+@inline
 def _mix(state: NumberVoteState) -> None:
     """Set the scores, and the voters' shares in the mixture."""
     vote = state.vote
@@ -105,6 +122,8 @@ def _mix(state: NumberVoteState) -> None:
         vote.scores[k] = _weighted_mean(vote, other) - base_prediction
         for i in range(vote.found):
             vote.shares[i] += vote.weights[k] * (other[i] - base[i])
+    if _is_unsupported(state):
+        copy(vote.schemes[ALL], vote.shares)
 
 
 @inline
@@ -172,7 +191,9 @@ def _clipped_mean(mean: float, size: float, count: int) -> float:
 
 
 @inline
-def grade_number(state: NumberVoteState, prediction: float, target: float, weight: float) -> float:
+def grade_number(
+    state: NumberVoteState, prediction: float, target: float, weight: float, is_repeat: bool
+) -> float:
     """Learn from the prediction just made, and return its error in [0, 1], or NaN without one.
 
     A miss as large as the targets' spread, which is that of a guess, has the error 0.5.
@@ -183,6 +204,11 @@ def grade_number(state: NumberVoteState, prediction: float, target: float, weigh
         targets.mean = target
         return math.nan
     residual = target - prediction
+    is_adaptive = vote.weighting == ADAPTIVE
+    if is_repeat:
+        if is_adaptive and vote.usual_miss > 1e-100:
+            _add_absolute_loss(vote, residual, weight)
+        return math.nan
     miss = abs(residual)
     error = miss / (miss + targets.spread) if miss > 0 else 0.0
 
@@ -191,9 +217,10 @@ def grade_number(state: NumberVoteState, prediction: float, target: float, weigh
     logged[PREDICTION] = prediction
     misses = min(vote.graded + 1, MISS_MEMORY)
     vote.usual_miss = _clipped_mean(vote.usual_miss, miss, misses)
-    vote.usual_reach = _clipped_mean(vote.usual_reach, weighting.reach(state.query), misses)
+    reach = weighting.reach(state.query)
+    if reach > rounding_floor(state.query.point):  # copies of a row say nothing of what is far
+        vote.usual_reach = _clipped_mean(vote.usual_reach, reach, misses)
 
-    is_adaptive = vote.weighting == ADAPTIVE
     if is_adaptive and vote.usual_miss > 1e-100:
         _add_absolute_loss(vote, residual, weight)
         recent_loss = _scheme_loss(vote, RECENT, target)

@@ -28,6 +28,8 @@ RECENT_LEAD: Tuned[float] = 0.6
 SPAN_LOSS_MEMORY: Tuned[int] = 300  # predictions that the running means of those two losses span
 SCORE_MEMORY: Tuned[int] = 1000  # predictions that the reported accuracy or error spans
 
+_MOST_MISSING = 2**16  # samples that are gone from among those of a delay; a bound on memory
+
 _WEIGHTINGS = ["uniform", "inverse_distance", "adaptive", "median"]
 UNIFORM, INVERSE_DISTANCE, ADAPTIVE, MEDIAN = range(len(_WEIGHTINGS))
 
@@ -49,17 +51,19 @@ class NeighborSpec(NamedTuple):
     neighbors: int = USUAL_NEIGHBORS  # 0 lets the adaptive vote choose
     weighting: str = "inverse_distance"
     managed: bool = True  # else the window just slides
-    delay: int = 0  # the samples by which labels come late
+    delay: int | None = 0  # the samples by which labels come late; None has that measured
 
     @staticmethod
     def is_sound(saved: Any) -> bool:
         """Check a saved spec."""
         require_keys(saved, NeighborSpec._fields, "the window's settings")
         fewest_neighbors = 0 if saved["weighting"] == "adaptive" else 1
-        lowest = {"window_size": 1, "neighbors": fewest_neighbors, "delay": 0}
+        lowest = {"window_size": 1, "neighbors": fewest_neighbors}
+        if saved["delay"] is not None:
+            lowest["delay"] = 0
         for key, low in lowest.items():
             Numeric(int, low=low, high=4 * MOST_COUNTED - 1).check(key, saved[key], {})
-        is_in_window = saved["delay"] < saved["window_size"]
+        is_in_window = (saved["delay"] or 0) < saved["window_size"]
         return is_in_window and saved["weighting"] in _WEIGHTINGS and is_flag(saved["managed"])
 
 
@@ -67,8 +71,9 @@ class Vote(Component):
     """The base of the votes. An adaptive vote predicts from a weighted sum of named scores.
 
     The compiled half is two functions. `decide(state)` predicts from the voters that were found,
-    and leaves their shares or schemes. `grade(state, prediction, target, weight)` learns from the
-    outcome, and returns an error in [0, 1].
+    and leaves their shares or schemes. `grade(state, prediction, target, weight, is_repeat)` learns
+    from the outcome, and returns an error in [0, 1]. A repeat adds to the loss that the weights
+    follow, as a heavier sample would, and counts in nothing else.
     """
 
     graded = scalar(0)  # predictions
@@ -86,6 +91,7 @@ class Vote(Component):
     neighbors = scalar(0, saved=False)
     recent_voters = scalar(0, saved=False)  # that the latest samples add to the neighbours
     delay = scalar(0, saved=False)
+    measures_delay = scalar(False, saved=False)  # for each sample, since its prediction
     # The last prediction.
     prediction = scalar(0.0, saved=False)
     found = scalar(0, saved=False)  # voters, whose slots are the first of `query.nearest`
@@ -139,12 +145,15 @@ class Vote(Component):
     def serve(self, spec: NeighborSpec, slots: int, classes: int) -> Sizes:
         """Vote as a model asks, among so many slots and classes. Return what `allocate` needs."""
         self.weighting = _WEIGHTINGS.index(spec.weighting)
-        self.delay = spec.delay
+        self.delay = spec.delay or 0
+        self.measures_delay = spec.delay is None
         self.neighbors = min(spec.neighbors or CANDIDATES, max(slots, 1))
         self.recent_voters = 0 if spec.neighbors else RECENT_VOTERS
         span = whole_blocks(RECENT_SPAN) if self.recent_voters else 0
         # The window's ring of the latest slots is a power of two long, so that a mask wraps it.
-        ring = 2 ** (span + spec.delay).bit_length() if span else 1
+        # It reaches back over the longest delay, which is half the window unless one is given.
+        longest_delay = max(slots // 2, min(self.delay, slots + _MOST_MISSING))
+        ring = 2 ** (span + longest_delay).bit_length() if span else 1
         return {
             "scores": len(self.weights),
             "voters": self.neighbors + self.recent_voters,

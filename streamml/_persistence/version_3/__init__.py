@@ -6,15 +6,18 @@ It works on plain data alone. Nothing is trusted: the result is checked like any
 from collections.abc import Container
 from typing import Any
 
-from . import parts, rules, votes
+from . import identity, parts, rules, votes
 
 
 def upgrade(kind: str, state: dict[str, Any], options: Container[str]) -> dict[str, Any]:
     """Return a model's state in format 4."""
+    if kind in ("KNNClassifier", "KNNRegressor"):
+        return identity.with_fixed_delay(state)
     if kind not in ("OnlineITML", "OnlineDRIFT"):
         return state
     learned = rules.upgrade(state["learned"], state["options"])
     learned = votes.upgrade(learned)
+    learned = identity.upgrade(learned)
     return state | {
         "options": parts.without_nominal(state["options"]),
         "learned": parts.nested(learned),

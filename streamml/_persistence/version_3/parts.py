@@ -6,7 +6,7 @@ from ..._base.checks import require
 
 # The keys that go to two of the parts. All the others but one are the metric's.
 _ENCODER = ("has_items", "items_in_scales", "schema", "scaler", "backlog")
-_MEMORY = ("spec", "memory", "concepts", "targets", "vote", "additive", "monitor")
+_MEMORY = ("spec", "memory", "concepts", "targets", "vote", "additive", "monitor", "pending")
 
 
 def without_nominal(options: dict[str, Any]) -> dict[str, Any]:
