@@ -5,6 +5,7 @@ import types
 
 from ._encoder.prior import Projection
 from ._memory.memory import Neighbor
+from ._metric.moves import Suspect
 from ._metric.regret.report import Regret
 from ._persistence import upgrade as _upgrade
 from ._persistence.archive import load, save
@@ -42,13 +43,14 @@ __all__ = [
     "Projection",
     "Regret",
     "Status",
+    "Suspect",
     "load",
     "merge",
     "save",
     "warm_up",
 ]
 
-for _moved in CheckpointError, Projection, Regret, Status:
+for _moved in CheckpointError, Projection, Regret, Status, Suspect:
     _moved.__module__ = __name__  # the path that pickles and tracebacks show
 _upgrade.register_old_paths(_upgrade.PRIVATE_CLASSES)
 _upgrade.register_old_paths(_upgrade.MOVED_CLASSES)

@@ -5,7 +5,7 @@ learner is expected, a model that has one will do.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from river import compose
@@ -16,6 +16,7 @@ from ._engine.components import Components
 from ._kernels.state import Floats
 from ._metric.regret.report import Regret
 from .learners.base import Learner, engine_of, is_learner
+from .neighbors.index import Index, most_moved
 
 checks.installed("plot", "matplotlib")
 
@@ -26,6 +27,7 @@ from matplotlib.collections import EllipseCollection  # noqa: E402
 __all__ = ["ellipses", "embedding", "importances", "matrix", "regret", "reliability", "span"]
 
 _MOST_LABELS = 30
+_MOST_ITEMS = 200
 
 
 def _axes(ax: Axes | None) -> Axes:
@@ -83,10 +85,14 @@ def _standardised(parts: Components, X: Any) -> Floats:
     return parts.encoder.standardise(parts.encoder.encode_many(X).vectors)
 
 
+def _principal_axes(points: Floats) -> Floats:
+    """Return the first two, as rows. Points on a line get a second one of zeros."""
+    axes = np.linalg.svd(points - points.mean(axis=0), full_matrices=False)[2][:2]
+    return np.pad(axes, [(0, 2 - len(axes)), (0, 0)])
+
+
 def _principal_plane(points: Floats) -> Floats:
-    centred = points - points.mean(axis=0)
-    plane = centred @ np.linalg.svd(centred, full_matrices=False)[2][:2].T
-    return np.pad(plane, [(0, 0), (0, 2 - plane.shape[1])])
+    return (points - points.mean(axis=0)) @ _principal_axes(points).T
 
 
 def embedding(
@@ -173,45 +179,108 @@ def _reported_regrets(reports: Sequence[Regret]) -> Floats:
     return np.array(points).T
 
 
+class _Gaussians(NamedTuple):
+    """Some instances in a plane."""
+
+    axes: list[str]
+    centres: Floats
+    covariances: Floats
+    dual_sums: Floats
+    origins: Floats | None = None  # where the features put them, if they have moved
+
+
 def ellipses(model: Any, *, features: Sequence[Any] | None = None, ax: Axes | None = None) -> Axes:
     """Draw DRIFT's instances with one standard deviation of their Gaussians, coloured by dual sum.
 
+    An index's items are drawn where they have moved to, at the end of an arrow from where their
+    features put them. Of very many, those that moved most are drawn.
+
     Args:
-        model: An `OnlineDRIFT`, or a fitted `batch.DRIFT`.
-        features: The two features to draw. By default, the first two.
+        model: An `Index` with an `OnlineDRIFT`, an `OnlineDRIFT`, or a fitted `batch.DRIFT`.
+        features: The two features to draw. By default, an index is drawn in the principal plane
+            of its learned positions, and the others in their first two features.
         ax: Where to draw.
     """
-    names, points, covariances, dual_sums = _gaussians(model)
-    shown = list(names[:2] if features is None else features)
-    if len(shown) != 2 or not all(name in names for name in shown):
-        raise ValueError(f"features must be two of {names}")
-    axes = [names.index(name) for name in shown]
-    values, vectors = np.linalg.eigh(np.array([c[np.ix_(axes, axes)] for c in covariances]))
+    drawn = _of_items(model, features) if isinstance(model, Index) else _of_rows(model, features)
+    ax = _axes(ax)
+    across, up = drawn.centres.T
+    dots = ax.scatter(across, up, c=drawn.dual_sums, s=14, cmap="plasma", zorder=3)
+    colours = dots.to_rgba(drawn.dual_sums)
+
+    values, vectors = np.linalg.eigh(drawn.covariances)
     widths, heights = 2 * np.sqrt(np.maximum(values, 0)).T
     angles = np.degrees(np.arctan2(vectors[:, 1, 0], vectors[:, 0, 0]))
-    ax, centres = _axes(ax), points[:, axes]
-    dots = ax.scatter(centres[:, 0], centres[:, 1], c=dual_sums, s=6)
     outlines = EllipseCollection(
-        widths, heights, angles, units="xy", offsets=centres, offset_transform=ax.transData
+        widths, heights, angles, units="xy", offsets=drawn.centres, offset_transform=ax.transData
     )
-    outlines.set(facecolor="none", edgecolor=dots.to_rgba(dual_sums), linewidth=0.6, alpha=0.7)
+    # The more there are, the fainter, so that the instances stay visible through them.
+    outlines.set(facecolor=colours, edgecolor="none", alpha=min(0.25, 12 / len(colours)))
     ax.add_collection(outlines)
-    ax.figure.colorbar(dots, ax=ax, label="dual sum")
-    ax.set(xlabel=str(shown[0]), ylabel=str(shown[1]), title="Learned disturbances")
+
+    title = "Learned disturbances"
+    if drawn.origins is not None:
+        moves = drawn.centres - drawn.origins
+        in_data_units: dict[str, Any] = {"angles": "xy", "scale_units": "xy", "scale": 1}
+        ax.quiver(*drawn.origins.T, *moves.T, color="0.65", width=0.002, **in_data_units)
+        ax.update_datalim(drawn.origins)
+        ax.autoscale_view()
+        title = "Where feedback has moved the items"
+    ax.figure.colorbar(dots, ax=ax, label="dual sum: how much the feedback has pressed on it")
+    ax.set(xlabel=drawn.axes[0], ylabel=drawn.axes[1], title=title)
     return ax
 
 
-def _gaussians(model: Any) -> tuple[list[Any], Floats, Any, Floats]:
+def _two_columns(names: list[Any], features: Sequence[Any] | None) -> list[int]:
+    chosen = list(names[:2] if features is None else features)
+    if len(chosen) != 2 or not all(name in names for name in chosen):
+        raise ValueError(f"features must be two of {names}")
+    return [names.index(name) for name in chosen]
+
+
+def _of_rows(model: Any, features: Sequence[Any] | None) -> _Gaussians:
+    """Return the instances of an offline solver, or those in a learner's buffer."""
+    covariances: Any
     if hasattr(model, "dual_sums_"):
-        covariances: Any = map(model.covariance, range(len(model.instances_)))
-        return model.export().features, model.instances_, covariances, model.dual_sums_
-    learner: Any = getattr(model, "learner", model)
-    instances = learner.instances() if hasattr(learner, "instances") else []
-    if not instances:
-        raise ValueError("expected an OnlineDRIFT that has learned, or a fitted batch.DRIFT")
-    rows, dual_sums, covariances = zip(*instances, strict=True)
-    points = engine_of(learner).ask(lambda parts: parts.encoder.encode_many(rows).vectors)
-    return learner.features, points, covariances, np.array(dual_sums)
+        names = model.export().features
+        points = model.instances_
+        dual_sums = model.dual_sums_
+        covariances = map(model.covariance, range(len(points)))
+    else:
+        learner: Any = getattr(model, "learner", model)
+        instances = learner.instances() if hasattr(learner, "instances") else []
+        if not instances:
+            raise ValueError("expected an OnlineDRIFT that has learned, or a fitted batch.DRIFT")
+        names = learner.features
+        rows, dual_sums, covariances, _ = zip(*instances, strict=True)
+        points = engine_of(learner).ask(lambda parts: parts.encoder.encode_many(rows).vectors)
+
+    columns = _two_columns(names, features)
+    in_plane = np.array([covariance[np.ix_(columns, columns)] for covariance in covariances])
+    axes = [str(names[column]) for column in columns]
+    return _Gaussians(axes, points[:, columns], in_plane, np.array(dual_sums))
+
+
+def _of_items(index: Index, features: Sequence[Any] | None) -> _Gaussians:
+    """Return an index's items, in the plane of two features or of their positions."""
+    learner = _learner(index)
+    with engine_of(learner).lock:
+        ids, origins, centres = most_moved(index, _MOST_ITEMS)
+        if not ids:
+            raise ValueError("the index has no items")
+        items = [index.instance(item_id) for item_id in ids]
+        factor = engine_of(learner).bound().metric.linear_map()
+
+    if features is None:
+        axes = ["first principal axis", "second principal axis"]
+        projection = _principal_axes(centres @ factor.T) @ factor
+    else:
+        axes = list(map(str, features))
+        projection = np.eye(centres.shape[1])[_two_columns(learner.features, features)]
+    covariances = np.array(
+        [projection * item.covariance.diagonal() @ projection.T for item in items]
+    )
+    dual_sums = np.array([item.dual_sum for item in items])
+    return _Gaussians(axes, centres @ projection.T, covariances, dual_sums, origins @ projection.T)
 
 
 def reliability(model: Any, *, ax: Axes | None = None) -> Axes:

@@ -10,7 +10,7 @@ from .._base.component import part, scalar
 from .._base.context import Context, Part
 from .._kernels.state import Floats, usable
 from . import categories, frames, lifting, unfamiliar
-from .columns import Cells, Layout, column_name
+from .columns import Cells, Column, Layout, column_name
 from .events import Batch, Document, Embedding, Encoded
 from .landmarks import Backlog
 from .prior import Projection
@@ -82,6 +82,11 @@ class Encoding(Part):
     def has_embedding(self) -> bool:
         """Whether the numeric features are the coordinates of an embedding."""
         return bool(self.scaler.is_shared.any())
+
+    @property
+    def columns(self) -> list[Column]:
+        """The columns. The list is replaced whenever they change."""
+        return self.schema.columns
 
     @property
     def measured(self) -> slice:

@@ -16,6 +16,8 @@ from .._encoder.tables import Table
 from .._kernels.state import Floats
 from .._metric.metric import Metric
 from .items.items import ItemStore as ItemStore
+from .items.positions import Moves as Moves
+from .items.positions import Positions
 from .items.search import Items
 from .items.search import Wanted as Wanted
 from .items.sparse_cells import category_distance
@@ -49,11 +51,25 @@ def put(
     store.put(ids, table.encode(schema), table.sparse_cells(schema), payloads)
 
 
-def searched(store: ItemStore, metric: Metric) -> Items:
-    """Return the items as they are searched under a metric."""
-    encoder = metric.encoder
+def positions(store: ItemStore, encoder: Encoder, moves: Moves | None) -> Any:
+    """Return what gives the items' vectors for some slots, after any moves."""
     store.align(encoder.schema)
     rows = store.rows[: store.count]
+    if moves is None:
+        return rows
+    return Positions(rows, store.ids, moves.shifts, encoder.scaler.centre)
+
+
+def searched(store: ItemStore, metric: Metric, moves: Moves | None = None) -> Items:
+    """Return the items as they are searched under a metric."""
+    encoder = metric.encoder
+    rows = positions(store, encoder, moves)
+    if moves is not None:
+        # A moved item's gaps stand at the centre, so they move with that too.
+        basis = moves.scale, encoder.scaler.centre.tobytes()
+        if store.search.moves_basis != basis:
+            store.search.note_change(np.array([store.slots[i] for i in moves.ids], np.int64))
+            store.search.moves_basis = basis
     stamps = store.stamps[: store.count]
     return Items(rows, stamps, store.sparse_cells, encoder.scaler, metric.dense, metric.terms)
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._base.component import array, part
+from .._base.component import array, part, scalar
 from .._base.tuned import Tuned
 from .._encoder.encoder import Encoder, Erasure
 from .._encoder.events import ColumnChange, Document, Pooling, ScaleChange
@@ -70,6 +70,7 @@ class LearnedMetric(Metric):
     """
 
     random = array(np.uint64, "1", high=2**64 - 1, edited=True)
+    erasures = scalar(0)  # so far, for those who keep rows of their own
     miner: Miner = part(Miner, saved=False)
     neighborhood: Neighborhood = part(Neighborhood, saved=False)
     steps: Steps = part(Steps)
@@ -89,8 +90,9 @@ class LearnedMetric(Metric):
     def surroundings(self) -> Surroundings:
         """Return what the solver's work in Python may use."""
         encoder = self.encoder
-        columns = encoder.schema.columns
-        return Surroundings(self.dense, encoder.scaler, columns, self.random, self.context.warn)
+        return Surroundings(
+            self.dense, encoder.scaler, encoder.columns, self.random, self.context.warn
+        )
 
     # What the loops are made of.
 
@@ -336,6 +338,16 @@ class LearnedMetric(Metric):
             return Progress(self.solver.rounds, None, None, changes)
         return Progress(self.solver.rounds, agreement.learned, agreement.prior, changes)
 
+    @property
+    def last_restart(self) -> int:
+        """The number of constraints when preferences last changed, or zero."""
+        changes = self.feedback.preference.changes
+        return int(changes[-1]) if len(changes) else 0
+
+    def relative_weight(self, weight: float) -> float:
+        """Return an answer's weight as a multiple of the usual one."""
+        return weight / self.steps.usual_weight
+
     def query_offset(self, role: int) -> Floats:
         """Return what an index takes off the vector of a row that has some role."""
         return self.feedback.queries.offset(self.encoder.scaler, role)
@@ -360,6 +372,9 @@ class LearnedMetric(Metric):
         """Drop the pairs that have a row, and all differences, which do not tell whose they are."""
         self.feedback.reservoir.erase(row.matches)
         self.feedback.repeats.clear()
+        if row.matches(self.feedback.queries.mean):  # it was the only query
+            self.feedback.queries.clear()
+        self.erasures += 1
         self.dense.differences = self.dense.differences[:0]
         self.solver.drop_constraints(logged_too=True)
         self.context.is_bound = False

@@ -94,13 +94,17 @@ class Metric(Part):
             return float(length)
         return math.sqrt(length**2 + sum(by_term.values()))
 
+    def between_documents(self, first: Document, second: Document) -> float:
+        """Return the terms' part of a squared distance."""
+        return 0.0 if self.is_dense else sum(self.terms.contributions(first, second).values())
+
     def squared_distances(self, first: Batch | Encoded, second: Batch) -> Floats:
         """Return those between corresponding rows, or from one row to each of some others."""
         if isinstance(first, Encoded):
             first = Batch(first.vector, [first.document] * len(second.documents))
         squares = self._lengths(first.vectors, second.vectors) ** 2
         for i, (own, other) in enumerate(zip(first.documents, second.documents, strict=True)):
-            squares[i] += sum(self.terms.contributions(own, other).values())
+            squares[i] += self.between_documents(own, other)
         return squares
 
     def remeasure(self, vector: Floats, stored: Floats, slots: Ints, by_terms: Floats) -> Floats:
@@ -185,6 +189,11 @@ class Metric(Part):
         if prefix is None:
             return list(names)
         return [f"{prefix}{name}" for name in names]
+
+    def linear_map(self) -> Floats:
+        """Return the matrix that takes a difference of vectors to one of outputs."""
+        factor = geometry.dense(self.dense.geometry, self.dense.output_factor())
+        return factor * self.encoder.scaler.inverse_scale
 
     def term_outputs(self) -> list[Hashable]:
         """Return the names of the outputs of all known terms."""

@@ -12,12 +12,14 @@ from .base import Learner
 
 
 class Instance(NamedTuple):
-    """A target neighbour in DRIFT's buffer.
+    """An item of an index, or a target neighbour in DRIFT's buffer, with its Gaussian.
 
     Attributes:
         x: Its features.
         dual_sum: The sum of its constraints' dual variables; 0 if they are all met with room.
         covariance: The covariance of its Gaussian, in the order and units of `matrix`.
+        shift: How far feedback has moved it from where its features put it, under the learned
+            distance. Only an index's items move.
 
     Examples:
         >>> import streamml as sm
@@ -31,6 +33,7 @@ class Instance(NamedTuple):
     x: dict[Hashable, Any]
     dual_sum: float
     covariance: Floats
+    shift: float = 0.0
 
 
 class OnlineDRIFT(Learner, saved_as="OnlineDRIFT"):

@@ -13,7 +13,7 @@ from .._kernels.state import CHOICE, DISSIMILAR, EXACT, ITEM, SIMILAR, TRIPLET, 
 from .._persistence.saved_model import Model
 
 
-class _Constraints(NamedTuple):
+class Constraints(NamedTuple):
     """Checked constraints, as `Engine.learn_tables` takes them."""
 
     tables: list[Table]  # one for each member
@@ -95,7 +95,7 @@ class FeedbackModel(Model):
             goal = _squared(distance)
         with self._engine.lock:
             told = Told(kind, goal, arguments.weight(w), self._role(a))
-            self._engine.learn_one({"a": self._row(a), "b": self._row(b)}, told)
+            self._learn_answer({"a": a, "b": b}, told)
 
     def learn_pairs(
         self, A: Any, B: Any, similar: Any = True, *, distance: Any = None, w: Any = 1.0
@@ -108,19 +108,12 @@ class FeedbackModel(Model):
         """Learn that `anchor` is nearer to `positive` than to `negative`."""
         with self._engine.lock:
             told = Told(TRIPLET, 0.0, arguments.weight(w), self._role(anchor))
-            members = {
-                "anchor": self._row(anchor),
-                "positive": self._row(positive),
-                "negative": self._row(negative),
-            }
-            self._engine.learn_one(members, told)
+            self._learn_answer({"anchor": anchor, "positive": positive, "negative": negative}, told)
 
     def learn_triplets(self, A: Any, P: Any, N: Any, *, w: Any = 1.0) -> None:
         """Learn from the triplets of corresponding anchors, positives and negatives."""
         with self._engine.lock:
-            anchors, roles = self._rows(A)
-            members = {"A": anchors, "P": self._rows(P)[0], "N": self._rows(N)[0]}
-            self._engine.learn_tables(*self._read(members, TRIPLET, w, roles))
+            self._engine.learn_tables(*self._read_triplets(A, P, N, w))
 
     def status(self) -> Status:
         """Return counters, and how well learning is going."""
@@ -136,7 +129,7 @@ class FeedbackModel(Model):
         with self._engine.lock:
             return super().__getstate__()
 
-    def _read_pairs(self, A: Any, B: Any, similar: Any, distance: Any, w: Any) -> _Constraints:
+    def _read_pairs(self, A: Any, B: Any, similar: Any, distance: Any, w: Any) -> Constraints:
         _check_one_of(similar, distance)
         firsts, roles = self._rows(A)
         tables, feedback = self._read({"A": firsts, "B": self._rows(B)[0]}, EXACT, w, roles)
@@ -144,7 +137,12 @@ class FeedbackModel(Model):
             feedback[:, KIND] = arguments.per_row(_verdict, similar, len(feedback), "similar")
         else:
             feedback[:, GOAL] = arguments.per_row(_squared, distance, len(feedback), "distance")
-        return _Constraints(tables, feedback)
+        return Constraints(tables, feedback)
+
+    def _read_triplets(self, A: Any, P: Any, N: Any, w: Any) -> Constraints:
+        anchors, roles = self._rows(A)
+        members = {"A": anchors, "P": self._rows(P)[0], "N": self._rows(N)[0]}
+        return self._read(members, TRIPLET, w, roles)
 
     def _find_clicked(self, shown: Sequence[Any], clicked: Sequence[Any]) -> set[int]:
         """Return the positions of the rows that equal a clicked one, which must all be shown."""
@@ -164,9 +162,10 @@ class FeedbackModel(Model):
         others = [x for i, x in enumerate(shown) if i not in clicked]
         with self._engine.lock:
             told = Told(CHOICE, len(good), arguments.weight(w), self._role(query))
-            query = self._row(query)
             if not good or len(shown) < 2:
-                self._engine.reader().row(query, "query")  # nothing to learn, but still checked
+                self._engine.reader().row(
+                    self._row(query), "query"
+                )  # nothing to learn, but still checked
             elif self._engine.settled().metric.takes_pages:
                 self._learn_choice(query, [*good, *others], told)
             else:
@@ -175,7 +174,7 @@ class FeedbackModel(Model):
     def _learn_choice(self, query: Any, page: list[Any], told: Told) -> None:
         """Learn from a whole page at once. Its good rows come first."""
         members = {f"row {i} of the page": x for i, x in enumerate(page)}
-        self._engine.learn_one({"query": query} | members, told)
+        self._learn_answer({"query": query} | members, told)
 
     def _learn_all_triplets(
         self, query: Any, good: list[Any], others: list[Any], told: Told
@@ -183,18 +182,22 @@ class FeedbackModel(Model):
         """Learn that each good row is nearer to the query than each other one."""
         pairs = list(itertools.product(good, others))
         members = {
-            "A": [query] * len(pairs),
-            "P": [positive for positive, _ in pairs],
-            "N": [negative for _, negative in pairs],
+            "A": [self._row(query)] * len(pairs),
+            "P": [self._row(positive) for positive, _ in pairs],
+            "N": [self._row(negative) for _, negative in pairs],
         }
         self._engine.learn_tables(*self._read(members, TRIPLET, told.weight, told.role))
 
-    def _read(self, members: dict[str, Any], kind: int, w: Any, role: Any) -> _Constraints:
+    def _learn_answer(self, members: dict[str, Any], told: Told) -> None:
+        """Learn from one pair, triplet or page, whose members go by their arguments' names."""
+        self._engine.learn_one(members, told)
+
+    def _read(self, members: dict[str, Any], kind: int, w: Any, role: Any) -> Constraints:
         tables = self._engine.reader().tables(members)
         count = arguments.same_length(**dict(zip(members, tables, strict=True)))
         weights = arguments.per_row(arguments.weight, w, count, "w")
         self._engine.bound().encoder.check_all_comparable(tables)
-        return _Constraints(tables, new_feedback(count, kind, weights, role))
+        return Constraints(tables, new_feedback(count, kind, weights, role))
 
     def _row(self, item: Any) -> Any:
         """Return the row that an argument stands for."""

@@ -38,11 +38,11 @@ def stand_in(parts: Components, read: Callable[[Reader], Table]) -> Components:
     return throwaway
 
 
-def distance(parts: Components, a: Any, b: Any, offset: Floats | float = 0.0) -> float:
-    """Return the ordinary distance between two rows, after taking an offset from the first."""
+def distance(parts: Components, a: Any, b: Any) -> float:
+    """Return the ordinary distance between two rows."""
     parts = stand_in(parts, lambda reader: Table(reader.rows({"a": a, "b": b})))
     vector, document = parts.encoder.encode(a, "a")
-    first = Encoded(vector - offset, document)  # a copy, which reading the next row leaves alone
+    first = Encoded(vector.copy(), document)  # reading the next row would overwrite it
     return parts.metric.distance(first, parts.encoder.encode(b, "b"))
 
 

@@ -38,6 +38,12 @@ def transform_many(own: Components, X: Any) -> Any:
     return parts.encoder.in_container(X, embedding, parts.metric.term_outputs())
 
 
+def as_array(parts: Components, rows: Batch) -> Any:
+    """Map rows that are encoded already, as `transform_many` maps a list."""
+    embedding = _embed(parts, rows, is_stand_in=False)
+    return parts.encoder.in_container([], embedding, parts.metric.term_outputs())
+
+
 def output_names(parts: Components) -> list[Hashable]:
     """Return the names of all the outputs, those of every known term included."""
     no_rows = Batch(np.zeros((0, parts.encoder.width)), [])

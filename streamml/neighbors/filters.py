@@ -15,7 +15,7 @@ from .._encoder.columns import Cells
 from .._engine.components import Components
 from .._kernels.state import Floats, Ints
 from .._memory import catalog
-from .._memory.catalog import ItemStore, Wanted
+from .._memory.catalog import ItemStore, Moves, Wanted
 
 _Found = tuple[Ints, Floats]  # the slots of one query's hits, and their distances
 
@@ -100,10 +100,15 @@ class Filter:
         self.excluded = [] if exclude is None else listed(exclude, known)
 
     def hits(
-        self, parts: Components, store: ItemStore, rows: Floats, cells: list[Cells]
+        self,
+        parts: Components,
+        store: ItemStore,
+        rows: Floats,
+        cells: list[Cells],
+        moves: Moves | None = None,
     ) -> list[list[Hit]]:
         """Return the nearest items that pass, for each query's vector and sparse cells."""
-        items = catalog.searched(store, parts.metric)
+        items = catalog.searched(store, parts.metric, moves)
         if parts.encoder.has_embedding and np.isnan(rows).all(axis=1).any():
             warnings.warn("a query's embedding is missing, so its hits mean nothing", stacklevel=5)
         search = functools.partial(store.search.nearest, items, rows, cells)

@@ -11,15 +11,20 @@ import numpy as np
 from .._base import checks
 from .._base.checks import shown
 from .._encoder import arguments, frames
+from .._encoder.events import Encoded
 from .._encoder.tables import Table
+from .._engine.engine import Told
 from .._kernels.state import ALIGNED_QUERY, CENTRED_QUERY, ITEM, QUERY, Floats
 from .._memory import catalog
 from .._memory.catalog import ItemStore
+from .._metric.moves import ItemGaussians, Suspect, can_move
 from ..learners import erasing, measuring
-from ..learners.base import Learner
+from ..learners.base import Learner, engine_of
+from ..learners.drift import Instance
+from ..learners.feedback import Constraints
 from ..learners.model import LearnerModel
-from . import items
-from .filters import Filter, checked_id, is_tuple_id
+from . import items, moving
+from .filters import Filter, checked_id, is_tuple_id, listed
 from .filters import Hit as Hit
 
 _QUERY_ROLES = {None: ALIGNED_QUERY, True: CENTRED_QUERY, False: QUERY}  # by `center_queries`
@@ -49,7 +54,8 @@ def _clicked_positions(shown: list[Any], clicked: list[Any]) -> set[int]:
 class Index(LearnerModel, saved_as="Index"):
     """Holds items by id, and searches them exactly under a distance that feedback improves.
 
-    The learner's scales come from the items that the index holds. Feedback never touches the items.
+    The learner's scales come from the items that the index holds. With `OnlineDRIFT`, feedback that
+    names items by id also moves them, away from where their features put them.
     Wherever a row is expected, except in `add`, a stored item's id or `Hit` will do.
 
     Args:
@@ -74,6 +80,7 @@ class Index(LearnerModel, saved_as="Index"):
 
     _MUTABLE = LearnerModel._MUTABLE | {"center_queries"}
     _PART = "_item_store"
+    _OWN = LearnerModel._OWN | {"_item_gaussians"}
     center_queries: bool | None
 
     def __init__(
@@ -81,6 +88,7 @@ class Index(LearnerModel, saved_as="Index"):
     ) -> None:
         self._start(locals())
         self._item_store = ItemStore()
+        self._item_gaussians = ItemGaussians()
 
     def _configure(self, options: dict[str, Any]) -> None:
         if options["center_queries"] is not None:
@@ -92,11 +100,29 @@ class Index(LearnerModel, saved_as="Index"):
             catalog.align(self._item_store, self._engine.whole().encoder)
             return self._item_store
 
+    def _gaussians(self) -> ItemGaussians:
+        """Return the items' Gaussians, as they follow the learner. Hold the lock."""
+        before = self._item_gaussians
+        found = before.following(self._engine.whole().metric)
+        if found is not before:
+            if found.ids is not before.ids:  # they have begun again
+                slots = [self._item_store.slots[item_id] for item_id in before.ids]
+                self._item_store.search.note_change(np.array(slots, np.int64))
+            self._item_gaussians = found
+        return found
+
     def _learned(self) -> dict[str, Any]:
-        return self._items().saved()
+        gaussians = self._gaussians().saved() if can_move(self._engine.whole().metric) else None
+        return {"items": self._items().saved(), "gaussians": gaussians}
 
     def _restore(self, learned: dict[str, Any]) -> None:
-        catalog.restore(self._item_store, learned, self._engine.whole().encoder)
+        checks.require_keys(learned, ("items", "gaussians"), "the index")
+        parts = self._engine.whole()
+        catalog.restore(self._item_store, learned["items"], parts.encoder)
+        if learned["gaussians"] is not None:
+            self._item_gaussians.restore_under(learned["gaussians"], parts.metric)
+            are_items = all(item_id in self for item_id in self._item_gaussians.ids)
+            checks.require(are_items and can_move(parts.metric), "a Gaussian has no item")
 
     def __len__(self) -> int:
         return len(self._items().ids)
@@ -129,6 +155,7 @@ class Index(LearnerModel, saved_as="Index"):
         if ids:
             payloads = [None if payload is None else _detached(payload) for payload in payloads]
             items.put(self._engine, self._items(), ids, table, payloads)
+            self._item_gaussians = self._gaussians().without(ids)
 
     def _slot(self, item_id: Hashable) -> int:
         slot = self._items().slots.get(checked_id(item_id))
@@ -140,6 +167,7 @@ class Index(LearnerModel, saved_as="Index"):
         """Remove an item, and erase every copy of its row. An unknown id raises `KeyError`."""
         with self._engine.lock:
             x = self.get(id)
+            self._item_gaussians = self._gaussians().without([checked_id(id)])
             self._items().remove(self._slot(id))
             erasing.forget(self._engine, x, self._item_store)
             items.rescale(self._engine, self._items())
@@ -156,23 +184,102 @@ class Index(LearnerModel, saved_as="Index"):
             return store.payloads.get(store.ids[self._slot(id)])
 
     def distance(self, a: Any, b: Any) -> float:
-        """Return the distance between two items or rows."""
+        """Return the distance between two items or rows. An item lies where it has moved to."""
         with self._engine.lock:
             parts = self._engine.bound()
             first = self._row(a)
             second = self._row(b)
-            distance = measuring.distance(parts, first, second, self._offset_between(a, b))
+            if parts.encoder.has_features:
+                distance = parts.metric.distance(
+                    self._position(a, first), self._position(b, second)
+                )
+            else:
+                distance = measuring.distance(parts, first, second)
             _, first_cells = parts.encoder.encode_for_search(first, is_single=True)
             _, second_cells = parts.encoder.encode_for_search(second, is_single=True)
             extra = catalog.beyond_columns(first_cells, second_cells)
             return math.sqrt(distance**2 + extra) if extra else distance
 
-    def _offset_between(self, a: Any, b: Any) -> Floats | float:
-        """Return what centring takes from the difference of two items or rows."""
-        metric = self._engine.bound().metric
-        if not metric.encoder.width:
-            return 0.0
-        return metric.query_offset(self._role(a)) - metric.query_offset(self._role(b))
+    def _position(self, item: Any, row: Any) -> Encoded:
+        """Return where an item lies, or where a query is searched from."""
+        parts = self._engine.bound()
+        vector, document = parts.encoder.encode(row)
+        if not self._is_id(item):
+            return Encoded(vector - parts.metric.query_offset(self._role(item)), document)
+        slots = [self._slot(item)]
+        return Encoded(
+            moving.positions(parts, self._items(), self._gaussians(), slots)[0], document
+        )
+
+    def embedding(self, ids: Any = None) -> Any:
+        """Return the items' positions, at which Euclidean distances are the index's own.
+
+        It is an array with a row for each id, by default in the order of `list(index)`. With terms
+        it is a sparse one. An unknown id raises `KeyError`.
+        """
+        with self._engine.lock:
+            store = self._items()
+            slots = range(store.count) if ids is None else list(map(self._slot, listed(ids, self)))
+            return moving.embedding(self._engine.bound(), store, self._gaussians(), slots)
+
+    def instance(self, id: Hashable) -> Instance:
+        """Return an item with its Gaussian, and how far it has moved. This needs `OnlineDRIFT`."""
+        with self._engine.lock:
+            metric = self._engine.bound().metric
+            gaussians = self._gaussians()
+            item_id = checked_id(id)
+            covariance = gaussians.covariance(item_id, metric)
+            shift = gaussians.distance_moved(item_id, metric)
+            return Instance(self.get(id), gaussians.dual_sum(item_id), covariance, shift)
+
+    def suspects(self, n: int = 10) -> list[Suspect]:
+        """Return the `n` recent answers that the rest contradict most. This needs `OnlineDRIFT`.
+
+        They come from the latest 1,000 or so triplets that named an item by its id, or from fewer
+        pages.
+        """
+        checks.integer("n", n, 0)
+        with self._engine.lock:
+            return self._gaussians().suspects(n, self._engine.bound().metric)
+
+    def _id(self, item: Any) -> Hashable:
+        """Return the id that an argument stands for, or None for a row."""
+        return checked_id(item) if self._is_id(item) else None
+
+    def _learn_answer(self, members: dict[str, Any], told: Told) -> None:
+        """Teach the metric by the features alone, so that it serves all items. Then move items."""
+        rows = {name: self._row(item) for name, item in members.items()}
+        ids = list(map(self._id, members.values())) if self._moves_items() else []
+        if not told.weight or all(item_id is None for item_id in ids):
+            self._engine.learn_one(rows, told)
+            return
+        try:
+            self._gaussians().narrow_targets(ids[1:], self._engine.settled().metric)
+            self._engine.learn_one(rows, told)
+        finally:
+            self._item_gaussians.narrow_targets([], self._engine.whole().metric)
+        parts = self._engine.settled()
+        moving.learn(parts, self._items(), self._gaussians(), list(rows.values()), ids, told)
+
+    def _moves_items(self) -> bool:
+        return can_move(self._engine.whole().metric)
+
+    def _learn_each(self, constraints: Constraints, *batches: Any) -> None:
+        """Learn from a checked mini-batch. If it moves items, that goes one answer at a time."""
+        members = [self._members(X) for X in batches]
+        has_ids = any(self._is_id(item) for own in members for item in own or ())
+        if not (has_ids and self._moves_items()):
+            self._engine.learn_tables(*constraints)
+            return
+        tables, feedback = constraints
+        for i, (kind, goal, weight, role) in enumerate(feedback.tolist()):
+            answer: dict[str, Any] = {}
+            for own, table in zip(members, tables, strict=True):
+                is_id = own is not None and self._is_id(own[i])
+                answer[f"member {len(answer)} of row {i}"] = (
+                    own[i] if own and is_id else table.cells(i)
+                )
+            self._learn_answer(answer, Told(int(kind), goal, weight, int(role)))
 
     def _is_id(self, item: Any) -> bool:
         if isinstance(item, tuple) and not isinstance(item, Hit):
@@ -226,9 +333,13 @@ class Index(LearnerModel, saved_as="Index"):
             raise ValueError(f"{shown(X)} may be a row or ids; give ids as integers, or a 2-D row")
         return False
 
+    def _settled(self, X: Any) -> Any:
+        """Return a mini-batch that can be gone through again, which an iterator cannot."""
+        return list(X) if isinstance(X, Iterator) else X
+
     def _crossed(self, query: Any, *others: Any) -> list[Any]:
         """Return a query beside every combination of the others' rows, as one list a member."""
-        lists = [frames.rows_of(self._rows(X)[0]) for X in others]
+        lists = [self._listed(X, "X") for X in others]
         combinations = list(itertools.product([query], *lists))
         return [[members[i] for members in combinations] for i in range(1 + len(others))]
 
@@ -239,7 +350,8 @@ class Index(LearnerModel, saved_as="Index"):
         with self._engine.lock:
             if self._is_one(A):
                 A, B = self._crossed(A, B)
-            super().learn_pairs(A, B, similar, distance=distance, w=w)
+            A, B = map(self._settled, (A, B))
+            self._learn_each(self._read_pairs(A, B, similar, distance, w), A, B)
 
     def learn_triplets(self, A: Any, P: Any, N: Any, *, w: Any = 1.0) -> None:
         """Learn from triplets of rows or ids.
@@ -250,7 +362,8 @@ class Index(LearnerModel, saved_as="Index"):
         with self._engine.lock:
             if self._is_one(A):
                 A, P, N = self._crossed(A, P, N)
-            super().learn_triplets(A, P, N, w=w)
+            A, P, N = map(self._settled, (A, P, N))
+            self._learn_each(self._read_triplets(A, P, N, w), A, P, N)
 
     def learn_clicks(self, query: Any, shown: Any, clicked: Any, *, w: float = 1.0) -> None:
         """Learn from a page of results: what was `shown` for a query, and what was `clicked`.
@@ -266,7 +379,7 @@ class Index(LearnerModel, saved_as="Index"):
                 positions = _clicked_positions(page, chosen)
             else:
                 positions = self._find_clicked(rows, list(map(self._row, chosen)))
-            self._learn_page(query, rows, positions, w)
+            self._learn_page(query, page, positions, w)
 
     def _listed(self, X: Any, argument: str) -> list[Any]:
         """Return the ids and the rows in any argument."""
@@ -294,7 +407,7 @@ class Index(LearnerModel, saved_as="Index"):
         """
         with self._engine.lock:
             wanted = Filter(k, where, exclude, radius, self)
-            return self._search(self._row(x), self._role(x), wanted, is_single=True)[0]
+            return self._search(self._row(x), [x], wanted, is_single=True)[0]
 
     def search_many(
         self,
@@ -308,7 +421,9 @@ class Index(LearnerModel, saved_as="Index"):
         """Do `search` for each row of a mini-batch, or for each of some ids."""
         with self._engine.lock:
             wanted = Filter(k, where, exclude, radius, self)
-            return self._search(*self._rows(X), wanted, is_single=False)
+            members = self._members(X)
+            rows = X if members is None else list(map(self._row, members))
+            return self._search(rows, members or [], wanted, is_single=False)
 
     def refresh(self) -> None:
         """Do now the work that the next searches would owe, after many new items or much feedback.
@@ -317,12 +432,36 @@ class Index(LearnerModel, saved_as="Index"):
         """
         with self._engine.lock:
             store = self._items()
-            store.search.refresh(catalog.searched(store, self._engine.bound().metric), in_full=True)
+            moves = moving.moves_of(self._gaussians())
+            searched = catalog.searched(store, self._engine.bound().metric, moves)
+            store.search.refresh(searched, in_full=True)
 
-    def _search(self, X: Any, roles: Any, wanted: Filter, is_single: bool) -> list[list[Hit]]:
+    def _search(
+        self, X: Any, members: list[Any], wanted: Filter, is_single: bool
+    ) -> list[list[Hit]]:
+        """Search for some rows. Any of the `members` that is an id starts where its item lies."""
         parts = self._engine.bound()
+        store = self._items()
+        gaussians = self._gaussians()
         rows, cells = parts.encoder.encode_for_search(X, is_single)
-        offset = parts.metric.query_offset(_QUERY_ROLES[self.center_queries])
-        if offset.any():
-            rows = rows - np.outer(np.not_equal(roles, ITEM), offset)
-        return wanted.hits(parts, self._items(), rows, cells)
+        rows = rows - parts.metric.query_offset(_QUERY_ROLES[self.center_queries])
+        by_id = [i for i, item in enumerate(members) if self._is_id(item)]
+        if by_id:
+            slots = [self._slot(members[i]) for i in by_id]
+            rows[by_id] = moving.positions(parts, store, gaussians, slots)
+        return wanted.hits(parts, store, rows, cells, moving.moves_of(gaussians))
+
+
+def most_moved(index: Index, count: int) -> tuple[list[Hashable], Floats, Floats]:
+    """Return the ids of so many items that moved most, and their vectors before and after."""
+    parts = engine_of(index.learner).bound()
+    store = index._items()  # noqa: SLF001
+    gaussians = index._gaussians()  # noqa: SLF001
+    moved = {i: gaussians.distance_moved(i, parts.metric) for i in gaussians.ids}
+    ids = sorted(store.ids, key=lambda item_id: -moved.get(item_id, 0.0))[:count]
+    after = moving.positions(parts, store, gaussians, [store.slots[i] for i in ids])
+    after = np.where(np.isnan(after), parts.encoder.scaler.centre, after)
+    before = after.copy()
+    positions, shifts = gaussians.shifts(ids)
+    before[positions] -= shifts
+    return ids, before, after

@@ -68,6 +68,7 @@ class ItemStore(Component):
     rows = rows_field("items width", narrow=np.float32)
     stamps = array(int, "items", low=-MOST_COUNTED, high=0)  # they fall with each addition
     sparse_cells: dict[int, Cells] = plain({}, _are_sparse_cells)  # by slot; a file has a list
+    last_stamp = scalar(0, low=-MOST_COUNTED, high=0)
     changes = scalar(0)  # since the scales were last estimated
     rows_before = scalar(0)  # that the learner had seen when the first item came
 
@@ -75,7 +76,6 @@ class ItemStore(Component):
         super().__init__()
         self.rows = self.rows.astype(np.float32)
         self.count = 0
-        self.last_stamp = 0
         self.search = ItemSearch()
         self._unfinished: Callable[[], None] | None = None
         self._is_lent = False  # whether something else holds `rows`, so that none may be changed
@@ -102,6 +102,7 @@ class ItemStore(Component):
             "payloads": dict(self.payloads),
             "rows": self.rows[: self.count],
             "stamps": self.stamps[: self.count].copy(),
+            "last_stamp": self.last_stamp,
             "changes": self.changes,
             "rows_before": self.rows_before,
             "sparse_cells": sparse_cells,
@@ -130,7 +131,7 @@ class ItemStore(Component):
         require(len(cells) in (0, self.count), "the items and their sparse cells differ in number")
 
         self.sparse_cells = dict(enumerate(cells))
-        self.last_stamp = int(self.stamps.min(initial=0))
+        require(self.last_stamp <= self.stamps.min(initial=0), "an item is from the future")
         self._is_lent = True  # by the saved state
         self._columns = schema.columns[:width]
         self._zeros = schema.zero_set

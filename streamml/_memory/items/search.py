@@ -53,6 +53,7 @@ class ItemSearch:
         # The slots that were written since each of those was made.
         self._uncoded: set[int] = set()
         self._unposted: set[int] = set()
+        self.moves_basis: object = None  # what all the moved items' codes depend on
 
     def note_change(self, slots: Ints) -> None:
         """Note that these slots are about to be written."""

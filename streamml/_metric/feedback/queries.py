@@ -35,6 +35,14 @@ class Queries(Component):
     mean_square = scalar(0.0, low=0)  # of that gap's standardised length
     are_apart = scalar(False)
 
+    def clear(self) -> None:
+        """Forget them all."""
+        self.count = self.matched = 0
+        self.mean = np.full_like(self.mean, np.nan)
+        self.mean_gap = np.zeros_like(self.mean_gap)
+        self.mean_square = 0.0
+        self.are_apart = False
+
     def offset(self, scaler: Scaler, role: int) -> Floats:
         """Return what is taken off a row that has some role."""
         offset = np.zeros(len(self.mean))

@@ -104,7 +104,7 @@ def owed_by(schedule: Schedule) -> int:
 
 
 @inline
-def _forecast(distances: Floats, temperature: float, out: Floats) -> float:
+def softmin(distances: Floats, temperature: float, out: Floats) -> float:
     """Write the probabilities (1). Return the soft minimum s, so that -ln p_k = d_k·β/τ - s."""
     least = math.inf
     for distance in distances:
@@ -194,10 +194,8 @@ def convex_step(state: Learning, answer: Answer) -> Choice:
     temperature = tau / SHARPNESS
     near /= good * temperature
     prior_near /= good * temperature
-    prior_log_loss = prior_near - _forecast(
-        candidates.prior_distances[:count], temperature, forecast
-    )
-    log_loss = near - _forecast(candidates.distances[:count], temperature, forecast)
+    prior_log_loss = prior_near - softmin(candidates.prior_distances[:count], temperature, forecast)
+    log_loss = near - softmin(candidates.distances[:count], temperature, forecast)
     root = math.sqrt(good)
     prior_loss = weight * (root * prior_log_loss + pull * prior_near)
     loss = weight * (root * log_loss + pull * near)

@@ -9,11 +9,14 @@ Distances are measured in units of the median one to a target, so that the optio
 whatever the scale of the data and of the matrix.
 """
 
+import math
+
 import numpy as np
 
+from ..._base.component import array
 from ..._base.tuned import Tuned
 from ..._encoder.scaler import is_absent
-from ..._kernels.linalg import TINY, clear, dot, embed
+from ..._kernels.linalg import TINY, clear, dot, embed, scale
 from ..._kernels.numba_ext.jit import inline
 from ..._kernels.random import uniform
 from ..._kernels.state import DISSIMILAR, LOW_RANK, MINED, SIMILAR, TRIPLET, Floats
@@ -21,6 +24,7 @@ from ..feedback.candidates import Answer, measure
 from ..feedback.reservoir import add_rival
 from ..state import Learning
 from ..steps import Constraint
+from .base import Surroundings
 from .buffer import DRIFT, Sides, as_triplet, count_round, gaussians_of, remember
 from .convex import convex_step, owed_by
 from .gaussians import best_alpha, disturb, disturb_within
@@ -56,7 +60,7 @@ def _buffer(state: Learning, drift: DRIFT, c: Constraint, target: Floats, sides:
 
 
 @inline
-def _draw_target(state: Learning, drift: DRIFT, slot: int, side: int) -> None:
+def _draw_target(state: Learning, drift: "AdaptiveDRIFT", slot: int, side: int) -> None:
     """Put p - ε in place of a difference, with ε from the Gaussian of a constraint's target."""
     steps = state.steps
     noise = steps.noise
@@ -65,6 +69,8 @@ def _draw_target(state: Learning, drift: DRIFT, slot: int, side: int) -> None:
         disturb_within(gaussians, drift.dual_sums[slot], state.random, noise, steps.prior_image)
     else:
         disturb(gaussians, drift.dual_sums[slot], state.random, noise)
+    if side < len(drift.narrowed) and drift.narrowed[side]:  # it is an item, with its own evidence
+        scale(math.sqrt(1 - drift.narrowed[side]), noise)
     for k in range(len(noise)):
         if not is_absent(state.scaler, k):
             steps.differences[side, k] -= noise[k] * drift.deviations[k]
@@ -72,7 +78,7 @@ def _draw_target(state: Learning, drift: DRIFT, slot: int, side: int) -> None:
 
 @inline
 def _buffer_and_draw(
-    state: Learning, drift: DRIFT, c: Constraint, target: Floats, sides: Sides
+    state: Learning, drift: "AdaptiveDRIFT", c: Constraint, target: Floats, sides: Sides
 ) -> None:
     """Buffer a given constraint. If it has a target, that candidate becomes a draw."""
     slot = _buffer(state, drift, c, target, sides)
@@ -82,7 +88,7 @@ def _buffer_and_draw(
 
 
 @inline
-def _choice_round(state: Learning, drift: DRIFT, answer: Answer, shown: Floats) -> None:
+def _choice_round(state: Learning, drift: "AdaptiveDRIFT", answer: Answer, shown: Floats) -> None:
     """Buffer each good candidate against the first other one, and take the convex step."""
     candidates = state.feedback.candidates
     weight = answer.weight / state.steps.usual_weight
@@ -99,7 +105,7 @@ def _choice_round(state: Learning, drift: DRIFT, answer: Answer, shown: Floats) 
 
 
 @inline
-def _goal_round(state: Learning, drift: DRIFT, answer: Answer, shown: Floats) -> None:
+def _goal_round(state: Learning, drift: "AdaptiveDRIFT", answer: Answer, shown: Floats) -> None:
     """Buffer a pair that has a goal, and step to that."""
     pair = adaptive_goal(state, answer)
     # The step's weight was divided by the bound's square, and the limit on α must not be.
@@ -112,7 +118,7 @@ def _goal_round(state: Learning, drift: DRIFT, answer: Answer, shown: Floats) ->
 
 @inline
 def _given_round(
-    state: Learning, drift: DRIFT, answer: Answer, anchor: Floats, shown: Floats
+    state: Learning, drift: "AdaptiveDRIFT", answer: Answer, anchor: Floats, shown: Floats
 ) -> int:
     if has_goal(state, answer):
         _goal_round(state, drift, answer, shown)
@@ -124,7 +130,7 @@ def _given_round(
 
 
 @inline
-def _step_on_buffered(state: Learning, drift: DRIFT, slot: int) -> None:
+def _step_on_buffered(state: Learning, drift: "AdaptiveDRIFT", slot: int) -> None:
     """Draw a buffered triplet's target, and take the hinge's step."""
     metric = state.metric
     z = state.steps.differences
@@ -146,7 +152,7 @@ def _step_on_buffered(state: Learning, drift: DRIFT, slot: int) -> None:
 
 
 @inline
-def _mined_round(state: Learning, drift: DRIFT, chosen: Triplet, rows: Floats) -> int:
+def _mined_round(state: Learning, drift: "AdaptiveDRIFT", chosen: Triplet, rows: Floats) -> int:
     """Buffer a mined triplet. Step on it, and then on one that is drawn from the buffer."""
     triplet = adaptive_triplet(state, chosen, rows)
     target = rows[state.neighborhood.slots[chosen.positive]]
@@ -167,6 +173,17 @@ class AdaptiveDRIFT(DRIFT):
     given_round = staticmethod(_given_round)
     mining_weight = staticmethod(adaptive_weight)
     mined_round = staticmethod(_mined_round)
+
+    # For the first candidates at hand that are items: the share of its variance that each has lost.
+    narrowed = array(float, "16", saved=False)
+
+    def prior_variances(self, around: Surroundings) -> Floats:
+        """Return the diagonal of the prior Gaussian's covariance, in the user's units."""
+        variance = self.variance
+        if not variance and around.metric.width:  # no α-step has measured the targets yet
+            metric = around.metric
+            variance = self._prior_variance(metric.typical, float(np.sum(metric.prior**2)))
+        return variance * (self.deviations / around.scaler.inverse_scale) ** 2
 
     def _unit(self, to_targets: Floats) -> float:
         return float(np.sort(to_targets)[len(to_targets) // 2]) if len(to_targets) else 0.0

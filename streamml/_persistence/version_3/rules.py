@@ -22,7 +22,12 @@ def upgrade(learned: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
         plain_only = "gradient_mass", "has_warned"
         rule = {name: value for name, value in rule.items() if name not in plain_only}
     feedback = _feedback(learned["feedback"], learned["steps"])
-    return learned | {"owed": learned["owed"] & ~_PULL, "rule": rule, "feedback": feedback}
+    return learned | {
+        "owed": learned["owed"] & ~_PULL,
+        "rule": rule,
+        "feedback": feedback,
+        "erasures": 0,
+    }
 
 
 def _feedback(old: dict[str, Any], steps: dict[str, Any]) -> dict[str, Any]:
