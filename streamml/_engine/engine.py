@@ -14,8 +14,7 @@ from .._encoder.columns import Cells, Column
 from .._encoder.encoder import Reader, TooManyFeaturesError
 from .._encoder.tables import Table
 from .._kernels.state import ITEM, OBSERVED, TICK_EVERY, UNLABELLED, Floats, Ints
-from .._memory.memory import NeighborSpec
-from .._memory.pending import DIGEST, IDENTITY, NOT_PREDICTED, PREDICTED_AT
+from .._memory.memory import DIGEST, IDENTITY, NOT_PREDICTED, PREDICTED_AT, NeighborSpec
 from . import maintenance
 from .components import Components
 from .loops import FEEDBACK, GOAL, KIND, ROLE, WEIGHT

@@ -23,7 +23,7 @@ from .._kernels.numba_ext.jit import call, inline, kernel
 from .._kernels.state import EXACT, OBSERVED, TRIPLET, UNLABELLED, Floats, Ints
 from .._memory import mining as neighbors
 from .._memory.arrival import absorb_repeat, arrive
-from .._memory.change import ChangeMonitor, record_error
+from .._memory.change import ChangeMonitor, must_watch, record_error
 from .._memory.pending import DIGEST
 from .._memory.samples import SampleMemory, is_outage, store_sample
 from .._memory.scan import Query
@@ -197,14 +197,17 @@ def samples_loop(grade_vote: Callable[..., float], mine: Mine) -> SamplesLoop:
             if is_repeat and absorb_repeat(state, weight):
                 continue
             chance = 0.5 if state.targets.continuous else 1.0
-            owed = record_error(state.monitor, memory.samples_seen, error, chance, delay)
+            record_error(state.monitor, memory.samples_seen, error, chance, delay)
 
             # Store it, and let the metric learn.
             slot = store_sample(state, row, target, weight, identities[i, DIGEST])
             state.neighborhood.count = 0
+            owed = 0
             if is_labelled:
                 state.metric.age += 1
-                owed |= mine(state, solver, slot)
+                owed = mine(state, solver, slot)
+                if must_watch(state.monitor, memory.stamps[slot], state.metric.age):
+                    owed |= codes.WATCH
             if has_terms:
                 arguments = state, slot, memory.stamps[slot], state.query.term_distances
                 call(state.keep_terms_at, arguments)

@@ -23,12 +23,13 @@ def upkeep(parts: Components, due: int, incoming: Floats | None) -> None:
     metric.upkeep(due)
 
     new_concept = None
-    if due & (TICK | WATCH):
-        new_concept = memory.follow_concept(is_tick=bool(due & TICK))
-        if new_concept is not None:
-            metric.follow_concept(new_concept.recalled)
-        if due & TICK:
-            _tick(parts, may_forget=new_concept is None)
+    if due & WATCH:
+        new_concept = memory.follow_concept()
+    if new_concept is not None:
+        metric.follow_concept(new_concept.recalled)
+    if due & TICK:
+        _tick(parts, may_forget=new_concept is None)
+    if due & TICK or new_concept is not None:
         memory.share_room()
 
     if new_concept is not None or metric.version != version:

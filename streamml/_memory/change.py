@@ -12,7 +12,7 @@ import numpy as np
 from .._base.component import Component, array, part, scalar
 from .._base.tuned import Tuned
 from .._kernels.numba_ext.jit import inline
-from .._kernels.state import WATCH, Floats
+from .._kernels.state import Floats
 
 # The cumulative sum at which the test fires. At 10: +1.3 points after a change, and -0.3 with late
 # labels.
@@ -25,6 +25,8 @@ DETECTOR_ERRORS: Tuned[int] = 1000  # the latest errors that a user's River dete
 # aside are tried once in so many rounds. Both are bounds on the work.
 SUSPICION: Tuned[float] = 3.0
 RECALL_EVERY: Tuned[int] = 8
+# A new concept may be no more than a burst. Up to this age, they are tried on all its samples.
+RECALL_AGE: Tuned[int] = 1000  # a bound on the work
 
 _CHANGES_KEPT = 100
 _SPANS_KEPT = 256
@@ -177,18 +179,28 @@ def is_suspicious(test: ChangeTest) -> bool:
 
 
 @inline
+def is_on_trial(stamp: int, age: int) -> bool:
+    """Tell whether a concept of some age is young, and it is time to try the earlier ones."""
+    return age < RECALL_AGE and (stamp + 1) % SHORTEST_CHANGE == 0
+
+
+@inline
 def record_error(
     monitor: ChangeMonitor, stamp: int, error: float, chance: float, delay: int
-) -> int:
-    """Record a sample's error, or NaN if it has none. Return `WATCH` if Python must look, or 0."""
+) -> None:
+    """Record a sample's error, or NaN if it has none."""
     test = monitor.test
     is_known = not math.isnan(error)
     monitor.errors[stamp % len(monitor.errors)] = error if is_known else test.usual_error
     if not test.run:
         monitor.start = stamp
-    if not is_known:
-        return 0
-    enter_error(test, error, chance, delay)
-    if is_alarm(monitor, stamp) or (monitor.may_recall and is_suspicious(test)):
-        return WATCH
-    return 0
+    if is_known:
+        enter_error(test, error, chance, delay)
+
+
+@inline
+def must_watch(monitor: ChangeMonitor, stamp: int, age: int) -> bool:
+    """Tell whether the concept, which has some age, may have changed with a sample."""
+    if is_alarm(monitor, stamp):
+        return True
+    return monitor.may_recall and (is_suspicious(monitor.test) or is_on_trial(stamp, age))

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._encoder import digest
 from .._encoder.encoder import Identity
-from .._encoder.erasure import Mask
 from .._encoder.events import Document
 from .._kernels.state import UNLABELLED, Floats
 from .holdings import Holdings
@@ -34,7 +34,7 @@ def erase(memory: Holdings, rows: Sequence[Identity]) -> tuple[Floats, list[Docu
     return gone.rows, list(documents)
 
 
-def _are(memory: Holdings, samples: Samples, rows: Sequence[Identity]) -> Mask:
+def _are(memory: Holdings, samples: Samples, rows: Sequence[Identity]) -> NDArray[np.bool_]:
     """Tell which samples are among some rows."""
     found = np.zeros(len(samples.rows), bool)
     for row in rows:

@@ -16,6 +16,10 @@ from .._kernels.numba_ext.handle import Handle
 from .._kernels.state import UNLABELLED, Floats, Ints
 from . import erasing, importances, merging, novelty, reading, recall
 from .holdings import Holdings
+from .pending import DIGEST as DIGEST
+from .pending import IDENTITY as IDENTITY
+from .pending import NOT_PREDICTED as NOT_PREDICTED
+from .pending import PREDICTED_AT as PREDICTED_AT
 from .pending import Pending
 from .reading import AdditiveEffect as AdditiveEffect
 from .reading import Neighbor as Neighbor
@@ -230,11 +234,11 @@ class Memory(Holdings):
             self.embed()
         self.context.is_bound = False
 
-    def follow_concept(self, is_tick: bool) -> ConceptChange | None:
+    def follow_concept(self) -> ConceptChange | None:
         """Change the concept after an alarm, or recall an earlier one. `embed` must follow that."""
         if not self.options.adaptive or not self.encoder.has_features:
             return None
-        return recall.follow(self, is_tick)
+        return recall.follow(self)
 
     def share_room(self) -> None:
         """Let the window grow at the cost of the concepts that are set aside."""

@@ -10,14 +10,13 @@ import numpy as np
 from .._base.tuned import Tuned
 from .._kernels.state import TICK_EVERY
 from .._metric.metric import Snapshot, Stamped
-from .change import is_alarm, is_suspicious, severe_error
+from .change import is_alarm, is_on_trial, is_suspicious, severe_error
 from .holdings import Holdings
 from .samples import Samples, joined
 
 # Earlier concepts are tried on at most so many of the latest samples, by a plain vote.
 RECALL_SAMPLES: Tuned[int] = 40
 RECALL_NEIGHBORS: Tuned[int] = 5
-RECALL_AGE: Tuned[int] = 1000  # samples; a bound on the work
 # It must be better by this, over the root of the samples tried; a guard against chance.
 RECALL_MARGIN: Tuned[float] = 1.5
 # The share of the window that earlier concepts may keep; a bound on memory.
@@ -32,12 +31,13 @@ class ConceptChange(NamedTuple):
     recalled: Snapshot | None  # the metric of an earlier concept that has returned
 
 
-def follow(memory: Holdings, is_tick: bool) -> ConceptChange | None:
+def follow(memory: Holdings) -> ConceptChange | None:
     """Change the concept after an alarm, or recall one as errors rise or the present is young."""
     monitor = memory.monitor
-    has_ended = is_alarm(monitor, memory.samples_seen - 1) and _is_confirmed(memory)
+    stamp = memory.samples_seen - 1
+    has_ended = is_alarm(monitor, stamp) and _is_confirmed(memory)
     is_rising = is_suspicious(monitor.test)
-    is_young = is_tick and memory.metric.dense.age < RECALL_AGE
+    is_young = is_on_trial(stamp, memory.metric.dense.age)
     may_recall = len(memory.concepts) > 0 and (has_ended or is_rising or is_young)
     if not has_ended and not may_recall:
         return None
