@@ -39,7 +39,7 @@ def test_a_rare_class_stays_unless_the_window_just_slides(managed):
 
 
 @pytest.mark.parametrize(
-    ("kind", "length", "cost"), [("empty", 3000, 0.02), ("labels", 30, 0.02), ("labels", 300, 0.16)]
+    ("kind", "length", "cost"), [("empty", 3000, 0.02), ("labels", 30, 0.02), ("labels", 300, 0.12)]
 )
 def test_an_outage_or_a_burst_destroys_nothing(kind, length, cost):
     (X, y), rng, model = (
@@ -70,7 +70,7 @@ def test_a_returning_concept_is_picked_up_faster_than_a_new_one(model_class, cap
     (X, y), model = concepts(1000, 2000, 300), model_class(window_size=1500)
     with caplog.at_level(logging.INFO, "streamml"):
         misses = np.abs(np.subtract(predictions(model, X, y)[1:], y[1:]))
-    assert misses[3050:3150].mean() < 0.85 * misses[1050:1150].mean()
+    assert misses[3000:].mean() < 0.85 * misses[1000:1300].mean()
     status = model.status()
     assert status.changes == pytest.approx((1000, 3000), abs=30)
     assert status.samples_stored + status.samples_aside <= 1500

@@ -46,7 +46,7 @@ def _tick(parts: Components, may_forget: bool) -> None:
         memory.prune_spare_classes(waiting=parts.encoder.backlog_size)
     if may_forget:
         parts.metric.forget(memory.samples_seen)
-    memory.note_span()
+    memory.note_tick()
 
 
 def _set_target_kind(parts: Components, kind: str) -> None:

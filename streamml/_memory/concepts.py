@@ -20,12 +20,20 @@ class Concepts(SampleArrays):
     factors = array(float, "concepts factor_rows d")
     usual_errors = array(float, "concepts", low=0, high=1)
     ages = array(int, "concepts")  # of the metrics
+    # The present concept's metric from before its errors rose, once there is one. By the time of an
+    # alarm, the next concept's samples have bent the live one: a recall then scores 1.6 points less.
+    calm_factor = array(float, "calm factor_rows d")
 
     def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
         """Check saved state, and take it. The slots are not the window's."""
         super().restore(saved, {name: sizes[name] for name in ("d", "factor_rows")})
         all_have_samples = are_equal(np.unique(self.owners), np.arange(len(self.ages)))
         require(all_have_samples and self.weights.all(), "a concept has no weight")
+        require(len(self.calm_factor) <= 1, "the present concept has several metrics")
+
+    def forget_calm_factor(self) -> None:
+        """Note that the present concept, or its metric, is another."""
+        self.calm_factor = self.calm_factor[:0].copy()
 
     def __len__(self) -> int:
         """Return the number of samples."""

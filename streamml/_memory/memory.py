@@ -244,8 +244,9 @@ class Memory(Holdings):
         """Let the window grow at the cost of the concepts that are set aside."""
         recall.share_room(self)
 
-    def note_span(self) -> None:
-        """Add the present sizes to their history."""
+    def note_tick(self) -> None:
+        """Keep the metric as it is now, and add the present sizes to their history."""
+        recall.keep_calm_metric(self)
         self.monitor.note_span(self.samples_seen, self.span, self.count, len(self.concepts))
 
     def has_labels_of(self, digests: Sequence[int]) -> bool:
@@ -274,8 +275,10 @@ class Memory(Holdings):
 
     def follow(self, change: ColumnChange) -> None:
         """Follow a change of columns, after the metric has."""
-        self.concepts.factors = self.metric.reshaped(self.concepts.factors, change.layout)
-        for holder in self.window, self.concepts, self.additive:
+        concepts = self.concepts
+        concepts.factors = self.metric.reshaped(concepts.factors, change.layout)
+        concepts.calm_factor = self.metric.reshaped(concepts.calm_factor, change.layout)
+        for holder in self.window, concepts, self.additive:
             holder.reshape(change.layout)
         self.embed()
         self.context.is_bound = False
@@ -391,6 +394,7 @@ class Memory(Holdings):
         """Forget every sample, and keep what the vote has learned from them."""
         self.window.hold(self.window.samples.take(slice(0)))
         self.concepts.trim(0)
+        self.concepts.forget_calm_factor()
         self.pending = Pending()
         self.embed()
         self.context.is_bound = False

@@ -58,6 +58,7 @@ def _start_afresh(merged: Holdings, sources: Sequence[Holdings]) -> None:
             merged.spec = merged.spec._replace(targets=kind)
     merged.targets.reset(kind)
     merged.concepts.trim(0)
+    merged.concepts.forget_calm_factor()
     merged.start_vote()
     merged.start_monitor()
     merged.pending = Pending()

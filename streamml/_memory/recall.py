@@ -10,7 +10,7 @@ import numpy as np
 from .._base.tuned import Tuned
 from .._kernels.state import TICK_EVERY
 from .._metric.metric import Snapshot, Stamped
-from .change import is_alarm, is_on_trial, is_suspicious, severe_error
+from .change import SUSPICION, is_alarm, is_on_trial, is_suspicious, severe_error
 from .holdings import Holdings
 from .samples import Samples, joined
 
@@ -116,6 +116,8 @@ def _change(memory: Holdings, start: int, recalled: int | None) -> ConceptChange
     kept = stored.take(stored.stamps >= start)
     ended = stored.take(stored.stamps < start)
     ended_metric = memory.metric.snapshot()
+    ended_factor = concepts.calm_factor[0] if len(concepts.calm_factor) else ended_metric.factor
+    concepts.forget_calm_factor()
     ended_error = test.usual_error
     memory.monitor.note_change(start)
 
@@ -127,7 +129,7 @@ def _change(memory: Holdings, start: int, recalled: int | None) -> ConceptChange
         test.errors_seen = snapshot.age
         concepts.keep(concepts.owners != recalled)
     if memory.spec.managed:
-        concepts.add(ended, ended_metric.factor, ended_error, ended_metric.age)
+        concepts.add(ended, ended_factor, ended_error, ended_metric.age)
         memory.window.hold(kept.take(np.argsort(kept.stamps)))
     memory.additive.clear()
     memory.context.is_bound = False
@@ -135,6 +137,13 @@ def _change(memory: Holdings, start: int, recalled: int | None) -> ConceptChange
     what = "the concept changed" if recalled is None else "an earlier concept returned"
     memory.context.defer(functools.partial(_LOG.info, "%s at sample %d", what, start))
     return ConceptChange(snapshot)
+
+
+def keep_calm_metric(memory: Holdings) -> None:
+    """Keep the metric to set aside with the present concept, unless that may have ended."""
+    may_set_aside = memory.spec.managed and memory.options.adaptive
+    if may_set_aside and memory.monitor.test.excess < SUSPICION:
+        memory.concepts.calm_factor = memory.metric.snapshot().factor[None]
 
 
 def share_room(memory: Holdings) -> None:

@@ -16,12 +16,13 @@ def with_fixed_delay(state: dict[str, Any]) -> dict[str, Any]:
 def upgrade(learned: dict[str, Any]) -> dict[str, Any]:
     """Return a learner's components, which still lie side by side."""
     window = learned["memory"]
+    concepts = learned["concepts"]
     backlog = learned["backlog"]
     monitor = learned["monitor"]
     unknown = np.tile(np.array([0, -1], np.int64), (len(backlog["sizes"]), 1))
     return learned | {
         "memory": _without_digests(window) | {"horizon": 0},
-        "concepts": _without_digests(learned["concepts"]),
+        "concepts": _without_digests(concepts) | {"calm_factor": concepts["factors"][:0]},
         "backlog": backlog | {"identities": unknown},
         "monitor": monitor | {"test": monitor["test"] | {"delay": 0}},
         "pending": {"entries": np.zeros((0, 3), np.int64)},
