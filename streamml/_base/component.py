@@ -248,6 +248,11 @@ class Component:
         twin.__dict__ = state
         return twin
 
+    def counter(self, name: str) -> memoryview:
+        """Return a live view of an integer scalar. Its one entry is much quicker to read."""
+        start = self._scalars[name].offset
+        return memoryview(self.buffer)[start : start + _WORD_SIZE].cast("q")
+
     def allocate(self, sizes: Sizes) -> None:
         """Clear the working memory, that of the parts too. A twin gets its own."""
         may_reuse = self._handle is not None  # a new twin has none, and shares its arrays

@@ -215,12 +215,16 @@ class QuickDigest:
         row: The array that the reader fills.
         places: The place of each numeric feature in that.
         others: The names of all other features.
+
+    Attributes:
+        is_as_given: Whether each numeric column holds just what was given, as the reader finds.
     """
 
     def __init__(self, row: Floats, places: Mapping[Hashable, int], others: list[Hashable]) -> None:
         self._row = row
         self._places = places
         self._others = others
+        self.is_as_given = True
 
     @functools.cached_property
     def _keys(self) -> Keys:
@@ -229,8 +233,8 @@ class QuickDigest:
         return keys
 
     def of(self, x: Any) -> int:
-        """Return `of_row(x)`. Each numeric column must hold just what was given for it."""
-        total = _summer()(self._keys, self._row, _EXACT)
+        """Return `of_row(x)`."""
+        total = _summer()(self._keys, self._row, _EXACT) if self.is_as_given else _ROUNDED
         if total == _ROUNDED:
             return of_row(x)
         if not self._others:

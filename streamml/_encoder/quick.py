@@ -13,8 +13,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from .._base.checks import LARGEST
-from . import digest, times
+from . import times
 from .columns import Column, is_given
+from .digest import QuickDigest
 from .landmarks import Landmarks
 from .values import CATEGORY, NUMBER, TIME, Spelling, Stray, read_cell
 
@@ -76,9 +77,8 @@ class QuickReader:
 
         # The numeric columns give their part of the digest, if they hold just what was given.
         others = [name for name in self._places if name not in schema.numbers]
-        self._digest = digest.QuickDigest(self.row, schema.numbers, others)
-        self._zeros = schema.zero_set
-        self._is_as_given = True
+        self.digest = QuickDigest(self.row, schema.numbers, others)
+        self._has_zeros = bool(schema.zero_set)
 
         # For models whose columns are all numbers. With any other, no row has this size or shape.
         names = list(schema.numbers)
@@ -96,7 +96,7 @@ class QuickReader:
         That includes a category without a column, unless its feature is one of `Schema.wary` and
         `passing` is there to list it in.
         """
-        self._is_as_given = True
+        self.digest.is_as_given = True
         if type(x) is dict:
             try:
                 if len(x) == self._dict_size:
@@ -119,18 +119,14 @@ class QuickReader:
             return not largest > LARGEST
         return False
 
-    def digest(self, x: Any) -> int:
-        """Return the digest of the row that was just read."""
-        return self._digest.of(x) if self._is_as_given else digest.of_row(x)
-
     def _read_each(self, x: dict[Hashable, Any], passing: list[Column] | None) -> bool:
         """Read categories, times, numbers as text, and gaps too. An unknown key is a KeyError."""
         places = self._places
         if len(x) < len(places):
             if self._required and not x.keys() >= self._required:
                 return False
-            if self._zeros:
-                self._is_as_given = False
+            if self._has_zeros:
+                self.digest.is_as_given = False
             if self._default_gaps:
                 x = self._default_gaps | x
         row = self._initial_row[:]
@@ -146,10 +142,10 @@ class QuickReader:
                         elif value_type is str and "_" not in value and not "00" <= value < "0:":
                             value = float(value)  # the test is `digest.is_padded`, in line
                         else:
-                            self._is_as_given &= value is None
+                            self.digest.is_as_given &= value is None
                             value = _read_number(name, value)
                     except ValueError:  # text such as "" or "$5"
-                        self._is_as_given = False
+                        self.digest.is_as_given = False
                         value = _read_number(name, value)
                 if value > largest or value < -largest:
                     return False

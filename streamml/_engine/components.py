@@ -141,7 +141,7 @@ class Components(Component):
         self.is_provisional = self.encoder.is_provisional
         self.targets = self.memory.targets
         self.spec = self.memory.spec
-        self.window = self.memory.window
+        self.samples_seen = self.memory.window.counter("samples_seen")
         self.pending = self.memory.pending
 
     def bind(self) -> None:

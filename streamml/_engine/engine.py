@@ -14,7 +14,7 @@ from .._encoder.columns import Cells, Column
 from .._encoder.encoder import Reader, TooManyFeaturesError
 from .._encoder.tables import Table
 from .._kernels.state import ITEM, OBSERVED, TICK_EVERY, UNLABELLED, Floats, Ints
-from .._memory.memory import DIGEST, IDENTITY, NOT_PREDICTED, PREDICTED_AT, NeighborSpec
+from .._memory.memory import IDENTITY, NOT_PREDICTED, NeighborSpec
 from . import maintenance
 from .components import Components
 from .loops import FEEDBACK, GOAL, KIND, ROLE, WEIGHT
@@ -107,7 +107,7 @@ class Engine(Owner):
                 is_read = code is not None and quick.read(x, passing)
                 if is_read and (not passing or parts.encoder.lets_pass(passing)):
                     _write_feedback(self._feedback_bytes, 0, 0.0, code, w, ITEM)
-                    row_digest = quick.digest(x)
+                    row_digest = quick.digest.of(x)
                     predicted_at = parts.pending.take(row_digest)
                     _write_identity(self._identity_bytes, 0, row_digest, predicted_at)
                     rows = quick.sample
@@ -170,16 +170,16 @@ class Engine(Owner):
                 parts = self.serving(spec)
                 if not parts.memory.count:  # which needs no compile
                     parts.read_query(x)
-                    parts.pending.note(digest.of_row(x), parts.window.samples_seen)
+                    parts.pending.note(digest.of_row(x), parts.samples_seen[0])
                     return None
             quick = parts.quick
             if quick.read(x, []):
                 row = quick.row
-                row_digest = quick.digest(x)
+                row_digest = quick.digest.of(x)
             else:
                 row = parts.read_query(x)
                 row_digest = digest.of_row(x)
-            parts.pending.note(row_digest, parts.window.samples_seen)
+            parts.pending.note(row_digest, parts.samples_seen[0])
             stored = parts.predict(parts.state, row, 0)
             if stored != stored:  # NaN, for no voter
                 return None
@@ -192,7 +192,7 @@ class Engine(Owner):
         with self.lock:
             parts = self.serving(spec)
             rows, documents = parts.encoder.encode_many(X)
-            parts.pending.note_many(digest.of_rows(X), parts.window.samples_seen)
+            parts.pending.note_many(digest.of_rows(X), parts.samples_seen[0])
             predictions = np.empty(len(rows))
             probabilities = np.empty((len(rows), classes))
             step = 1 if documents else _BLOCK_QUERIES
@@ -320,12 +320,9 @@ class Engine(Owner):
     def _identities(self, digests: Sequence[int], feedback: Floats) -> Ints:
         """Return the identities of samples that are about to be learned, which wait no longer."""
         pending = self._parts.memory.pending
-        identities = np.empty((len(digests), len(IDENTITY)), np.int64)
-        identities[:, DIGEST] = digests
-        identities[:, PREDICTED_AT] = NOT_PREDICTED
         if len(pending) and feedback[0, WEIGHT] > UNLABELLED:
-            identities[:, PREDICTED_AT] = [pending.take(each) for each in digests]
-        return identities
+            return np.array([(each, pending.take(each)) for each in digests], np.int64)
+        return np.column_stack([digests, np.full(len(digests), NOT_PREDICTED)])
 
     def _put_documents(self, members: Sequence[Cells]) -> None:
         """Hand the terms, if there are any, of the rows that are about to be learned."""

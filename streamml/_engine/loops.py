@@ -188,7 +188,7 @@ def samples_loop(grade_vote: Callable[..., float], mine: Mine) -> SamplesLoop:
                 return i, codes.RESCALE
 
             # Predict it, and let the vote and the test for a change learn from the outcome.
-            delay, is_repeat = arrive(state, identities[i], target, weight)
+            delay, is_repeat, is_cut_short = arrive(state, identities[i], target, weight)
             prediction = call(state.predict_at, (state, row, delay))
             error = math.nan
             if is_labelled:
@@ -196,6 +196,8 @@ def samples_loop(grade_vote: Callable[..., float], mine: Mine) -> SamplesLoop:
                 error = grade_vote(state, prediction, target, share, is_repeat)
             if is_repeat and absorb_repeat(state, weight):
                 continue
+            if is_cut_short:
+                error = math.nan  # the true ones that follow would look like a change
             chance = 0.5 if state.targets.continuous else 1.0
             record_error(state.monitor, memory.samples_seen, error, chance, delay)
 

@@ -19,6 +19,7 @@ class Arrival(NamedTuple):
 
     delay: int  # the latest samples, which are to count as absent
     is_repeat: bool
+    is_cut_short: bool  # whether the label was later still, so that the error is too low
 
 
 @inline
@@ -47,17 +48,19 @@ def arrive(state: VoteState, identity: Ints, target: float, weight: float) -> Ar
     memory = state.memory
     vote = state.vote
     if weight <= UNLABELLED:
-        return Arrival(EVERY_ROW, False)
+        return Arrival(EVERY_ROW, False, False)
     # Half of the window stays in sight, or rows that were all predicted first would teach nothing.
     longest = max(memory.count // 2, vote.delay)
     if _is_repeat(memory, identity, target):
-        return Arrival(max(1, min(memory.samples_seen - memory.horizon, longest + 1)), True)
+        return Arrival(max(1, min(memory.samples_seen - memory.horizon, longest + 1)), True, False)
 
     delay = vote.delay
     if vote.measures_delay and identity[PREDICTED_AT] != NOT_PREDICTED:
-        delay = max(0, min(memory.samples_seen - identity[PREDICTED_AT], longest))
+        delay = max(memory.samples_seen - identity[PREDICTED_AT], 0)
+    is_cut_short = delay > longest
+    delay = min(delay, longest)
     memory.horizon = max(memory.samples_seen - delay, 0)
-    return Arrival(delay, False)
+    return Arrival(delay, False, is_cut_short)
 
 
 @inline

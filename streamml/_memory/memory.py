@@ -16,10 +16,8 @@ from .._kernels.numba_ext.handle import Handle
 from .._kernels.state import UNLABELLED, Floats, Ints
 from . import erasing, importances, merging, novelty, reading, recall
 from .holdings import Holdings
-from .pending import DIGEST as DIGEST
 from .pending import IDENTITY as IDENTITY
 from .pending import NOT_PREDICTED as NOT_PREDICTED
-from .pending import PREDICTED_AT as PREDICTED_AT
 from .pending import Pending
 from .reading import AdditiveEffect as AdditiveEffect
 from .reading import Neighbor as Neighbor
