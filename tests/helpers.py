@@ -5,9 +5,11 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
+from streamml._memory.pending import Pending
 from streamml._persistence.codec import encode
 
 ROOT = Path(__file__).parent.parent
@@ -44,9 +46,13 @@ def trained(model, n=300, d=6):
 
 
 def state_of(model):
-    """All that a model would save, in a form that compares bit for bit."""
+    """All that a model has learned, as it would save it, in a form that compares bit for bit.
+
+    The rows that wait for their labels are left out, since each prediction adds to them.
+    """
     arrays = []
-    return json.dumps(encode(model, arrays)), [array.tobytes() for array in arrays]
+    with mock.patch.object(Pending, "saved", lambda pending: {}):
+        return json.dumps(encode(model, arrays)), [array.tobytes() for array in arrays]
 
 
 def logdet_divergence(A, B):

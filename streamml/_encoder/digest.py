@@ -168,7 +168,7 @@ def features_of(x: Any) -> Mapping[Hashable, Any]:
 
 def of_row(x: Any) -> int:
     """Return the digest of a raw row, which a `Reader` has accepted."""
-    features = x if type(x) is dict else features_of(x)
+    features = x if isinstance(x, dict) else features_of(x)
     plain = features
     if not _PLAIN_NUMBERS.issuperset(map(type, features.values())):
         plain = {name: value for name, value in features.items() if type(value) in _PLAIN_NUMBERS}
@@ -186,7 +186,7 @@ def of_row(x: Any) -> int:
 
 def of_rows(X: Any) -> list[int]:
     """Return the digests of a raw mini-batch, which a `Reader` has accepted."""
-    frame = frames.as_frame(X)
+    frame = None if type(X) is np.ndarray else frames.as_frame(X)
     matrix = None
     if frame is not None and not frames.is_sparse_frame(frame):
         matrix = frames.numbers_in(frame)
@@ -209,22 +209,35 @@ def _sum_rows(keys: Keys, rows: Floats, out: Ints) -> None:
 
 
 class QuickDigest:
-    """Digests the row that a `QuickReader` has just read, with its numbers taken from the columns.
+    """Digests single rows, with the help of the `QuickReader` that owns it.
+
+    A row is usually learned just after it was predicted, so the latest dict is remembered.
 
     Args:
         row: The array that the reader fills.
         places: The place of each numeric feature in that.
         others: The names of all other features.
+        may_remember: Whether a dict that compares equal to a copy of itself still reads the same.
 
     Attributes:
         is_as_given: Whether each numeric column holds just what was given, as the reader finds.
+        is_in_row: Whether the array still holds the remembered dict. The reader clears it.
     """
 
-    def __init__(self, row: Floats, places: Mapping[Hashable, int], others: list[Hashable]) -> None:
+    def __init__(
+        self,
+        row: Floats,
+        places: Mapping[Hashable, int],
+        others: list[Hashable],
+        may_remember: bool,
+    ) -> None:
         self._row = row
         self._places = places
         self._others = others
+        self._may_remember = may_remember
+        self._latest: tuple[Any, dict[Hashable, Any], int] = (None, {}, NO_DIGEST)
         self.is_as_given = True
+        self.is_in_row = False
 
     @functools.cached_property
     def _keys(self) -> Keys:
@@ -232,14 +245,37 @@ class QuickDigest:
         keys[list(self._places.values())] = np.fromiter(map(_key, self._places), np.uint64)
         return keys
 
-    def of(self, x: Any) -> int:
-        """Return `of_row(x)`."""
-        total = _summer()(self._keys, self._row, _EXACT) if self.is_as_given else _ROUNDED
-        if total == _ROUNDED:
-            return of_row(x)
-        if not self._others:
-            return total
-        for name in self._others:
-            value = x.get(name)
-            total += _text_term(name, value) if type(value) is str else _value_term(name, value)
-        return total & _MASK
+    def remembered(self, x: Any) -> int:
+        """Return the digest of the latest dict, if this is that, unchanged. Else `NO_DIGEST`."""
+        latest, features, digest = self._latest
+        try:
+            return digest if x is latest and features.__eq__(x) is True else NO_DIGEST
+        except (TypeError, ValueError):  # a value was replaced by one such as an array
+            return NO_DIGEST
+
+    def of_read(self, x: Any) -> int:
+        """Return `of_row(x)`, for the row that the reader has just read."""
+        digest = _summer()(self._keys, self._row, _EXACT) if self.is_as_given else _ROUNDED
+        if digest == _ROUNDED:
+            digest = of_row(x)
+        elif self._others:
+            for name in self._others:
+                value = x.get(name)
+                digest += (
+                    _text_term(name, value) if type(value) is str else _value_term(name, value)
+                )
+            digest &= _MASK
+        if self._may_remember and type(x) is dict:
+            self._latest = x, x.copy(), digest
+            self.is_in_row = True
+        return digest
+
+    def of_any(self, x: Any) -> int:
+        """Return `of_row(x)`, for any row."""
+        digest = self.remembered(x)
+        if not digest:
+            digest = of_row(x)
+            if self._may_remember and isinstance(x, dict):
+                self.is_in_row = False
+                self._latest = x, dict(x), digest
+        return digest

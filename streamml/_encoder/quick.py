@@ -15,9 +15,9 @@ import numpy as np
 from .._base.checks import LARGEST
 from . import times
 from .columns import Column, is_given
-from .digest import QuickDigest
+from .digest import NO_DIGEST, QuickDigest
 from .landmarks import Landmarks
-from .values import CATEGORY, NUMBER, TIME, Spelling, Stray, read_cell
+from .values import CATEGORY, NUMBER, TIME, VECTOR, Spelling, Stray, read_cell
 
 _NUMPY_NUMBERS = [np.dtype(code).type for code in "efd?" + np.typecodes["AllInteger"]]
 _NUMBER_TYPES = frozenset([float, int, bool, *_NUMPY_NUMBERS])
@@ -77,7 +77,9 @@ class QuickReader:
 
         # The numeric columns give their part of the digest, if they hold just what was given.
         others = [name for name in self._places if name not in schema.numbers]
-        self.digest = QuickDigest(self.row, schema.numbers, others)
+        # A vector can change in place, and a category that passes must be listed each time.
+        may_remember = VECTOR not in schema.kinds.values() and not self._wary
+        self.digest = QuickDigest(self.row, schema.numbers, others, may_remember)
         self._has_zeros = bool(schema.zero_set)
 
         # For models whose columns are all numbers. With any other, no row has this size or shape.
@@ -96,7 +98,9 @@ class QuickReader:
         That includes a category without a column, unless its feature is one of `Schema.wary` and
         `passing` is there to list it in.
         """
-        self.digest.is_as_given = True
+        digest = self.digest
+        digest.is_as_given = True
+        digest.is_in_row = False
         if type(x) is dict:
             try:
                 if len(x) == self._dict_size:
@@ -118,6 +122,13 @@ class QuickReader:
             largest = np.fmax.reduce(np.abs(self.row))  # NaN only if all are gaps, which is fine
             return not largest > LARGEST
         return False
+
+    def identify(self, x: Any, passing: list[Column]) -> int:
+        """Do `read`, unless `row` still holds this row. Return its digest, or else `NO_DIGEST`."""
+        digest = self.digest
+        if digest.is_in_row and (remembered := digest.remembered(x)):
+            return remembered
+        return digest.of_read(x) if self.read(x, passing) else NO_DIGEST
 
     def _read_each(self, x: dict[Hashable, Any], passing: list[Column] | None) -> bool:
         """Read categories, times, numbers as text, and gaps too. An unknown key is a KeyError."""

@@ -14,7 +14,7 @@ from .._encoder.columns import Cells, Column
 from .._encoder.encoder import Reader, TooManyFeaturesError
 from .._encoder.tables import Table
 from .._kernels.state import ITEM, OBSERVED, TICK_EVERY, UNLABELLED, Floats, Ints
-from .._memory.memory import IDENTITY, NOT_PREDICTED, NeighborSpec
+from .._memory.memory import DIGEST, IDENTITY, NOT_PREDICTED, NeighborSpec
 from . import maintenance
 from .components import Components
 from .loops import FEEDBACK, GOAL, KIND, ROLE, WEIGHT
@@ -104,10 +104,9 @@ class Engine(Owner):
                     code = targets.codes.get(y) if y.__hash__ else None
                 quick = parts.quick
                 passing: list[Column] = []
-                is_read = code is not None and quick.read(x, passing)
-                if is_read and (not passing or parts.encoder.lets_pass(passing)):
+                row_digest = code is not None and quick.identify(x, passing)
+                if row_digest and (not passing or parts.encoder.lets_pass(passing)):
                     _write_feedback(self._feedback_bytes, 0, 0.0, code, w, ITEM)
-                    row_digest = quick.digest.of(x)
                     predicted_at = parts.pending.take(row_digest)
                     _write_identity(self._identity_bytes, 0, row_digest, predicted_at)
                     rows = quick.sample
@@ -147,7 +146,11 @@ class Engine(Owner):
             if rows is None:
                 read = self.reader().rows(members)
                 parts.encoder.check_comparable(read)
-            digests = [digest.of_row(members["x"] if given is None else given)] if spec else []
+            digests = (
+                [parts.quick.digest.of_any(members["x"] if given is None else given)]
+                if spec
+                else []
+            )
             if rows is None:
                 if not (may_run and parts.encoder.fits(read)):
                     tables = [Table([cells]) for cells in read]
@@ -173,12 +176,11 @@ class Engine(Owner):
                     parts.pending.note(digest.of_row(x), parts.samples_seen[0])
                     return None
             quick = parts.quick
-            if quick.read(x, []):
-                row = quick.row
-                row_digest = quick.digest.of(x)
-            else:
+            row = quick.row
+            row_digest = quick.identify(x, [])
+            if not row_digest:
                 row = parts.read_query(x)
-                row_digest = digest.of_row(x)
+                row_digest = quick.digest.of_any(x)
             parts.pending.note(row_digest, parts.samples_seen[0])
             stored = parts.predict(parts.state, row, 0)
             if stored != stored:  # NaN, for no voter
@@ -322,7 +324,9 @@ class Engine(Owner):
         pending = self._parts.memory.pending
         if len(pending) and feedback[0, WEIGHT] > UNLABELLED:
             return np.array([(each, pending.take(each)) for each in digests], np.int64)
-        return np.column_stack([digests, np.full(len(digests), NOT_PREDICTED)])
+        identities = np.full((len(digests), len(IDENTITY)), NOT_PREDICTED)
+        identities[:, DIGEST] = digests
+        return identities
 
     def _put_documents(self, members: Sequence[Cells]) -> None:
         """Hand the terms, if there are any, of the rows that are about to be learned."""

@@ -16,6 +16,7 @@ from .._kernels.numba_ext.handle import Handle
 from .._kernels.state import UNLABELLED, Floats, Ints
 from . import erasing, importances, merging, novelty, reading, recall
 from .holdings import Holdings
+from .pending import DIGEST as DIGEST
 from .pending import IDENTITY as IDENTITY
 from .pending import NOT_PREDICTED as NOT_PREDICTED
 from .pending import Pending
