@@ -8,6 +8,7 @@ from helpers import dicts, mahalanobis, state_of, stream
 from test_memory import concepts
 
 import streamml as sm
+from streamml.learners.base import engine_of
 
 SECRET = {"f0": 0.00123456789, "mail": "someone@example.test"}
 
@@ -78,3 +79,58 @@ def test_a_removed_item_leaves_no_trace(learner_class):
     assert holds_secret(index) == [True, True]
     index.remove(199)
     assert holds_secret(index) == [False, False] and index.search(5, 1)[0].id == 5
+
+
+def test_only_the_rows_of_one_user_go():
+    users = [f"u{i}" for i in range(600)] + ["007", "7", 2**60, 2**60 + 1]
+    rows = [{"user": user, "plan": "abc"[i % 3], "paid": i % 2} for i, user in enumerate(users)]
+    rows += [rows[-1] | {"paid": 0}, rows[-1] | {"paid": None}]
+    model = sm.KNNClassifier()
+    model.learn_many(rows, [i % 2 for i in range(len(rows))])
+    for x in rows[300], *rows[600:]:
+        assert (model.forget_one(x), model.forget_one(x)) == (1, 0)
+    assert model.status().samples_stored == 599
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    ("early", "late"), [(True, int), ("2020-01-31", "c{}".format), ("low", lambda i: i / 7)]
+)
+def test_a_row_is_found_after_its_column_has_changed_kind(early, late):
+    numbers = stream(200)[0][:, 0]
+    rows = [{"code": early if i < 10 else late(i % 50), "a": a} for i, a in enumerate(numbers)]
+    model = sm.KNNClassifier()
+    for i, x in enumerate(rows):
+        model.learn_one(x, i % 2)
+    assert model.forget_one({"a": numbers[3]}) == 0 and model.forget_one(rows[3]) == 1
+    assert numbers[3].tobytes() not in pickle.dumps(model)
+
+
+def test_a_zero_may_be_left_out_where_absence_means_zero():
+    model = sm.KNNClassifier(sm.OnlineITML(absent="zero"))
+    model.learn_many([{"a": 1, "b": 0}, {"b": 2}, {"a": 3, "b": 3}], [0, 1, 0])
+    assert model.forget_one({"a": 1}) == model.forget_one({"a": 0, "b": 2}) == 1
+
+
+def test_a_sample_without_a_digest_goes_by_its_values():
+    (X, y), model = stream(50), sm.KNNClassifier()
+    model.learn_many(dicts(X), y)
+    engine_of(model.learner).bound().memory.window.digests[:] = 0  # as from an older file
+    x = dicts(X)[7]
+    assert model.forget_one(x | {"other": 1.0}) == 0 and model.forget_one(x) == 1
+
+
+@pytest.mark.parametrize("x", [None, "text", {"f0": {}}, {"f0": np.inf}, np.zeros((2, 6))])
+def test_what_is_no_row_is_refused(x):
+    model = sm.KNNClassifier()
+    model.learn_many(dicts(stream(20)[0]), range(20))
+    with pytest.raises((TypeError, ValueError)):
+        model.forget_one(x)
+
+
+def test_an_item_that_is_added_again_unchanged_erases_nothing():
+    X, index = stream(50)[0], sm.Index(sm.OnlineDRIFT())
+    index.add_many(range(50), X)
+    index.learn_triplets(X[:10], X[10:20], X[20:30])
+    index.add_many(range(50), X)
+    assert engine_of(index.learner).bound().metric.erasures == 0

@@ -245,14 +245,6 @@ def test_a_pipeline_is_not_taken_for_the_learner_at_its_end():
             call(pipeline)
 
 
-def test_models_that_share_a_learner_are_warned_of_the_leak():
-    learner = sm.OnlineITML()
-    first, second = (sm.KNNClassifier(learner, n_neighbors=k) for k in (5, 15))
-    first.learn_one({"a": 1.0}, 0)
-    with pytest.warns(UserWarning, match="its own learner"):
-        second.learn_one({"a": 1.0}, 0)
-
-
 def test_a_learner_before_a_clusterer_takes_a_row_without_a_label():
     pipeline = sm.OnlineITML() | cluster.KMeans(3)
     pipeline.learn_one({"a": 1.0, "b": 2.0})

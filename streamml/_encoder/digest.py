@@ -2,11 +2,13 @@
 
 It is a sum with a term for each value, so the order of the keys does not matter. It does not depend
 on the columns, the process or the container: a gap is a key that was left out, and 2, 2.0 and "2"
-are one value, as are True and 1. Files hold digests, so none of this may change without an upgrade.
+are one value, as are True and 1, and a time and its ISO text. Files hold digests, so none of this
+may change without an upgrade.
 
 A term mixes a *key*, which is a hash of the feature's name, with a number. Text goes into the key.
 """
 
+import contextlib
 import datetime
 import functools
 import hashlib
@@ -122,6 +124,9 @@ def _text_term(name: Hashable, text: str) -> int:
         return _number_term(name, text == "True")
     if number is not None and text in (repr(number), f"{number:.0f}"):
         return _number_term(name, number)
+    if text[4:5] == "-":
+        with contextlib.suppress(ValueError, OverflowError):
+            return _value_term(name, datetime.datetime.fromisoformat(text))
     return _hash(f"{_key(name)} {text}")
 
 

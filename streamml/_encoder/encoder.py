@@ -210,9 +210,10 @@ class Encoder(Encoding):
         vectors: Floats,
         documents: Sequence[Document],
         features: Sequence[Mapping[Hashable, Any]],
+        is_decoded: bool = False,
     ) -> Erasure:
         """Collect the values of rows that are to be erased."""
-        return erasure.gather(self.schema, self.scaler, vectors, documents, features)
+        return erasure.gather(self.schema, self.scaler, vectors, documents, features, is_decoded)
 
     def erase(self, identities: Sequence[Identity], erased: Erasure) -> None:
         """Erase every copy of some rows."""

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from .._kernels.state import Floats, Ints
 from . import digest, lifting, values
-from .columns import Cells, is_given
+from .columns import Cells, column_kind, is_given
 from .events import Document
 from .scaler import Scaler
 from .schema import Schema
@@ -47,8 +47,13 @@ class Erasure(NamedTuple):
     vectors: Floats
     document: Document  # the terms of them all
     texts: set[tuple[Hashable, str]]  # their values as categories, each with its feature
+    unknown: set[Hashable]  # the features in which they may have had any text
     is_compared: Mask  # by column; those that follow from others are not
     blank: Floats  # by column, the value beside NaN that says nothing of a row
+
+    def has_text(self, name: Hashable, text: str) -> bool:
+        """Tell whether an erased row may have had some text in a feature."""
+        return name in self.unknown or (name, text) in self.texts
 
     def has_values(self, rows: Floats) -> Mask:
         """Tell for each value of some vectors whether an erased row has it in that column."""
@@ -107,18 +112,25 @@ def gather(
     vectors: Floats,
     documents: Sequence[Document],
     features: Sequence[Mapping[Hashable, Any]],
+    is_decoded: bool,
 ) -> Erasure:
-    """Collect the values of some rows. `features` holds any that may have been noted as text."""
+    """Collect the values of some rows. `features` holds them as given, or else what columns lack."""
     texts = set()
     for row in features:
         for name, given in row.items():
             value = values.plain(given)
             if name in schema and not values.is_vector(value):
-                texts.add(
-                    (name, values.category(value.strip() if isinstance(value, str) else value))
-                )
+                text = values.category(value.strip() if isinstance(value, str) else value)
+                texts.add((name, text))
+    for place in np.flatnonzero((vectors == 1).any(axis=0)):
+        if column_kind(schema.columns[place]) == values.CATEGORY:
+            texts.add(schema.columns[place])
+
+    unknown = set()
+    if is_decoded:  # a value of the wrong kind was read as a gap
+        unknown = {schema.columns[place][0] for place in np.flatnonzero(np.isnan(vectors).any(0))}
     terms = {term: value for document in documents for term, value in document.items()}
-    return Erasure(vectors, terms, texts, lifting.is_own_column(schema), scaler.blank)
+    return Erasure(vectors, terms, texts, unknown, lifting.is_own_column(schema), scaler.blank)
 
 
 def replace_centres(centre: Floats, erasure: Erasure, remaining: Sequence[Floats]) -> bool:
@@ -163,8 +175,8 @@ def _has_value(remaining: Sequence[Floats], places: list[int]) -> bool:
 
 def drop_noted_values(schema: Schema, erasure: Erasure) -> None:
     """Take erased values out of the categories that wait for a column, and out of the strays."""
-    waiting = [column for column in schema.waiting if column not in erasure.texts]
+    waiting = [column for column in schema.waiting if not erasure.has_text(*column)]
     strays = {}
     for name, texts in schema.strays.items():
-        strays[name] = [text for text in texts if (name, text) not in erasure.texts]
+        strays[name] = [text for text in texts if not erasure.has_text(name, text)]
     schema.update(waiting=waiting, strays=strays)

@@ -20,8 +20,8 @@ class Concepts(SampleArrays):
     factors = array(float, "concepts factor_rows d")
     usual_errors = array(float, "concepts", low=0, high=1)
     ages = array(int, "concepts")  # of the metrics
-    # The present concept's metric from before its errors rose, once there is one. By the time of an
-    # alarm, the next concept's samples have bent the live one: a recall then scores 1.6 points less.
+    # The present concept's metric from before its errors rose, if there is one. By the time of an
+    # alarm, the next concept's samples have bent the live one, which costs a recall 1.8 points.
     calm_factor = array(float, "calm factor_rows d")
 
     def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:

@@ -58,7 +58,7 @@ def _erase_items(
         pairs = zip(vectors, sparse_cells, strict=True)
         identities = [encoder.identify_decoded(encoder.decode(row) | cells) for row, cells in pairs]
     samples, _ = parts.memory.erase(identities)
-    erasure = encoder.gather(vectors, documents=sparse_cells, features=sparse_cells)
+    erasure = encoder.gather(vectors, documents=sparse_cells, features=sparse_cells, is_decoded=True)
     _erase_traces(parts, identities, erasure, store, was_stored=len(samples) > 0)
 
 
