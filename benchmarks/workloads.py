@@ -93,3 +93,10 @@ def mixed(n=4000, seed=0):
         rows.append({"colour": colours[colour], "flag": flag, "size": 1e4 * size, **noise})
         labels.append((colour + flag + int(size > 0)) % 3)
     return rows, labels
+
+
+def triplets(n, d, seed=0):
+    """Anchors, positives and negatives. A positive is close in a third of the features."""
+    anchors, offsets, negatives = np.random.default_rng(seed).normal(size=(3, n, d))
+    positives = anchors + offsets * np.where(np.arange(d) < d // 3, 0.5, 1.7)
+    return anchors, positives, negatives

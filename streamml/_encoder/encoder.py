@@ -15,6 +15,7 @@ from .encoding import Encoding
 from .erasure import Erasure as Erasure
 from .erasure import Remaining as Remaining
 from .events import ColumnChange, NewTerms, Pooling, PriorMatch, ScaleChange, StoredRows
+from .overlap import may_be_apart as may_be_apart
 from .reader import Reader as Reader
 from .reader import TooManyFeaturesError as TooManyFeaturesError
 from .reader import check_size

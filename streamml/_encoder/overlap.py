@@ -22,6 +22,17 @@ def check_rows(schema: Schema, members: Sequence[Cells], place: str = "") -> Non
             )
 
 
+def may_be_apart(members: Sequence[object]) -> bool:
+    """Tell whether `check_rows` could refuse some raw rows, which the quick reader has taken."""
+    anchor = members[0]
+    if type(anchor) is dict:
+        names = anchor.keys()
+        for other in members:
+            if type(other) is dict and names.isdisjoint(other):
+                return True
+    return False
+
+
 def check_tables(schema: Schema, tables: Sequence[Table]) -> None:
     """Do that for each constraint of a mini-batch."""
     count = len(tables[0])

@@ -13,6 +13,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from .._base.checks import LARGEST
+from .._kernels.state import Floats
 from . import times
 from .columns import Column, is_given
 from .landmarks import Landmarks
@@ -43,6 +44,11 @@ def _getter(names: list[Hashable]) -> Callable[[dict[Hashable, Any]], tuple[Any,
     return lambda x: (x[names[0]],)
 
 
+def _is_in_range(values: Floats) -> bool:
+    largest = np.fmax.reduce(np.abs(values), None, initial=0.0)  # which passes over gaps
+    return not largest > LARGEST
+
+
 class QuickReader:
     """Reads rows into `row`, which is also the one row of `sample`.
 
@@ -57,6 +63,8 @@ class QuickReader:
         self.row = self.sample[0, 0]
         self._row_bytes = self.row.view(np.uint8).data
         self._pack = struct.Struct(f"{len(empty)}d").pack_into  # faster than assigning to `row`
+        self.triplet = np.zeros((1, 3, len(empty)))
+        self._pack_triplet = struct.Struct(f"{3 * len(empty)}d").pack_into
         self._required = required
         self._kinds = schema.kinds
         self._spelling = schema.spelling
@@ -108,9 +116,41 @@ class QuickReader:
                 return False
         if type(x) is np.ndarray and x.shape == self._array_shape and np.can_cast(x.dtype, float):
             self.row[:] = x
-            largest = np.fmax.reduce(np.abs(self.row))  # NaN only if all are gaps, which is fine
-            return not largest > LARGEST
+            return _is_in_range(self.row)
         return False
+
+    def read_many(self, X: Any) -> Floats | None:
+        """Return the vectors of a few rows, unless any must take the slow way."""
+        if type(X) is np.ndarray:
+            if X.shape[1:] != self._array_shape or not np.can_cast(X.dtype, float):
+                return None
+            vectors = X.astype(float, order="C")
+            return vectors if _is_in_range(vectors) else None
+        if type(X) is not list and type(X) is not tuple:
+            return None
+        vectors = np.empty((len(X), len(self.row)))
+        for i, x in enumerate(X):
+            if not self.read(x):
+                return None
+            vectors[i] = self.row
+        return vectors
+
+    def read_floats(self, a: Any, b: Any, c: Any) -> bool:
+        """Read three dicts into `triplet`, if they have a float for each column and nothing else."""
+        if not (type(a) is type(b) is type(c) is dict):
+            return False
+        if not len(a) == len(b) == len(c) == self._dict_size:
+            return False
+        get = self._get_numbers
+        try:
+            values = get(a) + get(b) + get(c)
+            are_floats = type(values[0]) is float and type(sum(values, 0.0)) is float
+            if not (are_floats and math.hypot(*values) <= LARGEST):
+                return False
+        except (KeyError, TypeError, ValueError, ArithmeticError):
+            return False
+        self._pack_triplet(self.triplet, 0, *values)
+        return True
 
     def _read_each(self, x: dict[Hashable, Any], passing: list[Column] | None) -> bool:
         """Read categories, times, numbers as text, and gaps too. An unknown key is a KeyError."""

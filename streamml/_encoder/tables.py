@@ -73,6 +73,7 @@ class NumericTable(Table):
         self._names = names
         self._values = values
         self._is_array = is_array
+        self._placed: tuple[object, Ints] = (None, np.zeros(0, int))
 
     def __len__(self) -> int:
         return len(self._values)
@@ -87,13 +88,20 @@ class NumericTable(Table):
     def widths(self) -> dict[Hashable, int]:
         return dict.fromkeys(self._names, 1)
 
+    def _places(self, schema: Schema) -> Ints:
+        """Return each feature's column, or -1. They are looked up again when the columns change."""
+        if self._placed[0] is not schema.columns:
+            places = [schema.numbers.get(name, -1) for name in self._names]
+            self._placed = schema.columns, np.array(places, int)
+        return self._placed[1]
+
     def first_misfit(self, schema: Schema, start: int, stop: int) -> int:
         # Each position of an array gets a column at once, even if it has only had gaps.
         is_wider_array = self._is_array and len(self._names) - 1 not in schema
         if is_wider_array or schema.left_out(self._names):
             return start
-        unknown = [j for j, name in enumerate(self._names) if name not in schema.numbers]
-        if not unknown:
+        unknown = self._places(schema) < 0
+        if not unknown.any():
             return stop
         has_unknown = ~np.isnan(self._values[start:stop, unknown]).all(axis=1)
         if not has_unknown.any():
@@ -102,7 +110,7 @@ class NumericTable(Table):
 
     def encode(self, schema: Schema, start: int = 0, stop: int | None = None) -> Floats:
         values = self._values[start:stop]
-        places = np.array([schema.numbers.get(name, -1) for name in self._names], int)
+        places = self._places(schema)
         if are_equal(places, np.arange(len(schema.columns))):
             return values
         empty_row = np.array(schema.vector({}), float)

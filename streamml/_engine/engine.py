@@ -10,18 +10,19 @@ import numpy as np
 from .._base.checks import LARGEST
 from .._encoder import arguments
 from .._encoder.columns import Cells, Column
-from .._encoder.encoder import Reader, TooManyFeaturesError
+from .._encoder.encoder import Reader, TooManyFeaturesError, may_be_apart
+from .._encoder.pages import read_page
 from .._encoder.tables import Table
-from .._kernels.state import ITEM, OBSERVED, TICK_EVERY, Floats
+from .._kernels.state import CHOICE, ITEM, OBSERVED, TICK_EVERY, TRIPLET, Floats
 from .._memory.memory import NeighborSpec
 from . import maintenance
 from .components import Components
 from .loops import FEEDBACK, GOAL, KIND, ROLE, WEIGHT
 from .owner import Owner
 
-# No signal is handled during a compiled call, so these bound how long one takes.
-_BLOCK_COST = 1 << 21  # entries of the factor that one block of constraints may update in all
-_BLOCK_QUERIES = 1024
+_BLOCK_QUERIES = (
+    1024  # no signal is handled during a compiled call, so this bounds how long one takes
+)
 
 _write_feedback = struct.Struct(f"{len(FEEDBACK)}d").pack_into
 
@@ -97,6 +98,36 @@ class Engine(Owner):
             y = parts.memory.read_target(y, spec)
             self.learn_one({"x": x}, Told(weight=arguments.weight(w)), y, spec)
 
+    def learn_plain_triplet(self, anchor: Any, positive: Any, negative: Any, w: Any) -> bool:
+        """Learn from a triplet, if its rows and its weight are plain. Tell if they were."""
+        with self.lock:
+            parts = self._parts
+            if not (_takes_plain(parts, w) and parts.quick.read_floats(anchor, positive, negative)):
+                return False
+            rows = parts.quick.triplet
+            feedback = self.feedback
+            _write_feedback(self._feedback_bytes, 0, TRIPLET, 0.0, w, ITEM)
+            done, due = parts.constraints_loop(
+                parts.feedback_state, parts.solver_state, rows, feedback, 0
+            )
+            if due:
+                self.change(maintenance.upkeep, due, rows[done:])
+                self._run(rows, feedback, are_samples=False, done=done)
+            return True
+
+    def learn_plain_page(self, query: Any, shown: Any, clicked: Any, w: Any) -> bool:
+        """Do that for a page on which some row was clicked."""
+        with self.lock:
+            parts = self._parts
+            if not (_takes_plain(parts, w) and parts.metric.takes_pages):
+                return False
+            page = read_page(parts.quick, query, shown, clicked)
+            if page is None:
+                return False
+            _write_feedback(self._feedback_bytes, 0, CHOICE, page.good, w, ITEM)
+            self._run(page.vectors[None], self.feedback, are_samples=False)
+            return True
+
     def learn_one(
         self,
         members: Mapping[str, Any],
@@ -111,7 +142,7 @@ class Engine(Owner):
             _write_feedback(self._feedback_bytes, 0, *told)
             is_set_up = (spec is parts.spec or spec is None) and not parts.is_provisional
             may_run = is_set_up and told.weight > 0
-            rows = _read_quickly(parts, members) if may_run else None
+            rows = _read_quickly(parts, list(members.values())) if may_run else None
             read: list[Cells] = []
             if rows is None:
                 read = self.reader().rows(members)
@@ -248,7 +279,7 @@ class Engine(Owner):
         if are_samples:
             # Labels are coded one tick at a time, because a tick may change the codes.
             return TICK_EVERY - parts.memory.samples_seen % TICK_EVERY
-        return 8 + _BLOCK_COST // (parts.metric.step_cost + 256)
+        return parts.metric.constraints_at_once
 
     def _start_again(self) -> None:
         """Teach new components all that came so far, and take them once they are whole."""
@@ -292,17 +323,15 @@ class Engine(Owner):
                 self.change(maintenance.upkeep, due, rows[done:])
 
 
-def _read_quickly(parts: Components, members: Mapping[str, Any]) -> Floats | None:
-    """Return the vectors of raw rows as a block of one, unless any needs a closer look."""
-    quick = parts.quick
-    rows = np.empty((1, len(members), len(quick.row)))
-    for member, x in enumerate(members.values()):
-        if not quick.read(x):
-            return None
-        rows[0, member] = quick.row
+def _takes_plain(parts: Components, w: Any) -> bool:
+    """Tell whether a constraint with this weight can go straight to the loop."""
+    is_set_up = parts.is_ready and not parts.owed and not parts.is_provisional
+    return is_set_up and w.__class__ is float and 1e-12 <= w <= 1e12
 
-    anchor, *others = members.values()
-    for other in others:
-        if type(anchor) is dict and type(other) is dict and anchor.keys().isdisjoint(other):
-            return None
-    return rows
+
+def _read_quickly(parts: Components, members: Sequence[Any]) -> Floats | None:
+    """Return the vectors of raw rows as a block of one, unless any needs a closer look."""
+    vectors = parts.quick.read_many(members)
+    if vectors is None or may_be_apart(members):
+        return None
+    return vectors[None]

@@ -18,12 +18,13 @@ from .._encoder.scaler import observe
 from .._kernels import state as codes
 from .._kernels.linalg import clear, copy, same_row
 from .._kernels.numba_ext.jit import call, inline, kernel
-from .._kernels.state import EXACT, OBSERVED, TRIPLET, UNLABELLED, Floats
+from .._kernels.state import CHOICE, EXACT, OBSERVED, TRIPLET, UNLABELLED, Floats
 from .._memory import mining as neighbors
 from .._memory.change import ChangeMonitor, record_error
 from .._memory.samples import SampleMemory, is_outage, store_sample
 from .._memory.scan import EVERY_ROW, Query
 from .._memory.state import MiningState
+from .._metric.blocks import close_block, open_block
 from .._metric.feedback.agreement import grade_pair
 from .._metric.feedback.candidates import Answer, pose
 from .._metric.given import finish_round, grade, take_anchor
@@ -63,8 +64,8 @@ def constraints_loop(solver: type[Solver]) -> Loop:
     """Make the loop that learns from pairs, triplets or pages, or only observes rows."""
     given_round = solver.given_round
 
-    @kernel
-    def loop(state: State, solver: Any, rows: Floats, feedback: Floats, start: int) -> _Stop:
+    @inline
+    def rounds(state: State, solver: Any, rows: Floats, feedback: Floats, start: int) -> _Stop:
         candidates = state.feedback.candidates
         has_terms = state.measure_candidates_at != 0
         for i in range(start, len(rows)):
@@ -81,6 +82,7 @@ def constraints_loop(solver: type[Solver]) -> Loop:
             take_anchor(state, answer, rows[i], int(feedback[i, ROLE]))
             anchor = candidates.anchor
             shown = rows[i, 1:]
+            state.steps.block.first = (i - start) * len(shown)
 
             clear(candidates.fixed)
             clear(candidates.prior_fixed)
@@ -97,6 +99,16 @@ def constraints_loop(solver: type[Solver]) -> Loop:
             if state.owed:
                 return i + 1, state.owed
         return len(rows), 0
+
+    @kernel
+    def loop(state: State, solver: Any, rows: Floats, feedback: Floats, start: int) -> _Stop:
+        block = state.steps.block
+        are_choices = feedback[start, KIND] == TRIPLET or feedback[start, KIND] == CHOICE
+        if block.gemm_at and are_choices and not state.memory.count:
+            open_block(block, state.scaler, state.metric.factor, rows[start:])
+        stop = rounds(state, solver, rows, feedback, start)
+        close_block(block, state.metric.factor)
+        return stop
 
     return loop
 

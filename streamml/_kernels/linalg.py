@@ -212,6 +212,16 @@ def plan_scaling(factor: float, probes: Floats, shifts: Floats) -> None:
         shifts[2, k] = factor
 
 
+@inline
+def move_image(geometry: int, probes: Floats, shifts: Floats, z: Floats, image: Floats) -> None:
+    """Apply a step to the image of `z`."""
+    probed = z if geometry == LOW_RANK else image
+    t0 = dot(probes[0], probed)
+    t1 = dot(probes[1], probed)
+    for k in range(len(image)):
+        image[k] = shifts[2, k] * (image[k] + shifts[0, k] * t0 + shifts[1, k] * t1)
+
+
 def _column_mover(count: int) -> Callable[..., None]:
     """Make the function that applies a step to `count` columns of L, held in registers.
 

@@ -122,17 +122,21 @@ def forget(geometry: int, factor: Floats, prior: Floats, shares: Floats) -> Floa
     return compose(np.sqrt(np.clip(values, floor, ceiling)), vectors)
 
 
+def _is_diagonal(factor: Floats) -> bool:
+    """Tell whether a square factor is diagonal and regular, as most priors are."""
+    return bool(np.count_nonzero(factor) == len(factor) and factor.diagonal().all())
+
+
 def _relative(factor: Floats, prior: Floats) -> Floats:
     """Return a square factor in the coordinates in which the prior is the identity."""
-    is_diagonal = np.count_nonzero(prior) == len(prior) and prior.diagonal().all()
-    if is_diagonal:
+    if _is_diagonal(prior):
         return factor / prior.diagonal()
     return np.asarray(np.linalg.solve(prior.T, factor.T).T)
 
 
 def _mixed_root(relative: Floats, share: float) -> Floats:
     """Return the Cholesky factor of share·I + (1 - share)·RRᵀ."""
-    mixed = (1 - share) * relative @ relative.T
+    mixed = (1 - share) * (relative @ relative.T)
     # The second term keeps it definite, should rounding swamp the first.
     mixed[np.diag_indices_from(mixed)] += share + 1e-15 * mixed.trace()
     return np.asarray(np.linalg.cholesky(mixed))
@@ -148,14 +152,28 @@ def shrunk(geometry: int, factor: Floats, prior: Floats, share: float) -> Floats
         return share * factor + (1 - share) * turned(prior, factor)
     if geometry == DIAGONAL:
         return factor / np.sqrt(share + (1 - share) * (factor / prior) ** 2)
-    return np.asarray(np.linalg.solve(_mixed_root(_relative(factor, prior), share), factor))
+    root = _mixed_root(_relative(factor, prior), share)
+    return np.asarray(np.linalg.solve(root, factor))
 
 
 def log_determinant(geometry: int, factor: Floats) -> float:
     """Return ln det A, for a full or a diagonal matrix."""
     if geometry == DIAGONAL:
         return 2 * float(np.log(factor).sum())
+    if _is_diagonal(factor):
+        return 2 * float(np.log(np.abs(factor.diagonal())).sum())
     return 2 * float(np.linalg.slogdet(factor)[1])
+
+
+def _is_well_conditioned(factor: Floats) -> bool:
+    """Tell, in a tenth of an SVD's time, whether the singular values span less than a million."""
+    matrix = factor.T @ factor
+    matrix[np.diag_indices_from(matrix)] -= 1e-12 * matrix.trace()
+    try:
+        np.linalg.cholesky(matrix)
+    except np.linalg.LinAlgError:
+        return False
+    return True
 
 
 def repaired(geometry: int, factor: Floats, prior: Floats) -> Floats | None:
@@ -170,12 +188,11 @@ def repaired(geometry: int, factor: Floats, prior: Floats) -> Floats | None:
         if factor.min() >= size / _WIDEST_RANGE**2:
             return None
         return np.maximum(factor, 10 * size / _WIDEST_RANGE**2)
-    if geometry == LOW_RANK:
-        return None
-    values = np.linalg.svd(factor, compute_uv=False)
-    if values[-1] * _WIDEST_RANGE >= values[0]:
+    if geometry == LOW_RANK or _is_well_conditioned(factor):
         return None
     left, values, axes = np.linalg.svd(factor)
+    if values[-1] * _WIDEST_RANGE >= values[0]:
+        return None
     return (left * np.maximum(values, 10 * values[0] / _WIDEST_RANGE)) @ axes
 
 

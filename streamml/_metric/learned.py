@@ -11,11 +11,13 @@ from .._base.tuned import Tuned
 from .._encoder.encoder import Encoder, Erasure
 from .._encoder.events import ColumnChange, Document, Pooling, ScaleChange
 from .._kernels import random as random_numbers
+from .._kernels.numba_ext.blas import gemm_address
 from .._kernels.numba_ext.handle import Handle
 from .._kernels.numba_ext.jit import address
 from .._kernels.state import (
     DIAGONAL,
     DISSIMILAR,
+    FULL,
     GROW,
     RESTART,
     REVIEW,
@@ -28,6 +30,7 @@ from .._kernels.state import (
     Ints,
 )
 from . import averaging, geometry
+from .blocks import BLOCK_TRIPLETS, WIDE
 from .feedback.candidates import Answer
 from .given import Feedback
 from .metric import Metric, Snapshot
@@ -48,6 +51,8 @@ FEWEST_DIFFERENCE_ROWS: Tuned[int] = 32
 FORGET_EVERY: Tuned[int] = 4
 # Toward the prior at a new concept: 90% of the way. Halved: -0.8 points of accuracy after a change.
 NEW_CONCEPT_PULL: Tuned[float] = 2.3
+
+_ENTRIES_AT_ONCE = 1 << 21  # of the factor, that the steps of one compiled call update in all
 
 # Arguments of which only the types matter.
 _ANY_VECTOR = np.zeros(1)
@@ -112,9 +117,11 @@ class LearnedMetric(Metric):
             "slots": slots,
             "term_slots": 0 if self.is_dense else slots,
             "candidates": self.candidates,
+            "block": max(2 * BLOCK_TRIPLETS, self.candidates) if self._takes_blocks else 0,
             "mined": most_neighbors(),
         }
         self.allocate(sizes)
+        self.steps.block.gemm_at = gemm_address() if self._takes_blocks else 0
         if not self.is_dense:
             held = self.terms.stamps[: len(self.terms)]
             self.terms.by_slot[: len(stamps)] = held.searchsorted(stamps)
@@ -158,9 +165,17 @@ class LearnedMetric(Metric):
         return self.solver.SUITS_ADDITIVE
 
     @property
-    def step_cost(self) -> int:
-        """The number of entries that one step may update."""
-        return self.dense.factor.size
+    def _takes_blocks(self) -> bool:
+        """Whether the steps on a page, or on several triplets, go through BLAS together."""
+        is_wide = self.dense.geometry == FULL and self.dense.width >= WIDE
+        return is_wide and self.is_dense and self.takes_pages
+
+    @property
+    def constraints_at_once(self) -> int:
+        """The most that one compiled call should take, since it handles no signal."""
+        if self._takes_blocks:
+            return BLOCK_TRIPLETS
+        return 8 + _ENTRIES_AT_ONCE // (self.dense.factor.size + 256)
 
     @property
     def takes_pages(self) -> bool:

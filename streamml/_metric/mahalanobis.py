@@ -11,8 +11,8 @@ from .._base.component import Component, Sizes, array, scalar
 from .._base.options import Options
 from .._encoder import prior as priors
 from .._encoder.columns import Layout
-from .._kernels.linalg import dot, embed
-from .._kernels.numba_ext.jit import inline
+from .._kernels.linalg import difference, dot, embed
+from .._kernels.numba_ext.jit import inline, kernel
 from .._kernels.state import DIAGONAL, FULL, JOURNAL, LOW_RANK, Floats, Ints, are_equal
 from . import geometry
 from .prior import percentile_bounds, random_columns, shrunk_covariance
@@ -89,6 +89,17 @@ class MahalanobisMetric(Component):
     def lengths(self, z: Floats) -> Floats:
         """Return the ordinary lengths of standardised differences."""
         return np.sqrt(geometry.squared_lengths(self.geometry, self.factor, z))
+
+    def length(self, a: Floats, b: Floats, centre: Floats, inverse_scale: Floats) -> float:
+        """Return the ordinary distance between two vectors, under some scales."""
+        work = np.empty((2, max(self.factor.shape)))
+        return _length(self.geometry, self.factor, a, b, centre, inverse_scale, work)
+
+    def output(self, a: Floats, centre: Floats, inverse_scale: Floats) -> list[float]:
+        """Return a vector's image under the `output_factor`."""
+        work = np.empty((2, max(self.factor.shape)))
+        _length(self.geometry, self.output_factor(), a, centre, centre, inverse_scale, work)
+        return work[1, : self.size].tolist()
 
     def parts(self, z: Floats, features: Mapping[Hashable, list[int]]) -> dict[Hashable, Floats]:
         """Return the squared lengths that each feature's columns would make on their own."""
@@ -208,6 +219,24 @@ class MahalanobisMetric(Component):
         factor = self._with_usual_spread(is_present)
         shares = np.where(is_present, share, 0.0)
         self.set_factor(geometry.forget(self.geometry, factor, self.start, shares))
+
+
+@kernel
+def _length(
+    geometry: int,
+    factor: Floats,
+    a: Floats,
+    b: Floats,
+    centre: Floats,
+    inverse_scale: Floats,
+    work: Floats,
+) -> float:
+    """Return the length of the standardised a - b. Leave that in work[0], and its image in [1]."""
+    image = work[1, : len(a) if geometry == DIAGONAL else len(factor)]
+    z = work[0, : len(a)]
+    difference(a, b, centre, inverse_scale, z)
+    embed(geometry, factor, z, image)
+    return math.sqrt(dot(image, image))
 
 
 @inline

@@ -51,6 +51,7 @@ class Metric(Part):
     has_text_outputs = scalar(False)  # whether a low rank's outputs are named "0", "1" and so on
     dense: MahalanobisMetric = part()
     terms: TermStore = part(TermStore)
+    _named: tuple[object, bool, list[Hashable]] = (None, False, [])
 
     def __init__(self, encoder: Encoder) -> None:
         super().__init__()
@@ -86,12 +87,17 @@ class Metric(Part):
     def _lengths(self, first: Floats, second: Floats) -> Floats:
         return self.dense.lengths(self.encoder.differences(first, second))
 
+    def length(self, first: Floats, second: Floats) -> float:
+        """Return the ordinary distance between two vectors."""
+        scaler = self.encoder.scaler
+        return self.dense.length(first, second, scaler.centre, scaler.inverse_scale)
+
     def distance(self, first: Encoded, second: Encoded) -> float:
         """Return the ordinary distance between two rows."""
-        length = self._lengths(first.vector, second.vector)
+        length = self.length(first.vector, second.vector)
         by_term = self.terms.contributions(first.document, second.document)
         if not by_term:
-            return float(length)
+            return length
         return math.sqrt(length**2 + sum(by_term.values()))
 
     def between_documents(self, first: Document, second: Document) -> float:
@@ -174,11 +180,28 @@ class Metric(Part):
         if not self.is_dense and not self.dense.width:
             return Embedding(z, [], terms)
         values = geometry.apply(self.dense.geometry, self.dense.output_factor(), z)
+        if self.dense.geometry != LOW_RANK:
+            values = values[:, self.encoder.measured]
+        return Embedding(values, self._output_names()[:], terms)
+
+    def embed_one(self, vector: Floats) -> dict[Hashable, float]:
+        """Do `embed` for a centred row without terms."""
+        scaler = self.encoder.scaler
+        image = self.dense.output(vector, scaler.centre, scaler.inverse_scale)
+        return dict(zip(self._output_names(), image, strict=False))
+
+    def _output_names(self) -> list[Hashable]:
+        """Return the names of the dense outputs. They are kept until what they depend on changes."""
+        columns, was_text, names = self._named
+        if columns is self.encoder.columns and was_text == self.has_text_outputs:
+            return names
         if self.dense.geometry == LOW_RANK:
             spelled = str if self.has_text_outputs else int
-            return Embedding(values, self._prefixed(map(spelled, range(self.size))), terms)
-        names = self._prefixed(self.encoder.measured_names())
-        return Embedding(values[:, self.encoder.measured], names, terms)
+            names = self._prefixed(map(spelled, range(self.size)))
+        else:
+            names = self._prefixed(self.encoder.measured_names())
+        self._named = self.encoder.columns, self.has_text_outputs, names
+        return names
 
     def _embed_terms(self, document: Document) -> dict[Hashable, float]:
         place = self.terms.embed(document)

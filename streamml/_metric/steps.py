@@ -10,11 +10,12 @@ find g. The matrix is stored as its factor, A = LᵀL, so that rounding cannot m
 
 from typing import NamedTuple
 
-from .._base.component import Component, scalar, scratch
+from .._base.component import Component, part, scalar, scratch
 from .._base.tuned import Tuned
-from .._kernels.linalg import move_factor
+from .._kernels.linalg import embed_rows, move_factor
 from .._kernels.numba_ext.jit import call, inline
 from .._kernels.state import DIAGONAL, FULL, JOURNAL, Floats
+from .blocks import Block, defer, embed_in_block
 from .state import Learning
 
 WEIGHTS_AVERAGED: Tuned[int] = 1000  # the span of the running mean that makes weights relative
@@ -46,6 +47,7 @@ class Steps(Component):
     growth = scratch(float, "r")  # of the logarithm of each coordinate's scale
     prior_image = scratch(float, "r")
     noise = scratch(float, "d")
+    block: Block = part(Block, saved=False)
 
 
 @inline
@@ -57,6 +59,19 @@ def relative_weight(steps: Steps, weight: float) -> float:
     span = min(steps.weights_seen, WEIGHTS_AVERAGED)
     steps.usual_weight += (weight - steps.usual_weight) / span
     return weight / steps.usual_weight
+
+
+@inline
+def embed_differences(state: Learning, start: int, stop: int) -> None:
+    """Write the images of some of the differences at hand."""
+    metric = state.metric
+    z = state.steps.differences
+    images = state.steps.images
+    if state.steps.block.is_open:
+        for k in range(start, stop):
+            embed_in_block(state.steps.block, metric.factor, k, z[k], images[k])
+    else:
+        embed_rows(metric.geometry, metric.factor, z[start:stop], images[start:stop])
 
 
 @inline
@@ -76,7 +91,10 @@ def commit(state: Learning) -> None:
     metric = state.metric
     points = state.memory
     probes, shifts = planned(state)
-    move_factor(metric.geometry, metric.factor, probes, shifts)
+    if state.steps.block.is_open:
+        defer(state.steps.block, probes, shifts)
+    else:
+        move_factor(metric.geometry, metric.factor, probes, shifts)
     metric.version += 1
     if not points.count:
         return

@@ -121,11 +121,18 @@ class Learner(
         """
         return erasing.forget(self._engine, x)
 
+    def learn_triplet(self, anchor: Any, positive: Any, negative: Any, *, w: float = 1.0) -> None:
+        """Learn that `anchor` is nearer to `positive` than to `negative`."""
+        if not self._engine.learn_plain_triplet(anchor, positive, negative, w):
+            super().learn_triplet(anchor, positive, negative, w=w)
+
     def learn_clicks(self, query: Any, shown: Any, clicked: Any, *, w: float = 1.0) -> None:
         """Learn from a page of results: the rows that were `shown`, and those that were `clicked`.
 
         Both are mini-batches, and `clicked` is a part of `shown`. If it is empty, nothing changes.
         """
+        if self._engine.learn_plain_page(query, shown, clicked, w):
+            return
         page = frames.rows_of(shown, "shown")
         positions = self._find_clicked(page, frames.rows_of(clicked, "clicked"))
         self._learn_page(query, page, positions, w)

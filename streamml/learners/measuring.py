@@ -40,6 +40,12 @@ def stand_in(parts: Components, read: Callable[[Reader], Table]) -> Components:
 
 def distance(parts: Components, a: Any, b: Any) -> float:
     """Return the ordinary distance between two rows."""
+    quick = parts.quick
+    if quick.read(a):
+        vector = quick.row.copy()
+        if quick.read(b):
+            return parts.metric.length(vector, quick.row)
+
     parts = stand_in(parts, lambda reader: Table(reader.rows({"a": a, "b": b})))
     vector, document = parts.encoder.encode(a, "a")
     first = Encoded(vector.copy(), document)  # reading the next row would overwrite it

@@ -23,12 +23,19 @@ def _embed(parts: Components, rows: Batch, is_stand_in: bool) -> Embedding:
 
 def transform_one(own: Components, x: Any) -> dict[Hashable, float]:
     """Map a row."""
+    if own.options.standardize and own.quick.read(x):
+        found = own.metric.embed_one(own.quick.row)
+    else:
+        found = _map_slowly(own, x)
+    return frames.TextKeyed(found) if own.metric.has_text_outputs else found
+
+
+def _map_slowly(own: Components, x: Any) -> dict[Hashable, float]:
     parts = stand_in(own, lambda reader: Table([reader.row(x)]))
     vector, document = parts.encoder.encode(x)
     embedding = _embed(parts, Batch(vector[None], [document]), is_stand_in=parts is not own)
     found = dict(zip(embedding.names, embedding.values[0].tolist(), strict=True))
-    found |= embedding.terms[0]
-    return frames.TextKeyed(found) if parts.metric.has_text_outputs else found
+    return found | embedding.terms[0]
 
 
 def transform_many(own: Components, X: Any) -> Any:

@@ -7,11 +7,12 @@ a second to be compared with.
 from typing import NamedTuple
 
 from ..._base.component import Component, scalar, scratch
-from ..._kernels.linalg import clear, difference, dot, embed_rows
+from ..._kernels.linalg import clear, difference, dot
 from ..._kernels.numba_ext.jit import inline
 from ..._kernels.state import SIMILAR, TRIPLET, Floats
 from ..mahalanobis import prior_length
 from ..state import Learning
+from ..steps import embed_differences
 
 
 class Answer(NamedTuple):
@@ -44,7 +45,7 @@ def measure(state: Learning, start: int, stop: int) -> None:
     steps = state.steps
     candidates = state.feedback.candidates
     z = steps.differences
-    embed_rows(metric.geometry, metric.factor, z[start:stop], steps.images[start:stop])
+    embed_differences(state, start, stop)
     for k in range(start, stop):
         candidates.distances[k] = dot(steps.images[k], steps.images[k]) + candidates.fixed[k]
         in_columns = prior_length(metric, z[k], steps.prior_image)

@@ -16,7 +16,7 @@ from ..._base.checks import require
 from ..._base.component import UNCHECKED, Component, Sizes, array, part, scalar
 from ..._kernels.linalg import copy
 from ..._kernels.numba_ext.jit import inline
-from ..._kernels.state import FOLD, FOLD_EVERY, LOW_RANK, Floats
+from ..._kernels.state import FOLD, FOLD_EVERY, LOW_RANK, Floats, are_equal
 from .. import geometry
 from ..mahalanobis import MahalanobisMetric
 from .log import RoundLog
@@ -73,7 +73,7 @@ class Ledger(Component):
     def _log_determinant(self, metric: MahalanobisMetric) -> float:
         """Return what the covered steps have added to ln det A⁻¹."""
         origin = self.origin
-        if self.origin_share < 1:
+        if self.origin_share < 1 and not are_equal(origin, metric.start):
             origin = geometry.shrunk(metric.geometry, origin, metric.start, self.origin_share)
         own = geometry.log_determinant(metric.geometry, metric.factor)
         return geometry.log_determinant(metric.geometry, origin) - own

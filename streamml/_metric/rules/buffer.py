@@ -13,12 +13,15 @@ import numpy as np
 
 from ..._base.checks import require
 from ..._base.component import Sizes, array, rows_field, scalar
+from ..._base.tuned import Tuned
 from ..._kernels.linalg import copy, same_row
 from ..._kernels.numba_ext.jit import inline
 from ..._kernels.state import (
     DIAGONAL,
     DISSIMILAR,
     EXACT,
+    FULL,
+    LOW_RANK,
     MINED,
     REFRESH,
     RESCALE,
@@ -26,11 +29,16 @@ from ..._kernels.state import (
     Floats,
 )
 from .. import geometry
+from ..blocks import WIDE
+from ..mahalanobis import MahalanobisMetric
 from ..state import Learning
 from ..steps import Constraint
 from .base import Solver, Surroundings
 from .drift_options import DRIFTOptions, noise_by_column
 from .gaussians import Gaussians, collapse_threshold
+
+# A wide matrix's eigenvectors last for this many rounds for each feature; a bound on the work.
+ROUNDS_PER_EIGENVECTOR: Tuned[int] = 4
 
 
 class Sides(NamedTuple):
@@ -131,7 +139,8 @@ class DRIFT(Solver):
             self.since_refresh = 0
             return
         if due & RESCALE and around.scaler.rows_seen < self.refresh_every:
-            self._freeze_matrix(around)  # so that there is noise before the first α-step
+            # So that there is noise before the first α-step.
+            self._freeze_matrix(around, self._keeps_eigenvectors(around.metric))
         self._step(due, around)
         if due & REFRESH:
             self.alpha_step(around)
@@ -146,7 +155,7 @@ class DRIFT(Solver):
 
     def alpha_step(self, around: Surroundings) -> None:
         """Solve every buffered constraint's α for the matrix as it is now."""
-        slack = self._freeze_matrix(around)
+        slack = self._freeze_matrix(around, self._keeps_eigenvectors(around.metric))
         with_target = np.flatnonzero(self.instances[: self.count] >= 0)
         instances = self.instances[with_target]
         limits = self.loss_weight * self.weights[with_target]
@@ -165,24 +174,29 @@ class DRIFT(Solver):
             covariance = gaussians_of(self).covariance(dual_sum) * scale * scale[:, None]
             yield Target(self.positives[slot], dual_sum, covariance)
 
-    def _freeze_matrix(self, around: Surroundings) -> Floats:
+    def _keeps_eigenvectors(self, metric: MahalanobisMetric) -> bool:
+        """Tell whether an α-step goes by the eigenvectors that it has, to save their cubic cost."""
+        if metric.geometry != FULL or metric.width < WIDE:
+            return False
+        period = ROUNDS_PER_EIGENVECTOR * metric.width
+        return self.rounds % period >= self.since_refresh
+
+    def _freeze_matrix(self, around: Surroundings, keeps_eigenvectors: bool = False) -> Floats:
         """Take the matrix's eigenvectors, and set the prior Gaussian. Return each slack."""
         metric = around.metric
         noise = self.options.noise
-        z = self.differences[: self.count] * around.scaler.inverse_scale
-        if noise is None:
-            spectrum, self.eigenvectors[:] = geometry.spectrum(metric.geometry, metric.factor)
-            if not self._is_diagonal:  # from here on, z is along the eigenvectors
-                flat = z.reshape(2 * len(z), z.shape[2])
-                z = (flat @ self.eigenvectors.T).reshape(len(z), 2, len(spectrum))
-            near, far = (z * z @ spectrum).T
-        else:
+        if noise is not None:
             deviations = noise_by_column(noise, around.columns)
             self.deviations[:] = deviations * around.scaler.inverse_scale
-            on_deviations = metric.factor * self.deviations
-            spectrum, self.eigenvectors[:] = geometry.spectrum(metric.geometry, on_deviations)
-            near, far = metric.lengths(z).T ** 2
+        factor = metric.factor * self.deviations
+        if keeps_eigenvectors and self.eigenvalues.any():
+            spectrum = self.eigenvalues * (np.vdot(factor, factor) / self.eigenvalues.sum())
+        else:
+            spectrum, self.eigenvectors[:] = geometry.spectrum(metric.geometry, factor)
 
+        z = self.differences[: self.count] * around.scaler.inverse_scale
+        flat = z.reshape(2 * len(z), metric.width)
+        near, far = geometry.squared_lengths(metric.geometry, metric.factor, flat).reshape(-1, 2).T
         unit = self._unit(near[(self.instances[: self.count] >= 0) & (near > 1e-200)])
         self.variance = 1.0
         if noise is None:
@@ -200,6 +214,9 @@ class DRIFT(Solver):
             return variance
         p = z[are_triplets, 0]
         q = z[are_triplets, 1] * np.sqrt(self.ratios[: self.count][are_triplets, None])
+        if self.options.geometry == LOW_RANK:  # which sees only its own subspace
+            p = p @ self.eigenvectors.T
+            q = q @ self.eigenvectors.T
 
         # The threshold is the top eigenvalue of a matrix, so at least its top diagonal entry.
         gaps = np.einsum("ij,ij->j", q, q) - np.einsum("ij,ij->j", p, p)

@@ -21,7 +21,7 @@ from typing import NamedTuple
 
 from ..._base.component import Component, scalar, scratch
 from ..._base.tuned import Tuned
-from ..._kernels.linalg import TINY, dot, embed_rows, plan_first, plan_scaling, plan_second
+from ..._kernels.linalg import TINY, dot, move_image, plan_first, plan_scaling, plan_second
 from ..._kernels.numba_ext.jit import inline
 from ..._kernels.state import DIAGONAL, SLOW_DOWN, TRIPLET, Floats
 from ..feedback.candidates import Answer, Candidates
@@ -149,12 +149,12 @@ def _update_diagonal(state: Learning, multipliers: Floats) -> float:
 def _update(state: Learning, multipliers: Floats) -> float:
     """Take the step (3), two candidates in each pass over L. Return what it adds to ln det A⁻¹."""
     metric = state.metric
+    differences = state.steps.differences
+    all_images = state.steps.images
     log_determinant = 0.0
     for k in range(0, len(multipliers), 2):
-        z = state.steps.differences[k : k + 2]
-        images = state.steps.images[k : k + 2]
-        if k:  # the earlier passes have moved them
-            embed_rows(metric.geometry, metric.factor, z, images)
+        z = differences[k : k + 2]
+        images = all_images[k : k + 2]
         probes, shifts = planned(state)
         change = multipliers[k] * dot(images[0], images[0])
         plan_first(metric.geometry, z, images, 1 / (1 + change), probes, shifts)
@@ -163,6 +163,8 @@ def _update(state: Learning, multipliers: Floats) -> float:
         change = multipliers[k + 1] * dot(shifts[1], shifts[1]) if k + 1 < len(multipliers) else 0.0
         plan_second(metric.geometry, z[1], 1 / (1 + change), probes, shifts)
         log_determinant += math.log1p(change)
+        for later in range(k + 2, len(multipliers)):
+            move_image(metric.geometry, probes, shifts, differences[later], all_images[later])
         commit(state)
     return log_determinant
 
