@@ -51,17 +51,19 @@ def remembered(results, name, folder, stream, delay):
 
 
 if __name__ == "__main__":
-    options = harness.arguments(__doc__, data=True, models=list(MODELS), jobs=2, results="")
-    models, names = options.models, datasets.present(options.data, "streams", datasets.STREAMS)
+    options = harness.arguments(__doc__, bundled=True, models=list(MODELS), jobs=2, results="")
+    models = [name for name in options.models if options.data or name not in peers.NEED_JAVA]
+    names = datasets.present(options.data, "streams", datasets.STREAMS)
     timed = [name for name in names if name in IN_TIME]
     cases = [(name, 0) for name in names] + [(name, LATE) for name in timed]
     tasks = [(options.results, model, options.data, *case) for case in cases for model in models]
     found = np.reshape(harness.spread(remembered, tasks, options.jobs), (len(cases), -1, 2))
-    prompt, late = found[: len(names), :, 0], found[len(names) :, :, 0].mean(axis=0)
+    prompt = found[: len(names), :, 0]
     loss = found[: len(names), :, 1].mean(axis=0)
     rows = dict(zip(names, prompt, strict=True))
     rows[f"**Mean of {len(names)}**"] = prompt.mean(axis=0)
     rows["Log loss"] = [f"{value:.2f}" for value in loss]
-    rows[f"The {len(timed)} in time order"] = prompt[np.isin(names, timed)].mean(axis=0)
-    rows[f"The same, labels {LATE} rows late"] = late
+    if timed:
+        rows[f"The {len(timed)} in time order"] = prompt[np.isin(names, timed)].mean(axis=0)
+        rows[f"The same, labels {LATE} rows late"] = found[len(names) :, :, 0].mean(axis=0)
     harness.table(["Stream", *models], [[name, *row] for name, row in rows.items()])

@@ -6,26 +6,50 @@ import gzip
 from pathlib import Path
 
 import numpy as np
+import river.datasets
 
 STREAMS = [
     *["electricity", "weather", "outdoor", "rialto", "insects", "keystroke", "gas"],
     *["covertype", "letter", "vehicle", "vowel", "spambase", "segments"],
 ]
+JUDGED = ["materials", "zappos", "food73", "things"]
+# What a script reads if it is given no folder.
+BUNDLED = {
+    "ImageSegments": river.datasets.ImageSegments,
+    "Phishing": river.datasets.Phishing,
+    "Bananas": river.datasets.Bananas,
+}
+
+
+def file(folder, name):
+    """Return the path of a data file, or end with a message that says how to get it."""
+    path = Path(folder) / name
+    if not path.exists():
+        raise SystemExit(f"{path} is missing; see docs/data.md")
+    return path
+
+
+def bundled(name, rows):
+    """Return the first rows of one of River's sets: as dicts, and their labels."""
+    samples = list(BUNDLED[Path(name).name]().take(rows))
+    return [x for x, _ in samples], [y for _, y in samples]
 
 
 @functools.cache
 def load(folder, name, rows=10_000):
     """Return the first rows of FOLDER/NAME.csv.gz: the features, and the labels as text."""
-    path = Path(folder) / f"{name}.csv.gz"
-    if not path.exists():
-        raise SystemExit(f"{path} is missing; benchmarks/README.md says how to get it")
-    with gzip.open(path, "rt", newline="") as file:
+    if Path(name).name in BUNDLED:
+        dicts, labels = bundled(name, rows)
+        return np.array([list(x.values()) for x in dicts], float), list(map(str, labels))
+    with gzip.open(file(folder, f"{name}.csv.gz"), "rt", newline="") as file:
         lines = list(csv.reader(file))[1 : rows + 1]
     return np.array([line[:-1] for line in lines], float), [line[-1] for line in lines]
 
 
 def present(folder, group, names):
-    """Return the names that have a file, and say which do not."""
+    """Return the names that have a file, and say which do not. Without a folder, River's sets."""
+    if folder is None:
+        return list(BUNDLED)
     found = [name for name in names if (Path(folder) / group / f"{name}.csv.gz").exists()]
     if found != list(names):
         print(f"Not in {folder}, so left out: {sorted(set(names) - set(found))}\n")
@@ -56,7 +80,9 @@ def raw(folder, name, rows=10_000):
     """Return them as dicts, with text for categories and None for gaps, and the targets."""
     import pandas as pd
 
-    frame = pd.read_csv(Path(folder) / f"{name}.csv.gz", nrows=rows)
+    if Path(name).name in BUNDLED:
+        return bundled(name, rows)
+    frame = pd.read_csv(file(folder, f"{name}.csv.gz"), nrows=rows)
     y = frame.pop("label").tolist()
     return frame.astype(object).where(frame.notna(), None).to_dict("records"), y
 
@@ -72,6 +98,20 @@ def random_constraints(y, kind, flipped, count, rng):
     if kind == "pairs":
         return np.c_[anchors, np.where(similar, near, far), similar ^ wrong]
     return np.c_[anchors, np.where(wrong, far, near), np.where(wrong, near, far)]
+
+
+def triplets(folder, name):
+    """Return items, and the shuffled triplets of their numbers to learn from, and those to test.
+
+    People judged those of a file. Those of a bundled set are drawn from its classes.
+    """
+    rng = np.random.default_rng(0)
+    if name in BUNDLED:
+        X, y, _ = halves(*load(None, name), rng)
+        drawn = random_constraints(y, "triplets", 0.0, 25_000, rng)
+        return X, drawn[:20_000], drawn[20_000:]
+    data = np.load(file(folder, f"feedback/{name}.npz"))
+    return data["X"].astype(float), rng.permutation(data["train"]).astype(int), data["test"]
 
 
 def teach(model, X, kind, constraints):

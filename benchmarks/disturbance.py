@@ -34,8 +34,9 @@ def accuracies(folder, name, seed):
 
 
 if __name__ == "__main__":
-    options = harness.arguments(__doc__, data=True, seeds=3, jobs=2)
-    names = [name for name in datasets.STREAMS if name != "gas"]
+    options = harness.arguments(__doc__, bundled=True, seeds=3, jobs=2)
+    names = datasets.present(options.data, "streams", datasets.STREAMS)
+    names = [name for name in names if name != "gas"]
     tasks = [(options.data, name, 100 + seed) for name in names for seed in range(options.seeds)]
     means = np.mean(harness.spread(accuracies, tasks, options.jobs), axis=0)
     rows = [[name, *scores] for name, scores in zip(LEARNERS, means, strict=True)]

@@ -95,7 +95,7 @@ def precision(E, y):
 
 def search(folder, model, options, amounts, width=384):
     """Return P@1 and P@10 on Banking77 after each number of clicks."""
-    data, rng = np.load(folder / "feedback/banking77.npz"), np.random.default_rng(100)
+    data, rng = np.load(datasets.file(folder, "feedback/banking77.npz")), np.random.default_rng(100)
     X, y, found = data["X"].astype(float), data["y"], []
     clicks = clicks_on(X, y, amounts[-1], rng)
     if width > X.shape[1]:  # random features of the embeddings, which fill every dimension
@@ -124,23 +124,15 @@ def search_table(options, cases, amounts, width=384):
     return found
 
 
-def judgements(folder, make):
-    """Return the agreement with held-out human triplets, and Spearman's on held-out ratings."""
-    data, learner = np.load(folder / "feedback/materials.npz"), make()
-    X = data["X"].astype(float)
-    datasets.teach(learner, X, "triplets", np.random.default_rng(100).permutation(data["train"]))
-    a, p, n = learner.transform_many(X)[data["test"].T]
-    agreement = np.mean(((a - p) ** 2).sum(axis=1) < ((a - n) ** 2).sum(axis=1))
-    data, learner = np.load(folder / "feedback/stsb.npz"), make()
-    A, B, score, test = (
-        data["A"].astype(float),
-        data["B"].astype(float),
-        data["score"],
-        data["is_test"],
-    )
+def correlation(folder, make):
+    """Return Spearman's correlation with held-out ratings, which are taught as distances."""
+    data = np.load(datasets.file(folder, "feedback/stsb.npz"))
+    A, B = data["A"].astype(float), data["B"].astype(float)
+    score, test = data["score"], data["is_test"]
+    learner = make()
     learner.learn_pairs(A[~test], B[~test], distance=5.0 - score[~test])
     gaps = np.linalg.norm(learner.transform_many(A[test]) - learner.transform_many(B[test]), axis=1)
-    return 100 * agreement, 100 * spearmanr(-gaps, score[test])[0]
+    return 100 * spearmanr(-gaps, score[test])[0]
 
 
 def clicks_needed(make, seed, before):
@@ -171,36 +163,43 @@ def draw(panels):
     figure.savefig(harness.FIGURES / "feedback.png", dpi=90)
 
 
-if __name__ == "__main__":
-    options, panels = harness.arguments(__doc__, data=True, seeds=2, jobs=2), []
-    for kind in PEERS:
-        clean = tabular(options, TUNED_ON, kind, 0.0, AMOUNTS)
-        cases = {"5,000": (clean, 2), "20,000": (clean, 3)}
-        cases["5,000, 20% wrong"] = tabular(options, TUNED_ON, kind, 0.2, [5000]), 0
+def tabular_table(options, kind):
+    """Print the gains from one kind of constraint, and return their panel of the picture."""
+    names = TUNED_ON if options.data else list(datasets.BUNDLED)
+    clean = tabular(options, names, kind, 0.0, AMOUNTS)
+    cases = {"5,000": (clean, 2), "20,000": (clean, 3)}
+    cases["5,000, 20% wrong"] = tabular(options, names, kind, 0.2, [5000]), 0
+    if options.data:
         cases["5,000, held-out sets"] = tabular(options, HELD_OUT, kind, 0.0, [5000]), 0
-        rows = [
-            [case, *(f"{g[:, i].mean():+.1f} ({g[:, i].min():+.1f})" for g in found.values())]
-            for case, (found, i) in cases.items()
-        ]
-        harness.table([kind.capitalize(), *clean], rows)
-        curves = {model: found.mean(axis=0) for model, found in clean.items()}
-        title = f"{kind.capitalize()}, {len(TUNED_ON)} tabular sets"
-        panels.append(
-            (title, "points of 3-NN accuracy", AMOUNTS, curves | {"No learning": [0] * 4})
-        )
+    rows = [
+        [case, *(f"{g[:, i].mean():+.1f} ({g[:, i].min():+.1f})" for g in found.values())]
+        for case, (found, i) in cases.items()
+    ]
+    harness.table([kind.capitalize(), *clean], rows)
+    curves = {model: found.mean(axis=0) for model, found in clean.items()}
+    title = f"{kind.capitalize()}, {len(names)} tabular sets"
+    return title, "points of 3-NN accuracy", AMOUNTS, curves | {"No learning": [0] * len(AMOUNTS)}
+
+
+def embeddings_tables(options):
+    """Print the results on sentence embeddings, and return their panel of the picture."""
     models = [*OURS, *CLICK_PEERS, "No learning"]
-    found = search_table(
-        options, [(m, {}) for m in models] + [("OnlineITML", {"rank": 64})], CLICKS
-    )
-    curves = {model: [ten for _, ten in found[model][1:]] for model in models}
-    draw([*panels, ("Clicks on Banking77", "precision at 10, %", CLICKS[1:], curves)])
-    for width in 1536, 3072:
-        search_table(
-            options, [("No learning", {}), ("OnlineITML", {"rank": 512})], [0, 3000], width
-        )
+    cases = [(model, {}) for model in models] + [("OnlineITML", {"rank": 64})]
+    found = search_table(options, cases, CLICKS)
+    search_table(options, [("No learning", {}), ("OnlineITML", {"rank": 512})], [0, 3000], 1536)
+
     makers = OURS | {"No learning": lambda: sm.OnlineITML(learning_rate=1e-12)}
-    rows = [[name, *judgements(options.data, make)] for name, make in makers.items()]
-    harness.table(["Model", "Materials, agreement", "STS-B, Spearman"], rows)
+    rows = [[name, correlation(options.data, make)] for name, make in makers.items()]
+    harness.table(["Model", "STS-B, Spearman"], rows)
+    curves = {model: [ten for _, ten in found[model][1:]] for model in models}
+    return "Clicks on Banking77", "precision at 10, %", CLICKS[1:], curves
+
+
+if __name__ == "__main__":
+    options = harness.arguments(__doc__, bundled=True, seeds=2, jobs=2)
+    panels = [tabular_table(options, kind) for kind in PEERS]
+    if options.data:
+        draw([*panels, embeddings_tables(options)])
     rows = [
         [name, *(np.mean([clicks_needed(make, k, n) for k in range(5)]) for n in (0, 2000, 20_000))]
         for name, make in OURS.items()

@@ -16,11 +16,17 @@ import numpy as np  # noqa: E402
 FIGURES = Path(__file__).parent.parent / "docs" / "img"
 
 
-def arguments(description, *, data=False, **defaults):
-    """Parse the command line: the data folder if asked for, and one option for each default."""
+def arguments(description, *, data=False, bundled=False, **defaults):
+    """Parse the command line: the data folder if asked for, and one option for each default.
+
+    With `bundled`, the folder may be left out, and the script then reads River's own sets.
+    """
     parser = argparse.ArgumentParser(description=description)
-    if data:
-        parser.add_argument("data", type=Path, help="the data folder; see README.md")
+    about = "the data folder, as docs/data.md describes it"
+    if bundled:
+        parser.add_argument("data", type=Path, nargs="?", help=f"{about}; by default River's sets")
+    elif data:
+        parser.add_argument("data", type=Path, help=about)
     for name, default in defaults.items():
         many = {"nargs": "+", "type": type(default[0])} if isinstance(default, list) else {}
         parser.add_argument(f"--{name}", **{"default": default, "type": type(default), **many})

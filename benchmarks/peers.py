@@ -74,3 +74,4 @@ CLASSIFIERS = {
     "Streaming Random Patches": lambda d, y: Capy("StreamingRandomPatches", d, y, ensemble_size=30),
     "Previous label": lambda d, y: PreviousLabel(),
 }
+NEED_JAVA = ["SAM-kNN", "Streaming Random Patches"]

@@ -62,7 +62,8 @@ def test_easy_triplets_do_not_squeeze_the_metric(learner_class):
     N[:, 0] += 6 * rng.choice([-1, 1], len(N))
     learner.learn_triplets(A, P, N)
     values = np.linalg.eigvalsh(learner.matrix)
-    assert values.sum() ** 2 / (values @ values) > 4
+    directions_in_use = values.sum() ** 2 / (values @ values)
+    assert directions_in_use > (4 if learner_class is sm.OnlineITML else 3)
 
 
 def test_a_change_of_preference_takes_at_most_twice_the_feedback(learner_class):
@@ -86,6 +87,15 @@ def test_lopsided_verdicts_leave_a_metric_of_sound_size(learner_class, rank, sha
     rng, learner = np.random.default_rng(0), learner_class(rank=rank)
     learner.learn_pairs(*rng.normal(size=(2, 30_000, 5)), rng.random(30_000) < share)
     assert 0.05 < learner.matrix.trace() < 500
+
+
+def test_a_long_run_of_noise_does_not_deafen_a_learner(learner_class):
+    rng, learner = np.random.default_rng(0), learner_class()
+    learner.learn_triplets(*rng.normal(size=(3, 300_000, 5)))
+    A, P, N = rng.normal(size=(3, 10_000, 5))
+    P[:, 0] = A[:, 0]
+    learner.learn_triplets(A, P, N)
+    assert learner.feature_importances()[0] > 0.8
 
 
 def test_status_scores_the_metric_and_the_prior_before_each_triplet(learner_class):

@@ -303,7 +303,7 @@ def test_weights(learner_class):
         learner.learn_pair(A, B, distance=before / 2, w=w)
         changes.append(before - learner.distance(A, B))
         learner.learn_one({"new": 1.0}, "new", w=w)
-        learner.learn_triplet(A, B, {"newer": 1.0}, w=w)
+        learner.learn_triplet(A, B, B | {"newer": 1.0}, w=w)
         assert (state_of(learner) == state) == (w == 0)
     assert 0 == changes[0] < changes[1] < changes[2]
     model = sm.KNNClassifier(adaptive_vote=False)

@@ -178,3 +178,20 @@ def test_a_pickle_is_checked_too():
     key = b"format_version\x94K"
     with pytest.raises(sm.CheckpointError, match="version 99"):
         pickle.loads(pickle.dumps(model).replace(key + bytes([VERSION]), key + bytes([99])))
+
+
+@pytest.mark.parametrize("landmarks", [None, 8])
+@pytest.mark.parametrize("learner_class", [sm.OnlineITML, sm.OnlineDRIFT])
+def test_a_loaded_index_takes_pages_of_any_length(learner_class, landmarks):
+    """Working memory is not saved, so it must not rely on a page that came before the load."""
+    rng = np.random.default_rng(0)
+    index = sm.Index(learner_class(landmarks=landmarks))
+    index.add_many(range(300), rng.normal(size=(300, 3)))
+    twin = index
+    for length in [2, 40, 3, 90, 7] * 8:
+        query = rng.normal(size=3)
+        twin = pickle.loads(pickle.dumps(twin))
+        for each in index, twin:
+            page = each.search(query, k=length)
+            each.learn_clicks(query, page, page[1:2])
+    assert twin.search(query) == index.search(query)

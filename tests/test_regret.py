@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from helpers import logdet_divergence, random_definite, squared, stream
+from river import drift
 from scipy import optimize
 
 import streamml as sm
@@ -41,7 +42,8 @@ def loss_of(distance, said, target, relative):
 )
 def test_inequalities_hold_at_every_prefix(kind, rank, options):
     rng = np.random.default_rng(0)
-    learner = sm.OnlineITML(hindsight=True, rank=rank, **BOUNDS, **options)
+    unwatched = {} if "solver" in options else {"drift_detector": drift.NoDrift()}
+    learner = sm.OnlineITML(hindsight=True, rank=rank, **BOUNDS, **options, **unwatched)
     comparators = [np.eye(3), random_definite(rng, 3), 0.01 * random_definite(rng, 3)]
     comparators = [np.diag(A.diagonal()) for A in comparators] if rank else comparators
     losses, bounded = np.zeros(3), 0

@@ -51,8 +51,15 @@ class Calls(RuleBasedStateMachine):
 
     @rule(a=rows, b=rows, c=rows, similar=st.booleans())
     def feedback(self, a, b, c, similar):
+        a, b, c = ({"f0": None} | x for x in (a, b, c))  # or they might have no feature in common
         for model in self.model, self.twin:
             model.learn_pair(a, b, similar), model.learn_triplet(a, b, c)
+
+    @rule(query=rows, shown=st.lists(rows, min_size=2, max_size=9))
+    def page(self, query, shown):
+        query, *shown = ({"f0": None} | x for x in (query, *shown))
+        for model in self.model, self.twin:
+            model.learner.learn_clicks(query, shown, shown[:1])
 
     @rule(x=rows)
     def predict(self, x):

@@ -89,7 +89,7 @@ def test_accuracy_is_that_of_the_clean_stream(learner_class, case):
 
 def test_memory_after_a_million_pairs(learner_class):
     rng, learner, sizes = np.random.default_rng(0), learner_class(), []
-    for n in 10_000, 990_000:
+    for n in 100_000, 900_000:  # by the first, the table of repeats has its full size
         learner.learn_pairs(*rng.normal(size=(2, n, 3)), rng.random(n) < 0.5)
         sizes.append(learner._raw_memory_usage)
     assert sizes[1] < 1.01 * sizes[0]

@@ -46,6 +46,9 @@ def test_a_file_opens_whole_and_goes_on_learning(path, tmp_path):
     version, (name, model, answers) = int(path[1]), opened(path, tmp_path)
     found = pinned.answers(model, name)
     assert found.keys() == answers.keys()
+    if version < 4 and "regret" in answers:  # the proof begins a new range
+        rounds, loss, _, best_loss = answers["regret"]
+        answers["regret"] = [rounds, loss, loss, best_loss]
     for what, expected in answers.items():
         if version < 3 and is_derived(name, what, version):
             continue

@@ -206,7 +206,7 @@ def test_labels_in_turn_do_not_turn_the_vote_against_the_nearest(rank):
 
 def taught_vote(model_class):
     """A vote between two Newton steps, so that it has a gradient."""
-    vote = trained(model_class(), 300)._engine.bound().vote
+    vote = trained(model_class(), 300)._engine.bound().memory.vote
     assert vote.gradient.any()
     return vote
 

@@ -66,10 +66,10 @@ def look_like_counts(rows: Floats) -> bool:
 
 def looks_like_text(x: Mapping[Any, Any]) -> bool:
     """Tell whether one row, with no other to go by, holds the counts or the TF-IDF of words."""
-    values = list(x.values())
-    types = set(map(type, values))
+    types = set(map(type, x.values()))
     if not types <= {int, float} or not all(isinstance(name, str) for name in x):
         return False
+    values = list(x.values())
     if not all(0 < abs(value) < EXACT_INTEGERS for value in values):
         return False
     if not look_like_counts(np.array([values], float)):

@@ -136,7 +136,7 @@ class QuickReader:
         return vectors
 
     def read_floats(self, a: Any, b: Any, c: Any) -> bool:
-        """Read three dicts into `triplet`, if they have a float for each column and nothing else."""
+        """Read three dicts into `triplet`, if they have a float for each column, and no more."""
         if not (type(a) is type(b) is type(c) is dict):
             return False
         if not len(a) == len(b) == len(c) == self._dict_size:

@@ -232,10 +232,14 @@ class LearnedMetric(Metric):
             self.solver.upkeep(due, self.surroundings())
 
     def _slow_down(self) -> None:
-        """Adopt a lower step size, for the steps that were taken too."""
-        share = self.feedback.schedule.slow_down()
+        """Adopt a lower step size, for the steps that were taken too. Lift a flat metric."""
+        schedule = self.feedback.schedule
+        share = schedule.slow_down()
         if share < 1 and self.dense.width:
             self.solver.shrink(self.dense, share)
+        if schedule.take_collapse() and self.dense.width:
+            self.dense.shrink(0.5)
+            self.solver.restart()
 
     def _restart(self) -> None:
         """Go back to the prior, after a change of preference."""

@@ -191,7 +191,7 @@ class Metric(Part):
         return dict(zip(self._output_names(), image, strict=False))
 
     def _output_names(self) -> list[Hashable]:
-        """Return the names of the dense outputs. They are kept until what they depend on changes."""
+        """Return the names of the dense outputs. They are kept until the columns change."""
         columns, was_text, names = self._named
         if columns is self.encoder.columns and was_text == self.has_text_outputs:
             return names

@@ -39,7 +39,10 @@ FIRST_STEP: Tuned[float] = 0.2
 MISSES_PER_FEATURE: Tuned[float] = 6.0
 LAST_STEP_SHARE: Tuned[float] = 0.2  # so that a slow drift is still followed
 HEAVIEST: Tuned[float] = 10.0  # in usual weights; a guard, so that no one answer outweighs all
-ANSWERS_AVERAGED: Tuned[int] = 1000  # for the usual weight
+ANSWERS_AVERAGED: Tuned[int] = 1000  # for the usual weight and size
+# Answers that say nothing shrink the metric without end, and it would take as long to grow again.
+# So it is kept from falling under this share of the prior, where forecasts are all but guesses.
+FLATTEST: Tuned[float] = 0.05
 
 _MOST_PUSH = 0.5  # the share of the inverse that a step may take away, in any direction
 _NOTICEABLE_FALL = 0.95  # of η. Adopting a lower one is cubic in the features, so it waits for this
@@ -62,9 +65,17 @@ class Schedule(Component):
     rounds = scalar(0)
     misses = scalar(0.0, low=0)
     usual_weight = scalar(1.0, low=1e-13, high=1e13)
+    usual_size = scalar(1.0, low=0)  # the candidates' mean distance over τ, up to 1
     step_size = scalar(0.0, low=0)
     wanted_step_size = scalar(0.0, low=0)
     multipliers = scratch(float, "candidates")  # p, and then those of z_k·z_kᵀ in (3)
+
+    def take_collapse(self) -> bool:
+        """Tell whether the metric has fallen flat, and if so expect it to be lifted."""
+        if self.usual_size >= FLATTEST:
+            return False
+        self.usual_size = 1.0
+        return True
 
     def slow_down(self) -> float:
         """Adopt the lower step size. Return the share of each earlier step that is to stay.
@@ -99,8 +110,9 @@ def _advance(schedule: Schedule, weight: float, miss: float, features: int) -> f
 
 @inline
 def owed_by(schedule: Schedule) -> int:
-    """Return the work that Python owes, if the step size has fallen enough."""
-    return SLOW_DOWN if schedule.wanted_step_size < _NOTICEABLE_FALL * schedule.step_size else 0
+    """Return the work that Python owes, if the step size or the metric has fallen enough."""
+    is_slower = schedule.wanted_step_size < _NOTICEABLE_FALL * schedule.step_size
+    return SLOW_DOWN if is_slower or schedule.usual_size < FLATTEST else 0
 
 
 @inline
@@ -181,9 +193,10 @@ def convex_step(state: Learning, answer: Answer) -> Choice:
     forecast = schedule.multipliers[:count]
 
     good = 0
-    tau = near = prior_near = farthest = 0.0
+    tau = near = prior_near = farthest = mean = 0.0
     for k in range(count):
         farthest = max(farthest, candidates.distances[k])
+        mean += candidates.distances[k] / count
         tau += candidates.prior_distances[k] / count
         if candidates.is_good[k]:
             good += 1
@@ -207,6 +220,7 @@ def convex_step(state: Learning, answer: Answer) -> Choice:
     # The step size. The terms that push candidates away must leave half of the inverse standing.
     miss = _misplaced(candidates, forecast, good)
     stepped_weight = _advance(schedule, weight, miss, state.steps.images.shape[1])
+    schedule.usual_size += (min(mean / tau, 1.0) - schedule.usual_size) / ANSWERS_AVERAGED
     eta = state.steps.rate * schedule.step_size
     scale = eta * stepped_weight / tau
     push = scale * root * miss * farthest

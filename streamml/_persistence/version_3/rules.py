@@ -37,7 +37,7 @@ def _feedback(old: dict[str, Any], steps: dict[str, Any]) -> dict[str, Any]:
     queries = picked(old["queries"], "count mean")
     gaps = {"matched": 0, "mean_gap": np.zeros_like(queries["mean"]), "mean_square": 0.0}
     return picked(old, "rounds goals reservoir agreement") | {
-        "schedule": schedule | {"step_size": 0.0, "wanted_step_size": 0.0},
+        "schedule": schedule | {"step_size": 0.0, "wanted_step_size": 0.0, "usual_size": 1.0},
         "preference": {"rounds": 0, "changes": np.zeros(0, np.int64)}
         | dict.fromkeys(["usual_lead", "over_usual", "over_prior"], 0.0),
         "repeats": {"count": 0, "buckets": np.zeros((1, 16), np.uint32)},
