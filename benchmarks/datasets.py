@@ -41,8 +41,8 @@ def load(folder, name, rows=10_000):
     if Path(name).name in BUNDLED:
         dicts, labels = bundled(name, rows)
         return np.array([list(x.values()) for x in dicts], float), list(map(str, labels))
-    with gzip.open(file(folder, f"{name}.csv.gz"), "rt", newline="") as file:
-        lines = list(csv.reader(file))[1 : rows + 1]
+    with gzip.open(file(folder, f"{name}.csv.gz"), "rt", newline="") as text:
+        lines = list(csv.reader(text))[1 : rows + 1]
     return np.array([line[:-1] for line in lines], float), [line[-1] for line in lines]
 
 

@@ -1,4 +1,4 @@
-"""Agreement with people's triplets: each part of DRIFT's item moves, the regret, and the pictures."""
+"""Agreement with people's triplets: each part of DRIFT's moves, the regret, and their picture."""
 
 import datasets
 import harness

@@ -64,12 +64,17 @@ def matrix(learner: Any, *, ax: Axes | None = None) -> Axes:
     Of many columns it shows those that weigh most.
     """
     learner = _learner(learner)
-    with (engine := engine_of(learner)).lock:
-        values, names = engine.bound().metric.matrix(True), list(map(str, learner.features))
+    engine = engine_of(learner)
+    with engine.lock:
+        values = engine.bound().metric.matrix(is_standardised=True)
+        names = list(map(str, learner.features))
         spreads = engine.bound().encoder.spreads()
     values = values * spreads * spreads[:, None]
     shown = np.sort(np.argsort(-values.diagonal(), kind="stable")[:_MOST_LABELS])
-    values, labels, ax = values[np.ix_(shown, shown)], [names[i][:24] for i in shown], _axes(ax)
+    values = values[np.ix_(shown, shown)]
+    labels = [names[i][:24] for i in shown]
+
+    ax = _axes(ax)
     limit = np.quantile(values.diagonal(), 0.9) or 1.0
     image = ax.imshow(values, cmap="RdBu_r", vmin=-limit, vmax=limit)
     ax.figure.colorbar(image, ax=ax, shrink=0.8, extend="max")
@@ -104,9 +109,11 @@ def embedding(
     """
     learner = _learner(learner)
     points = learner.transform_many(X) if learned else engine_of(learner).ask(_standardised, X)
-    plane, ax = _principal_plane(np.asarray(points)), _axes(ax)
+    plane = _principal_plane(np.asarray(points))
     labels: Any = [None] * len(plane) if y is None else arguments.sequence(y, len(plane), "y")
     classes = sorted(set(labels), key=str)
+
+    ax = _axes(ax)
     if len(classes) > 20 and not any(isinstance(label, str) for label in classes):
         ax.figure.colorbar(ax.scatter(plane[:, 0], plane[:, 1], c=labels, s=8), ax=ax, label="y")
     else:
@@ -124,8 +131,9 @@ def embedding(
 def regret(source: Any, *, ax: Axes | None = None) -> Axes:
     """Draw the average regret, which falls as rounds pass, under its bound.
 
-    With `hindsight=True` that is the regret against the best fixed matrix, and else against the
-    prior, where it falls below zero as soon as learning pays.
+    With `hindsight=True` that is the regret against the report's `comparator`, the best fixed
+    matrix once its divergence from the prior counts. Else it is against the prior, and falls below
+    zero as soon as learning pays.
 
     Args:
         source: An `OnlineITML`, its `Regret` report, or a list of reports that were taken over
@@ -138,7 +146,7 @@ def regret(source: Any, *, ax: Axes | None = None) -> Axes:
     else:
         report = _report(source)
         rounds, against_prior, regrets, bounds = np.array(report.trajectory).T
-        against = "the best fixed matrix" if report.basis == "replay" else "the prior"
+        against = "the best regularised matrix" if report.basis == "replay" else "the prior"
         if np.isnan(regrets).all():  # the bound is for a comparator whose past is not known
             regrets, bounds = against_prior, regrets
             against = "the prior"
@@ -221,11 +229,13 @@ def ellipses(model: Any, *, features: Sequence[Any] | None = None, ax: Axes | No
     if drawn.origins is not None:
         moves = drawn.centres - drawn.origins
         in_data_units: dict[str, Any] = {"angles": "xy", "scale_units": "xy", "scale": 1}
-        ax.quiver(*drawn.origins.T, *moves.T, color="0.65", width=0.002, **in_data_units)
+        ax.quiver(
+            *drawn.origins.T, *moves.T, color="0.75", width=0.002, headwidth=6, **in_data_units
+        )
         ax.update_datalim(drawn.origins)
         ax.autoscale_view()
         title = "Where feedback has moved the items"
-    ax.figure.colorbar(dots, ax=ax, label="dual sum: how much the feedback has pressed on it")
+    ax.figure.colorbar(dots, ax=ax, label="dual sum: the pressure of the feedback")
     ax.set(xlabel=drawn.axes[0], ylabel=drawn.axes[1], title=title)
     return ax
 
@@ -291,21 +301,35 @@ def reliability(model: Any, *, ax: Axes | None = None) -> Axes:
     bins = engine_of(_learner(model)).ask(lambda parts: parts.memory.reliability())
     if not bins.any():
         raise ValueError("the model has not predicted any class yet")
-    (counts, given, hits), ax = bins[bins[:, 0] > 0].T, _axes(ax)
-    ax.plot([0, 1], [0, 1], ":", color="0.5", label="calibrated")
-    ax.plot(given / counts, hits / counts, label="model")
-    ax.scatter(given / counts, hits / counts, s=10 + 200 * counts / counts.sum())
-    ax.set(xlabel="probability given", ylabel="share that was right", title="Reliability")
-    ax.legend(fontsize="small")
+    counts, given, hits = bins[bins[:, 0] > 0].T
+    probabilities = given / counts
+    shares = hits / counts
+
+    # Wilson's interval, at about 95%, so that a bin with few predictions does not mislead.
+    middles = (hits + 2) / (counts + 4)
+    margins = 2 * np.sqrt(counts * shares * (1 - shares) + 1) / (counts + 4)
+
+    ax = _axes(ax)
+    ax.plot([0, 1], [0, 1], ":", color="0.4", label="calibrated")
+    ax.vlines(probabilities, middles - margins, middles + margins, alpha=0.35, label="95% interval")
+    ax.plot(probabilities, shares, "o", label="model")
+    for probability, top, count in zip(probabilities, middles + margins, counts, strict=True):
+        ax.annotate(f"{count:,.0f}", (probability, top + 0.015), ha="center", fontsize="x-small")
+    ax.set(xlim=(0, 1.04), ylim=(0, 1.08), title="Reliability, with the number of predictions")
+    ax.set(xlabel="probability given", ylabel="share that was right")
+    ax.legend(fontsize="small", loc="lower right")
     return ax
 
 
 def span(model: Any, *, ax: Axes | None = None) -> Axes:
     """Draw the memory over time: the span in use, the samples kept, and the changes of concept."""
-    now = (learner := _learner(model)).status()
+    learner = _learner(model)
+    now = learner.status()
     spans = engine_of(learner).ask(lambda parts: parts.memory.span_history())
     latest = now.samples_seen, now.span, now.samples_stored, now.samples_aside
-    (samples, *curves), ax = np.vstack([spans, latest]).T, _axes(ax)
+    samples, *curves = np.vstack([spans, latest]).T
+
+    ax = _axes(ax)
     for label, curve in zip(("span in use", "stored", "set aside"), curves, strict=True):
         ax.plot(samples, curve, label=label)
     for change in now.changes:

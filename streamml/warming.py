@@ -10,6 +10,7 @@ from river import base
 
 from ._base.checks import shown
 from ._encoder.frames import SparseRow
+from ._metric.moves import can_move
 from .learners.base import Learner, engine_of
 from .learners.model import LearnerModel
 from .matching.pair_classifier import PairClassifier
@@ -80,6 +81,8 @@ def _search(index: Index) -> None:
     index.search(0)
     index.learn_triplet(0, 1, 2)
     index.search(0)
+    if can_move(engine_of(index.learner).bound().metric):
+        index.suspects()
 
 
 def _predictors(model: Any, learner: Any) -> list[type[KNNClassifier | KNNRegressor]]:
@@ -99,7 +102,7 @@ def _exercise(model: Any) -> None:
     """Take a small learner, whose loops are the model's, through every kind of call."""
     learner = getattr(model, "learner", model)
     if isinstance(model, Index):
-        _search(Index())
+        _search(Index(type(learner)(solver=learner.solver)))
     if isinstance(model, PairClassifier) or learner.landmarks:
         importlib.import_module("scipy.optimize")  # and with it the distances
 
@@ -112,6 +115,7 @@ def _exercise(model: Any) -> None:
     for rows in batches:
         small = type(learner)(**options)
         small.learn_triplets([rows[0]] * 3, [rows[1]] * 3, [rows[2]] * 3)
+        small.distance(rows[0], rows[1])
         for make_knn in _predictors(model, learner):
             knn = make_knn(small.clone())
             knn.learn_many(rows, np.arange(len(rows)) % 2)

@@ -26,7 +26,8 @@ import numpy as np, streamml as sm
 from river.feature_extraction import TFIDF
 knn, regressor = sm.KNNClassifier(sm.OnlineDRIFT()), sm.KNNRegressor()
 index, matcher, detector = sm.Index(), sm.PairClassifier(), sm.KNNAnomalyDetector()
-text = TFIDF() | sm.KNNClassifier()
+text, moving = TFIDF() | sm.KNNClassifier(), sm.Index(sm.OnlineDRIFT())
+sm.warm_up(moving)
 sm.warm_up(knn, regressor, index, matcher, detector, text)
 
 from streamml._kernels.numba_ext import cache
@@ -48,6 +49,8 @@ knn.learn_triplet(row, row | {0: 1}, row | {1: 2}), regressor.predict_many(X)
 text[-1].learn_pair({"w1": 1.0}, {"w2": 1.0}), text[-1].predict_many([{"w1": 1.0}])
 matcher.predict_pairs(X, X[::-1]), regressor.learner.transform_many(X)
 index.add_many(range(1500), X.astype(np.float32)), index.learn_triplets(X, X[::-1], -X)
+moving.add_many(range(300), X[:300]), moving.learn_triplets([0] * 300, [1] * 300, [2] * 300)
+moving.suspects(), moving.search(0), moving.distance(0, 1), regressor.learner.transform_one(x)
 print(len(index.search(X[0])), len(index.search_many(X[:9])))
 """
 

@@ -64,6 +64,7 @@ class QuickReader:
         self._row_bytes = self.row.view(np.uint8).data
         self._pack = struct.Struct(f"{len(empty)}d").pack_into  # faster than assigning to `row`
         self.triplet = np.zeros((1, 3, len(empty)))
+        self._triplet_bytes = self.triplet.reshape(-1).view(np.uint8).data
         self._pack_triplet = struct.Struct(f"{3 * len(empty)}d").pack_into
         self._required = required
         self._kinds = schema.kinds
@@ -149,7 +150,7 @@ class QuickReader:
                 return False
         except (KeyError, TypeError, ValueError, ArithmeticError):
             return False
-        self._pack_triplet(self.triplet, 0, *values)
+        self._pack_triplet(self._triplet_bytes, 0, *values)
         return True
 
     def _read_each(self, x: dict[Hashable, Any], passing: list[Column] | None) -> bool:

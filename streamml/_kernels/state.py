@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
-State = Any  # all the components of a learner, which only the engine knows by name
 
 # Geometries of the factor L.
 FULL, LOW_RANK, DIAGONAL = range(3)

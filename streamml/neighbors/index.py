@@ -1,16 +1,14 @@
 """A searchable collection of items."""
 
-import itertools
 import math
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 
 from .._base import checks
 from .._base.checks import shown
-from .._encoder import arguments, frames
+from .._encoder import arguments
 from .._encoder.events import Encoded
 from .._encoder.tables import Table
 from .._engine.engine import Told
@@ -24,8 +22,9 @@ from ..learners.drift import Instance
 from ..learners.feedback import Constraints
 from ..learners.model import LearnerModel
 from . import items, moving
-from .filters import Filter, checked_id, is_tuple_id, listed
+from .filters import Filter, checked_id, listed
 from .filters import Hit as Hit
+from .index_arguments import Arguments, clicked_positions, rereadable
 
 _QUERY_ROLES = {None: ALIGNED_QUERY, True: CENTRED_QUERY, False: QUERY}  # by `center_queries`
 
@@ -39,16 +38,6 @@ def _detached(payload: Any) -> Any:
     if type(payload) in (set, np.ndarray):
         return payload.copy()
     return payload
-
-
-def _clicked_positions(shown: list[Any], clicked: list[Any]) -> set[int]:
-    """Return the positions of some ids or hits among those that were shown."""
-    shown_ids = list(map(checked_id, shown))
-    clicked_ids = list(map(checked_id, clicked))
-    for item_id in clicked_ids:
-        if item_id not in shown_ids:
-            raise ValueError(f"{checks.shown(item_id)} was clicked, but not shown")
-    return {i for i, item_id in enumerate(shown_ids) if item_id in clicked_ids}
 
 
 class Index(LearnerModel, saved_as="Index"):
@@ -93,6 +82,10 @@ class Index(LearnerModel, saved_as="Index"):
     def _configure(self, options: dict[str, Any]) -> None:
         if options["center_queries"] is not None:
             checks.flag("center_queries", options["center_queries"])
+
+    @property
+    def _arguments(self) -> Arguments:
+        return Arguments(self)
 
     def _items(self) -> ItemStore:
         with self._engine.lock:
@@ -204,7 +197,7 @@ class Index(LearnerModel, saved_as="Index"):
         """Return where an item lies, or where a query is searched from."""
         parts = self._engine.bound()
         vector, document = parts.encoder.encode(row)
-        if not self._is_id(item):
+        if not self._arguments.is_id(item):
             return Encoded(vector - parts.metric.query_offset(self._role(item)), document)
         slots = [self._slot(item)]
         return Encoded(
@@ -244,7 +237,7 @@ class Index(LearnerModel, saved_as="Index"):
 
     def _id(self, item: Any) -> Hashable:
         """Return the id that an argument stands for, or None for a row."""
-        return checked_id(item) if self._is_id(item) else None
+        return checked_id(item) if self._arguments.is_id(item) else None
 
     def _learn_answer(self, members: dict[str, Any], told: Told) -> None:
         """Teach the metric by the features alone, so that it serves all items. Then move items."""
@@ -266,8 +259,8 @@ class Index(LearnerModel, saved_as="Index"):
 
     def _learn_each(self, constraints: Constraints, *batches: Any) -> None:
         """Learn from a checked mini-batch. If it moves items, that goes one answer at a time."""
-        members = [self._members(X) for X in batches]
-        has_ids = any(self._is_id(item) for own in members for item in own or ())
+        members = [self._arguments.members(X) for X in batches]
+        has_ids = any(self._arguments.is_id(item) for own in members for item in own or ())
         if not (has_ids and self._moves_items()):
             self._engine.learn_tables(*constraints)
             return
@@ -275,82 +268,34 @@ class Index(LearnerModel, saved_as="Index"):
         for i, (kind, goal, weight, role) in enumerate(feedback.tolist()):
             answer: dict[str, Any] = {}
             for own, table in zip(members, tables, strict=True):
-                is_id = own is not None and self._is_id(own[i])
-                answer[f"member {len(answer)} of row {i}"] = (
-                    own[i] if own and is_id else table.cells(i)
-                )
+                is_id = own is not None and self._arguments.is_id(own[i])
+                name = f"member {len(answer)} of row {i}"
+                answer[name] = own[i] if own and is_id else table.cells(i)
             self._learn_answer(answer, Told(int(kind), goal, weight, int(role)))
-
-    def _is_id(self, item: Any) -> bool:
-        if isinstance(item, tuple) and not isinstance(item, Hit):
-            return all(isinstance(part, Hashable) for part in item) and item in self
-        return isinstance(item, Hashable) and not frames.is_matrix(item)
 
     def _row(self, item: Any) -> Any:
         """Return the features of a stored item, or a row as it is."""
-        return self.get(item) if self._is_id(item) else item
+        return self.get(item) if self._arguments.is_id(item) else item
 
     def _role(self, item: Any) -> int:
-        if self._is_id(item):
+        if self._arguments.is_id(item):
             return ITEM
         return _QUERY_ROLES[self.center_queries]
 
-    def _members(self, X: Any) -> list[Any] | None:
-        """Return the ids and the rows in an argument, or None if it is a frame or a matrix."""
-        if frames.as_frame(X) is not None or frames.is_matrix(X) or getattr(X, "ndim", 1) > 1:
-            return None
-        return [X] if self._is_one(X) else arguments.listed(X)
-
     def _rows(self, X: Any) -> tuple[Any, Any]:
-        members = self._members(X)
+        members = self._arguments.members(X)
         if members is None:
             return X, self._role({})  # a frame holds no ids, so all its rows are queries
         return list(map(self._row, members)), list(map(self._role, members))
-
-    def _is_one(self, X: Any) -> bool:
-        """Tell whether an argument that could be a mini-batch is a single row, id or hit."""
-        if isinstance(X, (Mapping, Hit, str, bytes)) or not hasattr(X, "__iter__"):
-            return True
-        if getattr(X, "ndim", 1) > 1 or isinstance(X, Iterator) or hasattr(X, "columns"):
-            return False
-        if is_tuple_id(X, self):
-            return True
-        return self._is_flat_row(X)
-
-    def _is_flat_row(self, X: Any) -> bool:
-        """Tell whether a flat collection holds the values of one row, and not ids or rows."""
-        features = set(self.learner.feature_kinds())
-        labels = X.index if nw.dependencies.is_pandas_series(X) else ()
-        if any(isinstance(name, str) and name in features for name in labels):
-            return True
-        if not any(isinstance(value, (float, np.floating)) for value in X):
-            return False
-        if not all(value in self for value in X):
-            return all(isinstance(value, (int, float, np.number)) for value in X)
-        # Its floats all equal ids. If it is also as wide as a row, there is no telling.
-        is_as_wide = features == set(range(len(X)))
-        if is_as_wide and not isinstance(next(iter(self)), float):
-            raise ValueError(f"{shown(X)} may be a row or ids; give ids as integers, or a 2-D row")
-        return False
-
-    def _settled(self, X: Any) -> Any:
-        """Return a mini-batch that can be gone through again, which an iterator cannot."""
-        return list(X) if isinstance(X, Iterator) else X
-
-    def _crossed(self, query: Any, *others: Any) -> list[Any]:
-        """Return a query beside every combination of the others' rows, as one list a member."""
-        lists = [self._listed(X, "X") for X in others]
-        combinations = list(itertools.product([query], *lists))
-        return [[members[i] for members in combinations] for i in range(1 + len(others))]
 
     def learn_pairs(
         self, A: Any, B: Any, similar: Any = True, *, distance: Any = None, w: Any = 1.0
     ) -> None:
         """Learn from pairs of rows or ids. `A` may be a single query, to pair with each of `B`."""
         with self._engine.lock:
-            if self._is_one(A):
-                A, B = self._crossed(A, B)
-            A, B = map(self._settled, (A, B))
+            if self._arguments.is_one(A):
+                A, B = self._arguments.crossed(A, B)
+            A, B = map(rereadable, (A, B))
             self._learn_each(self._read_pairs(A, B, similar, distance, w), A, B)
 
     def learn_triplets(self, A: Any, P: Any, N: Any, *, w: Any = 1.0) -> None:
@@ -360,9 +305,9 @@ class Index(LearnerModel, saved_as="Index"):
         `N`, the skipped ones.
         """
         with self._engine.lock:
-            if self._is_one(A):
-                A, P, N = self._crossed(A, P, N)
-            A, P, N = map(self._settled, (A, P, N))
+            if self._arguments.is_one(A):
+                A, P, N = self._arguments.crossed(A, P, N)
+            A, P, N = map(rereadable, (A, P, N))
             self._learn_each(self._read_triplets(A, P, N, w), A, P, N)
 
     def learn_clicks(self, query: Any, shown: Any, clicked: Any, *, w: float = 1.0) -> None:
@@ -372,19 +317,14 @@ class Index(LearnerModel, saved_as="Index"):
         changes.
         """
         with self._engine.lock:
-            page = self._listed(shown, "shown")
-            chosen = self._listed(clicked, "clicked")
+            page = self._arguments.listed(shown, "shown")
+            chosen = self._arguments.listed(clicked, "clicked")
             rows = list(map(self._row, page))
-            if all(map(self._is_id, [*page, *chosen])):
-                positions = _clicked_positions(page, chosen)
+            if all(map(self._arguments.is_id, [*page, *chosen])):
+                positions = clicked_positions(page, chosen)
             else:
                 positions = self._find_clicked(rows, list(map(self._row, chosen)))
             self._learn_page(query, page, positions, w)
-
-    def _listed(self, X: Any, argument: str) -> list[Any]:
-        """Return the ids and the rows in any argument."""
-        members = self._members(X)
-        return list(frames.rows_of(X, argument)) if members is None else members
 
     def search(
         self,
@@ -421,7 +361,7 @@ class Index(LearnerModel, saved_as="Index"):
         """Do `search` for each row of a mini-batch, or for each of some ids."""
         with self._engine.lock:
             wanted = Filter(k, where, exclude, radius, self)
-            members = self._members(X)
+            members = self._arguments.members(X)
             rows = X if members is None else list(map(self._row, members))
             return self._search(rows, members or [], wanted, is_single=False)
 
@@ -445,7 +385,7 @@ class Index(LearnerModel, saved_as="Index"):
         gaussians = self._gaussians()
         rows, cells = parts.encoder.encode_for_search(X, is_single)
         rows = rows - parts.metric.query_offset(_QUERY_ROLES[self.center_queries])
-        by_id = [i for i, item in enumerate(members) if self._is_id(item)]
+        by_id = [i for i, item in enumerate(members) if self._arguments.is_id(item)]
         if by_id:
             slots = [self._slot(members[i]) for i in by_id]
             rows[by_id] = moving.positions(parts, store, gaussians, slots)

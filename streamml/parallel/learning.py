@@ -1,36 +1,23 @@
-"""Learning, transforming and searching on Dask. It needs the `parallel` extra.
+"""Learning in rounds: copies of a learner take a batch each, and are then merged."""
 
-Work runs on `client`, or else on Dask's current scheduler. Every task is a pure function of a
-partition and a learner, so Dask can run it anywhere, and again if a worker is lost.
-"""
-
-import copy
-import heapq
 import itertools
 import math
 import os
 import pickle
 import sys
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from ._base import checks
-from ._engine import maintenance
-from ._memory import catalog
-from ._persistence import archive
-from ._persistence.upgrade import VERSION
-from .learners import outputs
-from .learners.base import Learner, engine_of, is_learner
-from .learners.merge import merge, recount
-from .neighbors.filters import Filter, Hit
+import dask
+from dask.base import unpack_collections
+from dask.core import flatten, get_deps
 
-checks.installed("parallel", "dask", "dask.dataframe", "distributed")
-
-import dask  # noqa: E402
-from dask.base import unpack_collections  # noqa: E402
-from dask.core import flatten, get_deps  # noqa: E402
-
-__all__ = ["learn", "learn_pairs", "learn_triplets", "search", "transform"]
+from .._base import checks
+from .._persistence import archive
+from .._persistence.upgrade import VERSION
+from ..learners.base import Learner, engine_of
+from ..learners.merge import merge, recount
+from .packing import pack
 
 _L = TypeVar("_L", bound=Learner)
 _Path = str | os.PathLike[str] | None
@@ -52,13 +39,6 @@ class _Lesson(NamedTuple):
 
     packed: bytes
     rows: int
-
-
-class _Shard(NamedTuple):
-    """What a worker finds in one partition of items."""
-
-    hits: list[list[Hit]] | None  # for each query; None if the partition's ids repeat
-    id_range: tuple[Any, Any] | None  # the least and the greatest, if there are any
 
 
 def learn(
@@ -136,16 +116,6 @@ def _split_target(partition: Any, target: Hashable) -> tuple[Any, Any]:
     return partition.drop(columns=[target]), partition[target]
 
 
-def _packed(learner: Learner) -> bytes:
-    """Pickle a learner without its rows. Bytes also keep tasks from sharing one object."""
-    if not is_learner(learner):
-        kind = type(learner).__name__
-        raise TypeError(f"learner must be an OnlineITML or an OnlineDRIFT, not a {kind}")
-    learner = copy.deepcopy(learner)
-    engine_of(learner).change(maintenance.drop_rows)
-    return pickle.dumps(learner)
-
-
 def _learn_batch(packed: bytes, method: str, batch: Any) -> _Lesson:
     learner = pickle.loads(packed)
     rows_before = learner.status().rows_seen
@@ -155,7 +125,7 @@ def _learn_batch(packed: bytes, method: str, batch: Any) -> _Lesson:
     else:
         learn_from(*batch)
     # Merging with itself clears the regret ledger, whose log may hold differences of rows.
-    return _Lesson(_packed(merge([learner])), learner.status().rows_seen - rows_before)
+    return _Lesson(pack(merge([learner])), learner.status().rows_seen - rows_before)
 
 
 def _check_same_job(
@@ -213,7 +183,7 @@ def _rounds(
     per_round, checkpoint, resume, progress, client = schedule
     checks.integer("per_round", per_round)
     batches = list(batches)
-    packed = _packed(learner)
+    packed = pack(learner)
     if resume and checkpoint is None:
         raise ValueError("resume=True needs a checkpoint")
     start = {
@@ -226,7 +196,7 @@ def _rounds(
     if resume and checkpoint is not None and os.path.exists(checkpoint):
         saved, notes = archive.read(checkpoint)
         _check_same_job(checkpoint, saved, notes, learner, start)
-        packed = _packed(saved)
+        packed = pack(saved)
         rounds_done = notes["rounds"]
 
     waiting = batches[rounds_done * per_round :]
@@ -256,99 +226,4 @@ def _merged(start: bytes, lessons: Sequence[_Lesson]) -> bytes:
     # Every copy counts the rows of earlier rounds, and the merged learner should once.
     rows_seen = pickle.loads(start).status().rows_seen + sum(rows)
     engine_of(merged).change(recount, rows_seen)
-    return _packed(merged)
-
-
-def _require_trained(learner: Learner) -> bytes:
-    packed = _packed(learner)
-    if not engine_of(learner).bound().encoder.has_features:
-        raise ValueError("the learner has not learned anything yet")
-    return packed
-
-
-def _transform_partition(partition: Any, packed: bytes) -> Any:
-    learner = pickle.loads(packed)
-    mapped = learner.transform_many(partition)
-    parts = engine_of(learner).bound()
-    if parts.encoder.is_sparse:  # each partition must have a column for every term
-        return mapped.reindex(columns=outputs.output_names(parts), fill_value=0.0)
-    return mapped
-
-
-def transform(learner: Learner, frame: Any) -> Any:
-    """Return a lazy Dask DataFrame of the rows of `frame`, mapped by the learner as it is now."""
-    packed = _require_trained(learner)
-    meta = _transform_partition(frame._meta, packed)
-    return frame.map_partitions(_transform_partition, packed, meta=meta)
-
-
-def _search_part(
-    partition: Any, packed: bytes, queries: Any, wanted: Filter, payload: Hashable
-) -> _Shard:
-    """Search one partition of items."""
-    if not partition.index.is_unique:
-        return _Shard(None, None)
-    parts = engine_of(pickle.loads(packed)).bound()
-    store = catalog.ItemStore()
-    ids = partition.index.tolist()
-    if not ids:
-        return _Shard(wanted.hits(parts, store, *queries), None)
-    payloads = [None] * len(ids)
-    if payload is not None:
-        payloads = partition[payload].tolist()
-        partition = partition.drop(columns=[payload])
-    catalog.put(store, parts.encoder, ids, parts.encoder.reader().table(partition), payloads)
-    return _Shard(wanted.hits(parts, store, *queries), (min(ids), max(ids)))
-
-
-def _do_ids_repeat(items: Any, spans: Iterable[Any], client: Any) -> bool:
-    """Tell whether partitions share an id. They are read only if their ranges of ids overlap."""
-    ordered = sorted(span for span in spans if span)
-    if all(first[1] < second[0] for first, second in itertools.pairwise(ordered)):
-        return False
-    distinct, count = _dask.compute(items.index.nunique(), items.index.size, scheduler=client)
-    return bool(distinct < count)
-
-
-def search(
-    learner: Learner,
-    items: Any,
-    queries: Any,
-    k: int = 10,
-    *,
-    where: Any = None,
-    exclude: Any = (),
-    radius: float | None = None,
-    payload: Hashable = None,
-    client: Any = None,
-) -> list[list[Hit]]:
-    """Find each query's `k` nearest items, exactly. Only the hits leave the workers.
-
-    Args:
-        learner: The metric.
-        items: A Dask DataFrame whose index holds the ids. Persist it to search it repeatedly.
-        queries: A local frame, 2-D array or list of dicts.
-        k: The number of hits for each query.
-        where: The ids to search among, or a function that says whether a payload may be a hit.
-        exclude: Ids to leave out.
-        radius: The greatest distance of a hit.
-        payload: The name of a column that holds the items' payloads, and is no feature.
-        client: A `distributed.Client`.
-    """
-    wanted = Filter(k, where, exclude, radius)
-    packed = _require_trained(learner)
-    if payload not in items.columns and (wanted.test or payload is not None):
-        raise ValueError(f"payload must name one of the columns {list(items.columns)}")
-    read = engine_of(pickle.loads(packed)).bound().encoder.encode_for_search(queries)
-    shared = [_dask.delayed(value, traverse=False) for value in (read, wanted)]
-    task: Callable[..., Any] = _dask.delayed(_search_part)
-    tasks = (task(part, packed, *shared, payload) for part in items.to_delayed())
-    shards = _dask.compute(*tasks, scheduler=client)
-    found = [shard.hits for shard in shards]
-    if None in found or _do_ids_repeat(items, [shard.id_range for shard in shards], client):
-        raise ValueError(
-            "the index of items repeats, so it cannot hold their ids; give it a unique one, "
-            'as in items.set_index("id")'
-        )
-    by_query = zip(*found, strict=True)
-    return [list(heapq.merge(*hits, key=lambda hit: hit.distance))[:k] for hits in by_query]
+    return pack(merged)
