@@ -23,13 +23,16 @@ plugins:
             show_source: false
 nav:
   - index.md
+  - feedback.md
+  - regret.md
+  - items.md
+  - matching.md
+  - search.md
+  - choosing.md
   - knn.md
   - time.md
   - text.md
-  - matching.md
-  - search.md
   - novelty.md
-  - choosing.md
   - pipelines.md
   - batch.md
   - inputs.md
@@ -37,9 +40,9 @@ nav:
   - serving.md
   - dask.md
   - algorithms.md
-  - regret.md
   - benchmarks.md
   - speed.md
   - papers.md
+  - data.md
   - architecture.md
   - api.md

@@ -97,3 +97,20 @@ def test_a_pipeline_is_drawn_by_its_model(ax):
     pipeline = compose.Discard("f0") | sm.KNNClassifier()
     hits(pipeline, dicts(stream(50)[0]), stream(50)[1])
     assert len(plot.importances(pipeline, ax=ax).containers[0]) == 5
+
+
+def test_ellipses_of_an_index_have_an_arrow_for_each_move(ax):
+    X = np.random.default_rng(0).normal(size=(6, 2))
+    index = sm.Index(sm.OnlineDRIFT())
+    index.add_many(range(6), X)
+    for _ in range(20):
+        index.learn_triplet(0, 1, 2)
+    dots, outlines, arrows = plot.ellipses(index, features=[0, 1], ax=ax).collections
+
+    starts = np.c_[arrows.X, arrows.Y]
+    moves = np.c_[arrows.U, arrows.V]
+    assert np.sort(starts, axis=0) == pytest.approx(np.sort(X, axis=0))
+    assert np.asarray(dots.get_offsets()) == pytest.approx(starts + moves)
+    assert moves.any(axis=1).tolist() == [True] * 3 + [False] * 3
+    widths = outlines.get_widths()
+    assert widths[:3].max() < widths[3:].min()  # evidence narrows a Gaussian
