@@ -380,3 +380,11 @@ def test_the_limit_names_a_setting_for_wide_embeddings():
     with pytest.raises(ValueError, match="rank=512 for embeddings"):
         learner.learn_pair(*embeddings(2, 1536))
     assert state_of(learner) == before
+
+
+def test_frames_without_a_common_column_are_refused_even_if_their_values_are_small(learner_class):
+    A = pd.DataFrame(np.random.default_rng(0).random((5, 2)), columns=["height", "weight"])
+    learner = learner_class()
+    with pytest.raises(ValueError, match=r"no feature in common.*height.*Height"):
+        learner.learn_pairs(A, A.rename(columns=str.title), True)
+    assert learner.features == []

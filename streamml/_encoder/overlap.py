@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from .._base.checks import shown
 from .columns import Cells
-from .frames import SparseRow, is_count
+from .frames import SparseRow, is_count, look_like_counts
 from .schema import Schema
 from .tables import NumericTable, Table
 
@@ -46,10 +48,10 @@ def _may_omit_zeros(schema: Schema, row: Cells) -> bool:
     """Tell whether a row could be a bag of words or of flags, which need share none to compare."""
     if schema.is_sparse or schema.absent == "zero" or type(row) is SparseRow:
         return True
-    return schema.absent == "auto" and all(_is_count_or_flag(v, len(row)) for v in row.values())
-
-
-def _is_count_or_flag(value: object, size: int) -> bool:
-    if isinstance(value, float):
-        return bool(is_count(value, size))
-    return isinstance(value, str) and value == "True"
+    values = [1.0 if isinstance(v, str) and v == "True" else v for v in row.values()]
+    if schema.absent != "auto" or not all(isinstance(value, float) for value in values):
+        return False
+    numbers = np.array([values], float)
+    if not is_count(numbers, len(values)).all():
+        return False
+    return bool((numbers % 1 == 0).all()) or look_like_counts(numbers)  # the latter, for TF-IDF
