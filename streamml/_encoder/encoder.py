@@ -16,6 +16,7 @@ from .encoding import Encoding
 from .erasure import Erasure as Erasure
 from .erasure import Identity as Identity
 from .events import ColumnChange, Document, NewTerms, Pooling, PriorMatch, ScaleChange, StoredRows
+from .overlap import may_be_apart as may_be_apart
 from .reader import Reader as Reader
 from .reader import TooManyFeaturesError as TooManyFeaturesError
 from .reader import check_size

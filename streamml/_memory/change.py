@@ -19,6 +19,8 @@ from .._kernels.state import Floats
 ALARM: Tuned[float] = 16.0
 SEVERE_LOSS: Tuned[float] = 0.3  # the share of its accuracy that a model must lose; a definition
 SHORTEST_CHANGE: Tuned[int] = 40  # rounds that the errors must last; a guard against bursts
+# The most rounds that a delay adds to those. A model adapts meanwhile, and would hide the change.
+LONGEST_WAIT: Tuned[int] = 300
 USUAL_ERROR_MEMORY: Tuned[int] = 1000  # rounds that the running mean of the errors spans
 DETECTOR_ERRORS: Tuned[int] = 1000  # the latest errors that a user's River detector is shown
 # An earlier concept is known long before a new one could be. From this sum on, those that are set
@@ -58,7 +60,7 @@ def enter_error(test: ChangeTest, error: float, chance: float, delay: int) -> No
     test.excess = max(0.0, min(excess, ALARM))
     if test.excess > 0:
         test.run += 1
-        test.delay = max(test.delay, delay)
+        test.delay = max(test.delay, min(delay, LONGEST_WAIT))
     else:
         test.run = 0
         test.delay = 0
