@@ -92,8 +92,8 @@ def test_a_change_is_seen_within_large_batches():
 
 
 @pytest.mark.parametrize("positives_first", [True, False])
-@pytest.mark.parametrize("size", [200, 600])
-def test_batches_that_are_sorted_by_label_stay_calibrated(size, positives_first):
+@pytest.mark.parametrize(("size", "cost"), [(200, 0.02), (600, 0.08)])
+def test_batches_that_are_sorted_by_label_stay_calibrated(size, cost, positives_first):
     X = normal(4800, 10)
     y = 0.5 * (X[:, 0] + X[:, 1]) + normal(4800, 1, 1)[:, 0] > 0.7
 
@@ -107,7 +107,7 @@ def test_batches_that_are_sorted_by_label_stay_calibrated(size, positives_first)
         assert not model.status().changes
         return -np.log(chances[1800:]).mean()
 
-    assert loss(True) < loss(False) + 0.05
+    assert loss(True) < loss(False) + cost
 
 
 def test_a_block_of_one_class_is_no_change():

@@ -63,7 +63,12 @@ def test_equal_values_agree_and_others_differ():
         ["Red"],
         [2**60, float(2**60)],
         [2**60 + 1, str(2**60 + 1)],
-        [dt.date(2024, 5, 1), pd.Timestamp("2024-05-01"), np.datetime64("2024-05-01"), "2024-05-01"],
+        [
+            dt.date(2024, 5, 1),
+            pd.Timestamp("2024-05-01"),
+            np.datetime64("2024-05-01"),
+            "2024-05-01",
+        ],
     ]
     digests = [{digest.of_row({"a": value}) for value in group} for group in groups]
     assert [len(found) for found in digests] == [1] * len(groups)

@@ -210,8 +210,7 @@ def test_a_removed_or_replaced_item_leaves_no_marker(learner_class, seed, tmp_pa
             give_feedback(index, r, r.sample([chosen, 0, source.ordinary()], 3))
         elif call == 4:
             page = [hit.id for hit in index.search(chosen, 4)]
-            query = live[chosen].x if source.is_readable(live[chosen]) else 1
-            index.learn_clicks(query, page, page[1:2])
+            index.learn_clicks(r.choice([index.get(chosen), 1]), page, page[1:2])
         elif call == 5:
             index = pickle.loads(pickle.dumps(index))
         elif call == 6:

@@ -114,12 +114,12 @@ def gather(
     features: Sequence[Mapping[Hashable, Any]],
     is_decoded: bool,
 ) -> Erasure:
-    """Collect the values of some rows. `features` holds them as given, or else what columns lack."""
+    """Collect the values of some rows. `features` holds them as given, or what columns lack."""
     texts = set()
     for row in features:
         for name, given in row.items():
             value = values.plain(given)
-            if name in schema and not values.is_vector(value):
+            if not values.is_vector(value):
                 text = values.category(value.strip() if isinstance(value, str) else value)
                 texts.add((name, text))
     for place in np.flatnonzero((vectors == 1).any(axis=0)):
@@ -175,7 +175,8 @@ def _has_value(remaining: Sequence[Floats], places: list[int]) -> bool:
 
 def drop_noted_values(schema: Schema, erasure: Erasure) -> None:
     """Take erased values out of the categories that wait for a column, and out of the strays."""
-    waiting = [column for column in schema.waiting if not erasure.has_text(*column)]
+    waiting = [column for column in schema.waiting if column[0] in schema.categories]
+    waiting = [column for column in waiting if not erasure.has_text(*column)]
     strays = {}
     for name, texts in schema.strays.items():
         strays[name] = [text for text in texts if not erasure.has_text(name, text)]

@@ -205,6 +205,8 @@ def samples_loop(grade_vote: Callable[..., float], mine: Mine) -> SamplesLoop:
             error = math.nan
             if is_labelled:
                 share = relative_weight(state.steps, weight)
+                if is_cut_short:
+                    share = 0.0  # or the vote would learn to lean on samples that it will not have
                 error = grade_vote(state, prediction, target, share, is_repeat)
             if is_repeat and absorb_repeat(state, weight):
                 continue

@@ -19,7 +19,7 @@ class Arrival(NamedTuple):
 
     delay: int  # the latest samples, which are to count as absent
     is_repeat: bool
-    is_cut_short: bool  # whether the label was later still, so that the error is too low
+    is_cut_short: bool  # whether a window that is filling hides fewer samples than it should
 
 
 @inline
@@ -57,7 +57,7 @@ def arrive(state: VoteState, identity: Ints, target: float, weight: float) -> Ar
     delay = vote.delay
     if vote.measures_delay and identity[PREDICTED_AT] != NOT_PREDICTED:
         delay = max(memory.samples_seen - identity[PREDICTED_AT], 0)
-    is_cut_short = delay > longest
+    is_cut_short = delay > longest and memory.count < memory.room
     delay = min(delay, longest)
     memory.horizon = max(memory.samples_seen - delay, 0)
     return Arrival(delay, False, is_cut_short)

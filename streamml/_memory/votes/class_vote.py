@@ -216,10 +216,7 @@ def grade_class(
 
     if is_adaptive and is_known:
         _add_log_loss(state, truth, weight)
-        # The additive model cannot set the latest samples aside. So it meets a late one only by
-        # replay, or else it would know, when the next is graded, which class is coming in.
-        is_late = vote.measures_delay and state.query.delay > 0 and not is_repeat
-        learn_additive(state, truth, 0.0 if is_late else weight)
+        learn_additive(state, truth, weight)
     if is_repeat:
         return math.nan
 
