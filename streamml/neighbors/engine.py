@@ -85,7 +85,7 @@ class LearnedSearch(WindowModel, BaseNN, saved_as="LearnedSearch"):
         self._items = {stamp: item for stamp, item in self._items.items() if stamp in stored}
 
     def forget_one(self, x: Any) -> int:
-        """Erase the stored samples that equal `x`, and return how many there were."""
+        """Erase the stored samples that were given as `x`, and return how many there were."""
         with self._engine.lock:
             count = super().forget_one(x)
             self._drop_stale_items()
