@@ -14,7 +14,10 @@ from .learners.drift import Instance, OnlineDRIFT
 from .learners.feedback import Status
 from .learners.itml import OnlineITML
 from .learners.merge import merge
+from .matching.each_row import EachRow
 from .matching.pair_classifier import PairClassifier
+from .matching.streams import iter_pairs, iter_triplets
+from .matching.triplet_classifier import TripletClassifier
 from .neighbors.anomaly import KNNAnomalyDetector
 from .neighbors.classifier import KNNClassifier
 from .neighbors.engine import LearnedSearch
@@ -27,6 +30,7 @@ __version__ = "0.2.0"
 
 __all__ = [
     "CheckpointError",
+    "EachRow",
     "Hit",
     "Index",
     "Instance",
@@ -42,6 +46,9 @@ __all__ = [
     "Projection",
     "Regret",
     "Status",
+    "TripletClassifier",
+    "iter_pairs",
+    "iter_triplets",
     "load",
     "merge",
     "save",

@@ -10,9 +10,11 @@ from river import base
 
 from ._base.checks import shown
 from ._encoder.frames import SparseRow
+from ._persistence.saved_model import MODELS
 from .learners.base import Learner, engine_of
 from .learners.model import LearnerModel
 from .matching.pair_classifier import PairClassifier
+from .matching.triplet_classifier import TripletClassifier
 from .neighbors.classifier import KNNClassifier
 from .neighbors.index import Index
 from .neighbors.regressor import KNNRegressor
@@ -88,7 +90,7 @@ def _predictors(model: Any, learner: Any) -> list[type[KNNClassifier | KNNRegres
         return [KNNClassifier]
     if isinstance(model, KNNRegressor):
         return [KNNRegressor]
-    if isinstance(model, (Index, PairClassifier)):
+    if isinstance(model, (Index, PairClassifier, TripletClassifier)):
         return []
     if learner.targets == "auto":
         return [KNNClassifier, KNNRegressor]
@@ -98,6 +100,9 @@ def _predictors(model: Any, learner: Any) -> list[type[KNNClassifier | KNNRegres
 def _exercise(model: Any) -> None:
     """Take a small learner, whose loops are the model's, through every kind of call."""
     learner = getattr(model, "learner", model)
+    if isinstance(learner, Index):
+        _exercise(learner)
+        return
     if isinstance(model, Index):
         _search(Index())
     if isinstance(model, PairClassifier) or learner.landmarks:
@@ -110,8 +115,10 @@ def _exercise(model: Any) -> None:
     if engine_of(learner).ask(lambda parts: parts.encoder.may_get_terms):
         batches.append([SparseRow.fromkeys(range(i, i + 2000), 1.0) for i in range(3)])
     for rows in batches:
-        small = type(learner)(**options)
+        small: Any = MODELS[learner._KIND](**options)  # a subclass may have other arguments
         small.learn_triplets([rows[0]] * 3, [rows[1]] * 3, [rows[2]] * 3)
+        if isinstance(model, TripletClassifier):
+            TripletClassifier(small).predict_one({"anchor": rows[0], "a": rows[1], "b": rows[2]})
         for make_knn in _predictors(model, learner):
             knn = make_knn(small.clone())
             knn.learn_many(rows, np.arange(len(rows)) % 2)

@@ -74,7 +74,11 @@ MODELS_SINCE_3 = {
     ),
     "index-centred": lambda: sm.Index(center_queries=True),
 }
-SAVED = MODELS | MODELS_SINCE_2 | MODELS_SINCE_3
+MODELS_SINCE_4 = {
+    "triplets": sm.TripletClassifier,
+    "pairs-rate": lambda: sm.PairClassifier(false_positive_rate=0.05),
+}
+SAVED = MODELS | MODELS_SINCE_2 | MODELS_SINCE_3 | MODELS_SINCE_4
 # What only a pickle can hold.
 WRAPPED = {
     "pipeline": lambda: preprocessing.StatImputer() | knn(ITML()),
@@ -131,7 +135,10 @@ def step(name, model, i):
             model.remove(f"item{(i - 7) % 45}")
     elif hasattr(model, "append"):
         model.append((x, y))
-    elif hasattr(model, "learn_one"):
+    elif isinstance(model, sm.TripletClassifier):
+        is_nearer = abs(other["size"] - x["size"]) < abs(third["size"] - x["size"])
+        model.learn_one({"anchor": x, "a": other, "b": third}, is_nearer)
+    elif hasattr(model, "learn_one") and not isinstance(model, sm.PairClassifier):
         model.learn_one(x, None if name.startswith("detector") and i % 4 == 0 else y)
     if name in SAVED and not name.startswith(("classifier", "regressor")):
         model.learn_pair(x, other, similar=y == target(name, i + 1))
@@ -199,7 +206,7 @@ def answers(model, name="", at=803):
         found["gaussians"] = numbers([[i.dual_sum, i.covariance.trace()] for i in instances])
     if name.endswith("noisy"):
         found["error"] = [error(name, model)]
-    if hasattr(model, "predict_one"):
+    if isinstance(model, (sm.KNNClassifier, sm.KNNRegressor)):
         near = model.neighbors_one(x)
         found["prediction"] = [model.predict_one(x)]
         found["neighbors"] = [repr((n.x, n.y, n.age)) for n in near]
@@ -207,6 +214,11 @@ def answers(model, name="", at=803):
         found["weights"] = [n.weight for n in near]
     elif isinstance(model, sm.PairClassifier):
         found["chance"] = [model.predict_proba_pair(x, row_for(name, 4))[True], model.threshold]
+        if model.false_positive_rate:
+            found["matches"] = numbers([model.predict_pair(x, row_for(name, i)) for i in range(50)])
+    elif isinstance(model, sm.TripletClassifier):
+        sample = {"anchor": x, "a": row_for(name, 4), "b": row_for(name, 5)}
+        found["chance"] = [model.predict_proba_one(sample)[True]]
     elif name.startswith("detector"):
         found["score"] = [model.score_one(x)]
     elif isinstance(model, sm.Index):

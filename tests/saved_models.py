@@ -38,7 +38,7 @@ def teach(model, start, stop):
             model.add(i % 25, x, payload={"i": i})
         elif hasattr(model, "append"):
             model.append((x, y))
-        elif hasattr(model, "learn_one"):
+        elif hasattr(model, "learn_one") and not isinstance(model, sm.PairClassifier):
             model.learn_one(x, y)
         model.learn_pair(x, row(i + 1), similar=y == int(row(i + 1)["size"] > 5))
     return model

@@ -27,7 +27,8 @@ from river.feature_extraction import TFIDF
 knn, regressor = sm.KNNClassifier(sm.OnlineDRIFT()), sm.KNNRegressor()
 index, matcher, detector = sm.Index(), sm.PairClassifier(), sm.KNNAnomalyDetector()
 text = TFIDF() | sm.KNNClassifier()
-sm.warm_up(knn, regressor, index, matcher, detector, text)
+chooser = sm.EachRow(dict) | sm.TripletClassifier()
+sm.warm_up(knn, regressor, index, matcher, detector, text, chooser)
 
 from streamml._kernels.numba_ext import cache
 def late(self, signature, context):
@@ -42,6 +43,8 @@ for i, (x, label) in enumerate(zip(X, y)):
     regressor.predict_interval_one(x), regressor.learn_one(x, x[0])
     detector.score_one(x), detector.learn_one(x, label if i % 2 else None)
     matcher.learn_pair(x, X[i - 1], label == y[i - 1])
+    chooser.learn_one(triplet := {"anchor": row, "a": row | {0: 1}, "b": row | {1: 2}}, label)
+    chooser.predict_one(triplet)
     text.predict_one(words := f"w{i % 400} w{i % 7}"), text.learn_one(words, i % 7 < 3)
 knn.predict_proba_many([row]), knn.debug_one(row), knn.learner.instances(), knn.status()
 knn.learn_triplet(row, row | {0: 1}, row | {1: 2}), regressor.predict_many(X)

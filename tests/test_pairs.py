@@ -1,5 +1,7 @@
 """The pair classifier."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -88,3 +90,65 @@ def test_numeric_batches_agree_with_single_pairs():
     expected = [singly.predict_proba_pair(a, b)[True] for a, b in zip(A, B, strict=True)]
     assert at_once.predict_proba_pairs(A, B)[:, 1] == pytest.approx(expected)
     assert at_once.predict_proba_pair(A[7], A[7])[True] == 0.5
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.02, 0.005])
+def test_a_false_positive_rate_is_kept(rate, learner_class):
+    def noisy_pairs(n, seed):
+        A, B, match = record_pairs(n, 0.3, seed=seed)
+        return A, B + np.random.default_rng(seed + 9).normal(0, 0.5, B.shape), match
+
+    model = sm.PairClassifier(learner_class(), false_positive_rate=rate)
+    model.learn_pairs(*noisy_pairs(5000, 0))
+    A, B, match = noisy_pairs(30_000, 1)
+    found = model.predict_pairs(A, B)
+    assert 0.6 * rate < found[~match].mean() < 1.6 * rate
+    assert [model.predict_one({"a": a, "b": b}) for a, b in zip(A[:99], B, strict=False)] == list(
+        found[:99]
+    )
+    assert (pickle.loads(pickle.dumps(model)).predict_pairs(A, B) == found).all()
+    model.false_positive_rate = 1e-5  # rarer than the logged non-matches can show
+    assert model.predict_pairs(A, B)[~match].mean() < 1e-3
+
+
+def test_a_threshold_and_a_rate_together_are_refused():
+    with pytest.raises(ValueError, match="not both"):
+        sm.PairClassifier(threshold=0.7, false_positive_rate=0.01)
+    model = sm.PairClassifier(false_positive_rate=0.01).clone()
+    with pytest.raises(ValueError, match="not both"):
+        model.threshold = 0.7
+    for rate in 0, 1.5, float("nan"):
+        with pytest.raises(ValueError, match="false_positive_rate"):
+            model.false_positive_rate = rate
+    assert (model.threshold, model.false_positive_rate) == (0.5, 0.01)
+
+
+@pytest.mark.parametrize("options", [{}, {"false_positive_rate": 0.05}])
+def test_matches_alone_are_set_against_random_pairs(learner_class, options):
+    A, B, _ = record_pairs(600, 1.0)
+    at_once, singly = (sm.PairClassifier(learner_class(), **options) for _ in range(2))
+    at_once.learn_pairs(A, B), probabilities(singly, A, B, [True] * 600)
+    assert state_of(at_once) == state_of(singly)
+    A, B, match = record_pairs(2000, 0.3, seed=1)
+    assert np.mean(at_once.predict_pairs(A, B) == match) > 0.93
+    at_once.learn_pair(A[~match][0], B[~match][0], False)  # one is not enough to go by
+    at_once.learn_pairs(A[match][:40], B[match][:40])
+    assert np.mean(at_once.predict_pairs(A, B) == match) > 0.9
+    at_once.learn_pairs(A, B, match)
+    assert not at_once._calibration.stand_ins.matches
+
+
+@pytest.mark.parametrize("lesson", ["pairs", "triplets", "labels", "prior"])
+def test_a_new_matcher_ranks_by_what_its_learner_knows(lesson, learner_class):
+    (A, B, match), learner = record_pairs(1500, 0.5), learner_class()
+    if lesson == "triplets":
+        learner.learn_triplets(A[match], B[match], B[match][::-1])
+    elif lesson == "labels":
+        learner.learn_many(A, A[:, 0] > 0)
+    else:
+        learner.learn_pairs(A, B, match)
+    model = sm.PairClassifier(learner_class(prior=learner) if lesson == "prior" else learner)
+    found = model.predict_proba_pairs(A, B)[:, 1]
+    assert (np.argsort(-found) == np.argsort(model.learner.distances(A, B))).all()
+    if lesson in ("pairs", "triplets"):
+        assert np.mean((found > 0.5) == match) > 0.85

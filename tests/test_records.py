@@ -1,7 +1,9 @@
 """Matching raw records."""
 
+import pickle
 import random
 import string
+import time
 
 import numpy as np
 import pandas as pd
@@ -12,8 +14,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
 
 import streamml as sm
-from streamml.matching import calibration
-from streamml.matching.comparisons import compare_numbers, compare_texts
+from streamml.matching import curve
+from streamml.matching.comparisons import compare_numbers
+from streamml.matching.texts import LONGEST_COMPARED, compare_texts
 
 
 def products(n, rate=0.15, seed=0):
@@ -46,8 +49,8 @@ def test_comparisons_have_the_values_worked_by_hand():
 def test_the_curve_is_the_logistic_regression_within_its_bounds():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(800, 3))
-    y = rng.random(800) < calibration.sigmoid(X @ [-2, -1, 1] + 0.5)
-    found = calibration._fit(
+    y = rng.random(800) < curve.sigmoid(X @ [-2, -1, 1] + 0.5)
+    found = curve.fit_logistic(
         np.c_[np.ones(800), X], 1.0 * y, np.ones(800), *np.full((2, 4), -1e-9) * [[1], [-1]]
     )
     plain = LogisticRegression(C=1e9).fit(X[:, :2], y)
@@ -206,6 +209,122 @@ def test_a_first_title_that_looks_like_a_number_settles_nothing(title):
     assert model.learner.feature_kinds() == {"title": "text"}
 
 
-def test_records_without_a_common_field_are_named():
-    with pytest.warns(UserWarning, match="'Name'"):
-        sm.PairClassifier().learn_pair({"name": "old mill"}, {"Name": "old mill"}, True)
+CLASSIFIERS = [sm.PairClassifier, sm.TripletClassifier]
+
+
+@pytest.mark.parametrize("make", CLASSIFIERS)
+@pytest.mark.parametrize("taught", [0, 30])
+@pytest.mark.parametrize("field", ["name", "price"])
+def test_records_without_a_common_field_are_refused(make, taught, field):
+    (A, B, match), model = products(30), make()
+    if taught:
+        model.learn_pairs(A, B, match)
+    a, b = {field: A[0][field]}, {field.title(): A[1][field]}
+    sample, before = {"anchor": a, "a": a, "b": b}, state_of(model)
+    for call in (
+        lambda: model.learn_pair(a, b),
+        lambda: model.learn_pairs([A[0], a], [B[0], b]),
+        lambda: model.learn_triplet(a, a, b),
+        lambda: model.learn_clicks(a, [a, b], [a]),
+        lambda: model.learn_one(sample, True),
+        lambda: model.predict_one(sample),
+    ):
+        with pytest.raises(
+            ValueError, match=f"two rows have no feature in common.*{field.title()}"
+        ):
+            call()
+    assert state_of(model) == before
+
+
+def test_incomplete_records_can_be_asked_about_and_teach_nothing():
+    (A, B, match), model = products(100), sm.PairClassifier()
+    model.learn_pairs(A, B, match)
+    a, b = {"name": "old mill"}, {"price": 5.5}
+    assert model.predict_proba_pair(a, b)[True] <= 0.5
+    with pytest.raises(ValueError, match="no feature in common"):
+        model.learn_pair(a, b)
+    with pytest.raises(ValueError, match="no feature in common"):
+        sm.PairClassifier().predict_pairs(pd.DataFrame({"u": [2.5]}), pd.DataFrame({"v": [2.5]}))
+
+
+@pytest.mark.parametrize(
+    "names",
+    [("C++", "C#", "C"), ("A+", "A-", "A"), ("pay $5", "pay €5", "pay 5%"), ("at -5", "at 5")],
+    ids=str,
+)
+def test_names_that_differ_only_in_symbols_are_told_apart(names):
+    def pair(rng, match):
+        a, b = rng.sample(names, 2)
+        return a, a.lower() if match else b
+
+    assert late_accuracy(pair) == 1
+
+
+@pytest.mark.parametrize("other", ["Acme® box, #12.", "ACME box - 12", "(acme) 'box' 12!"])
+def test_punctuation_that_is_no_part_of_a_name_is_ignored(other):
+    assert set(compare_texts("acme box 12", other).values()) == {0}
+
+
+def test_a_long_text_takes_time_in_proportion_or_is_refused():
+    rng, model = random.Random(0), sm.PairClassifier()
+    model.learn_pair({"text": "old mill"}, {"text": "old mil"}, True)
+
+    def text(length):
+        return " ".join(f"k{rng.randrange(10**7)}" for _ in range(length // 7))[:length]
+
+    def seconds(length):
+        a, b, start = text(length), text(length), time.process_time()
+        compare_texts(a, b)
+        return time.process_time() - start
+
+    short, long = (min(seconds(LONGEST_COMPARED // n) for _ in range(3)) for n in (10, 1))
+    assert long < 30 * short
+    model.learn_pair({"text": text(LONGEST_COMPARED)}, {"text": "old mill"}, False)
+    before = state_of(model)
+    for value in "x" * (LONGEST_COMPARED + 1), ["word"] * LONGEST_COMPARED:
+        with pytest.raises(ValueError, match="'text'.*limit of 100,000"):
+            model.learn_pair({"text": "old mill"}, {"text": value}, False)
+    assert state_of(model) == before
+
+
+@pytest.mark.parametrize("make", CLASSIFIERS)
+@pytest.mark.parametrize("side", ["a", "b"])
+@pytest.mark.parametrize("rate", [0.5, 1.0])
+def test_a_forgotten_record_leaves_no_value(make, side, rate, learner_class):
+    A, B, match = products(60, rate)
+    gone = {"name": "zebulon quux", "seller": "ultima thule", "price": 51234.56789}
+    (A if side == "a" else B)[40] = gone
+    model = make(learner_class(kinds={"seller": "category"}))
+    model.learn_pairs(A, B, match)
+    traces = b"zebulon", b"ultima", np.float64(gone["price"]).tobytes()
+    assert traces[2] in pickle.dumps(model)
+    model.forget_one(gone)
+    saved = pickle.dumps(model)
+    assert not any(trace in saved for trace in (*traces, traces[2][::-1]))
+    assert np.float64(A[41]["price"]).tobytes() in saved
+    model.learn_pairs(A[:9], B[:9], match[:9])
+
+
+@pytest.mark.parametrize("convert", [list, pd.DataFrame])
+def test_records_are_matched_after_matches_alone(convert, tmp_path):
+    (A, B, _), single, batch = products(150, 1.0), sm.PairClassifier(), sm.PairClassifier()
+    for i, (a, b) in enumerate(zip(A, B, strict=True)):
+        a["added"] = b["added"] = pd.Timestamp("2020") + pd.Timedelta(days=i * 37 % 101)
+        single.predict_pair(a, b), single.learn_pair(a, b)
+    batch.learn_pairs(convert(A[:70]), convert(B[:70]))
+    sm.save(batch, tmp_path / "model")
+    batch = sm.load(tmp_path / "model")
+    batch.learn_pairs(convert(A[70:]), convert(B[70:]))
+    assert state_of(batch) == state_of(single)
+    A, B, match = products(300, seed=1)
+    assert f1_score(match, batch.predict_pairs(A, B)) > 0.95
+
+
+@pytest.mark.parametrize("make", CLASSIFIERS)
+def test_pages_of_records_teach_the_learner(make):
+    (A, B, _), model = products(150, 1.0), make()
+    for i in range(2, 150):
+        model.learn_clicks(A[i], B[i - 2 : i + 1], [B[i]])
+    assert model.status().constraints == 148 and model.status().agreement > 0.95
+    with pytest.raises(ValueError, match="not among"):
+        model.learn_clicks(A[0], B[:2], [B[0] | {"name": "another name"}])

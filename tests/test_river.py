@@ -36,7 +36,6 @@ ESTIMATORS = [
     sm.KNNClassifier(sm.OnlineDRIFT()),
     sm.KNNRegressor(),
     sm.KNNAnomalyDetector(),
-    sm.PairClassifier(),
     sm.Index(),
     sm.LearnedSearch(),
     neighbors.KNNClassifier(engine=sm.LearnedSearch()),
@@ -268,3 +267,82 @@ def test_a_small_model_is_small():
     X, y = stream(20, 10)
     (model := sm.KNNClassifier()).learn_many(X, np.array(y) % 2)
     assert len(pickle.dumps(model)) < 25_000
+
+
+def test_the_distances_of_many_pairs_are_those_of_each(learner_class):
+    learner, X = trained(learner_class()), stream(20, seed=1)[0]
+    A, B = dicts(X[:10]), dicts(X[10:])
+    expected = list(map(learner.distance, A, B))
+    assert learner.distances(pd.DataFrame(A), pl.DataFrame(B)) == pytest.approx(expected)
+    with pytest.raises(ValueError, match="numbers of rows differ"):
+        learner.distances(A, B[1:])
+
+
+def test_a_mini_batch_without_labels_is_its_rows_without_labels(learner_class):
+    rows, one, many = dicts(stream(300)[0]), learner_class(), learner_class()
+    for i, x in enumerate(rows):
+        one.learn_one(x, w=i % 5)
+    many.learn_many(pd.DataFrame(rows), w=np.arange(300) % 5)
+    assert state_of(many) == state_of(one) and many.status().rows_seen == 240
+
+
+def test_rivers_knn_draws_on_the_samples_of_a_taught_learner():
+    theirs = neighbors.KNNClassifier(engine=sm.LearnedSearch(trained(sm.OnlineITML(), 600)))
+    X, y = stream(600)
+    rows = dicts(X * 1.01)
+    assert theirs.predict_one(rows[0]) is None
+    theirs.learn_one(rows[0], y[0])
+    assert {theirs.predict_one(x) for x in rows[:20]} == {y[0]}
+    hits(theirs, rows[:30], y[:30])
+    assert np.mean([theirs.predict_one(x) for x in rows] == np.array(y)) > 0.95
+
+
+class Tagged(sm.KNNClassifier):
+    def __init__(self, tag="none", n_neighbors=3):
+        self.tag = tag
+        super().__init__(n_neighbors=n_neighbors)
+
+
+class TaggedLearner(sm.OnlineITML):
+    def __init__(self, tag="none", rank=2):
+        super().__init__(rank=rank)
+        self.tag, self.rank = tag, rank
+
+
+@pytest.mark.parametrize("make", [Tagged, TaggedLearner])
+def test_a_subclass_keeps_its_own_arguments(make):
+    model = trained(make("shop 7"), 50)
+    for twin in pickle.loads(pickle.dumps(model)), model.clone(include_attributes=True):
+        assert (type(twin), twin.tag, twin.status()) == (make, "shop 7", model.status())
+    assert model.clone().tag == "shop 7" and "shop 7" in repr(model)
+    assert model.clone({"tag": "new"}, include_attributes=True).tag == "new"
+    with pytest.raises(TypeError, match="Tagged"):
+        state_of(model)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        *(sm.KNNClassifier, sm.KNNRegressor, sm.KNNAnomalyDetector, sm.LearnedSearch),
+        *(sm.Index, sm.PairClassifier, sm.TripletClassifier),
+    ],
+)
+def test_every_model_takes_every_kind_of_feedback(make):
+    model, learner, (a, b, c) = make(), sm.OnlineITML(), dicts(stream(3)[0])
+    for each in model, learner:
+        each.learn_pair(a=a, b=b, similar=False, w=2)
+        each.learn_pair(a=a, b=b, distance=1.0, w=2)
+        each.learn_pairs(A=[a], B=[c], similar=[True], w=[3])
+        each.learn_triplet(anchor=a, positive=b, negative=c, w=2)
+        each.learn_triplets(A=[a], P=[c], N=[b], w=[3])
+        each.learn_clicks(query=a, shown=[b, c], clicked=[c], w=2)
+    assert model.status().constraints == 6
+    assert model.learner.matrix == pytest.approx(learner.matrix)
+
+
+def test_a_detector_and_an_engine_take_weights():
+    detector, engine, x = sm.KNNAnomalyDetector(), sm.LearnedSearch(), {"a": 1.0}
+    detector.learn_many([x, x, x], w=[0, 1, 2])
+    for w in 0, 1, 2:
+        engine.append((x, "yes"), w=w)
+    assert detector.status().samples_stored == engine.status().samples_stored == 2

@@ -10,7 +10,7 @@ from .._kernels.state import Floats
 from . import lifting
 from .columns import Cells, is_given
 from .events import Document
-from .schema import Schema
+from .schema import Schema, is_comparison
 
 
 class Erasure(NamedTuple):
@@ -42,7 +42,9 @@ def recognise(schema: Schema, cells: Cells) -> Erasure | None:
         if is_given(cells[name]) and not may_have_passed:
             return None
     vector = np.array(schema.vector(cells), float)
-    return Erasure(cells, vector, schema.terms(cells), lifting.is_own_column(schema))
+    # A matcher's comparisons of texts depend on the other row of a pair.
+    is_of_pair = np.array([is_comparison(column[0]) for column in schema.columns], bool)
+    return Erasure(cells, vector, schema.terms(cells), lifting.is_own_column(schema) & ~is_of_pair)
 
 
 def unused_columns(

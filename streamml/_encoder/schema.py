@@ -84,7 +84,7 @@ def _are_texts_by_name(saved: object) -> bool:
     return all(type(text) is str for texts in saved.values() for text in texts)
 
 
-def _is_comparison(name: Hashable) -> bool:
+def is_comparison(name: Hashable) -> bool:
     """Tell whether a feature is (field, measure), which a matcher makes of two texts."""
     return type(name) is tuple and len(name) == 2 and name[1] in values.TEXT_MEASURES
 
@@ -225,7 +225,7 @@ class Schema(Component):
         text_fields = {}
         name: Any
         for name, kind in self.kinds.items():
-            if _is_comparison(name):
+            if is_comparison(name):
                 text_fields[name[0]] = TEXT
             else:
                 kinds[name] = kind

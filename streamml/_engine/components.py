@@ -43,6 +43,7 @@ class Components(Component):
     # The compiled code, which `bind` chooses.
     predict: Callable[..., float]
     predict_many: Callable[..., None]
+    measure_margin: Callable[..., float]
     samples_loop: loops.Loop
     constraints_loop: loops.Loop
 
@@ -126,6 +127,16 @@ class Components(Component):
         """Search as if the latest `delay` samples were absent. The memory keeps the result."""
         self.predict(self.state, vector, delay)
 
+    def quick_margin(self, anchor: Any, a: Any, b: Any) -> float | None:
+        """Return a raw triplet's margin, or None if any row needs a closer look."""
+        quick = self.quick
+        rows = np.empty((3, len(quick.row)))
+        for member, x in enumerate((anchor, a, b)):
+            if not quick.read(x):
+                return None
+            rows[member] = quick.row
+        return self.measure_margin(self.feedback_state, rows)
+
     # Binding.
 
     def make_ready(self) -> None:
@@ -163,12 +174,15 @@ class Components(Component):
         mine = loops.miner_for(solver, self.options.mining, memory.has_continuous_targets)
         self._on_demand("predict", memory.predictor())
         self._on_demand("predict_many", loops.predictions_loop)
+        self._on_demand("measure_margin", loops.measure_margin)
         self._on_demand("samples_loop", loops.samples_loop(memory.grader(), mine))
         self._on_demand("constraints_loop", loops.constraints_loop(solver))
         self.context.is_bound = True
 
     def _link(self, name: str) -> None:
         """Load the kernels that a loop calls by address."""
+        if name == "measure_margin":
+            return
         if name == "constraints_loop":
             if self.memory.slots:  # a window must follow the steps
                 self.scan_at = address(scan, *self.scanned)

@@ -54,8 +54,24 @@ Mine = Callable[[State, Any, int], int]  # takes the slot of the sample that was
 
 # The columns of `feedback`. GOAL is a sample's target, an exact distance, or the number of a page's
 # results that were clicked, which come first. A pair with a verdict has none, so the loop writes
-# its distance there, as it was before the step.
+# its distance there, as it was before the step. For a triplet it writes the margin.
 FEEDBACK = KIND, GOAL, WEIGHT, ROLE = range(4)
+
+
+@inline
+def margin_of(first: float, second: float) -> float:
+    """Return by how much the first of two squared distances is the smaller, from -1 to 1."""
+    total = first + second
+    return (second - first) / total if total > 0 else 0.0
+
+
+@kernel
+def measure_margin(state: State, rows: Floats) -> float:
+    """Return the margin of a triplet that has no terms."""
+    candidates = state.feedback.candidates
+    clear(candidates.fixed)
+    pose(state, Answer(TRIPLET, 0.0, 1.0, False), rows[0], rows[1:])
+    return margin_of(candidates.distances[0], candidates.distances[1])
 
 
 @functools.cache
@@ -89,6 +105,8 @@ def constraints_loop(solver: type[Solver]) -> Loop:
             grade(state, answer, rows[i], terms)
             if kind < EXACT:
                 feedback[i, GOAL] = candidates.distances[0]
+            elif kind == TRIPLET:
+                feedback[i, GOAL] = margin_of(candidates.distances[0], candidates.distances[1])
 
             owed = given_round(state, solver, answer, anchor, shown)
             if has_terms:

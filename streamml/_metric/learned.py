@@ -345,6 +345,14 @@ class LearnedMetric(Metric):
         pairs, by_terms = self.feedback.reservoir.latest(verdict)
         return np.sqrt(self._lengths(pairs[:, 0], pairs[:, 1]) ** 2 + by_terms)
 
+    def unrelated_distances(self) -> Floats:
+        """Return the distances between some of the recent rows, as if they shared no term."""
+        rows = self.encoder.scaler.sample
+        by_terms = 0.0 if self.is_dense else 2 * self.terms.gain
+        if not rows.size:
+            return np.sqrt([by_terms])
+        return np.sqrt(self._lengths(rows, np.roll(rows, len(rows) // 2, axis=0)) ** 2 + by_terms)
+
     # Erasing.
 
     @property

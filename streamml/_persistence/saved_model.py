@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import functools
 import inspect
 from typing import Any, ClassVar, Self
 
@@ -21,6 +22,12 @@ def _is_same(a: Any, b: Any) -> bool:
     if dataclasses.is_dataclass(a) and type(a) is type(b):
         return all(_is_same(value, getattr(b, name)) for name, value in vars(a).items())
     return are_equal(a, b) if isinstance(a, np.ndarray) else repr(a) == repr(b)
+
+
+@functools.cache
+def _option_names(kind: str) -> tuple[str, ...]:
+    """Return the arguments of one of our models. Those that a subclass adds are its own affair."""
+    return tuple(inspect.signature(MODELS[kind]).parameters)
 
 
 class Model(base.Estimator):
@@ -47,16 +54,19 @@ class Model(base.Estimator):
 
     def _options(self) -> dict[str, Any]:
         """Return the constructor's arguments."""
-        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+        return {name: getattr(self, name) for name in _option_names(self._KIND)}
 
     def _configure(self, options: dict[str, Any]) -> None:
         """Check the options, raising before anything changes, and put them into effect."""
 
     def __setattr__(self, name: str, value: Any) -> None:
         # Constructors fill `vars(self)` directly, so only later changes come this way.
-        if name.startswith("_") or name not in self._options():
+        is_option = name in _option_names(self._KIND) and name in vars(self)
+        if not is_option:
             super().__setattr__(name, value)
             return
+        if name not in self._MUTABLE and _is_same(value, getattr(self, name)):
+            return  # as when a subclass's constructor stores the arguments that it handed on
         if name not in self._MUTABLE:
             raise AttributeError(f"{name} cannot be changed; make a new {type(self).__name__}")
         try:
@@ -81,7 +91,9 @@ class Model(base.Estimator):
         return twin
 
     def _adopt_options(self, other: "Model") -> None:
-        for name, value in other._options().items():  # noqa: SLF001
+        names = dict.fromkeys([*self._options(), *inspect.signature(type(self)).parameters])
+        for name in filter(vars(other).__contains__, names):
+            value = getattr(other, name)
             own = getattr(self, name)
             if isinstance(own, Model) and type(own) is type(value):
                 own._adopt_options(value)  # noqa: SLF001
@@ -97,7 +109,7 @@ class Model(base.Estimator):
         getattr(self, self._PART, Component()).restore(learned, {})
 
     def __getstate__(self) -> dict[str, Any]:
-        names = inspect.signature(MODELS[self._KIND]).parameters
+        names = _option_names(self._KIND)
         others = vars(self).keys() - {*names, *self._OWN, self._PART}  # a subclass's, or a user's
         return {
             "format_version": VERSION,
@@ -108,7 +120,7 @@ class Model(base.Estimator):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         model = MODELS[self._KIND]
-        state = upgraded(self._KIND, state, inspect.signature(model).parameters)
+        state = upgraded(self._KIND, state, _option_names(self._KIND))
         require_keys(state, ("format_version", "options", "learned", "attributes"), self._KIND)
         require(type(state["options"]) is dict, "the options are no dict")
         vars(self).update(state["attributes"])

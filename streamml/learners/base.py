@@ -7,11 +7,11 @@ from typing import Any, ClassVar, Self, TypeGuard
 from river import base
 
 from .._base.options import Options
-from .._encoder import frames
+from .._encoder import arguments, frames
 from .._encoder import prior as priors
 from .._encoder.prior import Projection
 from .._engine.components import Components
-from .._engine.engine import Engine, Told
+from .._engine.engine import Engine, Told, new_feedback
 from .._kernels.state import OBSERVED, Floats
 from .._metric.learned import Solver
 from . import erasing, measuring, outputs
@@ -59,9 +59,9 @@ class Learner(
     _MUTABLE = frozenset(["learning_rate", "diagonal_rate", "forgetting"])
     _MUTABLE |= {"similar_within", "dissimilar_beyond"}
 
-    def _start(self, arguments: dict[str, Any]) -> None:
+    def _start(self, given: dict[str, Any]) -> None:
         """Take the constructor's `locals()`."""
-        options = {name: value for name, value in arguments.items() if name != "self"}
+        options = {name: value for name, value in given.items() if name != "self"}
         options["prior"] = priors.frozen(options["prior"])
         if isinstance(options["kinds"], Mapping):
             options["kinds"] = dict(options["kinds"])
@@ -103,16 +103,27 @@ class Learner(
         A row without a target, as before a clustering step, informs the scales alone.
         """
         if y is None:
-            self._engine.learn_one({"x": x}, Told(OBSERVED))
+            self._engine.learn_one({"x": x}, Told(OBSERVED, weight=arguments.weight(w)))
         else:
             self._engine.learn_sample(x, y, w)
 
-    def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:  # type: ignore[override]
-        """Learn from the labelled rows of a mini-batch, as one at a time."""
+    def learn_many(self, X: Any, y: Any = None, w: Any = 1.0) -> None:
+        """Learn from the rows of a mini-batch, as one at a time.
+
+        Rows without targets inform the scales alone.
+        """
         with self._engine.lock:
-            self._engine.learn_samples(X, y, w)
+            if y is None:
+                self._observe_many(X, w)
+            else:
+                self._engine.learn_samples(X, y, w)
             if self._engine.bound().metric.has_numbered_outputs and frames.needs_text_names(X):
                 self._engine.change(lambda parts: parts.metric.name_outputs_by_text())
+
+    def _observe_many(self, X: Any, w: Any) -> None:
+        table = self._engine.reader().table(X)
+        weights = arguments.per_row(arguments.weight, w, len(table), "w")
+        self._engine.learn_tables([table], new_feedback(len(table), OBSERVED, weights))
 
     def forget_one(self, x: Any) -> int:
         """Erase the stored samples that equal `x`, and return how many there were.
@@ -133,6 +144,18 @@ class Learner(
     def distance(self, a: Any, b: Any) -> float:
         """Return the distance between two rows. It is never squared."""
         return self._engine.ask(measuring.distance, a, b)
+
+    def distances(self, A: Any, B: Any) -> Floats:
+        """Return the distances between the corresponding rows of two mini-batches, as an array.
+
+        Examples:
+            >>> import streamml as sm
+            >>> learner = sm.OnlineITML(standardize=False)
+            >>> learner.distances([[0.0, 0.0], [1.0, 1.0]], [[3.0, 4.0], [1.0, 1.0]])
+            array([5., 0.])
+        """
+        distances, _ = self._engine.ask(measuring.distances, A, B)
+        return distances
 
     def rerank(self, x: Any, candidates: Any) -> list[int]:
         """Return the positions of a mini-batch's rows, nearest to `x` first.
@@ -212,6 +235,6 @@ def is_learner(value: object) -> TypeGuard[Learner]:
     return issubclass(type(value), Learner)
 
 
-def engine_of(learner: Learner) -> Engine:
+def engine_of(learner: FeedbackModel) -> Engine:
     """Return a learner's engine, for the models and tools that are built around it."""
     return learner._engine  # noqa: SLF001

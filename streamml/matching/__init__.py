@@ -1,1 +1,1 @@
-"""Deciding whether two rows match. Import the model from `streamml`."""
+"""Pairs and triplets as River samples. Import the models from `streamml`."""

@@ -1,158 +1,315 @@
 """Deciding whether two rows match."""
 
-from collections.abc import Hashable, Sequence
+import contextlib
+import copy
+import math
+import warnings
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from .._base import checks
+from .._base.tuned import Tuned
 from .._encoder import frames
+from .._encoder.columns import Cells
+from .._encoder.encoder import TooManyFeaturesError
+from .._encoder.tables import Table
 from .._engine.loops import GOAL, KIND, WEIGHT
-from .._kernels.state import Floats
+from .._kernels.state import DISSIMILAR, SIMILAR, Floats
 from ..learners import measuring
 from ..learners.base import Learner
-from ..learners.model import LearnerModel
-from . import records
-from .calibration import MatchCalibration, sigmoid
-from .comparisons import Comparisons
+from . import records, samples
+from .base import RecordClassifier
+from .calibration import MatchCalibration
+from .comparisons import Comparisons, as_matrix, field_of, names_in
+from .curve import Curve, first_curve, sigmoid
+from .fields import fields_of
+from .random_pairs import MATCHES_KEPT
+
+# Before any label, this share of the pairs of random rows count as matches; a guess.
+FIRST_MATCH_SHARE: Tuned[float] = 0.2
+_DEFAULT_THRESHOLD = 0.5
 
 
-class PairClassifier(LearnerModel, saved_as="PairClassifier"):
+class PairClassifier(RecordClassifier, saved_as="PairClassifier"):
     """Tells matches from non-matches, and learns both the distance and where the line is.
 
+    It is a River classifier of samples `{"a": row, "b": row}`, whose label is True for a match.
     Rows may be raw records. A field of text, such as a name or a title, is compared in several
-    ways, and the learner gets those comparisons in its place.
+    ways, and the learner gets those comparisons in its place. A logistic curve on the distance and
+    the comparisons gives the probability.
 
     Args:
         learner: The learner, which is used as it is and not copied. None means `OnlineITML()`.
-        threshold: The probability above which `predict_pair` says True.
+        threshold: The probability above which a pair is predicted to match.
+        false_positive_rate: In place of `threshold`, the share of the non-matches that may be
+            predicted to match. The line then follows the latest non-matches.
 
     Examples:
-        >>> import itertools, streamml as sm
-        >>> from river import datasets, metrics
-        >>> model, auc = sm.PairClassifier(), metrics.ROCAUC()
-        >>> for (a, kind), (b, other) in itertools.pairwise(datasets.ImageSegments()):
-        ...     auc.update(kind == other, model.predict_proba_pair(a, b))
-        ...     model.learn_pair(a, b, similar=kind == other)
-        >>> print(round(auc.get(), 2))
-        0.89
+        >>> import streamml as sm
+        >>> from river import datasets, evaluate, metrics
+        >>> pairs = sm.iter_pairs(datasets.ImageSegments(), seed=0)
+        >>> score = evaluate.progressive_val_score(pairs, sm.PairClassifier(), metrics.Accuracy())
+        >>> round(score.get(), 2)
+        0.85
     """
 
-    _MUTABLE = LearnerModel._MUTABLE | {"threshold"}
+    _MUTABLE = RecordClassifier._MUTABLE | {"threshold", "false_positive_rate"}
     _PART = "_calibration"
     threshold: float
+    false_positive_rate: float | None
 
-    def __init__(self, learner: Learner | None = None, *, threshold: float = 0.5) -> None:
+    def __init__(
+        self,
+        learner: Learner | None = None,
+        *,
+        threshold: float = _DEFAULT_THRESHOLD,
+        false_positive_rate: float | None = None,
+    ) -> None:
         self._start(locals())
         self._calibration = MatchCalibration()
 
     def _configure(self, options: dict[str, Any]) -> None:
         checks.real("threshold", options["threshold"], 0, 1)
+        if options["false_positive_rate"] is None:
+            return
+        checks.real("false_positive_rate", options["false_positive_rate"], 1e-12, 1)
+        if options["threshold"] != _DEFAULT_THRESHOLD:
+            raise ValueError("give either threshold= or false_positive_rate=, not both")
 
     def _reader(self, will_learn: bool = True) -> records.RecordReader:
         return records.RecordReader(self._engine.bound(), will_learn)
 
-    def _note(self, feedback: Floats, compared: Sequence[Comparisons]) -> None:
-        """Enter pairs that were just learned, with the distances that they had before."""
-        verdicts, distances = feedback[:, KIND].astype(int), np.sqrt(feedback[:, GOAL])
-        self._calibration.update(verdicts, distances, feedback[:, WEIGHT], compared)
-        self._calibration.renew(self._distances_now)
+    # River's calls.
 
-    def _distances_now(self, verdict: int) -> Floats:
-        """Return the distances that the latest pairs of a verdict have now, newest first."""
-        return self._engine.bound().metric.pair_distances(verdict)
+    def learn_one(self, x: Any, y: Any, w: float = 1.0) -> None:
+        """Learn whether the rows of `{"a": row, "b": row}` match."""
+        a, b = samples.rows_of(x, samples.PAIR)
+        self.learn_pair(a, b, samples.label(y), w=w)
+
+    def predict_proba_one(self, x: Any, **kwargs: Any) -> dict[Any, float]:
+        """Return the probabilities of no match and of a match, keyed False and True."""
+        return self.predict_proba_pair(*samples.rows_of(x, samples.PAIR))
+
+    def predict_one(self, x: Any, **kwargs: Any) -> bool:
+        """Tell whether the rows of `{"a": row, "b": row}` match."""
+        return self.predict_pair(*samples.rows_of(x, samples.PAIR))
+
+    # Learning.
 
     def learn_pair(
         self, a: Any, b: Any, similar: Any = True, *, distance: float | None = None, w: float = 1.0
     ) -> None:
         """Learn whether two rows match. A known `distance` teaches the learner alone."""
         with self._engine.lock:
-            (a, b), compared = self._reader().read(a, b)
-            super().learn_pair(a, b, similar, distance=distance, w=w)
-            if distance is None and self._engine.feedback[0, WEIGHT]:
-                self._note(self._engine.feedback, [compared])
+            (first, second), compared = self._reader().read(a, b)
+            self.learner.learn_pair(first, second, similar, distance=distance, w=w)
+            feedback = self._engine.feedback
+            if distance is None and feedback[0, WEIGHT]:
+                self._calibrate(feedback, [compared], lambda _: (a, b))
 
     def learn_pairs(
         self, A: Any, B: Any, similar: Any = True, *, distance: Any = None, w: Any = 1.0
     ) -> None:
         """Learn whether the corresponding rows of `A` and `B` match, as one at a time."""
+        if distance is not None:
+            super().learn_pairs(A, B, similar, distance=distance, w=w)
+            return
         with self._engine.lock:
-            (A, B), compared = self._reader().read_many({"A": A, "B": B})
-            if distance is not None:
-                return super().learn_pairs(A, B, similar, distance=distance, w=w)
-            tables, feedback = self._read_pairs(A, B, similar, None, w)
-            live = np.flatnonzero(feedback[:, WEIGHT])
+            (firsts, seconds), compared = self._reader().read_many({"A": A, "B": B})
+            tables, feedback = self._read_pairs(firsts, seconds, similar, None, w)
             self._engine.bound().encoder.check_first_rows(tables)
-            with self._engine.within_limit(tables):
-                while len(live):  # the calibration keeps up, also should this be interrupted
-                    block, live = np.split(live, [self._calibration.until_renewal])
+            sources: Sequence[Any] = tables
+            if compared and self._calibration.stand_ins.is_collecting:  # the tables lack the text
+                sources = [frames.rows_of(A), frames.rows_of(B)]
+
+            waiting = np.flatnonzero(feedback[:, WEIGHT])
+            with self._within_limit(tables):
+                while len(waiting):  # the calibration keeps up, also should this be interrupted
+                    block, waiting = np.split(waiting, [self._calibration.until_renewal])
                     told = feedback[block]
                     self._engine.learn_tables([table.take(block) for table in tables], told)
-                    self._note(told, [compared[i] for i in block] if compared else [])
+                    own = [compared[i] for i in block] if compared else []
+                    self._calibrate(told, own, _row_getter(sources, block))
 
-    def learn_triplet(self, anchor: Any, positive: Any, negative: Any, *, w: float = 1.0) -> None:
-        """Teach the learner that `anchor` is nearer to `positive` than to `negative`."""
+    @contextlib.contextmanager
+    def _within_limit(self, tables: Sequence[Table]) -> Iterator[None]:
+        """Undo the calibration's part too, should a mini-batch pass the limit on features."""
+        may_fail = self._engine.bound().encoder.may_pass_limit(tables)
+        before = copy.deepcopy(self._calibration) if may_fail else self._calibration
+        try:
+            with self._engine.within_limit(tables):
+                yield
+        except TooManyFeaturesError:
+            self._calibration = before
+            raise
+
+    def _calibrate(
+        self,
+        feedback: Floats,
+        compared: Sequence[Comparisons],
+        rows_at: Callable[[int], Sequence[Any]],
+    ) -> None:
+        """Enter pairs that were just learned, with the distances that they had before."""
+        calibration = self._calibration
+        verdicts = feedback[:, KIND].astype(int)
+        calibration.update(verdicts, np.sqrt(feedback[:, GOAL]), feedback[:, WEIGHT], compared)
+        calibration.pairs.renew(self._engine.bound().metric.pair_distances)
+        if not calibration.stand_ins.is_collecting:
+            return
+
+        # These rows were learned as they are, so what reading them again finds is no news.
+        with warnings.catch_warnings(action="ignore"):
+            latest_matches = np.flatnonzero(verdicts == SIMILAR)[-MATCHES_KEPT:]
+            self._keep_matches([rows_at(i) for i in latest_matches.tolist()])
+            if calibration.review_stand_ins():
+                self._measure_random_pairs()
+
+    def _keep_matches(self, matches: Sequence[Sequence[Any]]) -> None:
+        kinds = self._reader().kinds
+        encoder = self._engine.bound().encoder
+
+        def cells(row: Any) -> Cells:
+            record = fields_of(row)
+            return kinds.cells(encoder.reader().row(row) if record is None else record)
+
+        for a, b in matches:
+            with contextlib.suppress(TypeError, ValueError):  # a field that the learner never got
+                self._calibration.stand_ins.keep([(cells(a), cells(b))])
+
+    def _measure_random_pairs(self) -> None:
+        stand_ins = self._calibration.stand_ins
+        reader = self._reader(will_learn=False)
+        try:
+            pairs = [reader.compare(pair) for pair in stand_ins.draw()]
+            if not pairs:
+                return
+            firsts = [pair.rows[0] for pair in pairs]
+            seconds = [pair.rows[1] for pair in pairs]
+            distances = self.learner.distances(firsts, seconds)
+        except (TypeError, ValueError):  # a field has changed its kind since they were kept
+            stand_ins.drop_rows()
+            return
+        stand_ins.record(distances, [pair.compared for pair in pairs])
+
+    def forget_one(self, x: Any) -> int:
+        """Erase a row, whichever member of a pair it was.
+
+        No copy of its values stays, but what it taught the metric and the probabilities does.
+
+        Returns:
+            The number of the learner's labelled samples that were this row.
+        """
         with self._engine.lock:
-            super().learn_triplet(*self._reader().read(anchor, positive, negative)[0], w=w)
+            count = super().forget_one(x)
+            self._calibration.stand_ins.drop_rows()  # all, so that no other spelling of it stays
+            return count
 
-    def learn_triplets(self, A: Any, P: Any, N: Any, *, w: Any = 1.0) -> None:
-        """Learn from the triplets of corresponding anchors, positives and negatives."""
-        with self._engine.lock:
-            members = self._reader().read_many({"A": A, "P": P, "N": N})[0]
-            super().learn_triplets(*members, w=w)
+    # Scoring.
 
-    def _is_baseless(self, score: float, compared: Comparisons, a: Any, b: Any) -> bool:
-        """Tell whether a pair would match although no field has a value on both sides."""
-        if score <= 0 or compared:
+    def _curve(self, compared: Sequence[Comparisons]) -> Curve:
+        return self._calibration.curve() or first_curve(names_in(compared), self._first_line())
+
+    def _first_line(self) -> float | None:
+        """Guess from the learner how far apart matches may be. None if it knows nothing yet."""
+        metric = self._engine.bound().metric
+        if not metric.encoder.has_features:
+            return 1.0 if metric.has_given_prior else None
+        near = metric.pair_distances(SIMILAR)
+        far = metric.pair_distances(DISSIMILAR)
+        if len(near) and len(far):
+            return float(np.median(near) + np.median(far)) / 2 or 1.0
+        unrelated = metric.unrelated_distances()
+        unrelated = unrelated[unrelated > 0]
+        return float(np.quantile(unrelated, FIRST_MATCH_SHARE)) if len(unrelated) else 1.0
+
+    def _curve_scores(self, distances: Floats, compared: Sequence[Comparisons]) -> Floats:
+        curve = self._curve(compared)
+        return curve.scores(distances, as_matrix(curve.names, compared, len(distances)))
+
+    def _is_baseless(self, compared: Comparisons, a: Any, b: Any) -> bool:
+        """Tell whether no field has a value on both sides."""
+        if compared:
             return False
-        has_zeros = self._engine.bound().encoder.is_sparse and not self._reader().texts
-        return not has_zeros and records.have_nothing_in_common(a, b)
+        has_zeros = self._engine.bound().encoder.is_sparse and not self._reader().kinds.texts
+        return not has_zeros and records.have_no_value_in_common(a, b)
+
+    def _blank_score(self) -> float:
+        """Return the most log odds of rows that have no value in common, and so never match."""
+        if self.false_positive_rate is None:
+            return 0.0
+        return min(0.0, self._line())
+
+    def _score(self, a: Any, b: Any) -> float:
+        """Return the log odds of a match. Hold the lock."""
+        rows, compared = self._reader(will_learn=False).read(a, b)
+        distances = np.array([self.learner.distance(*rows)])
+        score = float(self._curve_scores(distances, [compared])[0])
+        most = self._blank_score()
+        return most if score > most and self._is_baseless(compared, a, b) else score
 
     def _scores(self, A: Any, B: Any) -> Floats:
-        """Return log odds. Rows that have no field in common are at most as likely as not."""
-        with self._engine.lock:
-            rows, compared = self._reader(will_learn=False).read_many({"A": A, "B": B})
-            distances, are_blank = self._engine.ask(measuring.distances, *rows)
-            scores = self._calibration.scores(distances, compared)
-            if compared:  # they were read one by one
-                pairs = zip(scores, compared, frames.rows_of(A), frames.rows_of(B), strict=True)
-                are_blank = np.array([self._is_baseless(*pair) for pair in pairs])
-            return np.where(are_blank, np.minimum(scores, 0), scores)
+        """Do that for corresponding rows."""
+        members, compared = self._reader(will_learn=False).read_many({"A": A, "B": B})
+        distances, are_blank = self._engine.ask(measuring.distances, *members)
+        scores = self._curve_scores(distances, compared)
+        most = self._blank_score()
+        if compared:  # they were read one by one
+            firsts = frames.rows_of(A)
+            seconds = frames.rows_of(B)
+            are_blank = np.zeros(len(scores), bool)
+            for i in np.flatnonzero(scores > most).tolist():
+                are_blank[i] = self._is_baseless(compared[i], firsts[i], seconds[i])
+        return np.where(are_blank, np.minimum(scores, most), scores)
+
+    def _line(self) -> float:
+        """Return the log odds above which a pair matches."""
+        if self.false_positive_rate is not None:
+            return self._calibration.line(float(self.false_positive_rate))
+        threshold = min(max(self.threshold, 1e-9), 1 - 1e-9)
+        return math.log(threshold / (1 - threshold))
+
+    def _are_matches(self, scores: Any) -> Any:
+        if self.false_positive_rate is None:
+            return sigmoid(scores) > self.threshold
+        return scores > self._line()  # in log odds, since probabilities round to 0 and 1
+
+    # Predicting.
 
     def predict_proba_pair(self, a: Any, b: Any) -> dict[bool, float]:
         """Return the probabilities of no match and of a match, keyed False and True."""
         with self._engine.lock:
-            rows, compared = self._reader(will_learn=False).read(a, b)
-            distance = np.array([self.learner.distance(*rows)])
-            score = self._calibration.scores(distance, [compared])[0]
-            if self._is_baseless(score, compared, a, b):
-                score = 0.0
-        return {False: 1 - (match := float(sigmoid(score))), True: match}
+            match = float(sigmoid(self._score(a, b)))
+        return {False: 1 - match, True: match}
 
     def predict_pair(self, a: Any, b: Any) -> bool:
         """Tell whether two rows match."""
-        return self.predict_proba_pair(a, b)[True] > self.threshold
+        with self._engine.lock:
+            return bool(self._are_matches(self._score(a, b)))
 
     def predict_proba_pairs(self, A: Any, B: Any) -> Any:
         """Return those probabilities for the corresponding rows of `A` and `B`.
 
         The result has a column for False and one for True. It is a frame if `A` is, else an array.
         """
-        match = sigmoid(self._scores(A, B))
+        with self._engine.lock:
+            match = sigmoid(self._scores(A, B))
         return frames.table_like(A, np.column_stack([1 - match, match]), [False, True])
 
     def predict_pairs(self, A: Any, B: Any) -> Any:
         """Tell which corresponding rows match: a series for a frame, else an array."""
-        return frames.series_like(A, sigmoid(self._scores(A, B)) > self.threshold)
+        with self._engine.lock:
+            return frames.series_like(A, self._are_matches(self._scores(A, B)))
 
     def most_uncertain(self, A: Any, B: Any, n: int) -> list[int]:
         """Return the positions of the `n` pairs that are most worth asking about, in that order.
 
-        They are those whose probability is nearest to `threshold`.
+        They are those whose probability is nearest to the threshold.
         """
         checks.integer("n", n, 0)
-        line = np.clip(self.threshold, 1e-9, 1 - 1e-9)
-        gaps = np.abs(self._scores(A, B) - np.log(line / (1 - line)))
+        with self._engine.lock:
+            gaps = np.abs(self._scores(A, B) - self._line())
         return list(np.argsort(gaps, kind="stable")[:n].tolist())
 
     def explain_pair(self, a: Any, b: Any) -> dict[Hashable, float]:
@@ -161,15 +318,29 @@ class PairClassifier(LearnerModel, saved_as="PairClassifier"):
         The amounts are log odds. They add up to how far the pair falls short of two equal rows.
         """
         with self._engine.lock:
-            (a, b), compared = self._reader(will_learn=False).read(a, b)
-            other = self._engine.bound().encoder.reader().row(b, "b")
-            parts = self._engine.ask(measuring.explain, a, [other])[1][0]
-            distance = np.array([self.learner.distance(a, b)])
-            _, names, (costs,) = self._calibration.costs(distance, [compared])
-        total = sum(parts.values()) or 1.0
-        amounts = [(name, costs[0] * part / total) for name, part in parts.items()]
-        found: dict[Hashable, float] = {}
-        for name, amount in *amounts, *zip(names, costs[1:], strict=True):
-            field = records.field_of(name)
-            found[field] = found.get(field, 0.0) + float(amount)
-        return dict(sorted(found.items(), key=lambda item: -item[1]))
+            (first, second), compared = self._reader(will_learn=False).read(a, b)
+            cells = self._engine.bound().encoder.reader().row(second, "b")
+            (squares,) = self._engine.ask(measuring.explain, first, [cells]).parts
+            distances = np.array([self.learner.distance(first, second)])
+            curve = self._curve([compared])
+        costs = curve.costs(distances, as_matrix(curve.names, [compared], 1))[:, 0]
+
+        # The distance's cost is split as its square is.
+        total = sum(squares.values()) or 1.0
+        amounts = [(name, costs[0] * square / total) for name, square in squares.items()]
+        amounts += zip(curve.names, costs[1:], strict=True)
+        by_field: dict[Hashable, float] = {}
+        for name, amount in amounts:
+            field = field_of(name)
+            by_field[field] = by_field.get(field, 0.0) + float(amount)
+        return dict(sorted(by_field.items(), key=lambda item: -item[1]))
+
+
+def _row_getter(sources: Sequence[Any], block: Any) -> Callable[[int], list[Any]]:
+    """Make the function that returns the rows of a block's i-th pair, from tables or lists."""
+
+    def rows_at(i: int) -> list[Any]:
+        row = int(block[i])
+        return [each.cells(row) if isinstance(each, Table) else each[row] for each in sources]
+
+    return rows_at

@@ -79,12 +79,13 @@ class KNNAnomalyDetector(WindowModel, base.AnomalyDetector, saved_as="KNNAnomaly
             managed=False,
         )
 
-    def learn_one(self, x: Any, y: Any = None) -> None:
+    def learn_one(self, x: Any, y: Any = None, w: float = 1.0) -> None:
         """Store a row as an ordinary one. If it has a target, also learn the distance from it."""
         with self._engine.lock:
             distance = self._oddness(x).distance
-            self._store(x, None if is_gap(y) else y)
-            self._scale.note(distance)
+            self._store(x, None if is_gap(y) else y, w)
+            if arguments.weight(w):
+                self._scale.note(distance)
 
     def _oddness(self, x: Any) -> _Oddness:
         """Measure a row. Hold the lock."""
@@ -95,15 +96,16 @@ class KNNAnomalyDetector(WindowModel, base.AnomalyDetector, saved_as="KNNAnomaly
             return _Oddness(distance, [])
         return _Oddness(distance, parts.encoder.unfamiliar(row))
 
-    def learn_many(self, X: Any, y: Any = None) -> None:
+    def learn_many(self, X: Any, y: Any = None, w: Any = 1.0) -> None:
         """Learn from rows, with the same result as one at a time. A target may be None."""
         with self._engine.lock:
             table = self._engine.reader().table(X)
             targets = [None] * len(table) if y is None else arguments.sequence(y, len(table), "y")
             targets = self._engine.settled().memory.read_targets(targets, self._spec, gaps=True)
+            weights = arguments.per_row(arguments.weight, w, len(table), "w").tolist()
             with self._engine.within_limit([table]):
                 for i, target in enumerate(targets):
-                    self.learn_one(table.cells(i), target)
+                    self.learn_one(table.cells(i), target, weights[i])
 
     def score_one(self, x: Any) -> float:
         """Return how novel a row is, from 0 to 1. It is 0 until two rows have been learned."""

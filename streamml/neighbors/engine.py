@@ -7,7 +7,9 @@ from river.neighbors.base import BaseNN
 
 from .._base import checks
 from .._base.checks import are_distinct, require, require_keys
-from .._memory.memory import EVERY_ROW, NeighborSpec
+from .._engine.components import Components
+from .._kernels.state import Floats
+from .._memory.memory import EVERY_ROW, Neighbor, NeighborSpec
 from ..learners.base import Learner
 from ..learners.model import WindowModel
 
@@ -17,6 +19,9 @@ class LearnedSearch(WindowModel, BaseNN, saved_as="LearnedSearch"):
 
     River does not tell an engine which kNN it serves, so the learner's `targets` decides.
     For whole-number regression targets, pass `OnlineITML(targets="continuous")`.
+
+    The samples of a learner that was taught before vote too. River's classifier knows only the
+    classes that it has been given itself, so a class's samples vote from its first one on.
 
     Args:
         learner: The learner. None means `OnlineITML()`. River's kNN works on a copy of the engine.
@@ -67,14 +72,14 @@ class LearnedSearch(WindowModel, BaseNN, saved_as="LearnedSearch"):
     def dist_func(self, wrapper: Any) -> None:
         pass
 
-    def append(self, item: Any, **kwargs: Any) -> None:
+    def append(self, item: Any, *, w: float = 1.0, **kwargs: Any) -> None:
         """Store an (x, y) pair and learn from it, or store an (x,) that has no target."""
         x = item[0]
         y = item[1] if len(item) > 1 else None
         given = (dict(x), y) if len(item) > 1 else (dict(x),)
         with self._engine.lock:
             stamp = self._engine.bound().memory.samples_seen
-            self._store(x, y)
+            self._store(x, y, w)
             if self._engine.bound().memory.samples_seen > stamp:  # an outage's rows are passed over
                 self._items[stamp] = given
             if len(self._items) > self.window_size * 9 // 8:  # seldom, as it takes a pass
@@ -97,13 +102,33 @@ class LearnedSearch(WindowModel, BaseNN, saved_as="LearnedSearch"):
             parts = self._engine.bound()
             row = parts.read_query(item[0])
             parts.search(row, EVERY_ROW)
-            neighbors = parts.memory.nearest(row, n_neighbors)
+            neighbors = self._nearest(parts, row, n_neighbors)
             items = []
             for neighbor in neighbors:
                 stamp = parts.memory.samples_seen - neighbor.age
                 # A learner that is also taught directly has samples that were never appended.
                 items.append(self._items.get(stamp, (neighbor.x, neighbor.y)))
         return items, [neighbor.distance for neighbor in neighbors]
+
+    def _nearest(self, parts: Components, row: Floats, count: int) -> list[Neighbor]:
+        """Return the nearest samples, but for earlier ones of a class that was never appended."""
+        memory = parts.memory
+        neighbors = memory.nearest(row, count)
+        first_stamp = next(iter(self._items), memory.samples_seen)
+        oldest_age = memory.samples_seen - first_stamp
+        if memory.has_continuous_targets or all(each.age <= oldest_age for each in neighbors):
+            return neighbors
+
+        classes = {item[1] for item in self._items.values() if len(item) > 1}
+        while self._items:
+            known = [each for each in neighbors if each.age <= oldest_age or each.y in classes]
+            if len(known) >= count:
+                return known[:count]
+            further = memory.nearest(row, 4 * len(neighbors))
+            if len(further) == len(neighbors):
+                return known
+            neighbors = further
+        return []
 
     def refresh_targets(self) -> set[Any]:
         """Return the targets that are in the window."""
