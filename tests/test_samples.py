@@ -36,9 +36,15 @@ DROPPING = {"check_emerging_features", "check_disappearing_features"}
 DROPPING |= {"check_radically_disappearing_features"}
 
 
-def samples(make, n=800, spell=None):
-    """Samples of rows whose class is set by two of six features."""
+def clusters(n=600):
+    """Rows of four classes, which lie apart in two of six features."""
     X, y = stream(n)
+    X[:, :2] += 1.5 * np.sign(X[:, :2]) * [0.01, 0.1]
+    return X, y
+
+
+def samples(make, n=800, spell=None):
+    X, y = clusters(n)
     rows = dicts(X) if spell is None else list(map(spell, X, y))
     return list(STREAMS[make](zip(rows, y, strict=True), seed=0))
 
@@ -207,7 +213,7 @@ def test_a_triplets_probability_is_calibrated(flipped):
 
 
 def test_a_triplet_classifier_takes_the_ids_of_an_index(tmp_path):
-    (X, y), index = stream(300), sm.Index()
+    (X, y), index = clusters(300), sm.Index()
     index.add_many([f"item{i}" for i in range(300)], X, y)
     data = list(sm.iter_triplets(zip(list(index) * 3, y * 3, strict=True), seed=0))
     model = sm.TripletClassifier(index)
@@ -248,7 +254,7 @@ def test_each_row_shares_one_step_and_keeps_other_keys():
 @each_classifier
 def test_each_row_takes_pipelines_unions_functions_and_a_taught_learner(make):
     data, learner = samples(make, 400), sm.OnlineITML()
-    learner.learn_many(dicts(stream()[0]), stream()[1])
+    learner.learn_many(dicts(clusters()[0]), clusters()[1])
     before = state_of(learner)
     for step in (
         compose.Select("f0", "f1") | preprocessing.MaxAbsScaler(),

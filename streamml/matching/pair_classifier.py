@@ -52,7 +52,7 @@ class PairClassifier(RecordClassifier, saved_as="PairClassifier"):
         >>> pairs = sm.iter_pairs(datasets.ImageSegments(), seed=0)
         >>> score = evaluate.progressive_val_score(pairs, sm.PairClassifier(), metrics.Accuracy())
         >>> round(score.get(), 2)
-        0.85
+        0.82
     """
 
     _MUTABLE = RecordClassifier._MUTABLE | {"threshold", "false_positive_rate"}

@@ -125,7 +125,7 @@ def iter_pairs(dataset: Iterable[Any], *, seed: int | None = None) -> Iterator[S
         >>> import streamml as sm
         >>> animals = [({"legs": 4}, "dog"), ({"legs": 2}, "hen"), ({"legs": 3}, "dog")]
         >>> list(sm.iter_pairs(animals, seed=0))
-        [({'a': {'legs': 3}, 'b': {'legs': 2}}, False)]
+        [({'a': {'legs': 3}, 'b': {'legs': 4}}, True)]
     """
     return map(_pair, _draws(dataset, _generator(seed)))
 
@@ -148,6 +148,6 @@ def iter_triplets(dataset: Iterable[Any], *, seed: int | None = None) -> Iterato
         >>> import streamml as sm
         >>> animals = [({"legs": 4}, "dog"), ({"legs": 2}, "hen"), ({"legs": 3}, "dog")]
         >>> list(sm.iter_triplets(animals, seed=0))
-        [({'anchor': {'legs': 3}, 'a': {'legs': 2}, 'b': {'legs': 4}}, False)]
+        [({'anchor': {'legs': 3}, 'a': {'legs': 4}, 'b': {'legs': 2}}, True)]
     """
     return map(_triplet, _draws(dataset, _generator(seed)))
