@@ -23,6 +23,7 @@ plugins:
             show_source: false
 nav:
   - index.md
+  - feedback.md
   - knn.md
   - time.md
   - text.md

@@ -1,12 +1,23 @@
-"""Stream raw image features through both learners, beside River's own kNN."""
+"""Learn a distance from triplets of images. Then race both learners against River's own kNN."""
 
 import time
 
-from river import datasets, neighbors, preprocessing
+from river import datasets, evaluate, metrics, neighbors, preprocessing
 
 import streamml as sm
 
+print("Loading the compiled code; the first run compiles it, for both learners.", flush=True)
 samples = list(datasets.ImageSegments())
+
+# Each triplet asks which of two images is more like a third. It is predicted, and then learned.
+chooser = sm.TripletClassifier(sm.OnlineITML(hindsight=True))
+triplets = sm.iter_triplets(samples, seed=0)
+score = evaluate.progressive_val_score(triplets, chooser, metrics.Accuracy())
+report = chooser.learner.regret()
+print(f"\n{report.rounds:,} triplets: accuracy {score.get():.1%}")
+print(f"loss {report.loss:.0f}, where not learning would have lost {report.prior_loss:.0f}")
+print(f"regret {report.regret:.0f}, against the best fixed metric in hindsight\n", flush=True)
+
 models = {
     "streamml, OnlineITML": sm.KNNClassifier(),
     "streamml, OnlineDRIFT": sm.KNNClassifier(sm.OnlineDRIFT()),
@@ -23,7 +34,6 @@ def accuracy(model, samples):
     return right / len(samples)
 
 
-print("Loading the compiled code; the first run compiles it, for both learners.", flush=True)
 for model in models.values():
     accuracy(model.clone(), samples)  # untimed, since some loops are first needed late
 

@@ -195,9 +195,9 @@ def test_a_triplet_classifier_teaches_and_follows_its_learner(options):
     assert state_of(singly.learner) == state_of(learner)
     for x, _ in data[:20]:
         to_a, to_b = (learner.distance(x["anchor"], x[key]) ** 2 for key in "ab")
-        found = singly.predict_proba_one(x)
-        expected = singly._sharpness.slope * (to_b - to_a) / (to_a + to_b)
-        assert np.log(found[True] / found[False]) == pytest.approx(expected)
+        slope, lapses = singly._calibration.slope, singly._calibration.lapse_rate
+        expected = lapses / 2 + (1 - lapses) / (1 + np.exp(slope * (to_a - to_b) / (to_a + to_b)))
+        assert singly.predict_proba_one(x)[True] == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("flipped", [0.0, 0.2, 0.5])

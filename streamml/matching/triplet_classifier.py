@@ -10,14 +10,13 @@ from .._encoder.events import Encoded
 from .._encoder.tables import Table
 from .._engine.components import Components
 from .._engine.loops import GOAL, WEIGHT, margin_of
-from .._kernels.state import ITEM, TRIPLET
 from ..learners import measuring
 from ..learners.base import Learner
 from ..neighbors.index import Index
 from . import samples
 from .base import RecordClassifier
 from .records import PhraseReader
-from .sharpness import Sharpness
+from .triplet_calibration import TripletCalibration
 
 
 def _margin(parts: Components, anchor: Any, a: Any, b: Any) -> float:
@@ -37,9 +36,9 @@ class TripletClassifier(RecordClassifier, saved_as="TripletClassifier"):
     """Predicts which of two rows is more like a third, and learns the distance from the answers.
 
     It is a River classifier of samples `{"anchor": row, "a": row, "b": row}`, whose label is True
-    if the anchor is more like `a` than like `b`. The log odds are in proportion to the difference
-    of the two squared distances over their sum, so they have no unit. Their slope is fitted to the
-    latest answers. Swapping `a` and `b` swaps the probabilities.
+    if the anchor is more like `a` than like `b`. The probability rises with the difference of
+    the two squared distances over their sum, along a logistic curve that is fitted to the latest
+    answers. Swapping `a` and `b` swaps the probabilities.
 
     A row is whatever the learner takes. A field whose first values have two words or more on
     average is text, and is compared as in `PairClassifier`.
@@ -59,11 +58,11 @@ class TripletClassifier(RecordClassifier, saved_as="TripletClassifier"):
 
     _LEARNER_TYPES = (Learner, Index)
     _OWN = RecordClassifier._OWN | {"_has_index", "_plain_for", "_plain_size"}
-    _PART = "_sharpness"
+    _PART = "_calibration"
 
     def __init__(self, learner: Learner | Index | None = None) -> None:
         self._start(locals())
-        self._sharpness = Sharpness()
+        self._calibration = TripletCalibration()
         self._has_index = isinstance(learner, Index)
         # The number of fields of a row that surely has no text, and the columns that it holds for.
         self._plain_size = -1
@@ -111,7 +110,7 @@ class TripletClassifier(RecordClassifier, saved_as="TripletClassifier"):
 
     def predict_proba_one(self, x: Any, **kwargs: Any) -> dict[Any, float]:
         """Return the probabilities that the anchor is more like `b` (False) and like `a` (True)."""
-        return self._sharpness.probabilities(self._margin(x))
+        return self._calibration.probabilities(self._margin(x))
 
     def predict_one(self, x: Any, **kwargs: Any) -> bool:
         """Tell whether the anchor is more like `a` than like `b`."""
@@ -159,26 +158,26 @@ class TripletClassifier(RecordClassifier, saved_as="TripletClassifier"):
                 margin = engine.feedback.item(GOAL)
             weight = w if type(w) is float else arguments.weight(w)
             if weight:
-                self._sharpness.update(margin, weight)
+                self._calibration.update(margin, weight)
 
     def learn_triplets(self, A: Any, P: Any, N: Any, *, w: Any = 1.0) -> None:
         """Learn from corresponding anchors, positives and negatives, as one at a time.
 
-        With an index they teach the distance, and leave the probabilities' slope as it is.
+        With an index they teach the distance, and leave the calibration as it is.
         """
         if self._has_index:
             super().learn_triplets(A, P, N, w=w)
             return
         with self._engine.lock:
-            members = dict(zip("APN", self._prepared_many(A=A, P=P, N=N), strict=True))
-            tables, feedback = self._read(members, TRIPLET, w, ITEM)
+            A, P, N = self._prepared_many(A=A, P=P, N=N)
+            tables, feedback = self._read_triplets(A, P, N, w)
             weighted = np.flatnonzero(feedback[:, WEIGHT])
             if len(weighted) < len(feedback):  # so that the loop writes into this very array
                 tables = [table.take(weighted) for table in tables]
                 feedback = feedback[weighted]
             self._engine.learn_tables(tables, feedback)
             for margin, weight in feedback[:, [GOAL, WEIGHT]].tolist():
-                self._sharpness.update(margin, weight)
+                self._calibration.update(margin, weight)
 
     def learn_clicks(self, query: Any, shown: Any, clicked: Any, *, w: float = 1.0) -> None:
         """Learn from a page of results: the rows that were `shown`, and those that were `clicked`.
