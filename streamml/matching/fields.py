@@ -118,7 +118,7 @@ class FieldKinds:
         cells = {}
         for name, raw in record.items():
             value = plain(name, raw)
-            kind = self.of(name, [value]) if name not in self.known else self.known[name]
+            kind = self.known.get(name) or self.of(name, [value])
             if kind is None:
                 continue
             cell = read(name, value, kind)

@@ -159,11 +159,10 @@ class PairClassifier(RecordClassifier, saved_as="PairClassifier"):
         if not calibration.stand_ins.is_collecting:
             return
 
-        # These rows were learned as they are, so what reading them again finds is no news.
-        with warnings.catch_warnings(action="ignore"):
-            latest_matches = np.flatnonzero(verdicts == SIMILAR)[-MATCHES_KEPT:]
-            self._keep_matches([rows_at(i) for i in latest_matches.tolist()])
-            if calibration.review_stand_ins():
+        latest_matches = np.flatnonzero(verdicts == SIMILAR)[-MATCHES_KEPT:]
+        self._keep_matches([rows_at(i) for i in latest_matches.tolist()])
+        if calibration.review_stand_ins():
+            with warnings.catch_warnings(action="ignore"):  # these are not the user's queries
                 self._measure_random_pairs()
 
     def _keep_matches(self, matches: Sequence[Sequence[Any]]) -> None:
