@@ -152,3 +152,11 @@ def test_a_new_matcher_ranks_by_what_its_learner_knows(lesson, learner_class):
     assert (np.argsort(-found) == np.argsort(model.learner.distances(A, B))).all()
     if lesson in ("pairs", "triplets"):
         assert np.mean((found > 0.5) == match) > 0.85
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 5, 10])
+def test_a_few_matches_do_not_make_far_rows_match(count):
+    A, B = np.random.default_rng(count).normal(size=(2, 100, 20))
+    model = sm.PairClassifier()
+    model.learn_pairs(A[:count], B[:count])
+    assert model.predict_pairs(A, A).all() and not model.predict_pairs(A, B + 20).any()

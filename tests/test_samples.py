@@ -148,6 +148,7 @@ ROWS = {
     "time": lambda x, y: {"at": datetime.datetime(2020 + y, 1, 1 + int(x[5]) % 20)},
     "text": lambda x, y: {"title": f"{['old mill', 'big barn', 'red inn', 'shed'][y]} no {x[5]}"},
     "terms": words,
+    "flags": lambda x, y: dict.fromkeys(words(x, y), True),
     "sparse": lambda x, y: sparse.csr_array(
         np.eye(40)[[10 * y, 10 * y + int(x[5]) % 9]].sum(0)[None]
     ),
@@ -169,7 +170,7 @@ def test_a_triplet_classifier_takes_every_kind_of_row(kind, learner_class):
     assert kind not in expected or model.learner.feature_kinds() == expected[kind]
 
 
-@pytest.mark.parametrize("kind", ["vector", "category", "time", "terms", "sparse"])
+@pytest.mark.parametrize("kind", ["vector", "category", "time", "terms", "flags", "sparse"])
 @pytest.mark.parametrize("verdicts", ["both", "matches"])
 def test_a_pair_classifier_takes_every_kind_of_row(kind, verdicts, tmp_path):
     model, data = sm.PairClassifier(), samples(sm.PairClassifier, 600, ROWS[kind])

@@ -127,7 +127,9 @@ class MatchCalibration(Component):
             return
         # Nothing tells how common matches are, so the random pairs weigh as much as they do.
         non_matches = self._with_stand_ins(non_matches, count, matches.weights.sum())
-        curve = fit_curve(list(self.pairs.places), matches, non_matches)
+        curve = fit_curve(
+            list(self.pairs.places), matches, non_matches, self._needs_stand_ins(count)
+        )
         vars(self).update(
             unit=curve.unit,
             coefficients=curve.coefficients,

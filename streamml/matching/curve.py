@@ -75,8 +75,10 @@ def first_curve(names: Sequence[Hashable], unit: float | None) -> Curve:
     return Curve(unit or 1.0, coefficients, names, np.full(len(names), _MIDDLE), math.inf)
 
 
-def fit_curve(names: Sequence[Hashable], matches: Examples, non_matches: Examples) -> Curve:
-    """Fit the curve to weighted pairs."""
+def fit_curve(
+    names: Sequence[Hashable], matches: Examples, non_matches: Examples, are_guessed: bool
+) -> Curve:
+    """Fit the curve to weighted pairs. Non-matches that `are_guessed` cannot make it flatter."""
     pairs = matches.joined(non_matches)
     is_match = np.arange(len(pairs.weights)) < len(matches.weights)
     positive = pairs.distances[pairs.distances > 0]
@@ -96,7 +98,7 @@ def fit_curve(names: Sequence[Hashable], matches: Examples, non_matches: Example
         ridge[1] = COMPARISON_RIDGE
     coefficients = fit_logistic(inputs, is_match.astype(float), pairs.weights, prior, ridge)
     if not names:
-        coefficients[1] = min(coefficients[1], _FLATTEST_SLOPE)
+        coefficients[1] = min(coefficients[1], CURVE_PRIOR[1] if are_guessed else _FLATTEST_SLOPE)
     return Curve(unit, coefficients, names, usual, FARTHEST_PAIR)
 
 

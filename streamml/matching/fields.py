@@ -122,6 +122,8 @@ class FieldKinds:
             if kind is None:
                 continue
             cell = read(name, value, kind)
-            if is_given(cell):
+            if kind == CATEGORY and cell in FLAGS:
+                cells[name] = cell == "True"  # as text, it could not be a term
+            elif is_given(cell):
                 cells[name] = str(cell) if isinstance(cell, str) else cell
         return cells
