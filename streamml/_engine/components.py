@@ -127,16 +127,6 @@ class Components(Component):
         """Search as if the latest `delay` samples were absent. The memory keeps the result."""
         self.predict(self.state, vector, delay)
 
-    def quick_margin(self, anchor: Any, a: Any, b: Any) -> float | None:
-        """Return a raw triplet's margin, or None if any row needs a closer look."""
-        quick = self.quick
-        rows = np.empty((3, len(quick.row)))
-        for member, x in enumerate((anchor, a, b)):
-            if not quick.read(x):
-                return None
-            rows[member] = quick.row
-        return self.measure_margin(self.feedback_state, rows)
-
     # Binding.
 
     def make_ready(self) -> None:

@@ -68,10 +68,10 @@ def margin_of(first: float, second: float) -> float:
 
 @kernel
 def measure_margin(state: State, rows: Floats) -> float:
-    """Return the margin of a triplet that has no terms."""
+    """Return the margin of a triplet that has no terms. It comes as a block of one."""
     candidates = state.feedback.candidates
     clear(candidates.fixed)
-    pose(state, Answer(TRIPLET, 0.0, 1.0, False), rows[0], rows[1:])
+    pose(state, Answer(TRIPLET, 0.0, 1.0, False), rows[0, 0], rows[0, 1:])
     return margin_of(candidates.distances[0], candidates.distances[1])
 
 

@@ -123,10 +123,13 @@ class TripletClassifier(RecordClassifier, saved_as="TripletClassifier"):
             if self._has_index:
                 return self._margin_in_index(anchor, a, b)
             parts = engine.bound()
+            quick = parts.quick
+            if quick.read_floats(anchor, a, b):
+                return parts.measure_margin(parts.feedback_state, quick.triplet)
             if self._are_plain(parts, anchor, a, b):
-                margin = parts.quick_margin(anchor, a, b)
-                if margin is not None:
-                    return margin
+                vectors = quick.read_many((anchor, a, b))
+                if vectors is not None:
+                    return parts.measure_margin(parts.feedback_state, vectors[None])
             return _margin(parts, *self._reader(will_learn=False).read(anchor, a, b).rows)
 
     def _margin_in_index(self, anchor: Any, a: Any, b: Any) -> float:
@@ -148,17 +151,24 @@ class TripletClassifier(RecordClassifier, saved_as="TripletClassifier"):
         """Learn that `anchor` is nearer to `positive` than to `negative`."""
         engine = self._engine
         with engine.lock:
-            if self._has_index:
-                margin = self._margin_in_index(anchor, positive, negative)
-                self.learner.learn_triplet(anchor, positive, negative, w=w)
-            else:
-                if not self._are_plain(engine.bound(), anchor, positive, negative):
-                    anchor, positive, negative = self._prepared(anchor, positive, negative)
-                self.learner.learn_triplet(anchor, positive, negative, w=w)
-                margin = engine.feedback.item(GOAL)
-            weight = w if type(w) is float else arguments.weight(w)
+            if not self._has_index and engine.learn_plain_triplet(anchor, positive, negative, w):
+                self._calibration.update(engine.feedback.item(GOAL), w)
+                return
+            weight = arguments.weight(w)
+            margin = self._teach(anchor, positive, negative, weight)
             if weight:
                 self._calibration.update(margin, weight)
+
+    def _teach(self, anchor: Any, positive: Any, negative: Any, weight: float) -> float:
+        """Teach the learner a triplet of any rows, and return the margin that it had before."""
+        if self._has_index:
+            margin = self._margin_in_index(anchor, positive, negative)
+            self.learner.learn_triplet(anchor, positive, negative, w=weight)
+            return margin
+        if not self._are_plain(self._engine.bound(), anchor, positive, negative):
+            anchor, positive, negative = self._prepared(anchor, positive, negative)
+        self.learner.learn_triplet(anchor, positive, negative, w=weight)
+        return float(self._engine.feedback[0, GOAL])
 
     def learn_triplets(self, A: Any, P: Any, N: Any, *, w: Any = 1.0) -> None:
         """Learn from corresponding anchors, positives and negatives, as one at a time.
