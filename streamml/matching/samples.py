@@ -1,7 +1,7 @@
 """Reading a pair or a triplet that comes as a River sample."""
 
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -34,16 +34,6 @@ def label(y: Any) -> bool:
     if isinstance(y, (numbers.Real, np.bool_)) and y in (0, 1):
         return bool(y)
     raise ValueError(f"y must be True or False, or 1 or 0, not {shown(y)}")
-
-
-def triplet_of(x: Any) -> Sequence[Any]:
-    """Do `rows_of` for a triplet, and quickly if it is well formed."""
-    if type(x) is dict:
-        try:
-            return x["anchor"], x["a"], x["b"]
-        except KeyError:
-            pass
-    return rows_of(x, TRIPLET)
 
 
 def checks_on_single_rows(model: Any) -> set[str]:

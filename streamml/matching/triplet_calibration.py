@@ -18,7 +18,8 @@ FIRST_SLOPE: Tuned[float] = 3.0
 SLOPE_FIRMNESS: Tuned[float] = 0.2
 FIRST_LAPSE_RATE: Tuned[float] = 0.04
 LAPSE_FIRMNESS: Tuned[float] = 30.0  # at 200, the calibration error doubles if 20% are flipped
-TRIPLETS_REMEMBERED: Tuned[int] = 500  # since the metric changes, and the questions may
+# The share of that information that each answer leaves, since the metric and the questions change.
+INFORMATION_KEPT: Tuned[float] = 0.998
 HEAVIEST_TRIPLET: Tuned[float] = 10.0  # in usual weights; a guard
 
 # These keep the order the learner's, and the probabilities off 0 and 1.
@@ -41,7 +42,7 @@ class TripletCalibration(Component):
     slope_information = plain(0.0, _is_within(0.0, 1e12))
     lapse_information = plain(0.0, _is_within(0.0, 1e12))
     usual_weight = plain(1.0, _is_within(1e-13, 1e13))
-    answers = plain(0.0, _is_within(0.0, 1e12))  # that count in the usual weight
+    answers = plain(0, lambda count: type(count) is int and count >= 0)
 
     def probabilities(self, margin: float) -> dict[bool, float]:
         """Return those of a wrong order and of a right one."""
@@ -50,34 +51,36 @@ class TripletCalibration(Component):
 
     def update(self, margin: float, weight: float) -> None:
         """Learn from the margin that the right answer had, before it was learned."""
-        if self.answers < TRIPLETS_REMEMBERED:
-            self.answers += 1.0
+        self.answers += 1
         weight = 1.0 if weight == self.usual_weight else self._relative(weight)
 
-        attentive = 1.0 - self.lapse_rate
-        attentive_lead = 0.5 * math.tanh(0.5 * self.slope * margin)  # σ(s·m) - 1/2
-        probability = 0.5 + attentive * attentive_lead
-        # The derivatives of the probability.
-        by_slope = attentive * (0.25 - attentive_lead * attentive_lead) * margin
-        by_lapse = -attentive_lead
+        slope = self.slope
+        lapse_rate = self.lapse_rate
+        attentive = 1.0 - lapse_rate
+        lead = 0.5 * math.tanh(0.5 * slope * margin)  # σ(s·m) - 1/2
+        probability = 0.5 + attentive * lead
+        # Its derivative in the slope. That in the lapse rate is -lead.
+        by_slope = attentive * (0.25 - lead * lead) * margin
 
-        kept = 1.0 - 1.0 / TRIPLETS_REMEMBERED
+        kept = INFORMATION_KEPT
         surprise = weight / probability
         precision = surprise / (1.0 - probability)
-        self.slope_information = kept * self.slope_information + precision * by_slope * by_slope
-        self.lapse_information = kept * self.lapse_information + precision * by_lapse * by_lapse
+        slope_information = kept * self.slope_information + precision * by_slope * by_slope
+        lapse_information = kept * self.lapse_information + precision * lead * lead
+        slope += surprise * by_slope / (SLOPE_FIRMNESS + slope_information)
+        lapse_rate -= surprise * lead / (LAPSE_FIRMNESS + lapse_information)
 
-        slope = self.slope + surprise * by_slope / (SLOPE_FIRMNESS + self.slope_information)
-        lapses = self.lapse_rate + surprise * by_lapse / (LAPSE_FIRMNESS + self.lapse_information)
         if not _FLATTEST <= slope <= _STEEPEST:
             slope = _FLATTEST if slope < _FLATTEST else _STEEPEST
-        if not _FEWEST_LAPSES <= lapses <= _MOST_LAPSES:
-            lapses = _FEWEST_LAPSES if lapses < _FEWEST_LAPSES else _MOST_LAPSES
+        if not _FEWEST_LAPSES <= lapse_rate <= _MOST_LAPSES:
+            lapse_rate = _FEWEST_LAPSES if lapse_rate < _FEWEST_LAPSES else _MOST_LAPSES
         self.slope = slope
-        self.lapse_rate = lapses
+        self.lapse_rate = lapse_rate
+        self.slope_information = slope_information
+        self.lapse_information = lapse_information
 
     def _relative(self, weight: float) -> float:
         """Enter a weight, and return it in usual weights."""
-        share = 1.0 / max(self.answers, 1.0)
+        share = max(1.0 / self.answers, 1.0 - INFORMATION_KEPT)
         self.usual_weight = (1.0 - share) * self.usual_weight + share * weight
         return min(weight / self.usual_weight, HEAVIEST_TRIPLET)

@@ -19,7 +19,7 @@ from .records import PhraseReader
 from .triplet_calibration import TripletCalibration
 
 
-def _margin(parts: Components, anchor: Any, a: Any, b: Any) -> float:
+def _margin_of_rows(parts: Components, anchor: Any, a: Any, b: Any) -> float:
     """Return how much nearer `a` is to the anchor than `b` is, for rows of any kind."""
     members = {"anchor": anchor, "a": a, "b": b}
     parts = measuring.stand_in(parts, lambda reader: Table(reader.rows(members)))
@@ -106,55 +106,63 @@ class TripletClassifier(RecordClassifier, saved_as="TripletClassifier"):
     def _prepared_many(self, **members: Any) -> Sequence[Any]:
         return list(members.values()) if self._has_index else super()._prepared_many(**members)
 
-    # Predicting. A plain triplet takes about as long as a few Python calls, so these make few.
+    # River's calls. A triplet of floats takes about as long as a few dozen Python calls, so its way
+    # is written out in them.
 
     def predict_proba_one(self, x: Any, **kwargs: Any) -> dict[Any, float]:
         """Return the probabilities that the anchor is more like `b` (False) and like `a` (True)."""
-        return self._calibration.probabilities(self._margin(x))
+        engine = self._engine
+        with engine.lock:
+            parts = engine.bound()
+            quick = parts.quick
+            is_plain = type(x) is dict and not self._has_index
+            if is_plain and quick.read_floats(x.get("anchor"), x.get("a"), x.get("b")):
+                margin = parts.measure_margin(parts.feedback_state, quick.triplet)
+            else:
+                margin = self._margin(parts, *samples.rows_of(x, samples.TRIPLET))
+            return self._calibration.probabilities(margin)
 
     def predict_one(self, x: Any, **kwargs: Any) -> bool:
         """Tell whether the anchor is more like `a` than like `b`."""
-        return self._margin(x) > 0
+        return self.predict_proba_one(x)[True] > 0.5
 
-    def _margin(self, x: Any) -> float:
-        anchor, a, b = samples.triplet_of(x)
-        engine = self._engine
-        with engine.lock:
-            if self._has_index:
-                return self._margin_in_index(anchor, a, b)
-            parts = engine.bound()
-            quick = parts.quick
-            if quick.read_floats(anchor, a, b):
-                return parts.measure_margin(parts.feedback_state, quick.triplet)
-            if self._are_plain(parts, anchor, a, b):
-                vectors = quick.read_many((anchor, a, b))
-                if vectors is not None:
-                    return parts.measure_margin(parts.feedback_state, vectors[None])
-            return _margin(parts, *self._reader(will_learn=False).read(anchor, a, b).rows)
+    def learn_one(self, x: Any, y: Any, w: float = 1.0) -> None:
+        """Learn whether the anchor of `{"anchor": row, "a": row, "b": row}` is more like `a`."""
+        if type(y) is not bool:
+            y = samples.label(y)
+        positive = "a" if y else "b"
+        negative = "b" if y else "a"
+        if type(x) is dict and not self._has_index:
+            engine = self._engine
+            with engine.lock:
+                if engine.learn_plain_triplet(x.get("anchor"), x.get(positive), x.get(negative), w):
+                    self._calibration.update(engine.feedback.item(GOAL), w)
+                    return
+        samples.rows_of(x, samples.TRIPLET)  # which refuses a sample of another form
+        self.learn_triplet(x["anchor"], x[positive], x[negative], w=w)
+
+    # Margins.
+
+    def _margin(self, parts: Components, anchor: Any, a: Any, b: Any) -> float:
+        if self._has_index:
+            return self._margin_in_index(anchor, a, b)
+        if self._are_plain(parts, anchor, a, b):
+            vectors = parts.quick.read_many((anchor, a, b))
+            if vectors is not None:
+                return parts.measure_margin(parts.feedback_state, vectors[None])
+        return _margin_of_rows(parts, *self._reader(will_learn=False).read(anchor, a, b).rows)
 
     def _margin_in_index(self, anchor: Any, a: Any, b: Any) -> float:
         to_a = self.learner.distance(anchor, a)
         to_b = self.learner.distance(anchor, b)
         return margin_of(to_a**2, to_b**2)
 
-    # Learning.
-
-    def learn_one(self, x: Any, y: Any, w: float = 1.0) -> None:
-        """Learn whether the anchor of `{"anchor": row, "a": row, "b": row}` is more like `a`."""
-        anchor, a, b = samples.triplet_of(x)
-        if y is True or (y is not False and samples.label(y)):
-            self.learn_triplet(anchor, a, b, w=w)
-        else:
-            self.learn_triplet(anchor, b, a, w=w)
+    # Other feedback.
 
     def learn_triplet(self, anchor: Any, positive: Any, negative: Any, *, w: float = 1.0) -> None:
         """Learn that `anchor` is nearer to `positive` than to `negative`."""
-        engine = self._engine
-        with engine.lock:
-            if not self._has_index and engine.learn_plain_triplet(anchor, positive, negative, w):
-                self._calibration.update(engine.feedback.item(GOAL), w)
-                return
-            weight = arguments.weight(w)
+        weight = arguments.weight(w)
+        with self._engine.lock:
             margin = self._teach(anchor, positive, negative, weight)
             if weight:
                 self._calibration.update(margin, weight)
