@@ -116,8 +116,8 @@ class FieldKinds:
     def cells(self, record: Record) -> Cells:
         """Return a copy of a record that is the same however it was spelled, and can be saved."""
         cells = {}
-        for name, raw in record.items():
-            value = plain(name, raw)
+        for name in sorted(record, key=repr):
+            value = plain(name, record[name])
             kind = self.known.get(name) or self.of(name, [value])
             if kind is None:
                 continue
