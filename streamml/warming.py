@@ -10,6 +10,7 @@ from river import base
 
 from ._base.checks import shown
 from ._encoder.frames import SparseRow
+from ._metric.moves import can_move
 from ._persistence.saved_model import MODELS
 from .learners.base import Learner, engine_of
 from .learners.model import LearnerModel
@@ -82,6 +83,8 @@ def _search(index: Index) -> None:
     index.search(0)
     index.learn_triplet(0, 1, 2)
     index.search(0)
+    if can_move(engine_of(index.learner).bound().metric):
+        index.suspects()
 
 
 def _predictors(model: Any, learner: Any) -> list[type[KNNClassifier | KNNRegressor]]:
@@ -104,7 +107,7 @@ def _exercise(model: Any) -> None:
         _exercise(learner)
         return
     if isinstance(model, Index):
-        _search(Index())
+        _search(Index(MODELS[learner._KIND](solver=learner.solver)))
     if isinstance(model, PairClassifier) or learner.landmarks:
         importlib.import_module("scipy.optimize")  # and with it the distances
 
@@ -117,6 +120,7 @@ def _exercise(model: Any) -> None:
     for rows in batches:
         small: Any = MODELS[learner._KIND](**options)  # a subclass may have other arguments
         small.learn_triplets([rows[0]] * 3, [rows[1]] * 3, [rows[2]] * 3)
+        small.distance(rows[0], rows[1])
         if isinstance(model, TripletClassifier):
             TripletClassifier(small).predict_one({"anchor": rows[0], "a": rows[1], "b": rows[2]})
         for make_knn in _predictors(model, learner):
