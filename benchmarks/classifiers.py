@@ -11,7 +11,6 @@ from river import compose, forest, linear_model, metrics, optim, preprocessing
 
 import streamml as sm
 
-PEOPLE = ["materials", "zappos", "food73", "things"]
 LABELLED = ["segments", "letter", "vehicle", "vowel", "keystroke"]
 # The logistic regression is shown at the best of these, by the very loss that it is scored by.
 STEP_SIZES = [0.003, 0.01, 0.03]
@@ -44,7 +43,7 @@ def contenders(classifier):
 
 def judged_triplets(folder, name, count):
     """Return people's answers in a random order, with the chosen item on a random side."""
-    data, rng = np.load(folder / f"feedback/{name}.npz"), np.random.default_rng(100)
+    data, rng = np.load(datasets.file(folder, f"feedback/{name}.npz")), np.random.default_rng(100)
     rows = workloads.as_dicts(data["X"].astype(float))
     samples = []
     for anchor, chosen, other in rng.permutation(data["train"])[:count].tolist():
@@ -54,9 +53,17 @@ def judged_triplets(folder, name, count):
     return samples
 
 
-def labelled_pairs(folder, name, count):
+def from_labels(make_stream, folder, name, count):
     X, labels = datasets.load(folder, f"streams/{name}", count)
-    return list(sm.iter_pairs(zip(workloads.as_dicts(X), labels, strict=True), seed=100))
+    return list(make_stream(zip(workloads.as_dicts(X), labels, strict=True), seed=100))
+
+
+def triplet_streams(folder, count):
+    """Return people's triplets by name or, without a folder, those made of River's sets."""
+    if folder is None:
+        return {n: from_labels(sm.iter_triplets, folder, n, count) for n in datasets.BUNDLED}
+    names = [name for name in datasets.JUDGED if (folder / f"feedback/{name}.npz").exists()]
+    return {name: judged_triplets(folder, name, count) for name in names}
 
 
 def validate(model, samples):
@@ -110,13 +117,12 @@ def timing(repeats):
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     parts = ["triplets", "pairs", "time"]
-    options = harness.arguments(__doc__, data=True, samples=5000, repeats=9, parts=parts)
+    options = harness.arguments(__doc__, bundled=True, samples=5000, repeats=9, parts=parts)
     folder, count = options.data, options.samples
     if "triplets" in options.parts:
-        names = [name for name in PEOPLE if (folder / f"feedback/{name}.npz").exists()]
-        compare(sm.TripletClassifier, {n: judged_triplets(folder, n, count) for n in names})
+        compare(sm.TripletClassifier, triplet_streams(folder, count))
     if "pairs" in options.parts:
         names = datasets.present(folder, "streams", LABELLED)
-        compare(sm.PairClassifier, {n: labelled_pairs(folder, n, count) for n in names})
+        compare(sm.PairClassifier, {n: from_labels(sm.iter_pairs, folder, n, count) for n in names})
     if "time" in options.parts:
         timing(options.repeats)
