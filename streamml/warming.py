@@ -106,8 +106,9 @@ def _exercise(model: Any) -> None:
     if isinstance(learner, Index):
         _exercise(learner)
         return
+    make_learner: Any = MODELS[learner._KIND]  # a subclass may have other arguments
     if isinstance(model, Index):
-        _search(Index(MODELS[learner._KIND](solver=learner.solver)))
+        _search(Index(make_learner(solver=learner.solver)))
     if isinstance(model, PairClassifier) or learner.landmarks:
         importlib.import_module("scipy.optimize")  # and with it the distances
 
@@ -118,7 +119,7 @@ def _exercise(model: Any) -> None:
     if engine_of(learner).ask(lambda parts: parts.encoder.may_get_terms):
         batches.append([SparseRow.fromkeys(range(i, i + 2000), 1.0) for i in range(3)])
     for rows in batches:
-        small: Any = MODELS[learner._KIND](**options)  # a subclass may have other arguments
+        small = make_learner(**options)
         small.learn_triplets([rows[0]] * 3, [rows[1]] * 3, [rows[2]] * 3)
         small.distance(rows[0], rows[1])
         if isinstance(model, TripletClassifier):

@@ -27,7 +27,7 @@ from river.feature_extraction import TFIDF
 knn, regressor = sm.KNNClassifier(sm.OnlineDRIFT()), sm.KNNRegressor()
 index, matcher, detector = sm.Index(), sm.PairClassifier(), sm.KNNAnomalyDetector()
 text, moving = TFIDF() | sm.KNNClassifier(), sm.Index(sm.OnlineDRIFT())
-chooser = sm.EachRow(dict) | sm.TripletClassifier()
+chooser = sm.EachRow(lambda row: row) | sm.TripletClassifier()
 sm.warm_up(moving, chooser)
 sm.warm_up(knn, regressor, index, matcher, detector, text)
 
