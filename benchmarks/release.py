@@ -48,30 +48,50 @@ def small_models(sm, rows, y, count=20):
     }
 
 
+def knn_times(sm, make):
+    X, y = workloads.switching()
+    rows = workloads.as_dicts(X)
+    each = least(lambda: harness.predictions(sm.KNNClassifier(make()), rows, y), len(y))
+    return {"predict + learn, µs": each}
+
+
+def batch_times(make, width, count):
+    A, P, N = workloads.triplets(count, width)
+    similar = np.arange(count) % 2 == 0
+    B = np.where(similar[:, None], P, N)
+    return {
+        f"`learn_pairs`, {width} features, µs": least(
+            lambda: make().learn_pairs(A, B, similar), count
+        ),
+        f"`learn_triplets`, {width} features, µs": least(
+            lambda: make().learn_triplets(A, P, N), count
+        ),
+    }
+
+
+def single_times(make, count=6000):
+    """Time single calls on dicts of 20 numbers."""
+    A, P, N = map(workloads.as_dicts, workloads.triplets(count, 20))
+    learner = make()
+    return {
+        "`learn_triplet`, µs": least(lambda: list(map(make().learn_triplet, A, P, N)), count),
+        "`learn_triplet`, taught, µs": least(
+            lambda: list(map(learner.learn_triplet, A, P, N)), count
+        ),
+        "`distance`, µs": least(lambda: list(map(learner.distance, A, P)), count),
+        "`transform_one`, µs": least(lambda: list(map(learner.transform_one, A)), count),
+    }
+
+
 def measure():
     import streamml as sm
 
-    (X, y), found, rng = workloads.switching(), {}, np.random.default_rng(0)
-    (S, steady), rows = workloads.switching(20_000, switch=20_000), workloads.as_dicts(X)
-    streams = {
-        "6,000 rows with a change": (rows, y),
-        "20,000 steady rows": (workloads.as_dicts(S), steady),
-    }
+    found = {}
     for make in sm.OnlineITML, sm.OnlineDRIFT:
-        for name, stream in streams.items():
-            found[f"{make.__name__}: predict + learn, {name}, µs"] = least(
-                lambda: harness.predictions(sm.KNNClassifier(make()), *stream),  # noqa: B023
-                len(stream[1]),
-            )
-        for width, count in (20, 20_000), (384, 500):
-            (A, P, N), similar = rng.normal(size=(3, count, width)), rng.random(count) < 0.5
-            P = A + P * np.where(np.arange(width) < width // 3, 0.5, 1.4)
-            given = {"pairs": (A, np.where(similar[:, None], P, N), similar), "triplets": (A, P, N)}
-            for kind, members in given.items():
-                found[f"{make.__name__}: `learn_{kind}`, {width} features, µs"] = least(
-                    lambda: getattr(make(), f"learn_{kind}")(*members),  # noqa: B023
-                    count,
-                )
+        times = knn_times(sm, make) | single_times(make)
+        times |= batch_times(make, 20, 20_000) | batch_times(make, 384, 1000)
+        found |= {f"{make.__name__}: {name}": each for name, each in times.items()}
+    X, y = workloads.switching()
     return found | small_models(sm, workloads.as_dicts(X[:20, :10]), np.array(y[:20]) % 2)
 
 
