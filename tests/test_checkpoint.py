@@ -167,7 +167,7 @@ def test_containers_that_are_too_deep_to_load_are_not_saved(path):
 def test_what_cannot_be_stored_is_refused_by_name_before_writing(path):
     index = sm.Index()
     index.add("lamp", {"x": 1}, {"maker": object()})
-    with pytest.raises(TypeError, match=r"payloads\['lamp'\]\['maker'\].*object"):
+    with pytest.raises(TypeError, match=r"payloads'\]\['lamp'\]\['maker'\].*object"):
         sm.save(index, path)
     with pytest.raises(TypeError, match="pickle a River pipeline"):
         sm.save(sm.OnlineITML() | sm.KNNClassifier(), path)

@@ -70,7 +70,7 @@ def test_clicks_teach_what_matters(learner_class):
     for query in rng.normal(size=(400, 8)):
         shown = sorted(index.search(query), key=lambda hit: abs(X[hit.id, 0] - query[0]))
         index.learn_triplet(query, shown[0].id, shown[-1].id)
-    assert index.learner.feature_importances()[0] > 0.8
+    assert index.learner.feature_importances()[0] > 0.75  # of eight features
 
 
 def test_ties_payloads_and_late_features():

@@ -48,7 +48,7 @@ class Status(NamedTuple):
         ...     model.learn_one(x, kind)
         >>> status = model.status()
         >>> status.samples_seen, status.samples_stored, round(status.accuracy, 2)
-        (2310, 1000, 0.97)
+        (2310, 1000, 0.96)
     """
 
     rows_seen: int

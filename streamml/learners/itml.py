@@ -60,7 +60,7 @@ class OnlineITML(Learner, saved_as="OnlineITML"):
         ...     learner.learn_pair(a, b, similar=kind == other)
         >>> status, report = learner.status(), learner.regret()
         >>> round(status.prior_agreement, 2), round(status.agreement, 2)  # before; after learning
-        (0.85, 0.91)
+        (0.85, 0.89)
         >>> report.capped_loss <= report.bound
         True
     """

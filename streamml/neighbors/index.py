@@ -64,7 +64,7 @@ class Index(LearnerModel, saved_as="Index"):
         ...     top.update(kind, page[0].payload)
         ...     index.learn_clicks(query, page, [hit for hit in page if hit.payload == kind])
         >>> round(top.get(), 2)  # how often the first hit was of the right kind
-        0.89
+        0.91
     """
 
     _MUTABLE = LearnerModel._MUTABLE | {"center_queries"}

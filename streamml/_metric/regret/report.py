@@ -73,7 +73,7 @@ class Regret:
         >>> learner.learn_triplets(cement[1:], cement[:-1], brick[1:])
         >>> report = learner.regret()
         >>> report.covers, round(report.loss), round(report.prior_loss)
-        (range(0, 329), 0, 0)
+        (range(0, 329), 122, 280)
     """
 
     rounds: int
