@@ -11,9 +11,11 @@ from river import base
 from ._base.checks import shown
 from ._encoder.frames import SparseRow
 from ._metric.moves import can_move
+from ._persistence.saved_model import MODELS
 from .learners.base import Learner, engine_of
 from .learners.model import LearnerModel
 from .matching.pair_classifier import PairClassifier
+from .matching.triplet_classifier import TripletClassifier
 from .neighbors.classifier import KNNClassifier
 from .neighbors.index import Index
 from .neighbors.regressor import KNNRegressor
@@ -91,7 +93,7 @@ def _predictors(model: Any, learner: Any) -> list[type[KNNClassifier | KNNRegres
         return [KNNClassifier]
     if isinstance(model, KNNRegressor):
         return [KNNRegressor]
-    if isinstance(model, (Index, PairClassifier)):
+    if isinstance(model, (Index, PairClassifier, TripletClassifier)):
         return []
     if learner.targets == "auto":
         return [KNNClassifier, KNNRegressor]
@@ -101,8 +103,12 @@ def _predictors(model: Any, learner: Any) -> list[type[KNNClassifier | KNNRegres
 def _exercise(model: Any) -> None:
     """Take a small learner, whose loops are the model's, through every kind of call."""
     learner = getattr(model, "learner", model)
+    if isinstance(learner, Index):
+        _exercise(learner)
+        return
+    make_learner: Any = MODELS[learner._KIND]  # a subclass may have other arguments
     if isinstance(model, Index):
-        _search(Index(type(learner)(solver=learner.solver)))
+        _search(Index(make_learner(solver=learner.solver)))
     if isinstance(model, PairClassifier) or learner.landmarks:
         importlib.import_module("scipy.optimize")  # and with it the distances
 
@@ -113,9 +119,11 @@ def _exercise(model: Any) -> None:
     if engine_of(learner).ask(lambda parts: parts.encoder.may_get_terms):
         batches.append([SparseRow.fromkeys(range(i, i + 2000), 1.0) for i in range(3)])
     for rows in batches:
-        small = type(learner)(**options)
+        small = make_learner(**options)
         small.learn_triplets([rows[0]] * 3, [rows[1]] * 3, [rows[2]] * 3)
         small.distance(rows[0], rows[1])
+        if isinstance(model, TripletClassifier):
+            TripletClassifier(small).predict_one({"anchor": rows[0], "a": rows[1], "b": rows[2]})
         for make_knn in _predictors(model, learner):
             knn = make_knn(small.clone())
             knn.learn_many(rows, np.arange(len(rows)) % 2)

@@ -108,8 +108,8 @@ def test_a_memory_follows_columns_weighs_features_and_erases_under_a_metric_with
 
     follow([{"late": 1.0}])
     assert np.isnan(memory.stored_rows().in_use[:, 2]).all()
-    row = encoder.recognise(encoder.decode(memory.newest_vector()))
-    assert memory.erase(row) == 1
+    row = encoder.identify_decoded(encoder.decode(memory.newest_vector()))
+    assert len(memory.erase([row])[0]) == 1
     assert memory.summary().samples_stored == 199
 
 

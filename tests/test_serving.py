@@ -35,7 +35,7 @@ def test_readers_do_not_disturb_a_writer(learner_class, eager_switching, tmp_pat
     alone.learn_many(rows, y)
     together(
         lambda: [shared.learn_one(x, label) for x, label in zip(rows, y, strict=True)],
-        lambda: [shared.predict_proba_one(x) for x in rows],
+        lambda: [shared.predict_proba_one(x) for x in dicts(X + 1)],
         lambda: [(shared.neighbors_one(x), shared.learner.transform_one(x)) for x in rows[:400]],
         lambda: [pickle.loads(pickle.dumps(shared)).predict_one(x) for x in rows[:20]],
         lambda: [sm.save(shared, tmp_path / "model.sml") for _ in range(5)],

@@ -68,6 +68,7 @@ class Calls(RuleBasedStateMachine):
         expected = sorted(distance(x, stored) for stored, _ in window)[:3]
         assert [n.distance for n in neighbors] == pytest.approx(expected, rel=1e-6, abs=1e-6)
         assert [n.y for n in neighbors] == [window[-n.age][1] for n in neighbors]
+        self.twin.predict_one(x)  # which counts, should this row be learned
         assert self.model.predict_one(x) in ([n.y for n in neighbors] or [None])
 
     @rule(x=rows, bad=st.sampled_from([np.inf, [[1]], "1,5", 1e300]))

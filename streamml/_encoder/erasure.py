@@ -15,7 +15,7 @@ from . import digest, lifting, values
 from .columns import Cells, column_kind, is_given
 from .events import Document
 from .scaler import Scaler
-from .schema import Schema
+from .schema import Schema, is_comparison
 
 Mask = NDArray[np.bool_]
 
@@ -93,6 +93,12 @@ def read_leniently(read: Callable[[Any], Cells], x: Any) -> Cells:
     return cells
 
 
+def _compared_columns(schema: Schema) -> Mask:
+    """Tell which columns depend on a row alone. A matcher's comparisons depend on its pair too."""
+    is_of_pair = np.array([is_comparison(column[0]) for column in schema.columns], bool)
+    return lifting.is_own_column(schema) & ~is_of_pair
+
+
 def identify(schema: Schema, given: Any, cells: Cells, is_decoded: bool) -> Identity:
     """Describe a row, from what it was given as and what it reads as now."""
     unknown = [column[0] for column in schema.unknown(cells) if is_given(cells[column[0]])]
@@ -100,7 +106,7 @@ def identify(schema: Schema, given: Any, cells: Cells, is_decoded: bool) -> Iden
         digest=digest.of_row(given),
         vector=np.array(schema.vector(cells), float),
         document=schema.terms(cells),
-        is_compared=lifting.is_own_column(schema),
+        is_compared=_compared_columns(schema),
         has_columns=all(name in schema for name in unknown),
         is_decoded=is_decoded and not unknown,
     )
@@ -130,7 +136,7 @@ def gather(
     if is_decoded:  # a value of the wrong kind was read as a gap
         unknown = {schema.columns[place][0] for place in np.flatnonzero(np.isnan(vectors).any(0))}
     terms = {term: value for document in documents for term, value in document.items()}
-    return Erasure(vectors, terms, texts, unknown, lifting.is_own_column(schema), scaler.blank)
+    return Erasure(vectors, terms, texts, unknown, _compared_columns(schema), scaler.blank)
 
 
 def replace_centres(centre: Floats, erasure: Erasure, remaining: Sequence[Floats]) -> bool:
