@@ -229,3 +229,41 @@ def test_a_removed_or_replaced_item_leaves_no_marker(learner_class, seed, tmp_pa
     for item_id in live:
         index.remove(item_id)
     assert traces_of([*erased, *live.values()], index, tmp_path) == []
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("model_class", [sm.PairClassifier, sm.TripletClassifier])
+def test_a_forgotten_member_leaves_no_marker(model_class, seed, tmp_path):
+    model = model_class()
+    roles = ["a", "b"] if model_class is sm.PairClassifier else ["anchor", "a", "b"]
+    source = Rows(seed)
+    r = source.random
+    live = [source.marked()]
+    erased = []
+    for step in range(CALLS):
+        call = r.randrange(6) if step else 0
+        chosen = r.choice(live)
+        members = [source.ordinary() for _ in roles]
+        if source.is_readable(chosen):
+            members[r.randrange(len(roles))] = chosen.x
+        x = dict(zip(roles, members, strict=True))
+        if call < 2:
+            model.learn_one(x, r.random() < 0.5)
+        elif call == 2:
+            model.predict_proba_one(x)
+        elif call == 3:
+            live.append(source.marked())
+        elif call == 4:
+            model = pickle.loads(pickle.dumps(model))
+        elif len(live) > 1:
+            live.remove(chosen)
+            erased.append(chosen)
+            model.forget_one(chosen.x)
+            assert traces_of(erased, model, tmp_path) == []
+
+    live.append(source.marked())
+    model.learn_one({role: source.ordinary() for role in roles} | {"a": live[-1].x}, True)
+    assert traces_of(live, model, tmp_path)
+    for row in live:
+        model.forget_one(row.x)
+    assert traces_of(erased + live, model, tmp_path) == []

@@ -66,8 +66,8 @@ class WindowModel(LearnerModel):
     _OWN = LearnerModel._OWN | {"_spec"}
     _spec: NeighborSpec
 
-    def _start(self, arguments: dict[str, Any]) -> None:
-        super()._start(arguments)
+    def _start(self, given: dict[str, Any]) -> None:
+        super()._start(given)
         with self._engine.lock:
             self._engine.models.add(self)
 
