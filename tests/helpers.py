@@ -9,6 +9,7 @@ from unittest import mock
 
 import numpy as np
 
+from streamml._base.component import Component
 from streamml._memory.pending import Pending
 from streamml._persistence.codec import encode
 
@@ -45,13 +46,22 @@ def trained(model, n=300, d=6):
     return model
 
 
-def state_of(model):
+def state_of(model, digests=True):
     """All that a model has learned, as it would save it, in a form that compares bit for bit.
 
     The rows that wait for their labels are left out, since each prediction adds to them.
+    Without `digests`, so is the spelling in which each sample was given.
     """
     arrays = []
-    with mock.patch.object(Pending, "saved", lambda pending: {}):
+    saved = Component.saved
+
+    def saved_fields(component):
+        return saved(component) if digests else saved(component) | {"digests": None}
+
+    with (
+        mock.patch.object(Pending, "saved", lambda pending: {}),
+        mock.patch.object(Component, "saved", saved_fields),
+    ):
         return json.dumps(encode(model, arrays)), [array.tobytes() for array in arrays]
 
 

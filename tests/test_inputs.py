@@ -74,7 +74,7 @@ def models():
 
 def outcome(models, name, x):
     fresh = models()
-    return ENTRY_POINTS[name](*fresh, x), [state_of(model) for model in fresh]
+    return ENTRY_POINTS[name](*fresh, x), [state_of(model, digests=False) for model in fresh]
 
 
 @pytest.mark.parametrize("name", ENTRY_POINTS)

@@ -64,7 +64,7 @@ def test_a_gap_in_any_spelling_and_place_is_a_blank_cell(gap, places):
     spelled, blank = sm.KNNClassifier(), sm.KNNClassifier()
     hits(spelled, *from_csv(lambda v, i: gap if i in places else v))
     hits(blank, *from_csv(lambda v, i: "" if i in places else v))
-    assert state_of(spelled) == state_of(blank)
+    assert state_of(spelled, digests=False) == state_of(blank, digests=False)
     assert spelled.learner.feature_kinds() == {"v": "number"}
 
 

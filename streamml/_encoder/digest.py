@@ -116,6 +116,8 @@ def _number_term(name: Hashable, number: float) -> int:
 
 @functools.lru_cache(_CACHED)
 def _text_term(name: Hashable, text: str) -> int:
+    if not text.strip():
+        return 0
     number = None if is_padded(text) else values.as_float(text)
     if number is not None and not abs(number) >= _EXACT:
         return _number_term(name, number)
@@ -161,10 +163,10 @@ def _value_term(name: Hashable, value: Any) -> int:
 
 def features_of(x: Any) -> Mapping[Hashable, Any]:
     """Return the values of a raw row of any form, by name."""
+    if frames.is_matrix(x):  # first, since one kind of them is a dict too
+        return frames.matrix_rows(x)[0]
     if isinstance(x, Mapping):
         return x
-    if frames.is_matrix(x):
-        return frames.matrix_rows(x)[0]
     if hasattr(x, "items"):  # a series
         return dict(x.items())
     is_plain_array = type(x) is np.ndarray and x.dtype.kind in "fiub"
@@ -173,7 +175,7 @@ def features_of(x: Any) -> Mapping[Hashable, Any]:
 
 def of_row(x: Any) -> int:
     """Return the digest of a raw row, which a `Reader` has accepted."""
-    features = x if isinstance(x, dict) else features_of(x)
+    features = x if type(x) is dict else features_of(x)
     plain = features
     if not _PLAIN_NUMBERS.issuperset(map(type, features.values())):
         plain = {name: value for name, value in features.items() if type(value) in _PLAIN_NUMBERS}
@@ -280,7 +282,7 @@ class QuickDigest:
         digest = self.remembered(x)
         if not digest:
             digest = of_row(x)
-            if self._may_remember and isinstance(x, dict):
+            if self._may_remember and isinstance(x, dict) and not frames.is_matrix(x):
                 self.is_in_row = False
                 self._latest = x, dict(x), digest
         return digest

@@ -68,10 +68,14 @@ class Erasure(NamedTuple):
         """Tell which vectors hold values of the erased rows, and no others.
 
         A kept vector may have lost a value when its column changed, so a gap agrees with anything.
+        It may also have kept one that is now read as a gap. A fraction that agrees outweighs that.
         """
         is_held = ~np.isnan(rows) & (rows != self.blank) & self.is_compared
-        is_foreign = is_held & ~self.has_values(rows)
-        return np.asarray(is_held.any(axis=-1) & ~is_foreign.any(axis=-1))
+        is_shared = is_held & self.has_values(rows)
+        shares_fraction = (is_shared & (rows != np.floor(rows))).any(axis=-1, keepdims=True)
+        is_excused = shares_fraction & np.isnan(self.vectors).all(axis=0)
+        is_foreign = is_held & ~is_shared & ~is_excused
+        return np.asarray(is_shared.any(axis=-1) & ~is_foreign.any(axis=-1))
 
 
 def read_leniently(read: Callable[[Any], Cells], x: Any) -> Cells:
