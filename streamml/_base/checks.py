@@ -2,15 +2,37 @@
 
 import importlib
 import numbers
+import os
+import sys
+import warnings
 from collections.abc import Hashable, Iterable
+from typing import Any
 
 import numpy as np
+import river
 
 # Small enough that a product of two squared, standardised differences is finite.
 LARGEST = 1e30
 MOST_MEASURED = 1e140  # the product of two such floats is finite
 MOST_COUNTED = 2**61  # counters can be added to one another without overflow
 _LONGEST_SHOWN = 60  # characters
+# Bounds on memory: a vote keeps a ring as long as the delay, however few samples there are.
+LARGEST_WINDOW = 10**9
+LONGEST_DELAY = 10**7
+_LIBRARIES = tuple(
+    folder + os.sep
+    for folder in (os.path.dirname(os.path.dirname(__file__)), os.path.dirname(river.__file__))
+)
+
+
+def warn(message: str) -> None:
+    """Give a warning that points at the first line outside this package and River."""
+    frame = sys._getframe()  # noqa: SLF001
+    level = 1
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_LIBRARIES):
+        frame = frame.f_back
+        level += 1
+    warnings.warn(message, stacklevel=level)
 
 
 def shown(value: object) -> str:
@@ -31,6 +53,23 @@ def integer(name: str, value: object, least: int = 1, or_none: bool = False) -> 
         raise TypeError(f"{name} must be an integer, not {shown(value)}")
     if not least <= int(value) < 2**63:
         raise ValueError(f"{name} must be at least {least} and below 2**63, not {shown(value)}")
+
+
+def window_size(value: Any) -> None:
+    """Refuse all but a number of samples that a window may keep."""
+    integer("window_size", value)
+    _at_most("window_size", value, LARGEST_WINDOW)
+
+
+def delay(value: Any) -> None:
+    """Refuse all but a number of rows by which targets may come late."""
+    integer("delay", value, 0)
+    _at_most("delay", value, LONGEST_DELAY)
+
+
+def _at_most(name: str, value: int, most: int) -> None:
+    if value > most:
+        raise ValueError(f"{name} is {value:,}, which passes the limit of {most:,}")
 
 
 def real(name: str, value: object, low: float = 1e-12, high: float = 1e12) -> None:

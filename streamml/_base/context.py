@@ -1,9 +1,9 @@
 """What the three parts of one learner share."""
 
 import functools
-import warnings
 from collections.abc import Callable
 
+from . import checks
 from .component import Component
 from .options import Options
 
@@ -28,7 +28,7 @@ class Context:
 
     def warn(self, message: str) -> None:
         """Defer a warning, which a filter may turn into an error."""
-        self.defer(functools.partial(warnings.warn, message, stacklevel=3))
+        self.defer(functools.partial(checks.warn, message))
 
     def deliver(self) -> None:
         """Make the calls that were deferred."""

@@ -51,7 +51,7 @@ class Options:
 
     def __post_init__(self) -> None:
         checks.flag("standardize", self.standardize)
-        checks.integer("window_size", self.window_size)
+        checks.window_size(self.window_size)
         checks.real("learning_rate", self.learning_rate)
         checks.real("diagonal_rate", self.diagonal_rate, 0)
         checks.real("forgetting", self.forgetting, 0, 1)

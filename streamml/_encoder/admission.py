@@ -11,7 +11,7 @@ from .._base.tuned import Tuned
 from .._kernels.state import Floats
 from . import absence, prior_columns
 from .categories import KindReview
-from .columns import Cells, Column, natural_order
+from .columns import Cells, Column, is_code, natural_order
 from .events import NewTerms, StoredRows
 from .reader import TooManyFeaturesError
 from .scaler import Scaler
@@ -34,7 +34,7 @@ class Plan(NamedTuple):
 
 def column_order(column: Column) -> tuple[object, ...]:
     """Return the key that sorts new columns, so that the order of a dict's keys does not matter."""
-    return natural_order(column[0]), column[1:]
+    return natural_order(column[0]), is_code(column), column[1:]
 
 
 def dormant_columns(scaler: Scaler, stored: Floats) -> list[int]:
@@ -82,7 +82,7 @@ class Admission:
         review = KindReview(schema, self._scaler, self._context, new)
         review.retype(stored.in_use)
         review.warn_of_strays(self._members)
-        review.make_room(dormant)
+        review.code_crowded()
         retired = review.retired | {schema.places[name][0] for name in terms if name in schema}
         if not (review.new or retired or terms) and schema.zero_set == set(zeros):
             return None
@@ -127,7 +127,7 @@ class Admission:
             surplus = set(unwanted)
         else:
             surplus = set(unwanted[:-MOST_DORMANT])
-        for span in schema.spans.values():  # a vector goes whole, or not at all
+        for span in [*schema.spans.values(), *schema.coded.values()]:  # whole, or not at all
             places = range(span.start, span.stop)
             if not surplus.issuperset(places):
                 surplus.difference_update(places)

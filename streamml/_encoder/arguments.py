@@ -9,7 +9,7 @@ import numpy as np
 
 from .._base.checks import LARGEST, shown
 from .._kernels.state import Floats
-from .values import BOOLEANS, as_float, is_gap, n_axes, type_and_shape
+from .values import BOOLEANS, as_float, from_columnar, is_gap, n_axes, type_and_shape
 
 _T = TypeVar("_T")
 
@@ -58,6 +58,7 @@ def listed(values: Any) -> list[Any]:
 
 def sequence(values: Any, length: int, argument: str) -> Sequence[Any]:
     """Read an argument that has one value for each row."""
+    values = from_columnar(values)
     is_ordered = isinstance(values, (KeysView, ValuesView, collections.deque))
     if is_ordered or n_axes(values) == 1 or _as_series(values) is not None:
         values = listed(values)
@@ -69,6 +70,25 @@ def sequence(values: Any, length: int, argument: str) -> Sequence[Any]:
     if len(values) != length:
         raise ValueError(f"{argument} has {len(values)} values for {length} rows")
     return values
+
+
+def check_order(X: Any, **given: Any) -> None:
+    """Refuse a pandas Series that has a frame's index in another order.
+
+    Values meet their rows by position, while pandas would match them by the index.
+    """
+    if not nw.dependencies.is_pandas_dataframe(X):
+        return
+    for argument, series in given.items():
+        if not nw.dependencies.is_pandas_series(series) or len(series) != len(X):
+            continue
+        index = series.index
+        if not index.equals(X.index) and set(index) == set(X.index):
+            raise ValueError(
+                f"{argument} has the index of its rows, in another order; pass "
+                f"{argument}.loc[rows.index] to match them by the index, or "
+                f"{argument}.to_numpy() to match them by position"
+            )
 
 
 def per_row(read: Callable[[Any], float], values: object, length: int, argument: str) -> Floats:
@@ -96,7 +116,7 @@ def same_length(**tables: Sized) -> int:
 
 def number(value: object, what: str) -> float:
     """Read an argument that must be a finite number."""
-    result = as_float(value)
+    result = as_float(value if type(value) is float else from_columnar(value))
     if result is None:
         raise TypeError(f"{what} must be a number, not {shown(value)}")
     if not abs(result) <= LARGEST:
@@ -122,6 +142,9 @@ def weight(value: object) -> float:
 
 def similar(value: object) -> bool:
     """Read the verdict on a pair."""
+    if type(value) is bool:
+        return value
+    value = from_columnar(value)
     if isinstance(value, str) and value.strip().lower() in BOOLEANS:
         return value.strip().lower() == "true"
     result = as_float(value)
@@ -133,8 +156,9 @@ def similar(value: object) -> bool:
     return result == 1
 
 
-def label(value: object) -> Hashable:
+def label(value: Any) -> Hashable:
     """Read a class label."""
+    value = from_columnar(value)
     is_empty_text = isinstance(value, str) and not value.strip()
     if is_empty_text or is_gap(value):
         raise ValueError(f"y is missing ({shown(value)}); leave rows without a target out")

@@ -1,4 +1,4 @@
-"""What a feature has held, changes of its kind, and room for new categories."""
+"""What a feature has held, changes of its kind, and the step from columns to a code."""
 
 import collections
 from collections.abc import Hashable, Sequence
@@ -10,16 +10,16 @@ from .._base.checks import shown
 from .._base.context import Context
 from .._base.tuned import Tuned
 from .._kernels.state import Floats
-from . import values
-from .columns import Cells, Column, column_kind
+from . import lifting, values
+from . import prior as priors
+from .codes import CODE_WIDTH
+from .columns import Cells, Column, code_columns, column_kind, column_name
 from .scaler import Scaler
-from .schema import MOST_CATEGORIES, Schema, decoded
+from .schema import Schema, decoded
 from .values import CATEGORY, NUMBER, TEXT, Stray
 
-# A feature that has so many categories is inspected for being an id or an amount; a guard.
-INSPECTED_AT: Tuned[int] = 16
-# The share of its categories that must be numbers with a unit, for a warning; a definition.
-UNIT_SHARE: Tuned[float] = 0.8
+# A feature with more values than this is coded; a bound on the work.
+MOST_CATEGORIES: Tuned[int] = 64
 # The rows between which a declared feature that has not come gets a warning.
 _UNSEEN_WARNED_AFTER = 16
 _UNSEEN_WARNED_UNTIL = 1000
@@ -28,23 +28,20 @@ _RETYPED = (
     "has held values such as {}, and is of the kind {!r} from now on. If that is a slip, correct "
     "it; else name the feature in kinds=."
 )
-_HAS_UNIT = (
-    "looks like numbers with a unit, such as {}, and counts as categories; take the unit off, or "
-    "name the feature in kinds=."
-)
-_CROWDED = (
-    f"has more categories than there is room for ({MOST_CATEGORIES} at most), so further ones "
-    "count as one 'other'. If it is an id, drop it."
-)
 
 
 def held(schema: Schema, scaler: Scaler, name: Hashable) -> list[Any]:
-    """Return the values of a feature in the sampled rows, and any that it is known to have had."""
+    """Return the values of a feature in the sampled rows, and any that it is known to have had.
+
+    A coded category is given by a text that stands for its code.
+    """
     places = schema.places.get(name, [])
     rows = scaler.sample[:, places]
     rows = rows[~np.isnan(rows).all(axis=1)]
     if name in schema.numbers:
         return list(rows[:, 0].tolist())
+    if name in schema.coded:
+        return [row.tobytes().hex() for row in rows]
     if name in schema.categories:
         counts = np.maximum(rows.sum(axis=0), 1).tolist()
         found: list[Any] = []
@@ -56,7 +53,7 @@ def held(schema: Schema, scaler: Scaler, name: Hashable) -> list[Any]:
 
 
 class KindReview:
-    """Decides, for one change of a schema, which features change kind and which categories fit.
+    """Decides, for one change of a schema, which features change kind and which become coded.
 
     Attributes:
         new: The columns to add. It starts as all that the incoming rows lack.
@@ -84,21 +81,25 @@ class KindReview:
                 continue
             self.retired.update(schema.places[name])
             earlier = held(schema, self._scaler, name)
-            if earlier and old_kind != kind:
-                self._warn(name, _RETYPED.format(shown(earlier[0]), kind))
+            form = schema.form_of(name)
+            misfits = [value for value in earlier if values.parse(value, form)[0] != kind]
+            # A few amounts with a word for their unit are as good one way as the other.
+            is_either_way = kind == CATEGORY and not form.unit.is_sure
+            if misfits and not is_either_way:
+                self._warn(name, _RETYPED.format(shown(misfits[0]), kind))
             if old_kind == CATEGORY:
                 # Its words are still evidence, should the kind be in doubt again.
-                words = [text for text in earlier if values.parse(text)[0] != kind]
-                schema.update(strays=schema.strays | {name: words[-MOST_CATEGORIES:]})
+                schema.update(strays=schema.strays | {name: misfits[-MOST_CATEGORIES:]})
             elif old_kind == NUMBER and kind == CATEGORY:
                 column = stored[:, schema.numbers[name]]
-                self._add_codes(name, [*earlier, *column[~np.isnan(column)].tolist()])
+                self._add_numbers(name, [*earlier, *column[~np.isnan(column)].tolist()])
 
-    def _add_codes(self, name: Hashable, numbers: list[float]) -> None:
-        """Make categories of the commonest numbers that a feature has held."""
-        commonest = collections.Counter(numbers).most_common(MOST_CATEGORIES - 1)
-        codes = [(name, values.category(number)) for number, _ in commonest]
-        self.new += [column for column in codes if column not in self.new]
+    def _add_numbers(self, name: Hashable, numbers: list[float]) -> None:
+        """Make categories of the numbers that a feature has held, the commonest first."""
+        form = self._schema.form_of(name)
+        by_count = collections.Counter(numbers).most_common()
+        columns = [(name, values.number_as_category(number, form)) for number, _ in by_count]
+        self.new = list(dict.fromkeys([*self.new, *columns]))
 
     def warn_of_strays(self, members: Sequence[Cells]) -> None:
         """Warn of values that do not fit their feature's kind."""
@@ -108,47 +109,32 @@ class KindReview:
                     problem = values.misfit(value.text, self._schema.kinds.get(name, NUMBER))
                     self._warn(name, f"{problem}. Such values count as gaps.")
 
-    def make_room(self, dormant: Sequence[int]) -> None:
-        """Keep the new categories that there is room for, perhaps in place of `dormant` ones.
-
-        Where no value has come twice, as in ids, a category must do so to get a column.
-        """
+    def code_crowded(self) -> None:
+        """Give a code to each feature whose new categories would take too many columns."""
         schema = self._schema
-        given_up: set[int] = set()
-        for name in dict.fromkeys(column[0] for column in self.new if len(column) == 2):
-            count = len(schema.categories.get(name, ()))
-            if count == INSPECTED_AT and name not in schema.wary:
-                given_up |= self._inspect(name)
-        self.new = [column for column in self.new if not schema.must_wait([column])]
+        options = self._context.options
+        added = collections.Counter(column[0] for column in self.new if len(column) == 2)
+        is_room_left = schema.n_further_columns + added.total() <= options.category_room
+        most = MOST_CATEGORIES if is_room_left else CODE_WIDTH
+        in_prior = priors.names_of(options.prior) or ()
+        for name, count in added.items():
+            is_crowded = len(schema.categories.get(name, ())) + count > most
+            has_coded_prior = column_name(code_columns(name)[0]) in in_prior
+            if is_crowded or has_coded_prior or schema.form_of(name).is_full:
+                self._code(name)
 
-        for column in schema.crowded(self.new, self._context.options.category_room):
-            name = column[0]
-            self._warn(name, _CROWDED)
-            if name not in schema.wary:
-                schema.update(wary=[*schema.wary, name])
-            siblings = set(schema.categories.get(name, {}).values()) - given_up
-            stale = [place for place in dormant if place in siblings]
-            if stale and not schema.must_wait([column]):
-                given_up.add(stale[0])
-            else:
-                self.new.remove(column)
-        self.retired |= given_up
+    def _code(self, name: Hashable) -> None:
+        columns = [column for column in self.new if column[0] == name and len(column) == 2]
+        self._schema.codebook.note(category for _, category in columns)
+        self.new = [column for column in self.new if column[0] != name] + code_columns(name)
+        self.retired.update(replaced_by_code(self._schema, name))
 
-    def _inspect(self, name: Hashable) -> set[int]:
-        """Look at a feature with many categories. Return the columns that it should give up."""
-        schema = self._schema
-        places = schema.categories[name]
-        with_unit = [category for category in places if values.WITH_UNIT.fullmatch(category)]
-        if len(with_unit) >= UNIT_SHARE * len(places):
-            self._warn(name, _HAS_UNIT.format(shown(next(iter(places)))))
-        has_repeated = len(held(schema, self._scaler, name)) > len(places)
-        if has_repeated:
-            return set()
-        self._warn(name, "has had no value twice. If it is an id, drop it.")
-        # It keeps its first column, and the other categories wait to come again.
-        schema.update(wary=[*schema.wary, name])
-        schema.must_wait([(name, category) for category in list(places)[1:]])
-        return set(list(places.values())[1:])
+
+def replaced_by_code(schema: Schema, name: Hashable) -> list[int]:
+    """Return the columns that a feature gives up for its code. Those in a kernel must stay."""
+    if schema.form_of(name).is_full or lifting.is_lifted(schema):
+        return []
+    return list(schema.categories.get(name, {}).values())
 
 
 def warn_of_unseen_names(schema: Schema, rows_seen: int, context: Context) -> None:

@@ -1,24 +1,27 @@
 """What a column is, and how stored rows follow a change of columns."""
 
-import math
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .._base.checks import LARGEST, are_distinct
+from .._base.checks import are_distinct
 from .._kernels.state import Floats
 from . import times
-from .values import CATEGORY, NUMBER, TIME, VECTOR, parse
+from .codes import CODE_WIDTH, code_of
+from .forms import PLAIN, Form
+from .values import CATEGORY, NUMBER, TIME, VECTOR, number_as_category, number_in
 
 # A column is one of these, and its *place* is its position among the columns:
 #   (name,)                    a numeric feature
 #   (name, category)           one value of a nominal feature, which holds 0 or 1
+#   (name, position, "code")   one coordinate of the code of a nominal feature with many values
 #   (name, position, length)   one coordinate of a vector
 #   (name, position, "time")   one of the `times.PARTS` of a time
 Column = tuple[Any, ...]
+CODE = "code"
 # A row that has been read: numbers, categories, times and vectors by name. NaN is a value that was
 # given as missing, which is not the same as a key that was left out.
 Cells = dict[Hashable, Any]
@@ -30,9 +33,19 @@ def column_kind(column: Column) -> str:
     """Return the kind of a column's feature."""
     if len(column) == 1:
         return NUMBER
-    if len(column) == 2:
+    if len(column) == 2 or column[2] == CODE:
         return CATEGORY
     return TIME if column[2] == TIME else VECTOR
+
+
+def is_code(column: Column) -> bool:
+    """Tell whether a column is a coordinate of a category's code."""
+    return column[2:] == (CODE,)
+
+
+def code_columns(name: Hashable) -> list[Column]:
+    """Return the columns of a feature's code."""
+    return [(name, position, CODE) for position in range(CODE_WIDTH)]
 
 
 def column_name(column: Column) -> Hashable:
@@ -41,6 +54,8 @@ def column_name(column: Column) -> Hashable:
     name = column[0]
     if kind == NUMBER:
         return name
+    if is_code(column):
+        return f"{name}[code {column[1]}]"
     if kind == CATEGORY:
         return f"{name}={column[1]}"
     if kind == TIME:
@@ -58,7 +73,7 @@ def _is_column(saved: object) -> bool:
         return False
     types_after_name = [type(part) for part in saved[1:]]
     if types_after_name == [int, str]:
-        return saved[2] == TIME
+        return saved[2] in (TIME, CODE)
     return types_after_name in ([], [str], [int, int])
 
 
@@ -81,14 +96,6 @@ def natural_order(name: Hashable) -> tuple[Any, ...]:
     return (group, pieces, str(name))
 
 
-def number_in(category: str) -> float:
-    """Return the number that a category spells, or NaN."""
-    kind, meaning = parse(category)
-    if kind == NUMBER and abs(meaning) <= LARGEST:
-        return meaning
-    return math.nan
-
-
 def is_given(value: object) -> bool:
     """Tell whether a cell holds a value, and not a gap."""
     return not isinstance(value, float) or value == value
@@ -109,7 +116,7 @@ def row_key(cells: Cells) -> frozenset[tuple[Hashable, Hashable]]:
 
 
 class Layout:
-    """A change from `old` columns to other `columns`.
+    """A change from `old` columns to other `columns`, whose features have some `forms`.
 
     Attributes:
         is_kept: For each of the `columns`, whether it is among the old ones.
@@ -119,7 +126,13 @@ class Layout:
         blanked: The places whose stored zeros prove to be gaps.
     """
 
-    def __init__(self, old: Sequence[Column], columns: Sequence[Column]) -> None:
+    def __init__(
+        self,
+        old: Sequence[Column],
+        columns: Sequence[Column],
+        forms: Mapping[Hashable, Form] | None = None,
+    ) -> None:
+        self._forms = forms or {}
         old_places = {column: place for place, column in enumerate(old)}
         self.old = old
         self.columns = columns
@@ -152,13 +165,26 @@ class Layout:
     def _derive(self, column: Column, old: Floats, old_places: list[int], out: Floats) -> None:
         """Fill a new column from the old columns of its feature, where those tell its value."""
         first = old[..., old_places[0]]
-        change = (column_kind(self.old[old_places[0]]), column_kind(column))
-        if change == (CATEGORY, CATEGORY):
-            out[~np.isnan(first)] = 0  # a row that had the feature had another category
-        elif change == (NUMBER, CATEGORY):
-            out[~np.isnan(first)] = 0
-            out[first == number_in(column[1])] = 1
-        elif change == (CATEGORY, NUMBER):
+        old_kind = column_kind(self.old[old_places[0]])
+        kind = column_kind(column)
+        form = self._forms.get(column[0], PLAIN)
+        if kind == CATEGORY and old_kind in (CATEGORY, NUMBER):
+            out[~np.isnan(first)] = 0  # for a row that had the feature, and another category
+
+        if old_kind == NUMBER and is_code(column):
+            is_given = ~np.isnan(first)
+            numbers, inverse = np.unique(first[is_given], return_inverse=True)
+            codes = [code_of(number_as_category(number, form)) for number in numbers.tolist()]
+            out[is_given] = np.array([code[column[1]] for code in codes])[inverse]
+        elif old_kind == NUMBER and kind == CATEGORY:
+            out[first == number_in(column[1], form)] = 1
+        elif old_kind == CATEGORY and (is_code(column) or kind == NUMBER):
             for place in old_places:
-                category = self.old[place][1]
-                out[old[..., place] == 1] = number_in(category)
+                if not is_code(self.old[place]):
+                    category = self.old[place][1]
+                    out[old[..., place] == 1] = _cell_for(category, column, form)
+
+
+def _cell_for(category: str, column: Column, form: Form) -> float:
+    """Return what a category puts in a column of a code, or in that of a number."""
+    return code_of(category)[column[1]] if is_code(column) else number_in(category, form)

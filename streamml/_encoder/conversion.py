@@ -8,8 +8,9 @@ import numpy as np
 from .._base.checks import shown
 from .._base.tuned import Tuned
 from .._kernels.state import Floats
-from . import arguments, values
+from . import arguments, forms, settling, values
 from .columns import Cells, is_number
+from .forms import Form
 from .mismatch import MismatchCheck, RecentValues
 from .schema import Schema
 from .values import CATEGORY, EXACT_INTEGERS, GAP, NUMBER, TIME, VECTOR, Stray
@@ -73,18 +74,25 @@ class Converter:
         schema = self._schema
         row = rows[0]  # the one that an error names
         try:
-            kind = self._kind(name, [values.plain(cells[name]) for _, cells in rows])
+            known_form = schema.form_of(name)
+            given = [values.plain(cells[name], known_form) for _, cells in rows]
+            form = self._form(name, given)
+            kind = self._kind(name, given, form)
             assumed_kind = schema.kinds.get(name, NUMBER if schema.has_terms else kind)
             if kind is None:
                 kind = NUMBER
             elif kind != assumed_kind:  # so the plain numbers were converted too soon
                 rows = [row for row in self.rows if name in row.cells]
-            spelling = schema.spelling
-            if name in schema.numbers:  # if it turns nominal, its categories were numbers
-                spelling = values.Spelling([name], spelling.without_none)
+            if name in schema.numbers and kind == CATEGORY:
+                form = form._replace(merges_codes=True)
+            if kind == CATEGORY and self._will_learn and self._fixed_kind(name) is None:
+                self._check_units(name, given)
+            if kind == TIME and schema.kinds.get(name) != TIME:
+                form = form._replace(has_zone=_has_zone(given, form))
+
             for row in rows:
-                cell = values.read_cell(name, row.cells[name], kind, spelling)
-                row.cells[name] = cell
+                cell = values.read_cell(name, row.cells[name], kind, form)
+                row.cells[name] = cell if form == known_form else forms.formed(cell, form)
                 if isinstance(cell, np.ndarray):
                     self._check_vector(name, cell, first=rows[0].cells[name])
                 elif type(cell) is Stray:
@@ -92,21 +100,47 @@ class Converter:
         except (TypeError, ValueError) as error:
             raise arguments.placed(error, row.place) from None
 
-    def _kind(self, name: Hashable, given: list[Any]) -> str | None:
+    def _fixed_kind(self, name: Hashable) -> str | None:
+        """Return a feature's kind, if no value can change it."""
+        schema = self._schema
+        if name in schema.pinned or name in schema.coded:
+            return CATEGORY
+        return schema.declared.get(name)
+
+    def _form(self, name: Hashable, given: list[Any]) -> Form:
+        """Return a feature's form once it has had these values too."""
+        schema = self._schema
+        form = schema.form_of(name)
+        fixed_kind = self._fixed_kind(name)
+        if fixed_kind == CATEGORY:
+            return form
+        if fixed_kind == NUMBER and name not in schema:
+            form = settling.with_any_unit(form, given)
+        form = settling.with_day_order(form, given)
+        return settling.with_unit(form, given, lambda: self._earlier(name))
+
+    def _earlier(self, name: Hashable) -> list[Any]:
+        """Return the values that a feature has lately had, those of another kind too."""
+        return [*self._recent_values(name), *self._schema.strays.get(name, ())]
+
+    def _kind(self, name: Hashable, given: list[Any], form: Form) -> str | None:
         """Return a feature's kind once it has had these values too, or None if nothing tells."""
         schema = self._schema
-        known = schema.declared.get(name) or schema.kinds.get(name)
-        if name in schema.declared or name in schema.pinned or name in schema.wary:
-            return known
+        if (fixed_kind := self._fixed_kind(name)) is not None:
+            return fixed_kind
+        known = schema.kinds.get(name)
         if known is None and any(type(value) is values.Category for value in given):
             return CATEGORY
 
         is_new_count = known is None and (schema.absent == "zero" or schema.has_terms)
         if known == NUMBER or is_new_count:  # then True is 1, and not a category
             given = [int(value) if type(value) is bool else value for value in given]
-        evidence = [values.parse(value) for value in given]
+        if known == TIME:
+            evidence = [values.parse_as(value, TIME, form) for value in given]
+        else:
+            evidence = [values.parse(value, form) for value in given]
         if known is None:
-            return values.infer(evidence)
+            return settling.kind_of_feature(evidence, form)
         if not self._will_learn or all(kind in (known, GAP) for kind, _ in evidence):
             return known
 
@@ -114,9 +148,19 @@ class Converter:
         if known == NUMBER:
             cells = (row.cells.get(name) for row in self.rows)
             evidence += [(NUMBER, cell) for cell in cells if is_number(cell)]
-        evidence += map(values.parse, self._recent_values(name))
-        evidence += map(values.parse, schema.strays.get(name, ()))
-        return values.infer(evidence) or known
+        evidence += [values.parse(value, form) for value in self._earlier(name)]
+        return settling.kind_of_feature(evidence, form) or known
+
+    def _check_units(self, name: Hashable, given: list[Any]) -> None:
+        """Refuse to take measurements in several units for categories."""
+        if not settling.amounts_in(given):
+            return
+        units = settling.mixed_units([*self._earlier(name), *given])
+        if units:
+            raise ValueError(
+                f"feature {shown(name)} holds amounts in several units, {shown(units)}; convert "
+                "them to one. If they are categories, say so in kinds="
+            )
 
     def _check_vector(self, name: Hashable, vector: Floats, first: object) -> None:
         """Refuse a vector whose length is not the model's, or that of the call's `first`."""
@@ -147,10 +191,21 @@ class Converter:
             mismatch.warn_once(name, f"feature {shown(name)} of a query {problem}")
 
     def _is_kind_sure(self, name: Hashable, kind: str) -> bool:
-        """Tell whether a feature has long had times or fractions. Integers may yet prove codes."""
+        """Tell whether a feature has long had times, amounts or fractions, and not just codes."""
         if self._schema.kinds.get(name) != kind:
             return False
         recent = self._recent_values(name)
         if len(recent) < VALUES_BEFORE_STRICT:
             return False
-        return kind == TIME or any(value % 1 != 0 for value in recent)
+        if kind == TIME or not self._schema.form_of(name).unit.is_sure:
+            return True
+        return any(value % 1 != 0 for value in recent)
+
+
+def _has_zone(given: list[Any], form: Form) -> bool:
+    """Tell whether the first time among some values has a zone."""
+    for value in given:
+        kind, meaning = values.parse(value, form)
+        if kind == TIME:
+            return meaning.tzinfo is not None
+    return False

@@ -10,7 +10,8 @@ from .._kernels.numba_ext.handle import Handle
 from .._kernels.state import Floats
 from . import absence, admission, categories, erasure, lifting, overlap, pooling, prior_columns
 from . import prior as priors
-from .columns import Cells, Column, Layout
+from .codes import CODE_WIDTH, Code, Codebook, distinct
+from .columns import Cells, Layout, code_columns
 from .encoding import Encoding
 from .erasure import Erasure as Erasure
 from .erasure import Remaining as Remaining
@@ -18,10 +19,12 @@ from .events import ColumnChange, NewTerms, Pooling, PriorMatch, ScaleChange, St
 from .reader import Reader as Reader
 from .reader import TooManyFeaturesError as TooManyFeaturesError
 from .reader import check_size
-from .tables import Table
+from .tables import NumericTable, Table
 
 # Rows between two looks at the scales while there are only terms; a bound on the work.
 LONGEST_IDLE_WAIT: Tuned[int] = 4096
+# Entries of the codebook that may belong to no stored row, beside as many as do; a bound on memory.
+SPARE_CATEGORIES: Tuned[int] = 4096
 
 
 class Encoder(Encoding):
@@ -59,19 +62,18 @@ class Encoder(Encoding):
         widths: dict[Hashable, int] = {}
         for table in tables:
             widths |= table.widths()
-        added = sum(width for name, width in widths.items() if name not in self.schema)
-        return added > 0 and self.schema.n_features + added > self.options.most_features
+        schema = self.schema
+        added = sum(width for name, width in widths.items() if name not in schema)
+        if not all(isinstance(table, NumericTable) for table in tables):
+            # Once the room for categories is used up, each may still take a code's columns.
+            may_be_nominal = widths.keys() - schema.numbers.keys() - schema.spans.keys()
+            added += (CODE_WIDTH - 1) * len(may_be_nominal)
+        return added > 0 and schema.n_features + added > self.options.most_features
 
-    def lets_pass(self, categories: Sequence[Column]) -> bool:
-        """Tell whether some categories all get no column until they come again. Note them if so."""
-        return self.schema.must_wait(categories)
-
-    def lets_rows_pass(self, members: Sequence[Cells]) -> bool:
-        """Do `lets_pass` for rows that do not fit. If they may not pass, `admit` them."""
-        if not all(map(self.schema.is_plain, members)):
-            return False
-        unknown = [column for cells in members for column in self.schema.unknown(cells)]
-        return self.lets_pass(unknown)
+    def _check_size(self) -> None:
+        """Refuse too many features. Categories count as such once the room for them is used up."""
+        beyond_room = max(self.schema.n_further_columns - self.options.category_room, 0)
+        check_size(self.schema.n_features + beyond_room, *self.options.limit)
 
     def admit(self, members: Sequence[Cells], stored: StoredRows) -> ColumnChange | None:
         """Fit the columns to rows that are about to be learned."""
@@ -82,7 +84,7 @@ class Encoder(Encoding):
         change = None
         if plan is not None:
             layout = schema.change(plan.retired, plan.new, plan.zeros)
-            check_size(schema.n_features, *self.options.limit)
+            self._check_size()
             centre = np.fmax.reduce(self.vectors(members), axis=0)  # any value that is no gap
             change = self._follow(layout, centre, plan.by_position, plan.new_terms)
         if left_out and self.rows_seen >= absence.ABSENCE_JUDGED_AFTER:
@@ -98,12 +100,35 @@ class Encoder(Encoding):
     ) -> ColumnChange:
         """Bring the scales and the backlog in line with the schema, and describe the change."""
         self.scaler.take_columns(layout, centre, self.options.standardize)
+        if self.options.landmarks is None:  # a kernel could never raise a weight again
+            self.scaler.damp_cycles(layout)
         if not self.is_linear:
             lifting.fix_scales(self.scaler, layout)
         self.backlog.reshape(layout)
         self.context.is_bound = False
         prior_match = prior_columns.match(self.options.prior, layout, by_position)
         return ColumnChange(layout, prior_match, new_terms)
+
+    # The codebook. `stored` are the rows whose categories may have to be shown.
+
+    def stored_categories(self, stored: StoredRows) -> list[str]:
+        """Return the coded categories that a file must hold, and no others."""
+        return sorted(self._codebook_for([stored.in_use, stored.set_aside]).values())
+
+    def prune_codebook(self, stored: StoredRows, incoming: Floats) -> None:
+        """Drop the categories of rows that are gone, once those are most of the codebook."""
+        schema = self.schema
+        most_in_use = len(schema.coded) * (len(stored.stamps) + len(incoming))
+        if schema.columns and len(schema.codebook) > 2 * most_in_use + SPARE_CATEGORIES:
+            holders = [stored.in_use, stored.set_aside, incoming.reshape(-1, self.width)]
+            schema.update(codebook=self._codebook_for(holders))
+
+    def _codebook_for(self, holders: list[Floats]) -> Codebook:
+        in_use: set[Code] = set()
+        for span in self.schema.coded.values():
+            for rows in [*holders, self.backlog.rows]:
+                in_use |= distinct(rows[:, span])
+        return self.schema.codebook.only(in_use)
 
     # Scales.
 
@@ -253,17 +278,35 @@ class Encoder(Encoding):
         retired = [places[0] for name, places in self.schema.places.items() if name in names]
         return self._follow(self.schema.change(retired, []), new_terms=new_terms)
 
+    def features_to_code(self, others: Sequence["Encoder"]) -> list[Hashable]:
+        """Return the features that all must have coded, before their columns are united."""
+        schemas = [self.schema, *(other.schema for other in others)]
+        return pooling.features_to_code(schemas, self.options.category_room)
+
+    def code(self, names: Sequence[Hashable]) -> ColumnChange | None:
+        """Give a code to those of some nominal features that have a column for each value."""
+        schema = self.schema
+        uncoded = [name for name in names if name in schema and name not in schema.coded]
+        if not uncoded:
+            return None
+        retired = [place for name in uncoded for place in categories.replaced_by_code(schema, name)]
+        new = [column for name in uncoded for column in code_columns(name)]
+        return self._follow(schema.change(retired, new))
+
     def take_columns_of(
         self, others: Sequence["Encoder"], zeros: Sequence[Hashable]
     ) -> ColumnChange | None:
         """Add the columns of other encoders, and let the absence of some features mean zero."""
         schema = self.schema
         theirs = [other.schema for other in others]
-        new = pooling.missing_columns(schema, theirs, self.options.category_room)
+        for other in theirs:
+            schema.codebook.update(other.codebook)
+            schema.update(forms=other.forms | schema.forms)
+        new = pooling.missing_columns(schema, theirs)
         if not new and schema.zero_set.issuperset(zeros):
             return None
         layout = schema.change([], new, [*schema.zeros, *zeros])
-        check_size(schema.n_features, *self.options.limit)
+        self._check_size()
         return self._follow(layout)
 
     def merge(self, sources: Sequence["Encoder"], shares: Floats) -> Pooling | None:

@@ -12,13 +12,14 @@ from .._kernels.state import Floats, usable
 from . import categories, frames, lifting, unfamiliar
 from .columns import Cells, Layout, column_name
 from .events import Batch, Document, Embedding, Encoded
-from .landmarks import Backlog
-from .prior import Projection
+from .landmarks import LANDMARK, Backlog
+from .prior import Projection, reordered
 from .quick import QuickReader
 from .reader import Reader
 from .scaler import Scaler
 from .schema import Schema
 from .tables import Table
+from .values import TIME
 
 
 class Encoding(Part):
@@ -105,6 +106,19 @@ class Encoding(Part):
         """Return the kind of each feature that has columns, or was declared."""
         return self.schema.user_kinds()
 
+    def code_starts(self) -> list[int]:
+        """Return the first column of each coded feature."""
+        return [span.start for span in self.schema.coded.values()]
+
+    def time_parts(self) -> list[slice]:
+        """Return the columns of each time's order, and of each of its cycles."""
+        parts = []
+        for name, span in self.schema.spans.items():
+            if self.schema.kinds.get(name) == TIME:
+                parts.append(slice(span.start, span.start + 1))
+                parts += [slice(sine, sine + 2) for sine in range(span.start + 1, span.stop, 2)]
+        return parts
+
     def known_categories(self) -> Mapping[Hashable, Mapping[str, int]]:
         """Return the place of each category that has a column, by feature."""
         return self.schema.categories
@@ -125,10 +139,13 @@ class Encoding(Part):
         limit = self.options.limit if will_learn else None
         return Reader(self.schema, functools.cache(self.held), limit)
 
+    def _search_reader(self) -> Reader:
+        return Reader(self.schema, functools.cache(self.held), None, is_search=True)
+
     def encode(self, x: Any, argument: str = "x") -> Encoded:
         """Encode a raw row. The next call may overwrite its vector."""
         quick = self.schema.quick
-        if quick.read(x, []):
+        if quick.read(x):
             return Encoded(quick.row, {})
         return self.encode_cells(self.reader().row(x, argument))
 
@@ -142,15 +159,19 @@ class Encoding(Part):
         return Batch(usable(table.encode(self.schema), float), table.documents(self.schema))
 
     def encode_for_search(self, X: Any, is_single: bool = False) -> tuple[Floats, list[Cells]]:
-        """Return the vectors of a mini-batch or of one row, and all that those cannot hold."""
+        """Return the vectors of a mini-batch or of one row, and what else adds to a distance."""
         schema = self.schema
         if not is_single:
-            table = self.reader().table(X)
+            table = self._search_reader().table(X)
         elif schema.quick.read(X):
             return schema.quick.row[None].copy(), []
         else:
-            table = Table([self.reader().row(X)])
-        return table.encode(schema), table.sparse_cells(schema)
+            table = Table([self._search_reader().row(X)])
+        sparse_cells = [
+            {name: value for name, value in cells.items() if name not in schema.coded}
+            for cells in table.sparse_cells(schema)
+        ]
+        return table.encode(schema), sparse_cells
 
     def fits(self, members: Sequence[Cells]) -> bool:
         """Tell whether some rows can be learned with the columns as they are."""
@@ -161,7 +182,9 @@ class Encoding(Part):
         return min(table.first_misfit(self.schema, start, stop) for table in tables)
 
     def vectors(self, members: Sequence[Cells]) -> Floats:
-        """Return the vectors of rows that have been read."""
+        """Return the vectors of rows that have been read, and are about to be learned."""
+        for cells in members:
+            self.schema.note_categories(cells)
         return np.array([self.schema.vector(cells) for cells in members], float)
 
     def documents(self, members: Sequence[Cells]) -> list[Document]:
@@ -171,9 +194,11 @@ class Encoding(Part):
         return [self.schema.terms(cells) for cells in members]
 
     def block(self, tables: Sequence[Table], start: int, stop: int) -> Floats:
-        """Return the vectors of some corresponding rows, by row and then by table."""
+        """Return the vectors of rows that are about to be learned, by row and then by table."""
         rows = np.empty((stop - start, len(tables), self.width))
         for member, table in enumerate(tables):
+            for i in range(start, stop) if self.schema.coded else ():
+                self.schema.note_categories(table.cells(i))
             rows[:, member] = table.encode(self.schema, start, stop)
         return rows
 
@@ -198,6 +223,13 @@ class Encoding(Part):
         unscaled = np.flatnonzero(scaler.is_constant & ~scaler.is_fixed)
         constant = tuple(names[place] for place in unscaled)
         return Projection(names, factor, offset, scaler.centre.copy(), constant)
+
+    def in_frame_order(self, projection: Projection) -> Projection:
+        """Return a projection whose features are in the order of the first frame's columns."""
+        own = [column[0] for column in self.schema.columns if column[0] != LANDMARK]
+        ranks = {name: rank for rank, name in enumerate(self.schema.frame_order)}
+        order = sorted(range(len(own)), key=lambda place: ranks.get(own[place], len(ranks)))
+        return reordered(projection, order) if ranks else projection
 
     def refuse_nonlinear(self) -> None:
         """Refuse to go on to a matrix on the features, if there can be none."""
@@ -224,7 +256,7 @@ class Encoding(Part):
     def layout_from(self, other: "Encoding | None") -> Layout:
         """Return the way from another encoder's columns, or from none, to this one's."""
         old = [] if other is None else other.schema.columns
-        return Layout(old, self.schema.columns)
+        return Layout(old, self.schema.columns, self.schema.forms)
 
     def rederived(self, rows: Floats) -> Floats:
         """Return a copy of vectors, in which the columns that follow from others do so again."""
@@ -245,7 +277,7 @@ class Encoding(Part):
     def category_deviations(self) -> Iterator[tuple[Hashable, Floats]]:
         """Yield each nominal feature, and the standardised deviations of the rows that have it."""
         sample = self.scaler.sample
-        for name in self.schema.categories:
+        for name in {**self.schema.categories, **self.schema.coded}:
             first_place = self.schema.places[name][0]
             rows = sample[~np.isnan(sample[:, first_place])]
             if len(rows) > 1:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from .._kernels.state import Floats
 from . import lifting
-from .columns import Cells, is_given
+from .columns import Cells, is_code, is_given
 from .events import Document
 from .schema import Schema
 
@@ -36,10 +36,9 @@ class Remaining(NamedTuple):
 
 def recognise(schema: Schema, cells: Cells) -> Erasure | None:
     """Encode a row, unless it has a value that no learned row can have had."""
-    for column in schema.unknown(cells):
-        name = column[0]
-        may_have_passed = len(column) == 2 and name in schema.wary  # a category without a column
-        if is_given(cells[name]) and not may_have_passed:
+    for name, *_ in schema.unknown(cells):
+        # A row of an earlier format's model may have been learned without a column for its value.
+        if is_given(cells[name]) and not schema.form_of(name).is_full:
             return None
     vector = np.array(schema.vector(cells), float)
     return Erasure(cells, vector, schema.terms(cells), lifting.is_own_column(schema))
@@ -53,7 +52,8 @@ def unused_columns(
     for name in erasure.cells.keys() & schema.kinds.keys():
         places = schema.places[name]
         if name in schema.categories or name in schema.zero_set:
-            places = [place for place in places if np.nan_to_num(erasure.vector[place])]
+            own = [place for place in places if not is_code(schema.columns[place])]
+            places = [place for place in own if np.nan_to_num(erasure.vector[place])]
             is_used = _has_nonzero(remaining, places)
         else:
             is_used = has_items or _has_value(remaining, places)
@@ -73,14 +73,9 @@ def _has_value(remaining: Remaining, places: list[int]) -> bool:
 
 
 def drop_noted_values(schema: Schema, cells: Cells) -> None:
-    """Take a row's values out of the categories that wait for a column, and out of the strays."""
-    waiting = [
-        (name, category)
-        for name, category in schema.waiting
-        if not np.all(cells.get(name) == category)
-    ]
+    """Take a row's values out of the strays."""
     strays = {}
     for name, texts in schema.strays.items():
         own_text = getattr(cells.get(name), "text", None)
         strays[name] = [text for text in texts if text != own_text]
-    schema.update(waiting=waiting, strays=strays)
+    schema.update(strays=strays)

@@ -31,6 +31,10 @@ class ArrayRow(dict[Hashable, Any]):
     """A row of an array, whose features are its positions."""
 
 
+class FrameRow(dict[Hashable, Any]):
+    """A row of a data frame, whose features have an order."""
+
+
 def matrix_width_of(row: object) -> int:
     """Return the width of the sparse matrix that a row came from, or 0 if it came from none."""
     return row.width if isinstance(row, SparseRow) else 0
@@ -111,13 +115,19 @@ def matrix_rows(matrix: Any) -> list[SparseRow]:
 
 def as_frame(X: Any) -> nw.DataFrame[Any] | None:
     """Return any library's eager frame under one interface, or None for anything else."""
+    pyarrow = nw.dependencies.get_pyarrow()
+    if pyarrow is not None and isinstance(X, pyarrow.RecordBatch):
+        X = pyarrow.Table.from_batches([X])
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     return frame if isinstance(frame, nw.DataFrame) else None
 
 
 def _is_sparse_type(dtype: object) -> bool:
+    """Tell whether a column leaves out its zeros. One that leaves out NaN is like any with gaps."""
     pandas = nw.dependencies.get_pandas()
-    return pandas is not None and isinstance(dtype, pandas.SparseDtype)
+    if pandas is None or not isinstance(dtype, pandas.SparseDtype):
+        return False
+    return not is_gap(dtype.fill_value) and dtype.fill_value == 0
 
 
 def is_sparse_frame(frame: nw.DataFrame[Any]) -> bool:
@@ -128,19 +138,18 @@ def is_sparse_frame(frame: nw.DataFrame[Any]) -> bool:
 
 
 def _column_values(column: narwhals.Series[Any]) -> Iterable[tuple[int, Any]]:
-    """Return a column's values by row. A sparse one's fill value of 0 or NaN is left out."""
+    """Return a column's values by row. A sparse one's zeros are left out."""
     native = column.to_native()
     if column.implementation.is_pandas_like() and _is_sparse_type(native.dtype):
         stored = native.array
-        if is_gap(stored.fill_value) or stored.fill_value == 0:
-            return zip(stored.sp_index.indices.tolist(), stored.sp_values.tolist(), strict=True)
+        return zip(stored.sp_index.indices.tolist(), stored.sp_values.tolist(), strict=True)
     if column.dtype in (nw.Categorical, nw.Enum):
         return enumerate(map(declared, column.to_list()))
     return enumerate(column.to_list())
 
 
 def _frame_rows(frame: nw.DataFrame[Any]) -> list[dict[Hashable, Any]]:
-    row_type = SparseRow if is_sparse_frame(frame) else dict
+    row_type = SparseRow if is_sparse_frame(frame) else FrameRow
     rows: list[dict[Hashable, Any]] = [row_type() for _ in range(len(frame))]
     for column in frame.iter_columns():
         name = column.name
@@ -173,6 +182,8 @@ def numbers_in(frame: nw.DataFrame[Any]) -> Floats | None:
         return None
     if frame.implementation.is_pandas_like():  # whose nullable columns need to be told of NaN
         return np.asarray(frame.to_native().to_numpy(dtype=float, na_value=np.nan))
+    if nw.Int128 in dtypes or nw.UInt128 in dtypes:  # which NumPy has no type for
+        frame = frame.select(nw.all().cast(nw.Float64))
     return np.asarray(frame.to_numpy(), float)
 
 

@@ -1,15 +1,13 @@
 """Noticing rows that are not meant for this model: other widths, and other or renamed features."""
 
-import warnings
 from collections.abc import Callable, Hashable
 from typing import Any, cast
 
 import numpy as np
 
-from .._base.checks import shown
+from .._base.checks import shown, warn
 from .._base.tuned import Tuned
 from .columns import Cells, is_given
-from .frames import ArrayRow
 from .schema import Schema
 
 # Returns the values that a feature has lately had, one for each sampled row that had it.
@@ -27,15 +25,30 @@ class MismatchCheck:
         self._schema = schema
         self._recent_values = recent_values
 
-    def check_array(self, width: int, argument: str, previous_width: int) -> None:
-        """Refuse an array that lacks a position which most rows, or the previous one, have had."""
+    def check_array(self, width: int, argument: str, previous_width: int, will_learn: bool) -> None:
+        """Refuse an array whose width is not that of the model's rows, or of the previous one."""
         self._refuse_if_named(width, argument)
-        positions = cast(list[int], list(self._schema.kinds))
+        schema = self._schema
+        positions = cast(list[int], list(schema.kinds))
         lacking = [position for position in positions if position >= width]
-        if previous_width > width or any(map(self._is_usual, lacking)):
-            needed = max(lacking) + 1 if lacking else previous_width
+        widest = max(max(positions, default=-1) + 1, schema.array_width, schema.matrix_width)
+        # The absent keys of dicts may have been zeros, so those do not show a sparse model's width.
+        is_width_known = schema.array_width or schema.matrix_width or not schema.is_sparse
+        is_too_wide = is_width_known and 0 < widest < width
+        if is_too_wide and will_learn:  # one earlier row may have been the wrong one
+            is_too_wide = schema.has_terms or any(
+                len(self._recent_values(j)) > 1 for j in positions
+            )
+
+        if is_too_wide:
+            expected = widest
+        elif any(map(self._is_usual, lacking)):
+            expected = max(lacking) + 1
+        else:
+            expected = previous_width or width
+        if width != expected:
             raise ValueError(
-                f"{argument} has {width} unnamed values, and earlier rows had {needed}; "
+                f"{argument} has {width} unnamed values, and earlier rows had {expected}; "
                 "pass arrays of one width, with NaN for a missing value"
             )
 
@@ -52,14 +65,13 @@ class MismatchCheck:
         return count > max(len(self._recent_values(0)) / 2, 1)
 
     def check_matrix(self, width: int, argument: str) -> None:
-        """Warn of a sparse matrix whose width is not that of the first."""
+        """Refuse a sparse matrix whose width is not that of the first."""
         self._refuse_if_named(width, argument)
         first_width = self._schema.matrix_width
         if first_width and width != first_width:
-            self.warn_once(
-                (width,),  # in a tuple, since the width itself may be a feature's name
+            raise ValueError(
                 f"{argument} is a sparse matrix of {width} columns, and the first had "
-                f"{first_width}; keep to one vectoriser",
+                f"{first_width}; keep to one vectoriser"
             )
 
     def _refuse_if_named(self, width: int, argument: str) -> None:
@@ -70,6 +82,18 @@ class MismatchCheck:
                     f"{argument} has {width} unnamed values, but the model has a feature named "
                     f"{shown(name)}; pass dicts or a frame"
                 )
+
+    def check_search(self, query: Cells, place: str) -> None:
+        """Refuse a search whose values are all of unknown features. New words are no mistake."""
+        schema = self._schema
+        if schema.is_sparse or not schema.columns:
+            return
+        given = [name for name, value in query.items() if is_given(value)]
+        if given and not any(name in schema for name in given):
+            raise ValueError(
+                f"{place}a query has the features {shown(given)}, and the items have none of them: "
+                f"theirs are {shown(list(schema.kinds))}"
+            )
 
     def check_query(self, query: Cells) -> None:
         """Warn if a query's unknown features look like a mistake, and not like new features."""
@@ -85,10 +109,7 @@ class MismatchCheck:
             have_recurred = all(len(self._recent_values(name)) > 1 for name in lacking[:2])
             if schema.absent != "auto" or have_recurred:
                 problem = f"has none of the model's features, such as {shown(lacking[0])}"
-                warnings.warn(f"a query {problem}, so it counts as empty", stacklevel=5)
-        elif type(query) is ArrayRow:
-            problem = "is an array with values in places that the model never saw"
-            warnings.warn(f"a query {problem}; they are ignored", stacklevel=5)
+                warn(f"a query {problem}, so it counts as empty")
         elif lacking and unknown[0] not in schema.asked_for:
             missed = self._missed(query, lacking)
             if missed:
@@ -109,4 +130,4 @@ class MismatchCheck:
         subjects = self._schema.asked_for
         if subject not in subjects and len(subjects) < _MOST_WARNINGS:
             subjects.add(subject)
-            warnings.warn(message, stacklevel=6)
+            warn(message)

@@ -3,6 +3,8 @@
 from collections.abc import Hashable, Sequence
 
 from .admission import column_order
+from .categories import MOST_CATEGORIES
+from .codes import CODE_WIDTH
 from .columns import Column, column_kind
 from .schema import Schema
 from .values import CATEGORY, NUMBER, TIME
@@ -37,10 +39,27 @@ def _described(column: Column) -> str:
     return words.get(column_kind(column)) or f"a vector of {column[2]}"
 
 
-def missing_columns(schema: Schema, others: Sequence[Schema], category_room: int) -> list[Column]:
-    """Return the columns of other schemas that one lacks, and has room for."""
+def features_to_code(schemas: Sequence[Schema], category_room: int) -> list[Hashable]:
+    """Return the features that are coded in any schema, or have too many values in all of them."""
+    united: dict[Hashable, set[str]] = {}
+    for schema in schemas:
+        for name, places in schema.categories.items():
+            united.setdefault(name, set()).update(places)
+    is_room_left = sum(len(categories) - 1 for categories in united.values()) <= category_room
+    most = MOST_CATEGORIES if is_room_left else CODE_WIDTH
+    crowded = [name for name, categories in united.items() if len(categories) > most]
+    # Where one schema has them all, nothing is gained by giving up what it has learned.
+    crowded = [
+        name
+        for name in crowded
+        if not any(united[name] == schema.categories.get(name, {}).keys() for schema in schemas)
+    ]
+    coded = [name for schema in schemas for name in schema.coded]
+    return list(dict.fromkeys([*coded, *crowded]))
+
+
+def missing_columns(schema: Schema, others: Sequence[Schema]) -> list[Column]:
+    """Return the columns of other schemas that one lacks."""
     own = set(schema.columns)
     theirs = dict.fromkeys(column for other in others for column in other.columns)
-    missing = sorted((column for column in theirs if column not in own), key=column_order)
-    crowded = set(schema.crowded(missing, category_room))
-    return [column for column in missing if column not in crowded]
+    return sorted((column for column in theirs if column not in own), key=column_order)

@@ -1,15 +1,15 @@
 """A metric as plain arrays, and as the prior that a learner starts from."""
 
 import dataclasses
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, Protocol, runtime_checkable
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from numpy.typing import ArrayLike
 
 from .._base.checks import shown
 from .._kernels.state import Floats
+from .frames import as_frame
 from .landmarks import rbf
 from .values import n_axes
 
@@ -51,9 +51,13 @@ class Projection:
         """Whether `components` is only a diagonal, as in the prior from a diagonal learner."""
         return np.ndim(self.components) == 1
 
-    def transform(self, X: ArrayLike) -> Floats:
-        """Project an array whose columns are `features`. NaN stands for a missing value."""
-        rows = np.asarray(X, float)
+    def transform(self, X: Any) -> Floats:
+        """Project rows. NaN stands for a missing value.
+
+        The columns of a frame, a pandas Series or a dict are found by their names. Those of an
+        array must be in the order of `features`.
+        """
+        rows = by_name(X, self.features)
         if rows.shape[-1:] != (len(self.features),):
             raise ValueError(f"X must have {len(self.features)} columns, not shape {rows.shape}")
         rows = np.where(np.isnan(rows), self.center, rows)
@@ -68,6 +72,47 @@ class Projection:
 
     def __repr__(self) -> str:
         return f"Projection({len(self.features)} features to {len(self.components)} outputs)"
+
+
+def by_name(X: Any, features: Sequence[Hashable]) -> Floats:
+    """Return rows as an array with these features for its columns.
+
+    Where just one of the two has names, the columns are taken as they come. Positions are no names.
+    """
+    frame = as_frame(X)
+    is_named_row = isinstance(X, Mapping) or nw.dependencies.is_pandas_series(X)
+    if frame is None and not is_named_row:
+        return np.asarray(X, float)
+    given: Mapping[Any, Any] = dict(X.items()) if frame is None else frame.to_dict()
+    lacking = [name for name in features if name not in given]
+    if not lacking:
+        names = list(features)
+    elif _are_positions(list(given)) or _are_positions(features):
+        names = list(given)
+    else:
+        raise ValueError(
+            f"X lacks the columns {shown(lacking)}; it has {shown(list(given))}. A category's "
+            "column holds 0 or 1, as pandas.get_dummies(X, prefix_sep='=') makes it"
+        )
+    if frame is None:
+        return np.array([given[name] for name in names], float)
+    return np.column_stack([given[name].cast(nw.Float64).to_numpy() for name in names])
+
+
+def _are_positions(names: Sequence[Hashable]) -> bool:
+    return list(names) == list(range(len(names)))
+
+
+def reordered(projection: Projection, order: list[int]) -> Projection:
+    """Return the same map, for its features in another order. Its components must be a matrix."""
+    features = [projection.features[place] for place in order]
+    moved = dataclasses.replace(projection, features=features, center=projection.center[order])
+    if projection.landmarks is None or projection.inverse_scale is None:
+        return dataclasses.replace(moved, components=projection.components[:, order])
+    landmarks = projection.landmarks[:, order]
+    return dataclasses.replace(
+        moved, landmarks=landmarks, inverse_scale=projection.inverse_scale[order]
+    )
 
 
 NAMED = ("identity", "inverse_covariance")
@@ -190,7 +235,7 @@ def _from_array(prior: Any) -> Floats | Projection:
 
 def names_of(prior: Prior) -> list[Hashable] | None:
     """Return the names that a given prior carries. Positions 0, 1, 2... are not names."""
-    if isinstance(prior, Projection) and prior.features != list(range(len(prior.features))):
+    if isinstance(prior, Projection) and not _are_positions(prior.features):
         return prior.features
     return None
 

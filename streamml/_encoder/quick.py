@@ -14,9 +14,12 @@ import numpy as np
 
 from .._base.checks import LARGEST
 from . import times
-from .columns import Column, is_given
+from .codes import Codebook, code_of
+from .columns import is_given
+from .forms import PLAIN, Form
 from .landmarks import Landmarks
-from .values import CATEGORY, NUMBER, TIME, Spelling, Stray, read_cell
+from .settling import has_unit
+from .values import CATEGORY, NUMBER, TIME, Stray, parse, read_cell
 
 _NUMPY_NUMBERS = [np.dtype(code).type for code in "efd?" + np.typecodes["AllInteger"]]
 _NUMBER_TYPES = frozenset([float, int, bool, *_NUMPY_NUMBERS])
@@ -28,10 +31,12 @@ class IndexedColumns(Protocol):
     kinds: dict[Hashable, str]
     numbers: dict[Hashable, int]
     categories: dict[Hashable, dict[str, int]]
+    coded: dict[Hashable, slice]
     spans: dict[Hashable, slice]
     zero_set: frozenset[Hashable]
-    wary: list[Hashable]
-    spelling: Spelling
+    places: dict[Hashable, list[int]]
+    forms: dict[Hashable, Form]
+    codebook: Codebook
     has_terms: bool
     landmarks: Landmarks
 
@@ -59,14 +64,17 @@ class QuickReader:
         self._pack = struct.Struct(f"{len(empty)}d").pack_into  # faster than assigning to `row`
         self._required = required
         self._kinds = schema.kinds
-        self._spelling = schema.spelling
-        self._wary = frozenset(schema.wary)
+        self._forms = schema.forms
+        self._all_places = schema.places
+        self._categories = schema.categories
+        self._coded = schema.coded
+        self._codebook = schema.codebook
         is_readable = not schema.has_terms and not len(schema.landmarks.rows)
 
         # For rows of any kinds. A feature's place is an int, a dict of categories, or a slice.
         self._places: dict[Hashable, Any] = {}
         if is_readable:
-            self._places = {**schema.numbers, **schema.categories, **schema.spans}
+            self._places = {**schema.numbers, **schema.categories, **schema.coded, **schema.spans}
         self._initial_row = empty[:]
         for places in schema.categories.values():
             for place in places.values():
@@ -84,11 +92,10 @@ class QuickReader:
             if all(type(name) is int and name == place for place, name in enumerate(names)):
                 self._array_shape = (len(names),)
 
-    def read(self, x: Any, passing: list[Column] | None = None) -> bool:
+    def read(self, x: Any, will_learn: bool = False) -> bool:
         """Read a dict or an array. Return False for any input that must take the slow way.
 
-        That includes a category without a column, unless its feature is one of `Schema.wary` and
-        `passing` is there to list it in.
+        That includes a category that has neither a column nor a code.
         """
         if type(x) is dict:
             try:
@@ -103,7 +110,7 @@ class QuickReader:
                     if are_numbers and math.hypot(*values) <= LARGEST:  # NaN fails this too
                         self._pack(self._row_bytes, 0, *values)
                         return True
-                return bool(self._places) and self._read_each(x, passing)
+                return bool(self._places) and self._read_each(x, will_learn)
             except (KeyError, TypeError, ValueError, ArithmeticError):
                 return False
         if type(x) is np.ndarray and x.shape == self._array_shape and np.can_cast(x.dtype, float):
@@ -112,7 +119,7 @@ class QuickReader:
             return not largest > LARGEST
         return False
 
-    def _read_each(self, x: dict[Hashable, Any], passing: list[Column] | None) -> bool:
+    def _read_each(self, x: dict[Hashable, Any], will_learn: bool) -> bool:
         """Read categories, times, numbers as text, and gaps too. An unknown key is a KeyError."""
         places = self._places
         if len(x) < len(places):
@@ -131,45 +138,60 @@ class QuickReader:
                         if (value_type is str and "_" not in value) or value_type in _NUMBER_TYPES:
                             value = float(value)
                         else:
-                            value = _read_number(name, value)
+                            value = self._read_number(name, value)
                     except ValueError:  # text such as "" or "$5"
-                        value = _read_number(name, value)
+                        value = self._read_number(name, value)
                 if value > largest or value < -largest:
                     return False
                 row[place] = value
             elif value_type is str and type(place) is dict and value in place:
                 row[place[value]] = 1.0
-            elif not self._read_other(name, value, row, passing):
+            elif not self._read_other(name, value, row, will_learn):
                 return False
         self._pack(self._row_bytes, 0, *row)
         return True
 
     def _read_other(
-        self, name: Hashable, value: object, row: list[float], passing: list[Column] | None
+        self, name: Hashable, value: object, row: list[float], will_learn: bool
     ) -> bool:
-        """Read a time, a vector, or a category that is not spelled just as its column is."""
-        places = self._places[name]
+        """Read a time, a vector, or a category that is not spelled just as a column is."""
         kind = self._kinds[name]
-        cell = read_cell(name, value, kind, self._spelling)
+        form = self._forms.get(name, PLAIN)
+        if kind == TIME and type(value) is str:
+            found, when = parse(value, form)
+            if found == TIME:
+                row[self._places[name]] = times.columns(when)
+                return True
+
+        cell = read_cell(name, value, kind, form)
         if not is_given(cell):
-            for place in places.values() if kind == CATEGORY else range(places.start, places.stop):
+            for place in self._all_places[name]:
                 row[place] = math.nan
             return type(cell) is not Stray
         if kind != CATEGORY:
-            row[places] = times.columns(cell) if kind == TIME else cell.tolist()
+            row[self._places[name]] = times.columns(cell) if kind == TIME else cell.tolist()
             return len(row) == len(self._initial_row)  # not so after a vector of another length
-        if cell in places:
-            row[places[cell]] = 1.0
-            return True
-        if passing is not None and name in self._wary:
-            passing.append((name, str(cell)))
-            return True
-        return False
 
+        has_column = cell in self._categories.get(name, ())
+        if has_column:
+            row[self._categories[name][cell]] = 1.0
+        if name not in self._coded:
+            return has_column
+        code = code_of(cell)
+        row[self._coded[name]] = code
+        if will_learn:
+            self._codebook[code] = str(cell)
+        return True
 
-def _read_number(name: Hashable, value: object) -> float:
-    """Read a number or a gap. Any other value gives infinity, which the check of range refuses."""
-    if value is None:
-        return math.nan
-    number = read_cell(name, value, NUMBER)
-    return math.inf if type(number) is Stray else number
+    def _read_number(self, name: Hashable, value: object) -> float:
+        """Read a number or a gap. Anything else gives infinity, which the check of range stops."""
+        if value is None:
+            return math.nan
+        form = self._forms.get(name, PLAIN)
+        if type(value) is str:
+            found, amount = parse(value, form)
+            if found == NUMBER:
+                is_first_amount = not form.unit.name and has_unit(value)
+                return math.inf if is_first_amount else amount
+        number = read_cell(name, value, NUMBER, form)
+        return math.inf if type(number) is Stray else number

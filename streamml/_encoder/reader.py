@@ -15,11 +15,11 @@ from .._kernels.state import Floats
 from . import arguments, frames
 from .columns import Cells
 from .conversion import Converter
-from .frames import MOST_TERMS, ArrayRow, SparseRow
+from .frames import MOST_TERMS, ArrayRow, FrameRow, SparseRow
 from .mismatch import MismatchCheck, RecentValues
 from .schema import Schema
 from .tables import NumericTable, Table
-from .values import NUMBER
+from .values import NUMBER, from_columnar
 
 
 class TooManyFeaturesError(ValueError):
@@ -41,9 +41,17 @@ class Reader:
         limit: The most features that a row may have, unless they are terms, and what to tell a user
             who has more. None means queries, whose unknown features cost nothing, and whose values
             change no kind.
+        is_search: Whether the queries are for nearest items, which needs a known feature in each.
     """
 
-    def __init__(self, schema: Schema, held: RecentValues, limit: tuple[int, str] | None) -> None:
+    def __init__(
+        self,
+        schema: Schema,
+        held: RecentValues,
+        limit: tuple[int, str] | None,
+        is_search: bool = False,
+    ) -> None:
+        self._is_search = is_search
         most, advice = limit or (sys.maxsize, "")
         self._schema = schema
         self._recent_values = held
@@ -79,6 +87,9 @@ class Reader:
     def _finish(self) -> None:
         """Convert the values of the rows that were taken."""
         self._converter.finish()
+        if self._is_search:
+            for place, cells in self._converter.rows:
+                self._mismatch.check_search(cells, place)
         if not self._will_learn and self._converter.rows:
             self._mismatch.check_query(self._converter.rows[-1].cells)
 
@@ -91,8 +102,8 @@ class Reader:
         if self._is_sparse(given):
             cells = SparseRow(given)
             cells.width = frames.matrix_width_of(given)
-        elif type(given) is ArrayRow:
-            cells = ArrayRow(given)
+        elif isinstance(given, (ArrayRow, FrameRow)):
+            cells = type(given)(given)
         else:
             cells = dict(given)
         if None in cells:  # as `csv.DictReader` keeps the values beyond its header
@@ -102,6 +113,7 @@ class Reader:
 
     def _as_mapping(self, x: Any, argument: str) -> Mapping[Hashable, Any]:
         """Return a row of any form as its values by name."""
+        x = from_columnar(x)
         if frames.is_matrix(x) and (x.ndim == 1 or x.shape[0] == 1):
             x = frames.matrix_rows(x)[0]
         if isinstance(x, (list, tuple)) or (isinstance(x, np.ndarray) and x.ndim == 1):
@@ -115,7 +127,7 @@ class Reader:
                 self._mismatch.check_matrix(width, argument)
             return x
         if nw.dependencies.is_pandas_series(x):
-            return dict(x.items())
+            return FrameRow(x.items())
         raise TypeError(f"{argument} must be a dict of features or a flat array, not {shown(x)}")
 
     def _check_array(self, width: int, argument: str) -> None:
@@ -125,7 +137,7 @@ class Reader:
         taken = self._converter.rows
         follows_array = taken and type(taken[-1].cells) is ArrayRow
         previous_width = len(taken[-1].cells) if follows_array else 0
-        self._mismatch.check_array(width, argument, previous_width)
+        self._mismatch.check_array(width, argument, previous_width, self._will_learn)
 
     def _is_sparse(self, x: Mapping[Hashable, Any]) -> bool:
         """Refuse a row that is too long, and tell whether its absent keys are surely zeros."""
@@ -219,6 +231,8 @@ class Reader:
         if not kinds <= {NUMBER} or _largest_magnitude(numbers) > LARGEST:
             return None  # row by row, the values are converted, or refused with their place
         table = NumericTable(names, numbers, is_array=frame is None)
+        if len(table) and self._is_search:
+            self._mismatch.check_search(table.cells(0), place="")
         if len(table) and not self._will_learn:
             self._mismatch.check_query(table.cells(0))
         return table

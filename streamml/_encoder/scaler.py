@@ -18,8 +18,8 @@ from .._base.tuned import Tuned
 from .._kernels.linalg import copy, difference
 from .._kernels.numba_ext.jit import inline, kernel
 from .._kernels.state import Floats, Ints, resized, usable
-from . import statistics
-from .columns import Layout, column_kind
+from . import codes, statistics
+from .columns import Layout, column_kind, is_code
 from .values import CATEGORY, TIME, VECTOR
 
 # Halving these three and `OUTLIER_FACTOR` costs 0.05 points of accuracy on streams, 0.19 on tables.
@@ -33,12 +33,14 @@ RESCALE_EVERY: Tuned[int] = 4096  # the most rows between two estimates; a bound
 VALUES_TO_OVERRULE: Tuned[int] = 32  # that it takes to change a settled estimate
 ROWS_FOR_VARIANCES: Tuned[int] = 32  # a sample that was cut to fewer gives none
 CLOCK_DAMPING: Tuned[float] = 10.0  # widens the scale of a time that only rises, lest it take over
+CYCLE_DAMPING: Tuned[float] = 10.0  # and those of its cycles, until labels or feedback raise them
 ABSENT_AFTER: Tuned[int] = 32  # rows without a feature, after which its weight is left as it is
 
 _SMALLEST_RING = 32  # rows
 # Values of `Scaler.groups`, beside the numbers of the vectors.
 _UNGROUPED = 0
 _CLOCK = -1  # the order of a time
+_CODE = -2  # a coordinate of a category's code
 
 Mask = NDArray[np.bool_]
 
@@ -66,7 +68,7 @@ class Scaler(Component):
     # The coordinates of an embedding have one scale, which keeps its geometry. They are either
     # separate features, which are `is_shared`, or a vector, whose number from 1 is in `groups`.
     is_shared = array(bool, "d", edited=True, fill=False)
-    groups = array(int, "d", low=_CLOCK)
+    groups = array(int, "d", low=_CODE)
     # The value that does not count as seeing the column: 0 for a category or a count, else NaN.
     blank = array(float, "d", low=0, high=0, gaps=True)
     first_varied = array(int, "d", low=-MOST_COUNTED, edited=True)  # a row's number
@@ -83,6 +85,7 @@ class Scaler(Component):
             self._make_ring(self.recent)
         latest = max(self.first_varied.max(initial=0), self.last_seen.max(initial=0))
         require(latest <= self.rows_seen, "a column was seen after the last row")
+        require(np.sum(self.groups == _CODE) % codes.CODE_WIDTH == 0, "a code is not whole")
 
     # Using the estimates
 
@@ -167,6 +170,7 @@ class Scaler(Component):
         is_time = kinds == TIME
         is_first = np.array([column[1:2] == (0,) for column in layout.columns], bool)
         is_clock = is_time & is_first
+        is_coded = np.array(list(map(is_code, layout.columns)), bool)
 
         self.reshape(layout)
         self.centre = layout.values(self.centre, np.nan_to_num(row))
@@ -181,12 +185,19 @@ class Scaler(Component):
         vector_numbers = np.cumsum(is_vector & is_first)
         self.groups = np.where(is_vector, vector_numbers, _UNGROUPED)
         self.groups[is_clock] = _CLOCK
+        self.groups[is_coded] = _CODE
 
         # Categories and the cycles of a time have no unit, so they keep their scale. A clock
-        # counts seconds, which is never the unit that a user means.
+        # counts seconds, which is never the unit that a user means. A code has its own rule.
         is_fixed = (is_category | is_time) if standardize else np.ones(len(kinds), bool)
-        is_fixed[is_clock] = False
+        is_fixed[is_clock | is_coded] = False
         self.is_fixed = layout.values(self.is_fixed, is_fixed)
+
+    def damp_cycles(self, layout: Layout) -> None:
+        """Start the cycles of any new time with little weight, since most prove to be idle."""
+        for place, column in layout.new.items():
+            if column_kind(column) == TIME and column[1] > 0:
+                self.inverse_scale[place] = 1 / CYCLE_DAMPING
 
     # Renewing the estimates
 
@@ -219,6 +230,7 @@ class Scaler(Component):
         mean, scale = statistics.centre_and_scale(rows)
         self.is_rising = nowhere.copy() if are_items else statistics.are_rising(given)
         scale[self.is_rising & (self.groups == _CLOCK)] *= CLOCK_DAMPING
+        self._scale_codes(given, scale)
 
         # A constant column whose sample agrees on one value takes that value as its centre.
         has_new_value = self.is_constant & ~np.isnan(mean) & (mean != self.centre)
@@ -241,6 +253,15 @@ class Scaler(Component):
         self.inverse_scale[is_rescaled] = 1 / scale[is_rescaled]
         self.centre[is_moved] = mean[is_moved]
         return Renewal(self.standardise(rows), bool(is_moved.any()), bool(is_rescaled.any()))
+
+    def _scale_codes(self, rows: Floats, scale: Floats) -> None:
+        """Weigh each code by how often its values repeat, in place.
+
+        The code of a value that no other row has is only noise, so that of an id all but vanishes.
+        """
+        for places in np.flatnonzero(self.groups == _CODE).reshape(-1, codes.CODE_WIDTH):
+            varying = places[scale[places] > 0]
+            scale[varying] = codes.repeated_share(rows[:, places]) ** -0.5
 
     def _find_embedding(self, rows: Floats) -> None:
         """Decide whether the separate numeric features are the coordinates of one embedding."""

@@ -9,28 +9,28 @@ import numpy as np
 from .._base.checks import are_distinct, is_flag, require
 from .._base.component import Component, Sizes, part, plain
 from .._kernels.state import Floats
-from . import times, values
+from . import forms, times, values
+from .codes import CODE_WIDTH, Codebook, code_of
 from .columns import (
     Cells,
     Column,
     Layout,
     are_columns,
     by_feature,
+    code_columns,
     column_kind,
+    is_code,
     is_given,
     is_number,
-    number_in,
+    natural_order,
 )
-from .frames import ArrayRow, SparseRow, is_count, matrix_width_of
+from .forms import FORMED_TYPES, PLAIN, Form, Formed
+from .frames import ArrayRow, FrameRow, SparseRow, is_count, matrix_width_of
 from .landmarks import LANDMARK, Landmarks
 from .quick import QuickReader
 from .values import CATEGORY, NUMBER, TEXT, TIME, Stray, kind_of
 
-MOST_CATEGORIES = 64  # columns of one feature
-OTHER = values.Category("(other)")  # stands for any category that has no column
-# Bounds on memory.
-_MOST_WAITING = 256
-_MOST_STRAYS = 64  # of one feature
+_MOST_STRAYS = 64  # of one feature; a bound on memory
 
 
 def columns_for(name: Hashable, cell: Any) -> list[Column]:
@@ -45,13 +45,18 @@ def columns_for(name: Hashable, cell: Any) -> list[Column]:
     return [(name, position, len(cell)) for position in range(len(cell))]
 
 
-def decoded(columns: Sequence[Column], zeros: Collection[Hashable], row: Floats) -> Cells:
+def decoded(
+    columns: Sequence[Column],
+    zeros: Collection[Hashable],
+    row: Floats,
+    zoned: Container[Hashable] = (),
+) -> Cells:
     """Return the features of a stored row, without those that a missing key would stand for.
 
-    That is a zero for the features in `zeros`, and a gap for the rest.
+    That is a zero for the features in `zeros`, and a gap for the rest. The times of those in
+    `zoned` get a zone. A category that has only a code is left out: see `Schema.cells`.
     """
     cells: Cells = {}
-    nominal = []  # the nominal features that the row has, whatever their category is
     for place, (column, value) in enumerate(zip(columns, row.tolist(), strict=True)):
         name = column[0]
         kind = column_kind(column)
@@ -60,28 +65,31 @@ def decoded(columns: Sequence[Column], zeros: Collection[Hashable], row: Floats)
             if not is_implied:
                 cells[name] = value
         elif kind == CATEGORY:
-            if value == 1:
+            if value == 1:  # which no coordinate of a code is
                 cells[name] = column[1]
-            elif value == 0 and name not in zeros:
-                nominal.append(name)
         elif column[1] > 0:  # a time or a vector is read whole, at its first column
             continue
         elif kind == TIME:
             if not math.isnan(value):
-                cells[name] = times.from_columns(row[place : place + len(times.PARTS)].tolist())
+                parts = row[place : place + len(times.PARTS)].tolist()
+                cells[name] = times.from_columns(parts, name in zoned)
         elif name != LANDMARK:
             vector = row[place : place + column[2]].astype(float)
             if not np.isnan(vector).all():
                 cells[name] = vector
-    for name in nominal:
-        cells.setdefault(name, OTHER)
     return cells
 
 
+def _are_forms_by_name(saved: object) -> bool:
+    return type(saved) is dict and all(map(forms.is_sound, saved.values()))
+
+
+def _are_texts(saved: object) -> bool:
+    return type(saved) is list and all(type(text) is str for text in saved)
+
+
 def _are_texts_by_name(saved: object) -> bool:
-    if type(saved) is not dict or not all(type(texts) is list for texts in saved.values()):
-        return False
-    return all(type(text) is str for texts in saved.values() for text in texts)
+    return type(saved) is dict and all(map(_are_texts, saved.values()))
 
 
 def _is_comparison(name: Hashable) -> bool:
@@ -106,9 +114,11 @@ class Schema(Component):
         kinds: The kind of each feature that has columns.
         numbers: The place of each numeric feature.
         categories: The place of each category, by nominal feature.
+        coded: The places of each nominal feature's code, as a slice, if it has too many values for
+            a column each.
         spans: The places of each vector and time, as a slice.
         zero_set: The `zeros`, as a set.
-        spelling: How categories are read: `merged` and `without_none` together.
+        zoned: The features whose times have a zone.
         quick: The reader for rows that fit these columns.
     """
 
@@ -119,14 +129,8 @@ class Schema(Component):
     pinned: list[Hashable] = plain([], are_distinct)
     # Each feature's latest values of another kind. They were read as gaps, and may yet change it.
     strays: dict[Hashable, list[str]] = plain({}, _are_texts_by_name)
-    # Nominal features that began as numbers, so that "007" and "7" are one category.
-    merged: list[Hashable] = plain([], are_distinct)
-    # Nominal features in which "None" is a gap, as it was in format 2.
-    without_none: list[Hashable] = plain([], are_distinct)
-    # Features that look like ids or have run out of columns. A new category of theirs must come
-    # twice to get a column, and is `waiting` after the first time.
-    wary: list[Hashable] = plain([], are_distinct)
-    waiting: list[Column] = plain([], are_columns)
+    forms: dict[Hashable, Form] = plain({}, _are_forms_by_name)  # of those that are not plain
+    codebook: Codebook = plain(Codebook(), _are_texts)  # a file has just the categories
 
     # Features whose absence means zero, and those for which that is yet to be decided.
     zeros: list[Hashable] = plain([], are_distinct)
@@ -135,6 +139,9 @@ class Schema(Component):
     has_terms = plain(False, is_flag)
     has_amounts = plain(False, is_flag)
     matrix_width = plain(0, lambda width: type(width) is int)  # of the first sparse matrix
+    array_width = plain(0, lambda width: type(width) is int)  # of the widest array
+    # The names of the first frame, if they were not in the order that columns are given in.
+    frame_order: list[Hashable] = plain([], are_distinct)
 
     landmarks: Landmarks = part(Landmarks)
 
@@ -145,13 +152,22 @@ class Schema(Component):
         self.asked_for: set[Hashable] = set()  # what queries have had a warning about
         self._index()
 
+    def saved(self) -> dict[str, Any]:
+        """Leave the codebook empty: only the holders of rows know which entries are in use."""
+        saved_forms = {name: form.saved() for name, form in self.forms.items()}
+        return super().saved() | {"forms": saved_forms, "codebook": []}
+
     def _restored(self, sizes: Sizes) -> None:
+        saved: Any = vars(self).copy()
+        self.forms = {name: forms.restored(form) for name, form in saved["forms"].items()}
+        self.codebook = Codebook()
+        self.codebook.note(saved["codebook"])
         self._index()
         landmarks_shape = (len(self.places.get(LANDMARK, ())), len(self.columns))
         require(self.landmarks.rows.shape == landmarks_shape, "the landmarks have other columns")
         for name in self.places:
             self._check_feature(name)
-        may_be_zeros = self.places.keys() - self.spans.keys()
+        may_be_zeros = self.places.keys() - self.spans.keys() - self.coded.keys()
         require(may_be_zeros.issuperset(self.zeros), "a zero has no column")
 
     def _check_feature(self, name: Hashable) -> None:
@@ -167,6 +183,9 @@ class Schema(Component):
             size = len(times.PARTS) if length == TIME else min(length, len(columns) + 1)
             expected = [(name, position, length) for position in range(size)]
             require(self.columns[self.spans[name]] == expected, "a vector lacks some coordinates")
+        if name in self.coded:
+            is_whole = self.columns[self.coded[name]] == code_columns(name)
+            require(is_whole and sum(map(is_code, columns)) == CODE_WIDTH, "a code is not whole")
 
     def _index(self) -> None:
         """Derive the attributes that are not saved."""
@@ -174,6 +193,7 @@ class Schema(Component):
         self.kinds: dict[Hashable, str] = {}
         self.numbers: dict[Hashable, int] = {}
         self.categories: dict[Hashable, dict[str, int]] = {}
+        self.coded: dict[Hashable, slice] = {}
         self.spans: dict[Hashable, slice] = {}
         for name, places in self.places.items():
             first = places[0]
@@ -182,19 +202,27 @@ class Schema(Component):
             if kind == NUMBER:
                 self.numbers[name] = first
             elif kind == CATEGORY:
-                self.categories[name] = {self.columns[place][-1]: place for place in places}
+                self._index_categories(name, places)
             else:
                 self.spans[name] = slice(first, first + len(places))
         self.kinds.pop(LANDMARK, None)  # which is no feature of the user's
 
         self.zero_set = frozenset(self.zeros)
-        self.spelling = values.Spelling(self.merged, self.without_none)
+        self.zoned = frozenset(name for name, form in self.forms.items() if form.has_zone)
         self._unjudged = frozenset(self.unjudged)
         # The columns of a row that has no keys, and of such a row if it is known to be sparse.
         names = [column[0] for column in self.columns]
         self._empty = [0.0 if name in self.zero_set else math.nan for name in names]
         self._sparse_empty = [0.0 if self.may_be_zero(name) else math.nan for name in names]
         self.quick = QuickReader(self, self._empty, self._unjudged)
+
+    def _index_categories(self, name: Hashable, places: list[int]) -> None:
+        for place in places:
+            column = self.columns[place]
+            if is_code(column):
+                self.coded.setdefault(name, slice(place, place + CODE_WIDTH))
+            else:
+                self.categories.setdefault(name, {})[column[1]] = place
 
     # What it has
 
@@ -204,11 +232,17 @@ class Schema(Component):
     @property
     def n_features(self) -> int:
         """The number of features, where a nominal one counts once and a vector by its length."""
-        return len(self.columns) - self._n_further_categories()
+        return len(self.columns) - self.n_further_columns
 
-    def _n_further_categories(self) -> int:
-        """Return the number of categories that have a column, beyond each feature's first."""
-        return sum(len(places) - 1 for places in self.categories.values())
+    @property
+    def n_further_columns(self) -> int:
+        """The number of columns that nominal features have, beyond the first of each."""
+        nominal = self.categories.keys() | self.coded.keys()
+        return sum(len(self.places[name]) - 1 for name in nominal)
+
+    def form_of(self, name: Hashable) -> Form:
+        """Return how a feature's values are written."""
+        return self.forms.get(name, PLAIN)
 
     @property
     def is_sparse(self) -> bool:
@@ -217,7 +251,8 @@ class Schema(Component):
 
     def may_be_zero(self, name: Hashable) -> bool:
         """Tell whether a feature is a number, or a flag that has only been true."""
-        return name in self.numbers or self.categories.get(name, {}).keys() == {"True"}
+        is_flag = self.categories.get(name, {}).keys() == {"True"} and name not in self.coded
+        return name in self.numbers or is_flag
 
     def user_kinds(self) -> dict[Hashable, str]:
         """Return the kind of each feature that has columns, or was declared."""
@@ -234,8 +269,9 @@ class Schema(Component):
     # From rows to columns, and back
 
     def vector(self, cells: Cells) -> list[float]:
-        """Return a row's columns. Unknown features are left out; an unknown category is zeros.
+        """Return a row's columns. Unknown features are left out.
 
+        An unknown category is zeros, unless its feature is coded.
         A cell may be of another kind than its feature, if it was stored before that changed.
         """
         empty = self._sparse_empty if type(cells) is SparseRow else self._empty
@@ -243,9 +279,10 @@ class Schema(Component):
         for name, value in cells.items():
             if name in self.numbers:
                 if not isinstance(value, float):
-                    value = number_in(value) if isinstance(value, str) else math.nan
+                    is_text = isinstance(value, str)
+                    value = values.number_in(value, self.form_of(name)) if is_text else math.nan
                 row[self.numbers[name]] = value
-            elif name in self.categories:
+            elif name in self.categories or name in self.coded:
                 self._write_category(name, value, row)
             elif name in self.spans:
                 self._write_span(name, value, row)
@@ -254,16 +291,21 @@ class Schema(Component):
         return row
 
     def _write_category(self, name: Hashable, cell: object, row: list[float]) -> None:
-        places = self.categories[name]
+        fill = 0.0 if is_given(cell) else math.nan
+        for place in self.places[name]:
+            row[place] = fill
         if not is_given(cell):
-            for place in places.values():
-                row[place] = math.nan
             return
-        for place in places.values():
-            row[place] = 0.0
-        category = cell if isinstance(cell, str) else values.category(cell)
-        if category in places:
-            row[places[category]] = 1.0
+        category = self._as_category(name, cell)
+        if category in self.categories.get(name, ()):
+            row[self.categories[name][category]] = 1.0
+        if name in self.coded:
+            row[self.coded[name]] = code_of(category)
+
+    def _as_category(self, name: Hashable, cell: Any) -> str:
+        if isinstance(cell, float):
+            return values.number_as_category(cell, self.form_of(name))
+        return cell if isinstance(cell, str) else values.category(cell)
 
     def _write_span(self, name: Hashable, cell: Any, row: list[float]) -> None:
         kind = kind_of(cell)
@@ -299,17 +341,27 @@ class Schema(Component):
     def sparse_cells(self, cells: Cells) -> Cells:
         """Return what a row's columns cannot hold: its terms, and categories that have none."""
         sparse: Cells = self.terms(cells) if self.has_terms else {}
-        for name, places in self.categories.items():
+        for name in [*self.categories, *self.coded]:
             value = cells.get(name)
-            if is_number(value):
-                value = values.category(value)
-            if isinstance(value, str) and value not in places and value != OTHER:
-                sparse[name] = value
+            if isinstance(value, str) or is_number(value):
+                category = self._as_category(name, value)
+                if category not in self.categories.get(name, ()):
+                    sparse[name] = category
         return sparse
 
     def cells(self, row: Floats) -> Cells:
         """Return the features of a stored row."""
-        return decoded(self.columns, self.zero_set, row)
+        cells = decoded(self.columns, self.zero_set, row, self.zoned)
+        for name, span in self.coded.items():
+            category = self.codebook.get(tuple(row[span].tolist()))
+            if category is not None:
+                cells[name] = category
+        return cells
+
+    def note_categories(self, cells: Cells) -> None:
+        """Enter the coded categories of a row that is about to be learned in the codebook."""
+        given = (cells.get(name) for name in self.coded)
+        self.codebook.note(value for value in given if isinstance(value, str))
 
     # Whether a row fits
 
@@ -323,7 +375,7 @@ class Schema(Component):
                 if do_gaps_count and name not in self and name not in self.declared:
                     columns.append((name,))
             elif isinstance(value, str):
-                if value not in self.categories.get(name, ()) and value != OTHER:
+                if name not in self.coded and value not in self.categories.get(name, ()):
                     columns.append((name, value))
             elif name in self:
                 is_resized = isinstance(value, np.ndarray) and len(value) != len(self.places[name])
@@ -339,36 +391,22 @@ class Schema(Component):
 
     def is_plain(self, cells: Cells) -> bool:
         """Tell whether a row has nothing to `note`, and leaves out nothing that must be judged."""
-        if Stray in map(type, cells.values()):
+        types = set(map(type, cells.values()))
+        if Stray in types:
+            return False
+        if not types.isdisjoint(FORMED_TYPES) and self._new_forms(cells):
             return False
         if not self.matrix_width and matrix_width_of(cells):
             return False
         return not self.left_out(cells)
 
+    def _new_forms(self, cells: Cells) -> dict[Hashable, Form]:
+        carried = {name: cell.form for name, cell in cells.items() if isinstance(cell, Formed)}
+        return {name: form for name, form in carried.items() if form != self.form_of(name)}
+
     def fits(self, cells: Cells) -> bool:
         """Tell whether a row can be learned with the schema as it is."""
         return self.is_plain(cells) and not self.unknown(cells)
-
-    def crowded(self, new: Sequence[Column], room: int) -> list[Column]:
-        """Return the categories among `new` for which there is no column.
-
-        A feature's first category always gets one. `room` is for all the others together.
-        """
-        sizes = {name: len(categories) for name, categories in self.categories.items()}
-        room -= self._n_further_categories()
-        refused = []
-        for column in new:
-            if column_kind(column) != CATEGORY:
-                continue
-            name = column[0]
-            if name not in sizes:
-                sizes[name] = 1
-            elif sizes[name] < MOST_CATEGORIES and room > 0:
-                sizes[name] += 1
-                room -= 1
-            else:
-                refused.append(column)
-        return refused
 
     # Changes
 
@@ -379,27 +417,27 @@ class Schema(Component):
         self.warned = [*self.warned, name]
         return True
 
-    def must_wait(self, columns: Sequence[Column]) -> bool:
-        """Tell whether some columns are all categories that must come again. If so, note them."""
-        for column in columns:
-            needs_two_sightings = column_kind(column) == CATEGORY and column[0] in self.wary
-            if not needs_two_sightings or column in self.waiting:
-                return False
-        latest = self.waiting[len(columns) - _MOST_WAITING :]
-        self.waiting = [*latest, *dict.fromkeys(columns)]
-        return True
-
     def note(self, members: Sequence[Cells]) -> None:
-        """Note the rows' stray values, their declared categories, and a matrix's width."""
+        """Note the rows' containers, forms, stray values and declared categories."""
         for cells in members:
-            if not self.matrix_width:
-                self.matrix_width = matrix_width_of(cells)
+            self._note_container(cells)
+            if new_forms := self._new_forms(cells):
+                self.update(forms=self.forms | new_forms)
             for name, value in cells.items():
                 if type(value) is Stray:
                     texts = [*self.strays.get(name, []), value.text]
                     self.strays = self.strays | {name: texts[-_MOST_STRAYS:]}
                 elif type(value) is values.Category and name not in (*self.pinned, *self.declared):
                     self.pinned = [*self.pinned, name]
+
+    def _note_container(self, cells: Cells) -> None:
+        if not self.matrix_width:
+            self.matrix_width = matrix_width_of(cells)
+        if type(cells) is ArrayRow:
+            self.array_width = max(self.array_width, len(cells))
+        is_first_frame = type(cells) is FrameRow and not self.columns
+        if is_first_frame and list(cells) != sorted(cells, key=natural_order):
+            self.frame_order = list(cells)
 
     def update(self, **fields: Any) -> None:
         """Replace some fields, and all that follows from them."""
@@ -416,6 +454,7 @@ class Schema(Component):
         old_columns = self.columns
         old_kinds = self.kinds
         old_numbers = self.numbers
+        old_categories = self.categories
         old_zeros = self.zero_set
         dropped = set(retired)
         kept = [column for place, column in enumerate(old_columns) if place not in dropped]
@@ -433,23 +472,31 @@ class Schema(Component):
         self.update(
             zeros=_among(optional, self.zeros if zeros is None else zeros),
             unjudged=_among(optional, unjudged),
-            merged=_among(self.categories, [*self.merged, *old_numbers]),
+            forms=self._forms_after_change(old_numbers),
+            frame_order=_among(self.kinds, self.frame_order),
             strays={name: texts for name, texts in self.strays.items() if name in self.kinds},
             warned=_among({*self.places, *self.declared}, self.warned),
-            pinned=_among(self.categories, self.pinned),
-            without_none=_among(self.categories, self.without_none),
-            wary=_among(self.categories, self.wary),
+            pinned=_among({*self.categories, *self.coded}, self.pinned),
         )
+        for name in self.coded:  # the stored rows' categories are about to become codes
+            self.codebook.note(old_categories.get(name, ()))
 
-        layout = Layout(old_columns, self.columns)
+        layout = Layout(old_columns, self.columns, self.forms)
         layout.zeroed = [self.places[name][0] for name in self.zero_set - old_zeros]
         layout.blanked = [self.places[name][0] for name in optional & (old_zeros - self.zero_set)]
         self.reshape(layout)
         return layout
 
+    def _forms_after_change(self, old_numbers: Container[Hashable]) -> dict[Hashable, Form]:
+        found = {name: form for name, form in self.forms.items() if name in self.kinds}
+        for name, kind in self.kinds.items():
+            if kind == CATEGORY and name in old_numbers:
+                found[name] = self.form_of(name)._replace(merges_codes=True)
+        return found
+
 
 def _as_saved(column: Column) -> Column:
     """Return a column whose category, if it has one, is plain text and no `Category`."""
-    if column_kind(column) == CATEGORY:
+    if len(column) == 2:
         return (column[0], str(column[1]))
     return column

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._kernels.state import Floats, Ints, are_equal
 from .columns import Cells
-from .frames import ArrayRow
+from .frames import ArrayRow, FrameRow
 from .schema import Schema
 
 
@@ -44,7 +44,7 @@ class Table:
 
     def sparse_cells(self, schema: Schema) -> list[Cells]:
         """Return what each row's columns cannot hold, or nothing if they always hold all."""
-        if not schema.has_terms and not schema.categories:
+        if not (schema.has_terms or schema.categories or schema.coded):
             return []
         return [schema.sparse_cells(self.cells(i)) for i in range(len(self))]
 
@@ -82,7 +82,7 @@ class NumericTable(Table):
 
     def cells(self, i: int) -> Cells:
         pairs = zip(self._names, self._values[i].tolist(), strict=True)
-        return ArrayRow(pairs) if self._is_array else dict(pairs)
+        return ArrayRow(pairs) if self._is_array else FrameRow(pairs)
 
     def widths(self) -> dict[Hashable, int]:
         return dict.fromkeys(self._names, 1)

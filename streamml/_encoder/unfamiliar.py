@@ -27,7 +27,8 @@ def features(schema: Schema, scaler: Scaler, row: Floats) -> list[Hashable]:
 def _with_new_category(schema: Schema, row: Floats) -> list[Hashable]:
     found = []
     for name, places in schema.categories.items():
-        often_has_no_column = name in schema.wary or name in schema.zero_set
+        is_closed = name in schema.coded or schema.form_of(name).is_full
+        often_has_no_column = is_closed or name in schema.zero_set
         if not often_has_no_column and not any(row[place] for place in places.values()):
             found.append(name)
     return found

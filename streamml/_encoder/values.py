@@ -1,7 +1,7 @@
 """Reading one value: what it spells, what kind its feature is, and the cell that it becomes.
 
 A *gap* is a missing value. A *cell* is a value that has been read: a float, a category as text, a
-`datetime` or an array, with NaN for a gap.
+`datetime`, a `time` or an array, with NaN for a gap.
 """
 
 import collections
@@ -13,8 +13,8 @@ import math
 import numbers
 import re
 import unicodedata
-from collections.abc import Container, Hashable, Iterable
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Iterable
+from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -22,7 +22,8 @@ import numpy as np
 from .._base.checks import LARGEST, shown
 from .._base.tuned import Tuned
 from .._kernels.state import Floats
-from . import notation, times
+from . import amounts, dates, notation, times
+from .forms import PLAIN, Form
 
 # The kinds of feature.
 NUMBER = "number"
@@ -37,12 +38,12 @@ UNCLEAR = "unclear"
 # The share of a feature's distinct values that must be of one kind to decide it; a definition.
 KIND_MAJORITY: Tuned[float] = 0.8
 
-LONGEST_TEXT = 1000
+LONGEST_TEXT = 1000  # characters of a value
 EXACT_INTEGERS = 2**53  # below this, a float holds every whole number
 TEXT_MEASURES = ("trigrams", "tokens", "containment", "jaro_winkler", "codes", "longest_code")
 BOOLEANS = {"true": "True", "false": "False"}
-WITH_UNIT = re.compile(r"[-+]?\d[\d.,]* ?([^\W\d]|[°/²³]){1,7}")  # such as "12 km/h"
 
+_PLAIN_TYPES = frozenset([str, float, int, bool, type(None), datetime.datetime])
 _GAPS = frozenset(["", "?", "n/a", "#n/a", "<na>", "nan", "nat", "null"])
 GAP_WORDS = frozenset(["na", "none"])
 # These are gaps too, except among categories, where "NA" may be North America.
@@ -65,16 +66,6 @@ class Stray(float):
     """
 
     text: str
-
-
-class Spelling(NamedTuple):
-    """The features whose categories are read in a special way."""
-
-    merged: Container[Hashable] = ()  # they were numbers, so "007" and "7" are one category
-    without_none: Container[Hashable] = ()  # "None" and "NA" are gaps in them
-
-
-_AS_WRITTEN = Spelling()
 
 
 def is_gap(value: object) -> bool:
@@ -129,24 +120,55 @@ def as_float(value: object) -> float | None:
         return None
 
 
-def plain(value: object) -> object:
-    """Return bytes as text, and the name of an enum or of a pandas interval as a category."""
+def plain(value: object, form: Form = PLAIN) -> object:
+    """Return a library's own wrapping of a value as the Python value that it stands for."""
+    if type(value) in _PLAIN_TYPES:
+        return value
     if isinstance(value, bytes):
         return value.decode()
     if isinstance(value, enum.Enum):
-        return Category(value.name)
-    if isinstance(value, (str, float, int)):
+        return _enum_value(value, form)
+    if isinstance(value, (str, float, int, np.generic, np.ndarray)):
         return value
     pandas = nw.dependencies.get_pandas()
     if pandas is not None and isinstance(value, pandas.Interval):
         return Category(value)
+    if pandas is not None and isinstance(value, pandas.Period):
+        return value.start_time
+    return from_columnar(value)
+
+
+def _enum_value(member: enum.Enum, form: Form) -> object:
+    """Return what a frame holds for an enum's member: its value, if that is text or a number."""
+    if form.names_enums or not isinstance(member.value, (str, int, float)):
+        return Category(member.name)
+    if isinstance(member, (str, int, float)):  # a frame cannot tell it from its value
+        return member.value
+    return Category(category(member.value))
+
+
+def from_columnar(value: Any) -> Any:
+    """Return a scalar or an array of pyarrow, or a series of polars, as a value or a list."""
+    if type(value) in _PLAIN_TYPES:
+        return value
+    pyarrow = nw.dependencies.get_pyarrow()
+    if pyarrow is not None and isinstance(value, pyarrow.Scalar):
+        is_category = isinstance(value, pyarrow.DictionaryScalar)
+        return declared(value.as_py()) if is_category else value.as_py()
+    if pyarrow is not None and isinstance(value, (pyarrow.Array, pyarrow.ChunkedArray)):
+        return value.to_pylist()
+    if nw.dependencies.is_polars_series(value):
+        return value.to_list()
     return value
 
 
-def parse(value: object) -> Parsed:
-    """Return what a `plain` value spells, and its meaning."""
+def parse(value: object, form: Form = PLAIN) -> Parsed:
+    """Return what a `plain` value spells in a feature of some form, and its meaning."""
     if isinstance(value, str):
-        return _parse_text(value.strip(), type(value) is Category)
+        text = value.strip()
+        if len(text) > LONGEST_TEXT:
+            return CATEGORY, text
+        return _parse_text(text, type(value) is Category, form)
     if is_gap(value):
         return GAP, None
     if isinstance(value, (bool, np.bool_)):
@@ -155,34 +177,58 @@ def parse(value: object) -> Parsed:
         return NUMBER, float(value / np.timedelta64(1, "s"))
     if isinstance(value, (datetime.date, np.datetime64)):
         return TIME, times.moment(value)
+    if isinstance(value, datetime.time):
+        return TIME, value
     if (number := as_float(value)) is not None:
         return NUMBER, number
-    if isinstance(value, datetime.time):
-        return UNCLEAR, "a time without a date; combine it with its date, or give the hour"
     if is_vector(value):
         return VECTOR, value
     return UNCLEAR, None
 
 
 @functools.lru_cache(maxsize=1024)
-def _parse_text(text: str, is_category: bool) -> Parsed:
-    if text.lower() in _GAPS:
+def _parse_text(text: str, is_category: bool, form: Form) -> Parsed:
+    lower = text.lower()
+    if lower in _GAPS:
         return GAP, None
-    if is_category or len(text) > LONGEST_TEXT:
+    if is_category:
         return CATEGORY, category(text)
-    if text.lower() in _OTHER_GAPS:
+    if lower in _OTHER_GAPS:
         return GAP, None
+    if (when := dates.read_iso(text)) is not None:
+        return TIME, when
     if (number := as_float(text)) is not None:
         return (GAP, None) if math.isnan(number) else (NUMBER, number)
 
     normalised = notation.normalised(text)
-    if (amount := notation.read_amount(normalised)) is not None:
-        return NUMBER, amount
-    if (time := notation.read_time(normalised)) is not None:
-        return TIME, time
+    parsed = _parse_amount(normalised, form) or _parse_time(normalised, form)
+    if parsed is not None:
+        return parsed
     if (problem := notation.problem_with(normalised)) is not None:
         return UNCLEAR, problem
     return CATEGORY, category(text)
+
+
+def _parse_amount(text: str, form: Form) -> Parsed | None:
+    amount = amounts.read(text)
+    if amount is None:
+        return None
+    own_unit = form.unit.name
+    if amount.unit.name in ("", own_unit):
+        return NUMBER, amount.value
+    if not amount.unit.is_sure:
+        return None
+    if own_unit:
+        return UNCLEAR, f"but the feature's other amounts are in {own_unit}; convert it"
+    return NUMBER, amount.value
+
+
+def _parse_time(text: str, form: Form) -> Parsed | None:
+    try:
+        when = dates.read(text, form.day_first)
+    except dates.UnclearTimeError as problem:
+        return UNCLEAR, str(problem)
+    return None if when is None else (TIME, when)
 
 
 def category(value: object) -> str:
@@ -245,15 +291,15 @@ def infer(evidence: Iterable[Parsed]) -> str | None:
     return CATEGORY
 
 
-def read_cell(name: Hashable, value: object, kind: str, spelling: Spelling = _AS_WRITTEN) -> Any:
+def read_cell(name: Hashable, value: object, kind: str, form: Form = PLAIN) -> Any:
     """Read a value of a feature of some kind. A gap is NaN, and a value of another kind a `Stray`.
 
     Raises:
         TypeError: If no feature can hold a value of its type.
         ValueError: If it is too long, too large, or not safe to read.
     """
-    value = plain(value)
-    found, meaning = _parse_as(value, kind)
+    value = plain(value, form)
+    found, meaning = parse_as(value, kind, form)
     if found == GAP:
         return math.nan
     if kind == VECTOR:
@@ -266,7 +312,7 @@ def read_cell(name: Hashable, value: object, kind: str, spelling: Spelling = _AS
     if (problem := _problem_with(value, kind, found, meaning)) is not None:
         raise ValueError(f"feature {shown(name)} is {shown(value)}, {problem}")
     if kind == CATEGORY:
-        return _read_category(name, value, spelling)
+        return _read_category(value, form)
     if found == kind:
         return meaning
     stray = Stray("nan")
@@ -274,16 +320,19 @@ def read_cell(name: Hashable, value: object, kind: str, spelling: Spelling = _AS
     return stray
 
 
-def _parse_as(value: object, kind: str) -> Parsed:
+def parse_as(value: object, kind: str | None, form: Form) -> Parsed:
     """Do as `parse`, where the feature's kind settles a value that could be two things."""
-    found, meaning = parse(value)
-    if found == GAP:
-        if kind == CATEGORY and not is_blank(value):
-            return CATEGORY, None
-    elif kind == NUMBER and type(value) in (Category, bool, np.bool_):
+    if kind == CATEGORY and isinstance(value, str):
+        return (GAP if is_blank(value) else CATEGORY), None
+    found, meaning = parse(value, form)
+    if kind == NUMBER and type(value) in (Category, bool, np.bool_):
         number = as_float(value)
         if number is not None:
             return NUMBER, number
+    elif kind == TIME and found in (NUMBER, CATEGORY):
+        when = dates.read_digits(_trimmed_category(value))
+        if when is not None:
+            return TIME, when
     return found, meaning
 
 
@@ -307,20 +356,37 @@ def _trimmed_category(value: object) -> str:
     return category(value.strip() if isinstance(value, str) else value)
 
 
-def _read_category(name: Hashable, value: object, spelling: Spelling) -> str | float:
+def _read_category(value: object, form: Form) -> str | float:
     text = _trimmed_category(value)
-    if name in spelling.without_none and text.lower() in GAP_WORDS:
+    if form.none_is_gap and text.lower() in GAP_WORDS:
         return math.nan
-    if name in spelling.merged:
+    if form.merges_codes:
         number = as_float(text)
+        if number is None and not form.unit.is_sure:
+            number = number_in(text, form)
         if number is not None and abs(number) < EXACT_INTEGERS:
-            text = category(number)
+            text = number_as_category(number, form)
     return Category(text) if type(value) is Category else text
+
+
+def number_in(text: str, form: Form) -> float:
+    """Return the number that a category spells, or NaN."""
+    kind, meaning = parse(text, form)
+    if kind == NUMBER and abs(meaning) <= LARGEST:
+        return meaning
+    return math.nan
+
+
+def number_as_category(number: float, form: Form) -> str:
+    """Spell the category that a number becomes, with the word for its unit if there is one."""
+    return category(number) if form.unit.is_sure else form.unit.around(category(number))
 
 
 def _read_vector(name: Hashable, value: object) -> Floats:
     try:
         array = np.asarray(value)
+        if array.dtype == object and array.ndim == 1:  # gaps, decimals or very large integers
+            array = np.array([_coordinate(item) for item in array])
         is_flat = array.ndim == 1 and array.size > 0 and array.dtype.kind in "fiub"
     except ValueError:  # nested lists of several lengths
         is_flat = False
@@ -337,10 +403,16 @@ def _read_vector(name: Hashable, value: object) -> Floats:
     return vector
 
 
+def _coordinate(value: object) -> float | None:
+    if is_gap(value):
+        return math.nan
+    return None if isinstance(value, str) else as_float(value)
+
+
 def misfit(text: str, kind: str) -> str:
     """Say what is wrong with the text of a `Stray`, and what the cure is."""
-    has_unit = kind == NUMBER and WITH_UNIT.fullmatch(text)
-    cure = "take the unit off" if has_unit else "correct the value"
+    has_unit = kind == NUMBER and amounts.read(notation.normalised(text)) is not None
+    cure = "give all its values in one unit" if has_unit else "correct the value"
     return f"is {shown(text)}, but it has held {kind}s; {cure}, or name the feature in kinds="
 
 
@@ -348,3 +420,25 @@ def type_and_shape(value: object) -> str:
     """Describe an argument of the wrong form, for a message."""
     shape = getattr(value, "shape", "")
     return f"{type(value).__name__} {shape}".rstrip()
+
+
+def storable(value: Any) -> Any:
+    """Return a value of a row as one of Python's or NumPy's own, which is read just as it is."""
+    value = plain(value)
+    if is_gap(value) and not isinstance(value, float):
+        return None
+    if isinstance(value, (np.generic, decimal.Decimal, bool)):
+        return value
+    if isinstance(value, str):
+        return str(value)
+    if isinstance(value, datetime.datetime):
+        return times.moment(value)
+    if isinstance(value, datetime.timedelta):
+        return datetime.timedelta(value.days, value.seconds, value.microseconds)
+    if is_vector(value) and type(value) not in (list, tuple):
+        return value if type(value) is np.ndarray else _read_vector(None, value)
+    if is_vector(value):
+        return type(value)(map(storable, value))
+    if isinstance(value, (int, float)):
+        return int(value) if isinstance(value, int) else float(value)
+    return value

@@ -90,7 +90,10 @@ class Components(Component):
     def saved(self) -> dict[str, Any]:
         """Do first what a question would, so that none ever shows in what is saved."""
         if self.memory.is_current and self.context.is_bound:
-            return super().saved()
+            saved = super().saved()
+            categories = self.encoder.stored_categories(self.memory.stored_rows())
+            saved["encoder"]["schema"]["codebook"] = categories
+            return saved
         return self.caught_up().saved()  # on a copy: a signal's handler may save during any call
 
     def _restored(self, sizes: Sizes) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._base.checks import LARGEST
 from .._encoder import arguments
-from .._encoder.columns import Cells, Column
+from .._encoder.columns import Cells
 from .._encoder.encoder import Reader, TooManyFeaturesError
 from .._encoder.tables import Table
 from .._kernels.state import ITEM, OBSERVED, TICK_EVERY, Floats
@@ -80,9 +80,7 @@ class Engine(Owner):
                 else:
                     code = targets.codes.get(y) if y.__hash__ else None
                 quick = parts.quick
-                passing: list[Column] = []
-                is_read = code is not None and quick.read(x, passing)
-                if is_read and (not passing or parts.encoder.lets_pass(passing)):
+                if code is not None and quick.read(x, True):
                     _write_feedback(self._feedback_bytes, 0, 0.0, code, w, ITEM)
                     rows = quick.sample
                     feedback = self.feedback
@@ -136,7 +134,7 @@ class Engine(Owner):
                     parts.read_query(x)
                     return None
             quick = parts.quick
-            row = quick.row if quick.read(x, []) else parts.read_query(x)
+            row = quick.row if quick.read(x) else parts.read_query(x)
             stored = parts.predict(parts.state, row, 0)
             if stored != stored:  # NaN, for no voter
                 return None
@@ -166,6 +164,7 @@ class Engine(Owner):
         with self.lock:
             parts = self.settled()
             spec = spec or parts.spec
+            arguments.check_order(X, y=y, w=w)
             table = self.reader().table(X)
             labels = parts.memory.read_targets(arguments.sequence(y, len(table), "y"), spec)
             weights = arguments.per_row(arguments.weight, w, len(table), "w")
@@ -223,9 +222,7 @@ class Engine(Owner):
         stop = min(start + self._block_size(are_samples), len(feedback))
         stop = encoder.first_misfit(tables, start, stop)
         if stop == start:
-            members = [table.cells(start) for table in tables]
-            if not encoder.lets_rows_pass(members):
-                self.change(Components.admit, members)
+            self.change(Components.admit, [table.cells(start) for table in tables])
             stop += 1
 
         rows = encoder.block(tables, start, stop)
@@ -297,7 +294,7 @@ def _read_quickly(parts: Components, members: Mapping[str, Any]) -> Floats | Non
     quick = parts.quick
     rows = np.empty((1, len(members), len(quick.row)))
     for member, x in enumerate(members.values()):
-        if not quick.read(x):
+        if not quick.read(x, will_learn=True):
             return None
         rows[0, member] = quick.row
 

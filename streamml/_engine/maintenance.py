@@ -19,6 +19,7 @@ def upkeep(parts: Components, due: int, incoming: Floats | None) -> None:
     version = metric.version
     if due & RESCALE and incoming is not None:
         parts.follow_scales(parts.encoder.review_scales(incoming[0], memory.count))
+        parts.encoder.prune_codebook(memory.stored_rows(), incoming)
     if due & GROW:
         memory.grow()
     metric.upkeep(due)
@@ -31,6 +32,8 @@ def upkeep(parts: Components, due: int, incoming: Floats | None) -> None:
         if due & TICK:
             _tick(parts, may_forget=new_concept is None)
         memory.share_room()
+    if due & (RESCALE | TICK):
+        metric.take_factor(memory.weigh_times())
 
     if new_concept is not None or metric.version != version:
         memory.embed()

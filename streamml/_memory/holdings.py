@@ -5,7 +5,7 @@ from typing import Any, cast
 import numpy as np
 
 from .._base.checks import require
-from .._base.component import Sizes, part, plain
+from .._base.component import Sizes, part, plain, scalar
 from .._base.context import Part
 from .._encoder.encoder import Encoder
 from .._kernels.state import Floats, Ints
@@ -32,6 +32,7 @@ class Holdings(Part):
     vote: Vote = part()
     additive: Additive = part()
     monitor: ChangeMonitor = part()
+    next_time_trial = scalar(0)  # the samples seen at which the weights of times are next searched
     query: Query = part(Query, saved=False)
 
     def __init__(self, metric: Metric) -> None:

@@ -15,7 +15,7 @@ from .._encoder.events import ColumnChange, Document, ScaleChange, StoredRows
 from .._encoder.values import is_gap
 from .._kernels.numba_ext.handle import Handle
 from .._kernels.state import UNLABELLED, Floats, Ints
-from . import importances, merging, novelty, reading, recall
+from . import importances, merging, novelty, reading, recall, time_weights
 from .holdings import Holdings
 from .reading import AdditiveEffect as AdditiveEffect
 from .reading import Neighbor as Neighbor
@@ -85,6 +85,7 @@ class Memory(Holdings):
         sizes |= self.vote.serve(self.spec, self.slots, codes)
         has_additive = may_have_additive and self.vote.weighting == ADAPTIVE
         self.additive.make_room(classes if has_additive else 0)
+        sizes["coded"] = self.additive.take_codes(self.encoder.code_starts())
         self.allocate(sizes)
 
     def handles(self) -> dict[str, Handle]:
@@ -237,6 +238,10 @@ class Memory(Holdings):
         if not self.options.adaptive or not self.encoder.has_features:
             return None
         return recall.follow(self, is_alarm)
+
+    def weigh_times(self) -> Floats | None:
+        """Return the factor in which times have the weights that they have earned, if it is due."""
+        return time_weights.review(self)
 
     def share_room(self) -> None:
         """Let the window grow at the cost of the concepts that are set aside."""

@@ -370,6 +370,12 @@ class LearnedMetric(Metric):
         reservoir.rows = self.encoder.rederived(reservoir.rows)
         self.restart_solver()
 
+    def take_factor(self, factor: Floats | None) -> None:
+        """Go on from a factor that was found in another way than by steps, if there is one."""
+        if factor is not None:
+            self.dense.set_factor(factor)
+            self.solver.restart()
+
     def restart_solver(self) -> None:
         """Note that the distances have changed other than by a step."""
         self.solver.restart()

@@ -227,7 +227,8 @@ class Metric(Part):
         if is_compact and shape == DIAGONAL and self.encoder.is_linear:
             return self.encoder.projection(factor[0], offset)
         outputs = slice(None) if shape == LOW_RANK else self.encoder.measured
-        return self.encoder.projection(geometry.dense(shape, factor)[outputs], offset[outputs])
+        components = geometry.dense(shape, factor)[outputs]
+        return self.encoder.in_frame_order(self.encoder.projection(components, offset[outputs]))
 
     # The documents of stored samples, and of the call at hand.
 

@@ -47,6 +47,7 @@ _AS_TEXT = {
     "datetime": _Spelling(
         datetime.datetime, datetime.datetime.isoformat, datetime.datetime.fromisoformat
     ),
+    "time": _Spelling(datetime.time, datetime.time.isoformat, datetime.time.fromisoformat),
 }
 _TEXT_TAGS = {spelling.kind: tag for tag, spelling in _AS_TEXT.items()}
 _CONTAINERS: dict[str, Any] = {"tuple": tuple, "set": set, "frozenset": frozenset}
@@ -99,6 +100,8 @@ def _tagged(value: Any) -> tuple[str, Any]:
     if kind in _TEXT_TAGS:
         tag = _TEXT_TAGS[kind]
         return tag, _AS_TEXT[tag].write(value)
+    if kind is datetime.timedelta:
+        return "timedelta", [value.days, value.seconds, value.microseconds]
     if kind is fractions.Fraction:
         return "fraction", [value.numerator, value.denominator]
     if kind is collections.deque:
@@ -165,6 +168,8 @@ class Decoder:
                 return flat.astype(_OBJECT_TYPES[kind]).reshape(shape)
             case "zoned", [datetime.datetime() as when, str(zone), fold]:
                 return when.replace(tzinfo=zoneinfo.ZoneInfo(zone), fold=fold)
+            case "timedelta", [int(days), int(seconds), int(microseconds)]:
+                return datetime.timedelta(days, seconds, microseconds)
             case "fraction", [int(numerator), int(denominator)]:
                 return fractions.Fraction(numerator, denominator)
             case "deque", [list(items), most]:

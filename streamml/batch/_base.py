@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .._base import checks
 from .._base.checks import LARGEST
 from .._base.options import MOST_FULL
-from .._encoder import arguments
+from .._encoder import arguments, frames
 from .._encoder.prior import Projection
 from .._kernels.state import Floats, Ints
 from .._persistence.upgrade import VERSION, upgraded
@@ -91,6 +91,7 @@ class Solver(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator): 
     def _read_labelled(self, X: Any, y: Any) -> tuple[Floats, Ints]:
         """Read labelled rows; return them standardised, and their class codes."""
         self._check_options()
+        self._note_names(X)
         X, y = validate_data(self, X, y, dtype=float, ensure_min_samples=2)
         type_of_target(y, raise_unknown=True)
         _, codes, sizes = np.unique(y, return_inverse=True, return_counts=True)
@@ -107,10 +108,25 @@ class Solver(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator): 
         arrays: dict[str, Floats] = {}
         for name, X in members.items():
             is_first = not arrays  # which sets the features that the others must have
-            arrays[name] = validate_data(self, X, dtype=float, reset=is_first)
+            if is_first:
+                self._note_names(X)
+            arrays[name] = validate_data(self, self._in_own_order(X), dtype=float, reset=is_first)
         arguments.same_length(**arrays)
         rows, positions = np.unique(np.vstack(list(arrays.values())), axis=0, return_inverse=True)
         return self._fit_scale(rows), positions.reshape(len(arrays), -1).T
+
+    def _note_names(self, X: Any) -> None:
+        """Keep a frame's names that are not text, which scikit-learn passes over."""
+        frame = frames.as_frame(X)
+        names = [] if frame is None else list(frame.columns)
+        self._other_names = [] if all(isinstance(name, str) for name in names) else names
+
+    def _in_own_order(self, X: Any) -> Any:
+        """Return a frame that has such names with its columns in the order of the fit."""
+        names = getattr(self, "_other_names", [])  # which older pickles lack
+        if names and frames.as_frame(X) is not None and set(X.columns) == set(names):
+            return X[names]
+        return X
 
     def _fit_scale(self, X: Floats) -> Floats:
         """Set each feature's mean and scale, and return the standardised rows."""
@@ -133,7 +149,7 @@ class Solver(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator): 
 
     def _standardised(self, X: Any) -> Floats:
         check_is_fitted(self)
-        X = validate_data(self, X, dtype=float, reset=False)
+        X = validate_data(self, self._in_own_order(X), dtype=float, reset=False)
         return (X - self.mean_) / self.scale_
 
     def _has_converged(self, iteration: int, change: float) -> bool:
@@ -171,10 +187,9 @@ class LinearSolver(Solver):
     def export(self) -> Projection:
         """Return the metric as a matrix and an offset."""
         check_is_fitted(self)
-        names: Any = getattr(self, "feature_names_in_", np.arange(self.n_features_in_))
+        by_sklearn: Any = getattr(self, "feature_names_in_", np.arange(self.n_features_in_))
+        names = list(getattr(self, "_other_names", [])) or by_sklearn.tolist()
         offset = -(self.components_ @ self.mean_)
         constant_columns = getattr(self, "_constant", [])  # which older pickles lack
-        constant = tuple(names[constant_columns].tolist())
-        return Projection(
-            names.tolist(), self.components_.copy(), offset, self.mean_.copy(), constant
-        )
+        constant = tuple(names[column] for column in constant_columns)
+        return Projection(names, self.components_.copy(), offset, self.mean_.copy(), constant)

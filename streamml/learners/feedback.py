@@ -138,6 +138,7 @@ class FeedbackModel(Model):
 
     def _read_pairs(self, A: Any, B: Any, similar: Any, distance: Any, w: Any) -> _Constraints:
         _check_one_of(similar, distance)
+        arguments.check_order(A, similar=similar, distance=distance, w=w)
         firsts, roles = self._rows(A)
         tables, feedback = self._read({"A": firsts, "B": self._rows(B)[0]}, EXACT, w, roles)
         if distance is None:

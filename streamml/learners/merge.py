@@ -103,7 +103,11 @@ def _unite_columns(merged: Components, sources: list[Components]) -> None:
         terms.update(zeros)
         for parts in everyone:
             parts.follow(parts.encoder.turn_into_terms(terms, parts.memory.stored_rows()))
-    merged.follow(merged.encoder.take_columns_of([source.encoder for source in sources], zeros))
+    encoders = [source.encoder for source in sources]
+    coded = merged.encoder.features_to_code(encoders)
+    for parts in everyone:
+        parts.follow(parts.encoder.code(coded))
+    merged.follow(merged.encoder.take_columns_of(encoders, zeros))
 
 
 def recount(parts: Components, rows: int) -> None:

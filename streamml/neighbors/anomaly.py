@@ -70,7 +70,7 @@ class KNNAnomalyDetector(WindowModel, base.AnomalyDetector, saved_as="KNNAnomaly
 
     def _configure(self, options: dict[str, Any]) -> None:
         checks.integer("n_neighbors", options["n_neighbors"], or_none=True)
-        checks.integer("window_size", options["window_size"])
+        checks.window_size(options["window_size"])
         self._spec = NeighborSpec(
             targets=options["learner"].targets,
             window_size=int(options["window_size"]),
@@ -98,6 +98,7 @@ class KNNAnomalyDetector(WindowModel, base.AnomalyDetector, saved_as="KNNAnomaly
     def learn_many(self, X: Any, y: Any = None) -> None:
         """Learn from rows, with the same result as one at a time. A target may be None."""
         with self._engine.lock:
+            arguments.check_order(X, y=y)
             table = self._engine.reader().table(X)
             targets = [None] * len(table) if y is None else arguments.sequence(y, len(table), "y")
             targets = self._engine.settled().memory.read_targets(targets, self._spec, gaps=True)

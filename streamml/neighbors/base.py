@@ -33,11 +33,11 @@ class KNN(WindowModel):
 
     def _configure(self, options: dict[str, Any]) -> None:
         checks.integer("n_neighbors", options["n_neighbors"], or_none=True)
-        checks.integer("window_size", options["window_size"])
+        checks.window_size(options["window_size"])
         checks.flag("weighted", options["weighted"])
         checks.flag("adaptive_memory", options["adaptive_memory"])
         voting = self._voting(options)
-        checks.integer("delay", options["delay"], 0)
+        checks.delay(options["delay"])
         size = int(options["window_size"])
         delay = int(options["delay"])
         if 2 * delay > size:

@@ -7,6 +7,7 @@ from river.neighbors.base import BaseNN
 
 from .._base import checks
 from .._base.checks import are_distinct, require, require_keys
+from .._encoder.values import storable
 from .._memory.memory import EVERY_ROW, NeighborSpec
 from ..learners.base import Learner
 from ..learners.model import WindowModel
@@ -38,11 +39,15 @@ class LearnedSearch(WindowModel, BaseNN, saved_as="LearnedSearch"):
         self._items: dict[int, tuple[Any, ...]] = {}  # as they were given, by their samples' stamps
 
     def _configure(self, options: dict[str, Any]) -> None:
-        checks.integer("window_size", options["window_size"])
+        checks.window_size(options["window_size"])
         self._spec = NeighborSpec(options["learner"].targets, int(options["window_size"]))
 
     def _learned(self) -> dict[str, Any]:
-        return {"stamps": list(self._items), "items": list(self._items.values())}
+        items = [
+            ({name: storable(value) for name, value in x.items()}, *target)
+            for x, *target in self._items.values()
+        ]
+        return {"stamps": list(self._items), "items": items}
 
     def _restore(self, learned: dict[str, Any]) -> None:
         require_keys(learned, ("stamps", "items"), "the search engine")
@@ -56,6 +61,7 @@ class LearnedSearch(WindowModel, BaseNN, saved_as="LearnedSearch"):
         require(are_past, "an item is from the future")
         are_pairs = all(type(item) is tuple and len(item) in (1, 2) for item in items)
         require(are_pairs, "an item is no pair")
+        require(all(type(item[0]) is dict for item in items), "an item has no row")
         self._items = dict(zip(stamps, items, strict=True))
 
     @property  # type: ignore[override]

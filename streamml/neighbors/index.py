@@ -119,6 +119,7 @@ class Index(LearnerModel, saved_as="Index"):
     def add_many(self, ids: Any, X: Any, payloads: Any = None) -> None:
         """Add or replace an item for each row of a frame, a 2-D array or a list of dicts."""
         with self._engine.lock:
+            arguments.check_order(X, ids=ids, payloads=payloads)
             table = self._engine.reader().table(X)
             ids = arguments.each(checked_id, arguments.sequence(ids, len(table), "ids"), "ids")
             if payloads is None:

@@ -75,6 +75,19 @@ def _ingredients(value: object, seen: set[object]) -> Iterator[object]:
         yield getattr(value, "__name__", None)
 
 
+def _sealed(code: bytes) -> bytes:
+    """Return a file's content: the code, and then its checksum."""
+    return code + hashlib.sha256(code).digest()
+
+
+def _unsealed(content: bytes) -> bytes:
+    """Undo `_sealed`. Damaged machine code would unpickle well, and then end the process."""
+    code = content[: -hashlib.sha256().digest_size]
+    if _sealed(code) != content:
+        raise ValueError("its checksum is wrong")
+    return code
+
+
 @functools.cache
 def _announce() -> None:
     """Tell someone at a terminal, once, why nothing seems to happen."""
@@ -101,7 +114,7 @@ class Cache:
         for file in filter(os.path.isfile, self._files(signature)):
             try:
                 context.refresh()
-                parts = pickle.loads(file.read_bytes())
+                parts = pickle.loads(_unsealed(file.read_bytes()))
                 return numba.core.compiler.CompileResult._rebuild(context, *parts)  # noqa: SLF001
             except Exception as error:  # a damaged file can make unpickling raise anything
                 _LOG.warning("%s in the cache is damaged (%r)", file, error)
@@ -115,7 +128,8 @@ class Cache:
             draft = file.with_suffix(f".{secrets.token_hex(4)}.tmp")
             try:
                 file.parent.mkdir(parents=True, exist_ok=True)
-                draft.write_bytes(numba.core.serialize.dumps(compiled._reduce()))  # noqa: SLF001
+                code = numba.core.serialize.dumps(compiled._reduce())  # noqa: SLF001
+                draft.write_bytes(_sealed(code))
                 os.replace(draft, file)
                 return
             except (OSError, AttributeError) as error:  # the latter, if Numba has renamed something

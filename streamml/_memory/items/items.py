@@ -82,6 +82,7 @@ class ItemStore(Component):
         # What the schema was like when the rows were encoded.
         self._columns: list[Column] = []
         self._zeros: frozenset[Hashable] = frozenset()
+        self._zoned: frozenset[Hashable] = frozenset()
         self._landmarks = b""
 
     @functools.cached_property
@@ -141,6 +142,7 @@ class ItemStore(Component):
 
     def align(self, schema: Schema) -> None:
         """Follow the learner's columns, and its landmarks."""
+        self._zoned = schema.zoned
         landmarks = schema.landmarks.whitening.tobytes()
         has_columns = self._columns is schema.columns or self._columns == schema.columns
         if has_columns and self._zeros == schema.zero_set and landmarks == self._landmarks:
@@ -190,7 +192,7 @@ class ItemStore(Component):
 
     def cells(self, slot: int) -> Cells:
         """Return an item's features."""
-        dense = decoded(self._columns, self._zeros, self.rows[slot])
+        dense = decoded(self._columns, self._zeros, self.rows[slot], self._zoned)
         return dense | dict(self.sparse_cells.get(slot, {}))
 
     def uses(self, place: int) -> bool:

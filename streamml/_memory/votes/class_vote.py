@@ -119,7 +119,7 @@ def _score_classes(state: ClassVoteState) -> None:
         scores[_CLOSEST] = max(scores[_CLOSEST], vote.closeness[i], 1e-6)
         for scheme in range(SCHEMES):
             scores[scheme] += vote.schemes[scheme, i]
-    predict_additive(state.additive, query.standardised, memory.class_counts)
+    predict_additive(state)
 
     added = weighting.softening(query)
     least = query.distances[query.nearest[0]] + added

@@ -6,16 +6,18 @@ It works on plain data alone. Nothing is trusted: the result is checked like any
 from collections.abc import Container
 from typing import Any
 
-from . import parts, rules, votes
+from . import encoder, parts, rules, votes
 
 
 def upgrade(kind: str, state: dict[str, Any], options: Container[str]) -> dict[str, Any]:
     """Return a model's state in format 4."""
+    if "options" in state:  # which an offline solver has not
+        state = state | {"options": encoder.within_limits(state["options"])}
     if kind not in ("OnlineITML", "OnlineDRIFT"):
         return state
     learned = rules.upgrade(state["learned"], state["options"])
     learned = votes.upgrade(learned)
     return state | {
         "options": parts.without_nominal(state["options"]),
-        "learned": parts.nested(learned),
+        "learned": encoder.upgrade(parts.nested(learned)),
     }
