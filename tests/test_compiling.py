@@ -70,6 +70,16 @@ def test_a_damaged_cache_costs_one_compile(tmp_path):
     assert small(tmp_path) == ("", result)
 
 
+def test_damaged_machine_code_costs_one_compile(tmp_path):
+    result = small(tmp_path)[1]
+    for file in tmp_path.rglob("*.nbc"):
+        content = bytearray(file.read_bytes())
+        content[len(content) // 8] ^= 255  # within the code, where unpickling notices nothing
+        file.write_bytes(content)
+    log, found = small(tmp_path)
+    assert "checksum" in log and found == result
+
+
 def test_a_warm_cache_serves_a_zip_in_a_folder_that_is_read_only(tmp_path):
     """A zip has other paths, and times in whole seconds."""
     result = small(tmp_path / "cache")[1]

@@ -78,8 +78,7 @@ def test_currencies_and_percentages_are_numbers(form, unit):
 def test_what_is_ambiguous_names_the_column_the_cause_and_the_cure():
     with pytest.raises(ValueError, match="'v'.*decimal=','"):
         late_accuracy(*from_csv(lambda v, i: str(v).replace(".", ",")))
-    with pytest.warns(UserWarning, match="'v'.*unit"):
-        late_accuracy(*from_csv(lambda v, i: f"{v} kg"))
+    assert late_accuracy(*from_csv(lambda v, i: f"{v} kg")) > 0.95
 
 
 @pytest.mark.parametrize(
@@ -149,7 +148,8 @@ def test_a_few_odd_vectors_leave_embeddings_ranked_by_the_cosine(scale):
 def test_one_long_array_does_not_lock_out_the_others():
     X, index = np.random.default_rng(0).normal(size=(100, 4)), sm.Index()
     index.add_many(range(100), X)
-    index.add("slip", np.ones(8))
+    with pytest.raises(ValueError, match="8 unnamed values"):
+        index.add("slip", np.ones(8))
     assert index.search(X[7], 1)[0].id == 7
 
 
@@ -160,16 +160,18 @@ def test_a_float32_is_not_taken_for_the_row_before():
     assert found[0] == found[1] > 0
 
 
-def test_a_renamed_feature_and_another_width_get_one_warning_each():
+def test_a_renamed_feature_gets_one_warning_and_another_width_is_refused():
     rng, dense, sparse = np.random.default_rng(0), sm.KNNClassifier(), sm.KNNClassifier()
     X = scipy.sparse.csr_array(rng.normal(size=(50, 2000)) > 2.3, dtype=float)
     dense.learn_many([{"hr": a, "b": b} for a, b in rng.normal(size=(50, 2))], LABELS[:50])
     sparse.learn_many(X, LABELS[:50])
     with warnings.catch_warnings(record=True, action="always") as caught:
         for _ in range(3):
-            dense.predict_one({"Hour": 1.0, "b": 2.0}), sparse.predict_many(X[:2, :300])
-    renamed, narrow = (str(warning.message) for warning in caught)
-    assert "'Hour'" in renamed and "300 columns" in narrow
+            dense.predict_one({"Hour": 1.0, "b": 2.0})
+    (renamed,) = (str(warning.message) for warning in caught)
+    assert "'Hour'" in renamed
+    with pytest.raises(ValueError, match="300 columns"):
+        sparse.predict_many(X[:2, :300])
     assert sparse.predict_one(X[[7]].todok()) == sparse.predict_one(X[[7]])
 
 

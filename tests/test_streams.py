@@ -9,21 +9,13 @@ from helpers import dicts, hits, predictions, stream
 import streamml as sm
 
 
-def test_an_id_feature_warns_once_and_stays_bounded():
+@pytest.mark.filterwarnings("error")
+def test_an_id_feature_does_no_harm_and_stays_bounded():
     (X, y), model = stream(6000), sm.KNNClassifier()
-    with pytest.warns(UserWarning, match="'id'") as caught:
-        right = hits(model, [x | {"id": f"u{t}"} for t, x in enumerate(dicts(X))], y)
-    assert len(caught) == 1
-    assert len(model.learner.features) == 6 + 1
+    right = hits(model, [x | {"id": f"u{t}"} for t, x in enumerate(dicts(X))], y)
+    assert len(model.learner.features) == 6 + 16
     assert right[3000:].mean() > 0.93
-
-
-def test_a_frequent_new_category_displaces_a_dormant_one():
-    learner = sm.OnlineITML(window_size=10)
-    with pytest.warns(UserWarning, match="'city'"):
-        for t in range(2300):
-            learner.learn_one({"city": f"c{t // 2}" if t < 128 else "late"}, t % 2)
-    assert "city=late" in learner.features and len(learner.features) == 64
+    assert right[3000:].mean() > hits(sm.KNNClassifier(), dicts(X), y)[3000:].mean() - 0.01
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from helpers import hits, state_of, stream
+from helpers import dicts, hits, predictions, state_of, stream
 from river import evaluate, metrics
 
 import streamml as sm
@@ -50,7 +50,7 @@ def test_a_date_of_birth_orders_the_rows():
     assert hits(sm.KNNClassifier(), rows, days > 9000)[300:].mean() > 0.93
 
 
-@pytest.mark.parametrize("text", ["03/04/2020", "Mon, 01 Jan 2024", "4 March 2020"])
+@pytest.mark.parametrize("text", ["03/04/2020", "4 März 2020", "4 March"])
 def test_another_spelling_says_how_to_parse_it(text):
     with pytest.raises(ValueError, match="'when'.*strptime"):
         sm.KNNClassifier().learn_one({"when": text}, 0)
@@ -89,3 +89,36 @@ def test_predicting_changes_nothing_with_a_delay():
 def test_a_delay_that_cannot_be_is_refused(delay):
     with pytest.raises((TypeError, ValueError), match="delay"):
         sm.KNNClassifier(window_size=100, delay=delay)
+
+
+def test_an_idle_timestamp_costs_little():
+    X = np.random.default_rng(0).uniform(-2, 2, (2000, 2))
+    y = np.sin(5 * X[:, 0]) * np.sin(5 * X[:, 1]) > 0
+    start = MOMENTS[0]
+    rows = [x | {"when": start + dt.timedelta(hours=7 * i)} for i, x in enumerate(dicts(X))]
+    with_time = hits(sm.KNNClassifier(), rows, y)[1000:].mean()
+    assert with_time > hits(sm.KNNClassifier(), dicts(X), y)[1000:].mean() - 0.03
+
+
+def test_a_monthly_series_learns_its_december_peak(rank):
+    months = np.arange(120)
+    rows = [{"month": dt.date(2000 + i // 12, i % 12 + 1, 1)} for i in months.tolist()]
+    y = 100 + 0.1 * months + 40 * (months % 12 == 11) + np.random.default_rng(0).normal(size=120)
+    made = predictions(sm.KNNRegressor(sm.OnlineITML(rank=rank)), rows, y)
+    assert np.abs(made - y)[71::12].mean() < 10
+
+
+def test_a_timestamp_hides_no_anomaly():
+    noise = np.random.default_rng(0).normal(size=(600, 2))
+    rows = [
+        {"in": a, "out": a + b / 10, "when": t} for t, (a, b) in zip(MOMENTS, noise, strict=True)
+    ]
+    detector = sm.KNNAnomalyDetector()
+    detector.learn_many(rows[:-1])
+    assert detector.score_one(rows[-1] | {"in": 0.8, "out": -0.8}) > 0.97
+
+
+def test_a_learner_with_tiny_steps_keeps_a_time_at_its_prior():
+    learner = sm.OnlineITML(learning_rate=1e-9, forgetting=0)
+    learner.learn_many([{"when": t} for t in MOMENTS], IS_OPEN)
+    np.testing.assert_allclose(learner.matrix.diagonal()[1:], 0.01, rtol=1e-3)
