@@ -122,7 +122,7 @@ def test_bad_values_are_refused_and_change_nothing(models, name):
 
 
 @pytest.mark.parametrize(
-    "value", ["1,5", "01/02/2024", "3 May 2024", "12:30", "1;a;2.5", "#DIV/0!"]
+    "value", ["1,5", "01/02/2024", "3 May", "12:75", "1;a;2.5", "#DIV/0!"]
 )
 def test_a_new_feature_is_not_taken_for_nominal_by_mistake(value):
     with pytest.raises(ValueError, match="'size'"):
@@ -345,7 +345,7 @@ def test_a_query_that_does_not_fit_the_model_is_not_answered_in_silence():
         model.predict_many(pd.DataFrame(dicts(X)))
     with pytest.warns(UserWarning, match="none of the model's features"):
         model.predict_one(A)
-    with pytest.warns(UserWarning, match="places that the model never saw"):
+    with pytest.raises(ValueError, match="7 unnamed values, and earlier rows had 6"):
         model.predict_many(np.c_[np.arange(100), X])
     with pytest.raises(ValueError, match="5 unnamed values, and earlier rows had 6"):
         model.predict_one(X[0, :5])

@@ -94,6 +94,15 @@ def test_an_array_that_is_too_wide_is_refused():
     assert state_of(model) == before
 
 
+def test_an_erased_last_column_leaves_the_width_as_it_was():
+    X, model = normal(40, 3), sm.KNNClassifier()
+    X[1:, 2] = np.nan
+    model.learn_many(X, Y)
+    assert model.forget_one(X[0]) == 1
+    model.learn_one(X[0], 0)
+    assert model.learner.features == [0, 1, 2]
+
+
 def test_a_search_without_a_known_feature_is_refused():
     index, known, unknown = sm.Index(), {"width": 1.0}, {"Width": 1.0}
     index.add_many(range(40), [{"width": a, "price": b} for a, b in normal(40, 2)])

@@ -196,7 +196,7 @@ def test_amounts_in_several_units_are_refused():
     with pytest.raises(ValueError, match="'v'.*one unit"):
         kind_after([*weights, "500 g"])
     with pytest.raises(ValueError, match=r"'v'.*other amounts are in \$"):
-        kind_after(["5", "$6", "€7"])
+        kind_after(["$5", "6", "€7"])
 
 
 @pytest.mark.parametrize(
@@ -229,3 +229,11 @@ def test_the_last_datetime_does_not_lock_an_index():
 def test_a_long_text_is_refused_by_its_length():
     with pytest.raises(ValueError, match="'v'.*over 1,000 characters"):
         read_back(["1;" * 500_000])
+
+
+def test_a_detector_keeps_what_a_mini_batch_has_settled():
+    days = [DAY + dt.timedelta(days=i) for i in range(20)]
+    rows = [{"day": f"{day:%d/%m/%Y}", "load": f"{day.day} kg"} for day in days]
+    detector = sm.KNNAnomalyDetector()
+    detector.learn_many(rows)
+    assert detector.neighbors_one(rows[0])[0].x == {"day": DAY, "load": 5}

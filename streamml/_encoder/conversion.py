@@ -10,7 +10,7 @@ from .._base.tuned import Tuned
 from .._kernels.state import Floats
 from . import arguments, forms, settling, values
 from .columns import Cells, is_number
-from .forms import Form
+from .forms import Form, Formed
 from .mismatch import MismatchCheck, RecentValues
 from .schema import Schema
 from .values import CATEGORY, EXACT_INTEGERS, GAP, NUMBER, TIME, VECTOR, Stray
@@ -111,13 +111,16 @@ class Converter:
         """Return a feature's form once it has had these values too."""
         schema = self._schema
         form = schema.form_of(name)
+        for value in given:
+            if isinstance(value, Formed):  # a model has read it, and now passes it on
+                return value.form
         fixed_kind = self._fixed_kind(name)
         if fixed_kind == CATEGORY:
             return form
         if fixed_kind == NUMBER and name not in schema:
             form = settling.with_any_unit(form, given)
         form = settling.with_day_order(form, given)
-        return settling.with_unit(form, given, lambda: self._earlier(name))
+        return settling.with_unit(form, given, lambda: self._earlier(name), name in schema.numbers)
 
     def _earlier(self, name: Hashable) -> list[Any]:
         """Return the values that a feature has lately had, those of another kind too."""

@@ -33,7 +33,7 @@ class MismatchCheck:
         lacking = [position for position in positions if position >= width]
         widest = max(max(positions, default=-1) + 1, schema.array_width, schema.matrix_width)
         # The absent keys of dicts may have been zeros, so those do not show a sparse model's width.
-        is_width_known = schema.array_width or schema.matrix_width or not schema.is_sparse
+        is_width_known = schema.matrix_width or not schema.is_sparse
         is_too_wide = is_width_known and 0 < widest < width
         if is_too_wide and will_learn:  # one earlier row may have been the wrong one
             is_too_wide = schema.has_terms or any(

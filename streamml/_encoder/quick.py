@@ -18,7 +18,6 @@ from .codes import Codebook, code_of
 from .columns import is_given
 from .forms import PLAIN, Form
 from .landmarks import Landmarks
-from .settling import has_unit
 from .values import CATEGORY, NUMBER, TIME, Stray, parse, read_cell
 
 _NUMPY_NUMBERS = [np.dtype(code).type for code in "efd?" + np.typecodes["AllInteger"]]
@@ -191,7 +190,6 @@ class QuickReader:
         if type(value) is str:
             found, amount = parse(value, form)
             if found == NUMBER:
-                is_first_amount = not form.unit.name and has_unit(value)
-                return math.inf if is_first_amount else amount
+                return amount
         number = read_cell(name, value, NUMBER, form)
         return math.inf if type(number) is Stray else number

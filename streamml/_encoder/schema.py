@@ -139,7 +139,8 @@ class Schema(Component):
     has_terms = plain(False, is_flag)
     has_amounts = plain(False, is_flag)
     matrix_width = plain(0, lambda width: type(width) is int)  # of the first sparse matrix
-    array_width = plain(0, lambda width: type(width) is int)  # of the widest array
+    # The width that arrays may have, even though their last columns have been dropped.
+    array_width = plain(0, lambda width: type(width) is int)
     # The names of the first frame, if they were not in the order that columns are given in.
     frame_order: list[Hashable] = plain([], are_distinct)
 
@@ -433,8 +434,6 @@ class Schema(Component):
     def _note_container(self, cells: Cells) -> None:
         if not self.matrix_width:
             self.matrix_width = matrix_width_of(cells)
-        if type(cells) is ArrayRow:
-            self.array_width = max(self.array_width, len(cells))
         is_first_frame = type(cells) is FrameRow and not self.columns
         if is_first_frame and list(cells) != sorted(cells, key=natural_order):
             self.frame_order = list(cells)
@@ -458,6 +457,10 @@ class Schema(Component):
         old_zeros = self.zero_set
         dropped = set(retired)
         kept = [column for place, column in enumerate(old_columns) if place not in dropped]
+        for place in dropped:
+            position = old_columns[place][0]
+            if type(position) is int:
+                self.array_width = max(self.array_width, position + 1)
         self.update(columns=kept + [_as_saved(column) for column in new])
 
         # Absence can mean zero only for a number or a flag that has not just changed its kind.

@@ -42,16 +42,14 @@ def amounts_in(given: Iterable[Any], with_codes: bool = False) -> list[Amount]:
     return found
 
 
-def has_unit(text: str) -> bool:
-    """Tell whether text is a number with a unit."""
-    return bool(amounts_in([text]))
-
-
-def with_unit(form: Form, given: Sequence[Any], earlier: Callable[[], list[Any]]) -> Form:
+def with_unit(
+    form: Form, given: Sequence[Any], earlier: Callable[[], list[Any]], is_number: bool
+) -> Form:
     """Take the unit that a feature's values share, unless one is known.
 
-    A currency sign or a percent sign needs no second value. Other text is a unit once it has stood
-    beside two numbers, and beside more than have stood alone.
+    A currency sign or a percent sign needs no second value, but says nothing about a feature that
+    already `is_number` without it. Other text is a unit once it has stood beside two numbers, and
+    beside more than have stood alone.
     """
     if form.unit.name or not amounts_in(given):
         return form
@@ -61,9 +59,8 @@ def with_unit(form: Form, given: Sequence[Any], earlier: Callable[[], list[Any]]
         return form
     unit, count = commonest
     numbers = {meaning for kind, meaning in map(values.parse, evidence) if kind == NUMBER}
-    if unit.is_sure or count > max(len(numbers), 1):
-        return form._replace(unit=unit)
-    return form
+    is_settled = not is_number if unit.is_sure else count > max(len(numbers), 1)
+    return form._replace(unit=unit) if is_settled else form
 
 
 def with_any_unit(form: Form, given: Sequence[Any]) -> Form:
