@@ -135,6 +135,12 @@ class Options:
         return self.adaptive and not _is_no_drift(self.drift_detector)
 
     @property
+    def reweighs_features(self) -> bool:
+        """Whether labelled samples change the weight of each feature's own columns."""
+        is_mined = self.adaptive and self.mining == "neighbors"
+        return is_mined and self.diagonal_rate > 0 and self.landmarks is None
+
+    @property
     def whitens(self) -> bool:
         """Whether the prior is the inverse covariance."""
         return isinstance(self.prior, str) and self.prior == "inverse_covariance"

@@ -87,7 +87,7 @@ def _currency_signs(text: str) -> list[str]:
 
 def read(text: str) -> Amount | None:
     """Read one number and the text around it. A minus sign or brackets make it negative."""
-    match = _AMOUNT.fullmatch(text)
+    match = None if ":" in text else _AMOUNT.fullmatch(text)  # a colon is a clock's
     if match is None:
         return None
     before, digits, after = match.groups()

@@ -42,6 +42,7 @@ _UTC_BEFORE_OFFSET = re.compile(r"(GMT|UTC)(?=[-+]\d)")  # the parser would turn
 _COMMENT = re.compile(r" \([A-Za-z ]+\)$")  # after a zone's offset
 
 _CURE = "parse it first, as with datetime.strptime or pandas.to_datetime(column, format=...)"
+_UNREADABLE = f"a date or time that cannot be read; correct it, or {_CURE}"
 
 
 class UnclearTimeError(ValueError):
@@ -97,16 +98,41 @@ def read(text: str, day_first: bool | None) -> Moment | None:
     if len(text) > _LONGEST:
         return None
     text = text.removeprefix("[").removesuffix("]")  # as in a web server's log
+    clock = _CLOCK.search(text)
+    if clock is None:
+        return _read_day(text, day_first)
+
+    # The clock is set afterwards, so that the rows of one day share the slow part.
+    hour, minute, second, fraction = clock.groups(default="0")
+    stand_in = 12 if hour == "12" else 1  # an hour that "am" and "pm" move just as far
+    date = text[: clock.start()].rstrip(":_ ")
+    day = _read_day(f"{date} {stand_in:02}:00{text[clock.end() :]}".lstrip(), day_first)
+    if day is None:
+        return None
+    hours = day.hour - stand_in + int(hour)
+    microsecond = int(fraction[:6].ljust(6, "0"))
+    try:
+        if (hours, minute, int(second)) == (24, "00", 0) and isinstance(day, datetime.datetime):
+            return day.replace(hour=0) + datetime.timedelta(days=1)
+        return day.replace(
+            hour=hours, minute=int(minute), second=int(second), microsecond=microsecond
+        )
+    except (ValueError, OverflowError):
+        raise UnclearTimeError(_UNREADABLE) from None
+
+
+@functools.lru_cache(maxsize=4096)
+def _read_day(text: str, day_first: bool | None) -> Moment | None:
     if quarter := _QUARTER.fullmatch(text):
         year = int(quarter[1] or quarter[4])
         return datetime.datetime(year, 3 * int(quarter[2] or quarter[3]) - 2, 1)
     if year_last := _YEAR_LAST.fullmatch(text):
-        return _read_dated(_with_year_first(year_last, day_first))
+        return _parse_dated(_with_year_first(year_last, day_first))
     if _CLOCK_ALONE.fullmatch(text):
         return _parse(text).timetz()
     is_numeric = _YEAR_FIRST.match(text) or _YEAR_AND_MONTH.fullmatch(text) or _ISO.match(text)
     if is_numeric or _names_a_month(text):
-        return _read_dated(text)
+        return _parse_dated(text)
     return None
 
 
@@ -130,13 +156,7 @@ def _with_year_first(date: re.Match[str], day_first: bool | None) -> str:
 
 def _names_a_month(text: str) -> bool:
     """Tell whether text has a number and a month's name, and before any clock only dates' words."""
-    date = _CLOCK.split(text, maxsplit=1)[0]
-    return _is_named_date(date)
-
-
-@functools.lru_cache(maxsize=1024)
-def _is_named_date(text: str) -> bool:
-    words = _WORD.findall(text)
+    words = _WORD.findall(_CLOCK.split(text, maxsplit=1)[0])
     if not any(map(_WORDS.month, words)) or not any(map(str.isdecimal, text)):
         return False
     return all(map(_is_word_of_dates, words))
@@ -147,7 +167,7 @@ def _is_word_of_dates(word: str) -> bool:
     return _WORDS.jump(word) or any(meaning is not None for meaning in meanings)
 
 
-def _read_dated(text: str) -> datetime.datetime:
+def _parse_dated(text: str) -> datetime.datetime:
     when = _parse(text)
     if when.year == _NO_YEAR.year or _MONTH_AND_NUMBER.fullmatch(text):
         raise UnclearTimeError(f"a date without a clear year; {_CURE}")
@@ -155,34 +175,13 @@ def _read_dated(text: str) -> datetime.datetime:
 
 
 def _parse(text: str) -> datetime.datetime:
-    """Parse text. Its clock is set afterwards, so that the rows of one day share the slow part."""
-    clock = _CLOCK.search(text)
+    text = _UTC_BEFORE_OFFSET.sub("", _COMMENT.sub("", text))
     try:
-        if clock is None:
-            return _parse_day(text)
-        hour, minute, second, fraction = clock.groups(default="0")
-        stand_in = 12 if hour == "12" else 1  # an hour that "am" and "pm" move just as far
-        date = text[: clock.start()].rstrip(":_")
-        day = _parse_day(f"{date} {stand_in:02}:00{text[clock.end() :]}")
-        microsecond = int(fraction[:6].ljust(6, "0"))
-        hours = day.hour - stand_in + int(hour)
-        if (hours, minute, int(second)) == (24, "00", 0):  # the end of a day
-            return day.replace(hour=0) + datetime.timedelta(days=1)
-        return day.replace(
-            day.year, day.month, day.day, hours, int(minute), int(second), microsecond
-        )
+        return _PARSER.parse(text, default=_NO_YEAR, tzinfos=_zone)
     except UnclearTimeError:
         raise
     except (ValueError, ArithmeticError):
-        raise UnclearTimeError(
-            f"a date or time that cannot be read; correct it, or {_CURE}"
-        ) from None
-
-
-@functools.lru_cache(maxsize=4096)
-def _parse_day(text: str) -> datetime.datetime:
-    text = _UTC_BEFORE_OFFSET.sub("", _COMMENT.sub("", text))
-    return _PARSER.parse(text, default=_NO_YEAR, tzinfos=_zone)
+        raise UnclearTimeError(_UNREADABLE) from None
 
 
 def _zone(name: str | None, offset: int | None) -> datetime.tzinfo | None:

@@ -75,7 +75,9 @@ class Encoder(Encoding):
         beyond_room = max(self.schema.n_further_columns - self.options.category_room, 0)
         check_size(self.schema.n_features + beyond_room, *self.options.limit)
 
-    def admit(self, members: Sequence[Cells], stored: StoredRows) -> ColumnChange | None:
+    def admit(
+        self, members: Sequence[Cells], stored: StoredRows, are_samples: bool = False
+    ) -> ColumnChange | None:
         """Fit the columns to rows that are about to be learned."""
         schema = self.schema
         left_out = {name for cells in members for name in schema.left_out(cells)}
@@ -86,7 +88,7 @@ class Encoder(Encoding):
             layout = schema.change(plan.retired, plan.new, plan.zeros)
             self._check_size()
             centre = np.fmax.reduce(self.vectors(members), axis=0)  # any value that is no gap
-            change = self._follow(layout, centre, plan.by_position, plan.new_terms)
+            change = self._follow(layout, centre, plan.by_position, plan.new_terms, are_samples)
         if left_out and self.rows_seen >= absence.ABSENCE_JUDGED_AFTER:
             schema.update(unjudged=[name for name in schema.unjudged if name not in left_out])
         return change
@@ -97,11 +99,11 @@ class Encoder(Encoding):
         centre: Floats | float = 0.0,
         by_position: bool = False,
         new_terms: NewTerms | None = None,
+        are_samples: bool = False,
     ) -> ColumnChange:
         """Bring the scales and the backlog in line with the schema, and describe the change."""
         self.scaler.take_columns(layout, centre, self.options.standardize)
-        if self.options.landmarks is None:  # a kernel could never raise a weight again
-            self.scaler.damp_cycles(layout)
+        self.scaler.damp_cycles(layout, are_samples and self.options.reweighs_features)
         if not self.is_linear:
             lifting.fix_scales(self.scaler, layout)
         self.backlog.reshape(layout)

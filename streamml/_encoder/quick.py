@@ -4,6 +4,7 @@ It runs for nearly every single row, so the common cases stand in line and make 
 own. Whatever it cannot read, it leaves to a `Reader`, which also has the messages.
 """
 
+import functools
 import math
 import operator
 import struct
@@ -18,7 +19,7 @@ from .codes import Codebook, code_of
 from .columns import is_given
 from .forms import PLAIN, Form
 from .landmarks import Landmarks
-from .values import CATEGORY, NUMBER, TIME, Stray, parse, read_cell
+from .values import CATEGORY, LONGEST_TEXT, NUMBER, TIME, Stray, parse, read_cell
 
 _NUMPY_NUMBERS = [np.dtype(code).type for code in "efd?" + np.typecodes["AllInteger"]]
 _NUMBER_TYPES = frozenset([float, int, bool, *_NUMPY_NUMBERS])
@@ -45,6 +46,13 @@ def _getter(names: list[Hashable]) -> Callable[[dict[Hashable, Any]], tuple[Any,
     if len(names) > 1:
         return operator.itemgetter(*names)
     return lambda x: (x[names[0]],)
+
+
+@functools.lru_cache(maxsize=1024)
+def _time_columns(text: str, form: Form) -> tuple[float, ...] | None:
+    """Return the columns of text that is a time. A row is read to predict, and again to learn."""
+    found, when = parse(text, form)
+    return tuple(times.columns(when)) if found == TIME else None
 
 
 class QuickReader:
@@ -156,10 +164,10 @@ class QuickReader:
         """Read a time, a vector, or a category that is not spelled just as a column is."""
         kind = self._kinds[name]
         form = self._forms.get(name, PLAIN)
-        if kind == TIME and type(value) is str:
-            found, when = parse(value, form)
-            if found == TIME:
-                row[self._places[name]] = times.columns(when)
+        if kind == TIME and type(value) is str and len(value) <= LONGEST_TEXT:
+            columns = _time_columns(value, form)
+            if columns is not None:
+                row[self._places[name]] = columns
                 return True
 
         cell = read_cell(name, value, kind, form)

@@ -33,8 +33,13 @@ RESCALE_EVERY: Tuned[int] = 4096  # the most rows between two estimates; a bound
 VALUES_TO_OVERRULE: Tuned[int] = 32  # that it takes to change a settled estimate
 ROWS_FOR_VARIANCES: Tuned[int] = 32  # a sample that was cut to fewer gives none
 CLOCK_DAMPING: Tuned[float] = 10.0  # widens the scale of a time that only rises, lest it take over
-CYCLE_DAMPING: Tuned[float] = 10.0  # and those of its cycles, until labels or feedback raise them
 ABSENT_AFTER: Tuned[int] = 32  # rows without a feature, after which its weight is left as it is
+
+# The weight that a time's cycles start with. Among samples it is little, since labels can raise it
+# at a stroke. Feedback raises it only by steps: where the hour decides, 2,000 triplets reach an
+# agreement of 0.92 from a weight of 1, 0.88 from 0.5, and 0.47 from 0.1.
+CYCLE_WEIGHT_FOR_SAMPLES: Tuned[float] = 0.1
+CYCLE_WEIGHT: Tuned[float] = 0.5
 
 _SMALLEST_RING = 32  # rows
 # Values of `Scaler.groups`, beside the numbers of the vectors.
@@ -193,11 +198,12 @@ class Scaler(Component):
         is_fixed[is_clock | is_coded] = False
         self.is_fixed = layout.values(self.is_fixed, is_fixed)
 
-    def damp_cycles(self, layout: Layout) -> None:
+    def damp_cycles(self, layout: Layout, for_samples: bool) -> None:
         """Start the cycles of any new time with little weight, since most prove to be idle."""
+        weight = CYCLE_WEIGHT_FOR_SAMPLES if for_samples else CYCLE_WEIGHT
         for place, column in layout.new.items():
             if column_kind(column) == TIME and column[1] > 0:
-                self.inverse_scale[place] = 1 / CYCLE_DAMPING
+                self.inverse_scale[place] = weight
 
     # Renewing the estimates
 

@@ -101,9 +101,9 @@ class Components(Component):
 
     # Handing on the encoder's events.
 
-    def admit(self, members: Sequence[Cells]) -> None:
+    def admit(self, members: Sequence[Cells], are_samples: bool = False) -> None:
         """Fit the columns to rows that are about to be learned."""
-        self.follow(self.encoder.admit(members, self.memory.stored_rows()))
+        self.follow(self.encoder.admit(members, self.memory.stored_rows(), are_samples))
 
     def follow(self, change: ColumnChange | None) -> None:
         """Have the other parts follow a change of columns, if there was one."""

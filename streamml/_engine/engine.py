@@ -222,7 +222,7 @@ class Engine(Owner):
         stop = min(start + self._block_size(are_samples), len(feedback))
         stop = encoder.first_misfit(tables, start, stop)
         if stop == start:
-            self.change(Components.admit, [table.cells(start) for table in tables])
+            self.change(Components.admit, [table.cells(start) for table in tables], are_samples)
             stop += 1
 
         rows = encoder.block(tables, start, stop)

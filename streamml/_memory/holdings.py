@@ -32,7 +32,7 @@ class Holdings(Part):
     vote: Vote = part()
     additive: Additive = part()
     monitor: ChangeMonitor = part()
-    next_time_trial = scalar(0)  # the samples seen at which the weights of times are next searched
+    times_weighed_at = scalar(0)  # the metric's age at the latest search for the weights of times
     query: Query = part(Query, saved=False)
 
     def __init__(self, metric: Metric) -> None:

@@ -56,5 +56,4 @@ def _start_afresh(merged: Holdings, sources: Sequence[Holdings]) -> None:
     merged.concepts.trim(0)
     merged.start_vote()
     merged.start_monitor()
-    merged.next_time_trial = 0
     merged.context.is_bound = False

@@ -24,7 +24,7 @@ TRIAL_SOFTENING: Tuned[float] = 0.01  # share of the neighbours' mean distance a
 # Bounds on the work: the latest samples that take part, and how many of them are predicted.
 TRIAL_SAMPLES: Tuned[int] = 1024
 TRIAL_QUERIES: Tuned[int] = 256
-# The next search comes once the samples seen have grown by this share, or by so many.
+# The next search comes once the metric's age has grown by this share, or by so many samples.
 TRIAL_GROWTH: Tuned[float] = 0.75
 LONGEST_TRIAL_WAIT: Tuned[int] = 4096
 _FEWEST_QUERIES = 8
@@ -92,15 +92,16 @@ class _Trial:
 
 def review(memory: Holdings) -> Floats | None:
     """Return the metric's factor with its times weighed anew, if that is due."""
-    seen = memory.samples_seen
-    if seen < memory.next_time_trial:
+    age = memory.metric.dense.age
+    last = memory.times_weighed_at
+    # A new concept's metric is younger than the last search, and starts the intervals again.
+    if last <= age <= last + min(TRIAL_GROWTH * last, LONGEST_TRIAL_WAIT):
         return None
     parts = memory.encoder.time_parts()
     options = memory.options
-    reweighs_features = options.adaptive and options.mining == "neighbors" and options.diagonal_rate
-    if not (parts and reweighs_features) or options.landmarks:
+    if not (parts and options.reweighs_features):
         return None
-    memory.next_time_trial = seen + min(math.ceil(TRIAL_GROWTH * seen), LONGEST_TRIAL_WAIT)
+    memory.times_weighed_at = age
 
     stored = memory.window.stored()
     labelled = stored.take(stored.weights > UNLABELLED)

@@ -27,7 +27,7 @@ def upgrade(learned: dict[str, Any]) -> dict[str, Any]:
     memory = memory | {
         "additive": memory["additive"] | no_effects,
         "spec": within_limits(memory["spec"]),
-        "next_time_trial": 0,
+        "times_weighed_at": 0,
     }
     return learned | {"encoder": encoder | {"schema": _schema(encoder["schema"])}, "memory": memory}
 
