@@ -1,8 +1,11 @@
 """Features with more values than get a column each."""
 
+import gzip
+import json
 import pickle
 import random
 
+import crowded_models as crowded
 import numpy as np
 import pytest
 from helpers import hits, predictions, state_of
@@ -129,3 +132,30 @@ def test_too_many_columns_for_categories_are_refused_whole():
     with pytest.raises(ValueError, match="pass the limit"):
         learner.learn_many(rows, [0, 1] * 8)
     assert state_of(learner) == before
+
+
+def from_format_3(name):
+    """Return a model that format 3 saved, after checking its distances."""
+    model = pickle.loads(gzip.decompress((crowded.FOLDER / f"{name}.pickle.gz").read_bytes()))
+    expected = json.loads((crowded.FOLDER / "distances.json").read_text())[name]
+    assert crowded.distances(model) == pytest.approx(expected)
+    return model
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_older_model_keeps_its_columns_and_gets_codes_beside_them():
+    model = from_format_3("classifier")
+    before = model.learner.features
+    rows, y = [crowded.row(i) for i in range(180, 1500)], [i // 2 % 2 for i in range(180, 1500)]
+    assert hits(model, rows, y)[-360:].mean() > 0.97
+    assert model.learner.features[: len(before)] == before
+    assert set(CODE) < set(model.learner.features)
+    assert model.neighbors_one(rows[-2])[0].x == rows[-2] | {"level": "LOW"}
+
+
+def test_an_older_index_keeps_the_categories_that_had_no_column():
+    index = from_format_3("index")
+    for i in 180, 181:
+        assert index.get(178) == crowded.row(178) | {"level": "LOW"}
+        assert index.search(crowded.row(178), 1)[0][:2] == (178, 0)
+        index.add(i, crowded.row(i))

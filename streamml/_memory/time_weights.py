@@ -18,15 +18,16 @@ from .holdings import Holdings
 from .samples import Samples
 
 # The weights that are tried beside the present one, as factors on the prior's. The first mutes.
-TIME_WEIGHTS: Tuned[tuple[float, ...]] = (0.03, 0.3, 1.0, 3.0, 10.0, 30.0)
+TIME_WEIGHTS: Tuned[tuple[float, ...]] = (0.03, 1.0, 3.0, 10.0, 30.0)
 TRIAL_NEIGHBORS: Tuned[int] = 5
 TRIAL_SOFTENING: Tuned[float] = 0.01  # share of the neighbours' mean distance added to each
 # Bounds on the work: the latest samples that take part, and how many of them are predicted.
+# Twice the samples: about 1% less error on four timed sets, for twice the time.
 TRIAL_SAMPLES: Tuned[int] = 1024
-TRIAL_QUERIES: Tuned[int] = 256
+TRIAL_QUERIES: Tuned[int] = 512
 # The next search comes once the metric's age has grown by this share, or by so many samples.
 TRIAL_GROWTH: Tuned[float] = 0.75
-LONGEST_TRIAL_WAIT: Tuned[int] = 4096
+LONGEST_TRIAL_WAIT: Tuned[int] = 8192
 _FEWEST_QUERIES = 8
 _FAR = 1e30  # a squared distance, of which a few can be added up in a float32
 
