@@ -121,9 +121,7 @@ def test_bad_values_are_refused_and_change_nothing(models, name):
     assert [state_of(model) for model in fresh] == before
 
 
-@pytest.mark.parametrize(
-    "value", ["1,5", "01/02/2024", "3 May", "12:75", "1;a;2.5", "#DIV/0!"]
-)
+@pytest.mark.parametrize("value", ["1,5", "01/02/2024", "3 May", "12:75", "1;a;2.5", "#DIV/0!"])
 def test_a_new_feature_is_not_taken_for_nominal_by_mistake(value):
     with pytest.raises(ValueError, match="'size'"):
         sm.KNNClassifier().learn_one({"size": value}, 0)

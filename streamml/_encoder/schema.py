@@ -30,6 +30,7 @@ from .landmarks import LANDMARK, Landmarks
 from .quick import QuickReader
 from .values import CATEGORY, NUMBER, TEXT, TIME, Stray, kind_of
 
+_LOST = "(other)"  # shown for a category that an earlier format had no column for, and did not keep
 _MOST_STRAYS = 64  # of one feature; a bound on memory
 
 
@@ -92,7 +93,7 @@ def _are_texts_by_name(saved: object) -> bool:
     return type(saved) is dict and all(map(_are_texts, saved.values()))
 
 
-def _is_comparison(name: Hashable) -> bool:
+def is_comparison(name: Hashable) -> bool:
     """Tell whether a feature is (field, measure), which a matcher makes of two texts."""
     return type(name) is tuple and len(name) == 2 and name[1] in values.TEXT_MEASURES
 
@@ -261,7 +262,7 @@ class Schema(Component):
         text_fields = {}
         name: Any
         for name, kind in self.kinds.items():
-            if _is_comparison(name):
+            if is_comparison(name):
                 text_fields[name[0]] = TEXT
             else:
                 kinds[name] = kind
@@ -357,6 +358,9 @@ class Schema(Component):
             category = self.codebook.get(tuple(row[span].tolist()))
             if category is not None:
                 cells[name] = category
+        for name in self.categories:
+            if name not in cells and name not in self.zero_set and not row[self.places[name]].any():
+                cells[name] = _LOST
         return cells
 
     def note_categories(self, cells: Cells) -> None:

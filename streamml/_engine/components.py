@@ -43,6 +43,7 @@ class Components(Component):
     # The compiled code, which `bind` chooses.
     predict: Callable[..., float]
     predict_many: Callable[..., None]
+    measure_margin: Callable[..., float]
     samples_loop: loops.Loop
     constraints_loop: loops.Loop
 
@@ -166,12 +167,15 @@ class Components(Component):
         mine = loops.miner_for(solver, self.options.mining, memory.has_continuous_targets)
         self._on_demand("predict", memory.predictor())
         self._on_demand("predict_many", loops.predictions_loop)
+        self._on_demand("measure_margin", loops.measure_margin)
         self._on_demand("samples_loop", loops.samples_loop(memory.grader(), mine))
         self._on_demand("constraints_loop", loops.constraints_loop(solver))
         self.context.is_bound = True
 
     def _link(self, name: str) -> None:
         """Load the kernels that a loop calls by address."""
+        if name == "measure_margin":
+            return
         if name == "constraints_loop":
             if self.memory.slots:  # a window must follow the steps
                 self.scan_at = address(scan, *self.scanned)

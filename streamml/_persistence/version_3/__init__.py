@@ -6,13 +6,15 @@ It works on plain data alone. Nothing is trusted: the result is checked like any
 from collections.abc import Container
 from typing import Any
 
-from . import encoder, index, parts, rules, votes
+from . import encoder, index, matching, parts, rules, votes
 
 
 def upgrade(kind: str, state: dict[str, Any], options: Container[str]) -> dict[str, Any]:
     """Return a model's state in format 4."""
     if "options" in state:  # which an offline solver has not
         state = state | {"options": encoder.within_limits(state["options"])}
+    if kind == "PairClassifier":
+        return state | {"learned": matching.upgrade(state["learned"])}
     if kind == "Index":
         return state | {"learned": index.upgrade(state["learned"])}
     if kind not in ("OnlineITML", "OnlineDRIFT"):
