@@ -12,11 +12,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from .._base.tuned import Tuned
 from .._kernels.state import Floats
 
-# With 8, a class that one of 200 values decides is right 83% of the time, and with 16 always.
-CODE_WIDTH: Tuned[int] = 16
+# The columns of a code. Saved models depend on it.
+CODE_WIDTH = 16
 CODE_UNIT = 1 / 512  # each coordinate is a multiple of it, which a float32 holds exactly
 
 Code = tuple[float, ...]
