@@ -10,7 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 from .._base.checks import are_distinct
 from .._kernels.state import Floats
 from . import times
-from .codes import CODE_WIDTH, code_of
+from .codes import CODE_UNIT as CODE_UNIT
+from .codes import CODE_WIDTH as CODE_WIDTH
+from .codes import code_of
 from .forms import PLAIN, Form
 from .values import CATEGORY, NUMBER, TIME, VECTOR, number_as_category, number_in
 

@@ -12,8 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base.tuned import Tuned
-from .._kernels.state import UNLABELLED, Floats
-from .._metric import geometry
+from .._kernels.state import UNLABELLED, Floats, Ints
 from .holdings import Holdings
 from .samples import Samples
 
@@ -47,22 +46,21 @@ class _Trial:
         queries = np.flatnonzero(is_late & (self._n_known >= TRIAL_NEIGHBORS))
         self.queries = queries[:: math.ceil(len(queries) / TRIAL_QUERIES) or 1]
 
-    def squares(self, factor: Floats, columns: slice | NDArray[np.bool_]) -> _Squares:
+    def squares(self, columns: slice | Ints) -> _Squares:
         """Return the squared distances that some columns make on their own."""
-        shape = self._memory.metric.dense.geometry
-        points = geometry.apply(shape, factor[:, columns], self._z[:, columns])
+        points = self._memory.metric.partial_points(self._z, columns)
         lengths = np.einsum("ij,ij->i", points, points)
         squares = (-2 * points[self.queries]) @ points.T
         squares += lengths
         squares += lengths[self.queries, None]
         return np.clip(squares, 0, _FAR, out=squares).astype(np.float32)
 
-    def squares_without(self, factor: Floats, parts: list[slice]) -> _Squares:
+    def squares_without(self, parts: list[slice]) -> _Squares:
         """Return those of all but some columns. They are infinite to a sample that may not vote."""
-        is_other = np.ones(factor.shape[1], bool)
+        is_other = np.ones(self._z.shape[1], bool)
         for part in parts:
             is_other[part] = False
-        squares = self.squares(factor, is_other)
+        squares = self.squares(np.flatnonzero(is_other))
         metric = self._memory.metric
         stamps = self._samples.stamps
         if not metric.is_dense:
@@ -118,8 +116,8 @@ def review(memory: Holdings) -> Floats | None:
 def _search(trial: _Trial, factor: Floats, prior: Floats, parts: list[slice]) -> Floats:
     """Return the best factor on each column. The parts are taken in turn."""
     changes = np.ones(factor.shape[1])
-    others = trial.squares_without(factor, parts)
-    squares = [trial.squares(factor, part) for part in parts]
+    others = trial.squares_without(parts)
+    squares = [trial.squares(part) for part in parts]
     for i, part in enumerate(parts):
         size = float(np.linalg.norm(factor[:, part]))
         if not size or not squares[i].any():  # such as the day's cycle, where all are dates

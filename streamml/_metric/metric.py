@@ -161,6 +161,10 @@ class Metric(Part):
         """Return L z for each vector's standardised form z."""
         return self.dense.embed(self.encoder.standardise(vectors))
 
+    def partial_points(self, z: Floats, columns: slice | Ints) -> Floats:
+        """Return what some columns of standardised vectors add to their points."""
+        return geometry.apply(self.dense.geometry, self.dense.factor[:, columns], z[:, columns])
+
     def pulled_back(self, points: Floats) -> Floats:
         """Return L' p for each point p."""
         if self.dense.geometry == DIAGONAL:

@@ -17,7 +17,7 @@ import numpy as np
 from ..._base.checks import require
 from ..._base.component import Component, Sizes, array, scalar, scratch
 from ..._base.tuned import Tuned
-from ..._encoder.codes import CODE_UNIT, CODE_WIDTH
+from ..._encoder.columns import CODE_UNIT, CODE_WIDTH
 from ..._encoder.scaler import Scaler, standardise_row
 from ..._kernels.linalg import add_multiple, dot
 from ..._kernels.numba_ext.jit import inline
