@@ -388,3 +388,21 @@ def test_frames_without_a_common_column_are_refused_even_if_their_values_are_sma
     with pytest.raises(ValueError, match=r"no feature in common.*height.*Height"):
         learner.learn_pairs(A, A.rename(columns=str.title), True)
     assert learner.features == []
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_an_old_learner_notices_a_change_among_near_neighbours(seed):
+    """The old metric is about as good for the new taste as the prior, so the evidence is thin."""
+    rng = np.random.default_rng(seed)
+    learner = sm.OnlineITML()
+    for count in 20_000, 1000:
+        taste = np.linalg.qr(rng.normal(size=(20, 20)))[0][:, :4]
+        pages = rng.normal(size=(count, 10, 20))
+        best = ((pages @ taste) ** 2).sum(axis=2).argmin(axis=1)
+        queries = rng.normal(size=(count, 20))
+        rows = np.arange(count)
+        learner.learn_triplets(
+            queries, queries + pages[rows, best], queries + pages[rows, best - 1]
+        )
+    (change,) = learner.status().changes
+    assert 20_000 < change < 20_500

@@ -12,8 +12,9 @@ from ..._base.component import Component, array, scalar
 from ..._base.tuned import Tuned
 from ..._kernels.numba_ext.jit import inline
 
-# In nats. On people's answers the smaller sum stays under 10, and 600 coin flips take it to 55.
-PREFERENCE_ALARM: Tuned[float] = 60.0
+# In nats. On people's answers the smaller sum stays under 10. After a real change, an old learner
+# may take it to just 50 before it has become as good as the prior.
+PREFERENCE_ALARM: Tuned[float] = 40.0
 MOST_EVIDENCE: Tuned[float] = 2.0  # from one round, so that a few wild ones prove nothing
 LEADS_AVERAGED: Tuned[int] = 1000
 _CHANGES_KEPT = 100
