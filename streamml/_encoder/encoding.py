@@ -9,7 +9,7 @@ import numpy as np
 from .._base.component import part, scalar
 from .._base.context import Context, Part
 from .._kernels.state import Floats, usable
-from . import categories, frames, lifting, unfamiliar
+from . import categories, frames, lifting
 from .columns import Cells, Layout, column_name
 from .events import Batch, Document, Embedding, Encoded
 from .landmarks import Backlog
@@ -259,12 +259,3 @@ class Encoding(Part):
     def has_clocks(self) -> bool:
         """Whether some column nearly always rises."""
         return bool(self.scaler.is_rising.any())
-
-    def with_clocks_at(self, row: Floats, latest: Floats) -> Floats:
-        """Return a vector in which no rising column has gone past its value in another."""
-        has_passed = self.scaler.is_rising & (row > latest)
-        return self.schema.lifted(np.where(has_passed, latest, row))
-
-    def unfamiliar(self, row: Floats) -> list[Hashable]:
-        """Return the features that have a new category, or a change after having been constant."""
-        return unfamiliar.features(self.schema, self.scaler, row)

@@ -15,7 +15,7 @@ from .._encoder.events import ColumnChange, Document, ScaleChange, StoredRows
 from .._encoder.values import is_gap
 from .._kernels.numba_ext.handle import Handle
 from .._kernels.state import UNLABELLED, Floats, Ints
-from . import importances, merging, novelty, reading, recall
+from . import importances, merging, reading, recall
 from .holdings import Holdings
 from .reading import AdditiveEffect as AdditiveEffect
 from .reading import Neighbor as Neighbor
@@ -324,23 +324,6 @@ class Memory(Holdings):
     def additive_effect(self) -> AdditiveEffect | None:
         """Return what the additive model did for the prediction, if there is such a model."""
         return reading.additive_effect(self)
-
-    def without_clock_advance(self, row: Floats) -> Floats:
-        """Return a copy of a vector whose rising columns stay at their latest values.
-
-        A clock that has moved on is no news, so this is what a search for novelty takes.
-        """
-        if self.count and self.encoder.has_clocks:
-            return self.encoder.with_clocks_at(row, self.newest_vector())
-        return row.copy()
-
-    def remoteness(self, neighbors: int | None) -> float:
-        """Return how far the row lies from the samples; NaN if there are none."""
-        return novelty.remoteness(self, neighbors)
-
-    def surroundings(self, row: Floats, neighbors: int | None) -> list[Neighbor]:
-        """Return the samples that `remoteness` rests on."""
-        return self.nearest(row, novelty.neighbors_that_count(self, neighbors))
 
     # Other questions.
 

@@ -53,12 +53,14 @@ class WindowModel(LearnerModel):
     _OWN = LearnerModel._OWN | {"_spec"}
     _spec: NeighborSpec
 
-    def _store(self, x: Any, y: Any) -> None:
+    def _store(self, x: Any, y: Any, w: float = 1.0) -> None:
         """Learn a sample. A row without a target informs the scales, and is never mined."""
         if y is None:
-            self._engine.learn_one({"x": x}, Told(weight=UNLABELLED), None, self._spec)
+            self._engine.learn_one(
+                {"x": x}, Told(weight=UNLABELLED if w else 0.0), None, self._spec
+            )
         else:
-            self._engine.learn_sample(x, y, 1.0, self._spec)
+            self._engine.learn_sample(x, y, w, self._spec)
 
     def forget_one(self, x: Any) -> int:
         """Erase the stored samples that equal `x`, and return how many there were.

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._encoder.columns import is_given
 from .._memory.memory import AdditiveEffect, Neighbor
 from ..learners.measuring import Explanation
 
@@ -93,27 +94,49 @@ def _voters_table(report: VoteReport, mass: float, decimals: int) -> str:
     return _table(headers, columns)
 
 
+class Sign(NamedTuple):
+    """Something about a feature that no distance shows, such as a gap."""
+
+    word: str
+    chance: float
+
+
 class NoveltyReport(NamedTuple):
     """What is told about one score."""
 
     explanation: Explanation  # of the distances that the score rests on
     nearest: Neighbor
-    unfamiliar: list[Hashable]
+    signs: dict[Hashable, Sign]
     score: float
 
 
 def novelty_text(report: NoveltyReport, decimals: int) -> str:
     """Return a table of a row's features, the oddest first, and its score."""
     row = report.explanation.row
+    signs = report.signs
     totals = _totals(report.explanation)
     whole = sum(totals.values()) or 1.0
-    ranked = [*report.unfamiliar, *(name for name, _ in totals.most_common())]
-    names = [name for name in dict.fromkeys(ranked) if name in row]
+
+    rarest_first = sorted(signs, key=lambda name: signs[name].chance)
+    # A sign leads only if it is rare enough to account for the score.
+    leading = [name for name in rarest_first if 1 - signs[name].chance >= report.score]
+    by_share = [name for name, _ in totals.most_common() if name in row or name in signs]
+    names = list(dict.fromkeys([*leading, *by_share, *rarest_first]))
+
+    def value(cells: dict[Hashable, Any], name: Hashable) -> str:
+        is_there = name in cells and is_given(cells[name])
+        return _spelled(cells[name], decimals) if is_there else "?"
+
+    def share(name: Hashable) -> str:
+        return signs[name].word if name in signs else f"{totals[name] / whole:.0%}"
+
+    score = f"Score: {_spelled(report.score, decimals)}"
+    if not names:  # a text without words
+        return score
     columns = [
         [str(name) for name in names],
-        [_spelled(row[name], decimals) for name in names],
-        [_spelled(report.nearest.x.get(name, "?"), decimals) for name in names],
-        ["new" if name in report.unfamiliar else f"{totals[name] / whole:.0%}" for name in names],
+        [value(row, name) for name in names],
+        [value(report.nearest.x, name) for name in names],
+        [share(name) for name in names],
     ]
-    table = _table(["Name", "Value", "Nearest", "Share"], columns)
-    return f"{table}\n\nScore: {_spelled(report.score, decimals)}"
+    return f"{_table(['Name', 'Value', 'Nearest', 'Share'], columns)}\n\n{score}"

@@ -6,11 +6,13 @@ It works on plain data alone. Nothing is trusted: the result is checked like any
 from collections.abc import Container
 from typing import Any
 
-from . import parts, rules, votes
+from . import detector, parts, rules, votes
 
 
 def upgrade(kind: str, state: dict[str, Any], options: Container[str]) -> dict[str, Any]:
     """Return a model's state in format 4."""
+    if kind == "KNNAnomalyDetector":
+        return state | {"learned": detector.upgrade(state["learned"], state["options"])}
     if kind not in ("OnlineITML", "OnlineDRIFT"):
         return state
     learned = rules.upgrade(state["learned"], state["options"])
