@@ -207,5 +207,5 @@ def _share_less_odd(share: float, chances: Floats, rare: float) -> float:
     """
     places = len(chances) + 1
     nearest = chances[: int(share * places)]
-    had_rare_sign = np.count_nonzero(nearest[nearest < 1] <= rare)
+    had_rare_sign = int(np.count_nonzero(nearest[nearest < 1] <= rare))
     return max(share - had_rare_sign / places, 0.0)

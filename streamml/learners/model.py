@@ -3,6 +3,7 @@
 from typing import Any
 
 from .._base.checks import require, shown
+from .._encoder import arguments
 from .._engine.engine import Told
 from .._kernels.state import UNLABELLED
 from .._memory.memory import NeighborSpec
@@ -56,9 +57,8 @@ class WindowModel(LearnerModel):
     def _store(self, x: Any, y: Any, w: float = 1.0) -> None:
         """Learn a sample. A row without a target informs the scales, and is never mined."""
         if y is None:
-            self._engine.learn_one(
-                {"x": x}, Told(weight=UNLABELLED if w else 0.0), None, self._spec
-            )
+            weight = UNLABELLED if arguments.weight(w) else 0.0
+            self._engine.learn_one({"x": x}, Told(weight=weight), None, self._spec)
         else:
             self._engine.learn_sample(x, y, w, self._spec)
 
