@@ -58,9 +58,7 @@ def test_the_result_knows_all_categories_and_goes_on_learning(learner_class, ran
     for neighbor in model.neighbors_one(rows[500]):
         assert neighbor.y == y[rows.index(neighbor.x)]
     fresh = hits(sm.KNNClassifier(learner_class(rank=rank)), rows[1200:], y[1200:]).mean()
-    assert hits(model, rows[1200:], y[1200:]).mean() > (
-        0.45 if rank == 3 else fresh
-    )  # a guess: .25
+    assert hits(model, rows[1200:], y[1200:]).mean() > fresh
 
 
 @pytest.mark.parametrize(

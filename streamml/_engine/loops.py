@@ -18,6 +18,7 @@ from .._encoder.scaler import observe
 from .._kernels import state as codes
 from .._kernels.linalg import clear, copy, same_row
 from .._kernels.numba_ext.jit import call, inline, kernel
+from .._kernels.random import uniform
 from .._kernels.state import EXACT, OBSERVED, TRIPLET, UNLABELLED, Floats
 from .._memory import mining as neighbors
 from .._memory.change import ChangeMonitor, record_error
@@ -28,7 +29,7 @@ from .._metric.feedback.agreement import grade_pair
 from .._metric.feedback.candidates import Answer, pose
 from .._metric.given import finish_round, grade, take_anchor
 from .._metric.rules.base import Solver
-from .._metric.rules.mining import choose_by_class, choose_by_number
+from .._metric.rules.mining import choose_by_class, choose_by_number, replays
 from .._metric.state import Learning
 from .._metric.steps import relative_weight
 
@@ -110,7 +111,7 @@ def neighbor_miner(solver: type[Solver], are_continuous: bool) -> Mine:
     choose = choose_by_number if are_continuous else choose_by_class
 
     @inline
-    def mine(state: State, solver: Any, anchor: int) -> int:
+    def mine_one(state: State, solver: Any, anchor: int) -> int:
         near = state.neighborhood
         near.weight = mining_weight(state, state.memory.weights[anchor])
         if not near.weight:
@@ -122,6 +123,24 @@ def neighbor_miner(solver: type[Solver], are_continuous: bool) -> Mine:
         if not triplet.share:
             return 0
         return mined_round(state, solver, triplet, state.memory.rows)
+
+    @inline
+    def mine(state: State, solver: Any, anchor: int) -> int:
+        memory = state.memory
+        has_terms = state.keep_terms_at != 0  # only the new sample's can be measured
+        rounds = 1 if has_terms else 1 + replays(state)
+        owed = 0
+        for turn in range(rounds):
+            if turn:
+                anchor = int(uniform(state.random) * memory.count)
+                if memory.weights[anchor] <= UNLABELLED:
+                    continue
+                call(state.predict_at, (state, memory.rows[anchor], state.query.delay))
+                state.query.version = -1  # mining spoils this search for any later use
+            owed = mine_one(state, solver, anchor)
+            if owed:
+                break
+        return owed
 
     return mine
 

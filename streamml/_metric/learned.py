@@ -42,6 +42,9 @@ from .terms import learning
 WHITENING_ROWS: Tuned[int] = 1000  # rows, for the inverse covariance
 COMPONENT_ROWS: Tuned[int] = 4096  # rows, for a low rank's principal components
 COMPONENT_ROUNDS: Tuned[int] = 500  # constraints, after which those stay in any case
+# Mined samples for each direction of a low rank, after which the components stay too. A later turn
+# would bring back directions that the steps have taken out.
+MINED_PER_COMPONENT: Tuned[int] = 4
 # Rows that it takes to overrule the typical differences; a guard.
 FEWEST_DIFFERENCE_ROWS: Tuned[int] = 32
 # Ticks between two steps of forgetting; a bound on the work.
@@ -278,7 +281,8 @@ class LearnedMetric(Metric):
         The factor stays as it is in standardised terms, so what was learned survives a rescaling.
         """
         dense = self.dense
-        if self.solver.rounds > COMPONENT_ROUNDS:
+        mined = min(self.solver.rounds, dense.age)  # neither given rounds, nor samples of one class
+        if self.solver.rounds > COMPONENT_ROUNDS or mined > MINED_PER_COMPONENT * dense.size:
             dense.is_prior_settled = True
         factor = self._renewed_factor(change)
         if factor is not None:

@@ -27,6 +27,10 @@ FIRST_BOOST: Tuned[float] = 2.0  # of a young metric's steps. Removed: -0.08, -0
 BOOST_DECAY: Tuned[int] = 500  # samples, after which half of it is gone
 ALL_MINED_UNTIL: Tuned[int] = 1000  # samples. Then the share that is mined falls,
 LEAST_MINED: Tuned[float] = 0.25  # to this. Removed: +0.10, +0.05, for a pass over the window each
+# A low rank must find its subspace, so at first it mines so many stored samples beside each new
+# one. That falls to none at ALL_MINED_UNTIL.
+FIRST_REPLAYS: Tuned[float] = 2.0
+LOW_RANK_FACTOR: Tuned[float] = 0.5  # on its rate, since it steps more often
 FEW_OTHERS: Tuned[float] = 0.35  # the share of other classes below which an anchor counts less
 PULL_SOFTENING: Tuned[float] = 0.01  # share of the neighbours' mean distance added to each
 
@@ -44,6 +48,7 @@ class Miner(Component):
 
     rate = scalar(0.0, saved=False)
     diagonal_rate = scalar(0.0, saved=False)
+    first_replays = scalar(0.0, saved=False)
     pulls = scratch(float, "mined")
 
     def set_rates(self, options: Options, factor: float, width: int) -> None:
@@ -51,8 +56,9 @@ class Miner(Component):
         rate = MINED_RATE
         self.diagonal_rate = options.learning_rate * options.diagonal_rate
         if options.geometry == LOW_RANK:  # a step moves one direction of many
-            rate *= math.sqrt(width)
+            rate *= LOW_RANK_FACTOR * math.sqrt(width)
             self.diagonal_rate = 0.0
+            self.first_replays = FIRST_REPLAYS if options.adaptive else 0.0
         self.rate = options.rate * (rate * factor)
 
 
@@ -73,6 +79,15 @@ def adaptive_weight(state: Learning, weight: float) -> float:
     if uniform(state.random) > share:
         return 0.0
     return min(weight / state.steps.usual_weight, 1.0)
+
+
+@inline
+def replays(state: Learning) -> int:
+    """Draw the number of stored samples that are mined again, after a new one."""
+    expected = state.miner.first_replays * (1 - state.metric.age / ALL_MINED_UNTIL)
+    if expected <= 0:
+        return 0
+    return int(expected + uniform(state.random))
 
 
 @inline
