@@ -31,14 +31,56 @@ def opened(path, folder):
     return name, sm.load(folder / name), expected
 
 
-def is_derived(name, what, version):
-    """Tell whether an answer comes from a heuristic, and not from what the user stored."""
+def check_error(found, expected):
+    assert found[0] < 1.1 * expected[0]
+
+
+def check_importances(found, expected):
+    assert np.argmax(found) == np.argmax(expected)
+    assert found == pytest.approx(expected, abs=0.5) and sum(found) == pytest.approx(1)
+
+
+def check_score(found, expected):
+    assert found == pytest.approx(expected, abs=0.15)
+
+
+def check_prediction(found, expected):
+    assert found == pytest.approx(expected, rel=0.1)
+
+
+def check_gaussians(found, expected):
+    """The widest is the prior's. The others were saved as of an earlier α-step."""
+    assert len(found) == len(expected) and max(found[1::2]) == pytest.approx(max(expected[1::2]))
+
+
+def looser_check(name, what, version):
+    """Return the check for an answer that an old format computed by another formula, if it did."""
+    if version >= 3:
+        return None
+    has_fixed_vote = name == "regressor-median"
+    if what == "prediction" and name.startswith("regressor") and not has_fixed_vote:
+        return check_prediction
+    if (name, what, version) == ("drift-plain", "gaussians", 1):
+        return check_gaussians
+    return {"error": check_error, "importances": check_importances, "score": check_score}.get(what)
+
+
+def has_other_vote(name, version):
+    """Tell whether a model's vote now weighs its voters by other schemes."""
     has_fixed_vote = name in ("classifier-low-rank", "classifier-diagonal", "regressor-median")
-    if name.startswith(("classifier", "regressor")) and not has_fixed_vote:
-        voted = ["neighbors", "distances", "weights", *["prediction"] * ("regressor" in name)]
-        return what in (*voted, "importances")
-    was_stale = version == 1 and (name, what) == ("drift-plain", "gaussians")
-    return was_stale or what in ("importances", "score")
+    return version < 3 and name.startswith(("classifier", "regressor")) and not has_fixed_vote
+
+
+def check_vote(model, name, answers):
+    """The same samples vote, and the class that won has its share to within 0.2."""
+    voters = model.neighbors_one(pinned.query(name))
+    old_weights = dict(zip(answers["neighbors"], answers["weights"], strict=True))
+    old = np.array([old_weights.pop(repr((n.x, n.y, n.age))) for n in voters])
+    new = np.array([n.weight for n in voters])
+    assert not old_weights and new.sum() == pytest.approx(1)
+    if name.startswith("classifier"):
+        has_won = np.array([n.y == answers["prediction"][0] for n in voters])
+        assert new[has_won].sum() == pytest.approx(old[has_won].sum(), abs=0.2)
 
 
 @pytest.mark.parametrize("path", FILES)
@@ -47,10 +89,11 @@ def test_a_file_opens_whole_and_goes_on_learning(path, tmp_path):
     found = pinned.answers(model, name)
     assert found.keys() == answers.keys()
     for what, expected in answers.items():
-        if version < 3 and is_derived(name, what, version):
+        if what in ("neighbors", "weights") and has_other_vote(name, version):
+            check_vote(model, name, answers)
             continue
-        if version < 3 and what == "error":
-            assert found[what][0] < 1.1 * expected[0]
+        if check := looser_check(name, what, version):
+            check(found[what], expected)
             continue
         is_text = any(isinstance(value, str) for value in expected)
         assert found[what] == (expected if is_text else pytest.approx(expected, 1e-6, 1e-9)), what
