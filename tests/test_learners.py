@@ -1,6 +1,5 @@
 """What both online learners must do."""
 
-import functools
 import pickle
 
 import numpy as np
@@ -236,17 +235,23 @@ def test_low_rank_beats_euclidean_among_nuisance_directions(learner_class):
     y = rng.integers(4, size=2000)
     hidden = np.c_[3 * np.eye(4)[y] + rng.normal(size=(2000, 4)), 3 * rng.normal(size=(2000, 30))]
     X = hidden @ np.linalg.qr(rng.normal(size=(200, 34)))[0].T
-    knn, frozen = functools.partial(sm.KNNClassifier, adaptive_vote=False), {"learning_rate": 1e-12}
-    learned = hits(knn(learner_class(rank=8)), X, y)[1000:].mean()
-    euclidean = hits(knn(sm.OnlineITML(rank="diagonal", **frozen)), X, y)
-    assert learned > euclidean[1000:].mean() + 0.15
+    frozen = {"rank": "diagonal", "learning_rate": 1e-12}
+
+    def accuracy(learner, **options):
+        return hits(sm.KNNClassifier(learner, **options), X, y)[1000:].mean()
+
+    # The default vote's additive score finds these classes under any metric, so the Euclidean
+    # distance is taken with the fixed vote.
+    euclidean = accuracy(sm.OnlineITML(**frozen), adaptive_vote=False)
+    assert accuracy(learner_class(rank=8), adaptive_vote=False) > max(euclidean + 0.15, 0.88)
+    assert accuracy(learner_class(rank=8)) > 0.9
 
 
 @pytest.mark.parametrize("rank", [8, "diagonal"])
 def test_a_reduced_metric_needs_no_square_matrix(rank):
     learner, (A, B) = sm.OnlineITML(rank=rank), np.random.default_rng(0).normal(size=(2, 50, 5000))
     learner.learn_pairs(A, B)
-    assert len(pickle.dumps(learner)) < 5000**2 * 8 / 10
+    assert len(pickle.dumps(learner)) < 5000**2 * 8 / 20
 
 
 def test_a_constant_feature_gains_no_weight(learner_class):

@@ -19,6 +19,7 @@ from .prior import percentile_bounds, random_columns, shrunk_covariance
 
 _DIFFERENCES_MEASURED = 256
 _DIFFERENCES_KEPT = 65
+_MOST_DIFFERENCE_VALUES = 2**16  # so that very wide rows keep fewer
 _SCATTER = 7919  # a prime, to pair rows that lie far apart in the sample
 
 
@@ -180,7 +181,8 @@ class MahalanobisMetric(Component):
         second = (first + 1 + first * _SCATTER % max(len(z) - 1, 1)) % len(z)
         differences = z[first % len(z)] - z[second]
         distances = geometry.squared_lengths(self.geometry, self.prior, differences)
-        stride = 1 + len(first) // min(_DIFFERENCES_KEPT, len(z) + 1)
+        affordable = 1 + _MOST_DIFFERENCE_VALUES // max(self.width, 1)
+        stride = 1 + len(first) // min(_DIFFERENCES_KEPT, len(z) + 1, affordable)
         self.differences = differences[::stride].copy()
         if bounds := percentile_bounds(distances):
             self.near, self.typical, self.far = bounds

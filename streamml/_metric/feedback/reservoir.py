@@ -1,11 +1,13 @@
 """The latest pairs of each verdict, which a new pair is compared with."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ..._base.component import Component, array, rows_field
+from ..._base.checks import require_keys
+from ..._base.component import Component, Numeric, Sizes, array, rows_field
 from ..._base.tuned import Tuned
 from ..._kernels.linalg import clear, copy, difference, same_row
 from ..._kernels.numba_ext.jit import inline
@@ -16,6 +18,7 @@ from .candidates import measure
 
 PAIRS_KEPT: Tuned[int] = 512  # of each verdict. At 128: up to -0.2 of 3-NN accuracy
 _MOST_VALUES = 2**20  # so that very wide rows keep fewer pairs
+_SAVED_PAIRS = cast(Numeric, rows_field("used 2 d"))
 
 
 class Reservoir(Component):
@@ -27,6 +30,22 @@ class Reservoir(Component):
 
     def __init__(self) -> None:
         super().__init__(pairs=1)
+
+    def saved(self) -> dict[str, Any]:
+        # Rare matches leave one of the rings nearly empty, so only the slots in use are saved.
+        return super().saved() | {"rows": self.rows[self._in_use()]}
+
+    def restore(self, saved: dict[str, Any], sizes: Sizes) -> None:
+        require_keys(saved, self._fields, "Reservoir")
+        pairs = saved["rows"]
+        rings = np.zeros((*np.shape(saved["term_distances"]), 2, sizes["d"]))
+        super().restore(saved | {"rows": rings}, sizes)
+        in_use = self._in_use()
+        _SAVED_PAIRS.check("rows", pairs, {"used": int(in_use.sum()), "d": sizes["d"]})
+        self.rows[in_use] = pairs
+
+    def _in_use(self) -> NDArray[np.bool_]:
+        return np.arange(self.rows.shape[1]) < self.seen[:, None]
 
     def make_room(self) -> bool:
         """Grow, if the next pair could overwrite one before its time. Tell if that was so."""

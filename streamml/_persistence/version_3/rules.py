@@ -31,7 +31,8 @@ def _feedback(old: dict[str, Any], steps: dict[str, Any]) -> dict[str, Any]:
     schedule = picked(old, "rounds") | picked(steps, "usual_weight") | {"misses": max(misses, 0.0)}
     queries = picked(old["queries"], "count mean")
     gaps = {"matched": 0, "mean_gap": np.zeros_like(queries["mean"]), "mean_square": 0.0}
-    return picked(old, "rounds goals reservoir agreement") | {
+    return picked(old, "rounds goals agreement") | {
+        "reservoir": _without_empty_slots(old["reservoir"]),
         "schedule": schedule | {"step_size": 0.0, "wanted_step_size": 0.0},
         "preference": {"rounds": 0, "changes": np.zeros(0, np.int64)}
         | dict.fromkeys(["usual_lead", "over_usual", "over_prior"], 0.0),
@@ -61,3 +62,9 @@ def _log(old: dict[str, Any]) -> dict[str, Any]:
         | {name: old[f"logged_{name}"] for name in columns}
         | {"pulls": np.zeros(len(old["logged_kinds"]))}
     )
+
+
+def _without_empty_slots(reservoir: dict[str, Any]) -> dict[str, Any]:
+    rings = reservoir["rows"]
+    in_use = np.arange(rings.shape[1]) < reservoir["seen"][:, None]
+    return reservoir | {"rows": rings[in_use]}
