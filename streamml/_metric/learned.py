@@ -6,16 +6,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._base.component import array, part
+from .._base.component import array, part, scalar
 from .._base.tuned import Tuned
 from .._encoder.encoder import Encoder, Erasure
 from .._encoder.events import ColumnChange, Document, Pooling, ScaleChange
 from .._kernels import random as random_numbers
+from .._kernels.numba_ext.blas import gemm_address
 from .._kernels.numba_ext.handle import Handle
 from .._kernels.numba_ext.jit import address
 from .._kernels.state import (
     DIAGONAL,
     DISSIMILAR,
+    FULL,
     GROW,
     RESTART,
     REVIEW,
@@ -28,6 +30,7 @@ from .._kernels.state import (
     Ints,
 )
 from . import averaging, geometry
+from .blocks import BLOCK_TRIPLETS, WIDE
 from .feedback.candidates import Answer
 from .given import Feedback
 from .metric import Metric, Snapshot
@@ -52,6 +55,8 @@ FORGET_EVERY: Tuned[int] = 4
 # Toward the prior at a new concept: 90% of the way. Halved: -0.8 points of accuracy after a change.
 NEW_CONCEPT_PULL: Tuned[float] = 2.3
 
+_ENTRIES_AT_ONCE = 1 << 21  # of the factor, that the steps of one compiled call update in all
+
 # Arguments of which only the types matter.
 _ANY_VECTOR = np.zeros(1)
 _ANY_ANSWER = Answer(0, 0.0, 0.0, False)
@@ -73,6 +78,7 @@ class LearnedMetric(Metric):
     """
 
     random = array(np.uint64, "1", high=2**64 - 1, edited=True)
+    erasures = scalar(0)  # so far, for those who keep rows of their own
     miner: Miner = part(Miner, saved=False)
     neighborhood: Neighborhood = part(Neighborhood, saved=False)
     steps: Steps = part(Steps)
@@ -92,8 +98,9 @@ class LearnedMetric(Metric):
     def surroundings(self) -> Surroundings:
         """Return what the solver's work in Python may use."""
         encoder = self.encoder
-        columns = encoder.schema.columns
-        return Surroundings(self.dense, encoder.scaler, columns, self.random, self.context.warn)
+        return Surroundings(
+            self.dense, encoder.scaler, encoder.columns, self.random, self.context.warn
+        )
 
     # What the loops are made of.
 
@@ -113,9 +120,11 @@ class LearnedMetric(Metric):
             "slots": slots,
             "term_slots": 0 if self.is_dense else slots,
             "candidates": self.candidates,
+            "block": max(2 * BLOCK_TRIPLETS, self.candidates) if self._takes_blocks else 0,
             "mined": most_neighbors(),
         }
         self.allocate(sizes)
+        self.steps.block.gemm_at = gemm_address() if self._takes_blocks else 0
         if not self.is_dense:
             held = self.terms.stamps[: len(self.terms)]
             self.terms.by_slot[: len(stamps)] = held.searchsorted(stamps)
@@ -159,9 +168,17 @@ class LearnedMetric(Metric):
         return self.solver.SUITS_ADDITIVE
 
     @property
-    def step_cost(self) -> int:
-        """The number of entries that one step may update."""
-        return self.dense.factor.size
+    def _takes_blocks(self) -> bool:
+        """Whether the steps on a page, or on several triplets, go through BLAS together."""
+        is_wide = self.dense.geometry == FULL and self.dense.width >= WIDE
+        return is_wide and self.is_dense and self.takes_pages
+
+    @property
+    def constraints_at_once(self) -> int:
+        """The most that one compiled call should take, since it handles no signal."""
+        if self._takes_blocks:
+            return BLOCK_TRIPLETS
+        return 8 + _ENTRIES_AT_ONCE // (self.dense.factor.size + 256)
 
     @property
     def takes_pages(self) -> bool:
@@ -218,10 +235,14 @@ class LearnedMetric(Metric):
             self.solver.upkeep(due, self.surroundings())
 
     def _slow_down(self) -> None:
-        """Adopt a lower step size, for the steps that were taken too."""
-        share = self.feedback.schedule.slow_down()
+        """Adopt a lower step size, for the steps that were taken too. Lift a flat metric."""
+        schedule = self.feedback.schedule
+        share = schedule.slow_down()
         if share < 1 and self.dense.width:
             self.solver.shrink(self.dense, share)
+        if schedule.take_collapse() and self.dense.width:
+            self.dense.shrink(0.5)
+            self.solver.restart()
 
     def _restart(self) -> None:
         """Go back to the prior, after a change of preference."""
@@ -340,6 +361,16 @@ class LearnedMetric(Metric):
             return Progress(self.solver.rounds, None, None, changes)
         return Progress(self.solver.rounds, agreement.learned, agreement.prior, changes)
 
+    @property
+    def last_restart(self) -> int:
+        """The number of constraints when preferences last changed, or zero."""
+        changes = self.feedback.preference.changes
+        return int(changes[-1]) if len(changes) else 0
+
+    def relative_weight(self, weight: float) -> float:
+        """Return an answer's weight as a multiple of the usual one."""
+        return weight / self.steps.usual_weight
+
     def query_offset(self, role: int) -> Floats:
         """Return what an index takes off the vector of a row that has some role."""
         return self.feedback.queries.offset(self.encoder.scaler, role)
@@ -364,6 +395,9 @@ class LearnedMetric(Metric):
         """Drop the pairs that have a row, and all differences, which do not tell whose they are."""
         self.feedback.reservoir.erase(row.matches)
         self.feedback.repeats.clear()
+        if row.matches(self.feedback.queries.mean):  # it was the only query
+            self.feedback.queries.clear()
+        self.erasures += 1
         self.dense.differences = self.dense.differences[:0]
         self.solver.drop_constraints(logged_too=True)
         self.context.is_bound = False

@@ -51,6 +51,7 @@ class Metric(Part):
     has_text_outputs = scalar(False)  # whether a low rank's outputs are named "0", "1" and so on
     dense: MahalanobisMetric = part()
     terms: TermStore = part(TermStore)
+    _named: tuple[object, bool, list[Hashable]] = (None, False, [])
 
     def __init__(self, encoder: Encoder) -> None:
         super().__init__()
@@ -86,13 +87,22 @@ class Metric(Part):
     def _lengths(self, first: Floats, second: Floats) -> Floats:
         return self.dense.lengths(self.encoder.differences(first, second))
 
+    def length(self, first: Floats, second: Floats) -> float:
+        """Return the ordinary distance between two vectors."""
+        scaler = self.encoder.scaler
+        return self.dense.length(first, second, scaler.centre, scaler.inverse_scale)
+
     def distance(self, first: Encoded, second: Encoded) -> float:
         """Return the ordinary distance between two rows."""
-        length = self._lengths(first.vector, second.vector)
+        length = self.length(first.vector, second.vector)
         by_term = self.terms.contributions(first.document, second.document)
         if not by_term:
-            return float(length)
+            return length
         return math.sqrt(length**2 + sum(by_term.values()))
+
+    def between_documents(self, first: Document, second: Document) -> float:
+        """Return the terms' part of a squared distance."""
+        return 0.0 if self.is_dense else sum(self.terms.contributions(first, second).values())
 
     def squared_distances(self, first: Batch | Encoded, second: Batch) -> Floats:
         """Return those between corresponding rows, or from one row to each of some others."""
@@ -100,7 +110,7 @@ class Metric(Part):
             first = Batch(first.vector, [first.document] * len(second.documents))
         squares = self._lengths(first.vectors, second.vectors) ** 2
         for i, (own, other) in enumerate(zip(first.documents, second.documents, strict=True)):
-            squares[i] += sum(self.terms.contributions(own, other).values())
+            squares[i] += self.between_documents(own, other)
         return squares
 
     def remeasure(self, vector: Floats, stored: Floats, slots: Ints, by_terms: Floats) -> Floats:
@@ -170,11 +180,28 @@ class Metric(Part):
         if not self.is_dense and not self.dense.width:
             return Embedding(z, [], terms)
         values = geometry.apply(self.dense.geometry, self.dense.output_factor(), z)
+        if self.dense.geometry != LOW_RANK:
+            values = values[:, self.encoder.measured]
+        return Embedding(values, self._output_names()[:], terms)
+
+    def embed_one(self, vector: Floats) -> dict[Hashable, float]:
+        """Do `embed` for a centred row without terms."""
+        scaler = self.encoder.scaler
+        image = self.dense.output(vector, scaler.centre, scaler.inverse_scale)
+        return dict(zip(self._output_names(), image, strict=False))
+
+    def _output_names(self) -> list[Hashable]:
+        """Return the names of the dense outputs. They are kept until the columns change."""
+        columns, was_text, names = self._named
+        if columns is self.encoder.columns and was_text == self.has_text_outputs:
+            return names
         if self.dense.geometry == LOW_RANK:
             spelled = str if self.has_text_outputs else int
-            return Embedding(values, self._prefixed(map(spelled, range(self.size))), terms)
-        names = self._prefixed(self.encoder.measured_names())
-        return Embedding(values[:, self.encoder.measured], names, terms)
+            names = self._prefixed(map(spelled, range(self.size)))
+        else:
+            names = self._prefixed(self.encoder.measured_names())
+        self._named = self.encoder.columns, self.has_text_outputs, names
+        return names
 
     def _embed_terms(self, document: Document) -> dict[Hashable, float]:
         place = self.terms.embed(document)
@@ -185,6 +212,11 @@ class Metric(Part):
         if prefix is None:
             return list(names)
         return [f"{prefix}{name}" for name in names]
+
+    def linear_map(self) -> Floats:
+        """Return the matrix that takes a difference of vectors to one of outputs."""
+        factor = geometry.dense(self.dense.geometry, self.dense.output_factor())
+        return factor * self.encoder.scaler.inverse_scale
 
     def term_outputs(self) -> list[Hashable]:
         """Return the names of the outputs of all known terms."""

@@ -22,7 +22,12 @@ def upgrade(learned: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
         plain_only = "gradient_mass", "has_warned"
         rule = {name: value for name, value in rule.items() if name not in plain_only}
     feedback = _feedback(learned["feedback"], learned["steps"])
-    return learned | {"owed": learned["owed"] & ~_PULL, "rule": rule, "feedback": feedback}
+    return learned | {
+        "owed": learned["owed"] & ~_PULL,
+        "rule": rule,
+        "feedback": feedback,
+        "erasures": 0,
+    }
 
 
 def _feedback(old: dict[str, Any], steps: dict[str, Any]) -> dict[str, Any]:
@@ -33,7 +38,7 @@ def _feedback(old: dict[str, Any], steps: dict[str, Any]) -> dict[str, Any]:
     gaps = {"matched": 0, "mean_gap": np.zeros_like(queries["mean"]), "mean_square": 0.0}
     return picked(old, "rounds goals agreement") | {
         "reservoir": _without_empty_slots(old["reservoir"]),
-        "schedule": schedule | {"step_size": 0.0, "wanted_step_size": 0.0},
+        "schedule": schedule | {"step_size": 0.0, "wanted_step_size": 0.0, "usual_size": 1.0},
         "preference": {"rounds": 0, "changes": np.zeros(0, np.int64)}
         | dict.fromkeys(["usual_lead", "over_usual", "over_prior"], 0.0),
         "repeats": {"count": 0, "buckets": np.zeros((1, 16), np.uint32)},
