@@ -33,4 +33,5 @@ def _has_other_unit(options: dict[str, Any]) -> bool:
     if options.get("n_neighbors") is None:
         return False
     weights = options["learner"].__getstate__()["learned"]["memory"]["window"]["weights"]
-    return bool(2 * np.count_nonzero(weights <= _UNLABELLED) > len(weights))
+    stored = weights[weights > 0]  # the others are empty slots
+    return bool(2 * np.count_nonzero(stored <= _UNLABELLED) > len(stored))
