@@ -29,7 +29,7 @@ ALL_MINED_UNTIL: Tuned[int] = 1000  # samples. Then the share that is mined fall
 LEAST_MINED: Tuned[float] = 0.25  # to this. Removed: +0.10, +0.05, for a pass over the window each
 # A low rank must find its subspace, so at first it mines so many stored samples beside each new
 # one. That falls to none at ALL_MINED_UNTIL. It gains 3 to 7 points among many nuisance directions
-# (benchmarks/high_dimensions.py), and costs about half a point on narrow streams and tables.
+# (benchmarks/high_dimensions.py), and costs about half a point on the streams and the tables.
 FIRST_REPLAYS: Tuned[float] = 2.0
 LOW_RANK_FACTOR: Tuned[float] = 0.5  # on its rate, since it steps more often
 FEW_OTHERS: Tuned[float] = 0.35  # the share of other classes below which an anchor counts less
