@@ -15,7 +15,10 @@ from .learners.drift import Instance, OnlineDRIFT
 from .learners.feedback import Status
 from .learners.itml import OnlineITML
 from .learners.merge import merge
+from .matching.each_row import EachRow
 from .matching.pair_classifier import PairClassifier
+from .matching.streams import iter_pairs, iter_triplets
+from .matching.triplet_classifier import TripletClassifier
 from .neighbors.anomaly import KNNAnomalyDetector
 from .neighbors.classifier import KNNClassifier
 from .neighbors.engine import LearnedSearch
@@ -28,6 +31,7 @@ __version__ = "0.2.0"
 
 __all__ = [
     "CheckpointError",
+    "EachRow",
     "Hit",
     "Index",
     "Instance",
@@ -44,6 +48,9 @@ __all__ = [
     "Regret",
     "Status",
     "Suspect",
+    "TripletClassifier",
+    "iter_pairs",
+    "iter_triplets",
     "load",
     "merge",
     "save",
