@@ -237,3 +237,4 @@ def test_a_detector_keeps_what_a_mini_batch_has_settled():
     detector = sm.KNNAnomalyDetector()
     detector.learn_many(rows)
     assert detector.neighbors_one(rows[0])[0].x == {"day": DAY, "load": 5}
+    assert "unreadable" not in detector.debug_one(rows[3])
