@@ -25,7 +25,7 @@ def cost(rows, targets):
     whole = harness.seconds(harness.predictions, model, rows[1000:], targets[1000:])
     quick = engine_of(model.learner).bound().quick
     x = rows[-1]
-    digest_of = quick.digest.of_read if quick.read(x, []) else digest.of_row
+    digest_of = quick.digest.of_read if quick.read(x) else digest.of_row
     pending = Pending()
 
     def note_and_take():

@@ -87,7 +87,7 @@ def test_the_quick_reader_finds_the_same_digest(value, others):
     learner.learn_many([{"a": i, "b": i / 3} | others for i in range(9)], [0] * 9)
     quick = engine_of(learner).bound().quick
     for x in {"b": 0.5, "a": value} | others, {"a": value}:
-        assert quick.identify(x, []) == quick.identify(x, []) == digest.of_row(x)
+        assert quick.identify(x) == quick.identify(x) == digest.of_row(x)
 
 
 @pytest.mark.parametrize("first", [{"a": 1.0}, {"a": 1.0, "c": "red"}, {"a": 1.0, "v": [1.0, 2.0]}])

@@ -121,9 +121,8 @@ def test_one_query_against_several_clicked_and_skipped_ids():
 
 def test_categories_without_a_column_still_tell_items_apart(tmp_path):
     index = sm.Index()
-    with pytest.warns(UserWarning, match="'city'"):
-        for i in range(100):
-            index.add(i, {"city": f"c{i}", "v": i % 3})
+    for i in range(100):
+        index.add(i, {"city": f"c{i}", "v": i % 3})
     index.remove(70)
     sm.save(index, tmp_path / "index")
     for twin in index, sm.load(tmp_path / "index"):

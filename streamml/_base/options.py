@@ -51,7 +51,7 @@ class Options:
 
     def __post_init__(self) -> None:
         checks.flag("standardize", self.standardize)
-        checks.integer("window_size", self.window_size)
+        checks.window_size(self.window_size)
         checks.real("learning_rate", self.learning_rate)
         checks.real("diagonal_rate", self.diagonal_rate, 0)
         checks.real("forgetting", self.forgetting, 0, 1)
@@ -133,6 +133,12 @@ class Options:
     def detects_changes(self) -> bool:
         """Whether a change of concept or of preference may be acted on."""
         return self.adaptive and not _is_no_drift(self.drift_detector)
+
+    @property
+    def reweighs_features(self) -> bool:
+        """Whether labelled samples change the weight of each feature's own columns."""
+        is_mined = self.adaptive and self.mining == "neighbors"
+        return is_mined and self.diagonal_rate > 0 and self.landmarks is None
 
     @property
     def whitens(self) -> bool:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from .._kernels.state import Floats, Ints
 from . import digest, lifting, values
-from .columns import Cells, column_kind, is_given
+from .columns import Cells, is_code, is_given
 from .events import Document
 from .scaler import Scaler
 from .schema import Schema, is_comparison
@@ -132,9 +132,6 @@ def gather(
             if not values.is_vector(value):
                 text = values.category(value.strip() if isinstance(value, str) else value)
                 texts.add((name, text))
-    for place in np.flatnonzero((vectors == 1).any(axis=0)):
-        if column_kind(schema.columns[place]) == values.CATEGORY:
-            texts.add(schema.columns[place])
 
     unknown = set()
     if is_decoded:  # a value of the wrong kind was read as a gap
@@ -168,7 +165,8 @@ def unused_columns(
     for name in schema.kinds:
         places = schema.places[name]
         if name in schema.categories or name in schema.zero_set:
-            own = [place for place in places if is_nonzero[place]]
+            named = [place for place in places if not is_code(schema.columns[place])]
+            own = [place for place in named if is_nonzero[place]]
             unused += [place for place in own if not _has_nonzero(remaining, place)]
         elif not has_items and had_value[places].any() and not _has_value(remaining, places):
             unused += places
@@ -184,10 +182,8 @@ def _has_value(remaining: Sequence[Floats], places: list[int]) -> bool:
 
 
 def drop_noted_values(schema: Schema, erasure: Erasure) -> None:
-    """Take erased values out of the categories that wait for a column, and out of the strays."""
-    waiting = [column for column in schema.waiting if column[0] in schema.categories]
-    waiting = [column for column in waiting if not erasure.has_text(*column)]
+    """Take erased values out of the strays."""
     strays = {}
     for name, texts in schema.strays.items():
         strays[name] = [text for text in texts if not erasure.has_text(name, text)]
-    schema.update(waiting=waiting, strays=strays)
+    schema.update(strays=strays)

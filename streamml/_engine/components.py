@@ -91,7 +91,10 @@ class Components(Component):
     def saved(self) -> dict[str, Any]:
         """Do first what a question would, so that none ever shows in what is saved."""
         if self.memory.is_current and self.context.is_bound:
-            return super().saved()
+            saved = super().saved()
+            categories = self.encoder.stored_categories(self.memory.stored_rows())
+            saved["encoder"]["schema"]["codebook"] = categories
+            return saved
         return self.caught_up().saved()  # on a copy: a signal's handler may save during any call
 
     def _restored(self, sizes: Sizes) -> None:
@@ -99,9 +102,9 @@ class Components(Component):
 
     # Handing on the encoder's events.
 
-    def admit(self, members: Sequence[Cells]) -> None:
+    def admit(self, members: Sequence[Cells], are_samples: bool = False) -> None:
         """Fit the columns to rows that are about to be learned."""
-        self.follow(self.encoder.admit(members, self.memory.stored_rows()))
+        self.follow(self.encoder.admit(members, self.memory.stored_rows(), are_samples))
 
     def follow(self, change: ColumnChange | None) -> None:
         """Have the other parts follow a change of columns, if there was one."""

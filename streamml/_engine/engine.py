@@ -10,7 +10,7 @@ import numpy as np
 
 from .._base.checks import LARGEST
 from .._encoder import arguments, digest
-from .._encoder.columns import Cells, Column
+from .._encoder.columns import Cells
 from .._encoder.encoder import Reader, TooManyFeaturesError, may_be_apart
 from .._encoder.pages import read_page
 from .._encoder.tables import Table
@@ -104,9 +104,8 @@ class Engine(Owner):
                 else:
                     code = targets.codes.get(y) if y.__hash__ else None
                 quick = parts.quick
-                passing: list[Column] = []
-                row_digest = code is not None and quick.identify(x, passing)
-                if row_digest and (not passing or parts.encoder.lets_pass(passing)):
+                row_digest = code is not None and quick.identify(x, True)
+                if row_digest:
                     _write_feedback(self._feedback_bytes, 0, 0.0, code, w, ITEM)
                     predicted_at = parts.pending.take(row_digest)
                     _write_identity(self._identity_bytes, 0, row_digest, predicted_at)
@@ -208,7 +207,7 @@ class Engine(Owner):
                     return None
             quick = parts.quick
             row = quick.row
-            row_digest = quick.identify(x, [])
+            row_digest = quick.identify(x)
             if not row_digest:
                 row = parts.read_query(x)
                 row_digest = quick.digest.of_any(x)
@@ -243,6 +242,7 @@ class Engine(Owner):
         with self.lock:
             parts = self.settled()
             spec = spec or parts.spec
+            arguments.check_order(X, y=y, w=w)
             table = self.reader().table(X)
             labels = parts.memory.read_targets(arguments.sequence(y, len(table), "y"), spec)
             weights = arguments.per_row(arguments.weight, w, len(table), "w")
@@ -305,9 +305,7 @@ class Engine(Owner):
         stop = min(start + self._block_size(samples is not None), len(feedback))
         stop = encoder.first_misfit(tables, start, stop)
         if stop == start:
-            members = [table.cells(start) for table in tables]
-            if not encoder.lets_rows_pass(members):
-                self.change(Components.admit, members)
+            self.change(Components.admit, [table.cells(start) for table in tables], are_samples)
             stop += 1
 
         rows = encoder.block(tables, start, stop)
@@ -402,7 +400,7 @@ def _takes_plain(parts: Components, w: Any) -> bool:
 
 def _read_quickly(parts: Components, members: Sequence[Any]) -> Floats | None:
     """Return the vectors of raw rows as a block of one, unless any needs a closer look."""
-    vectors = parts.quick.read_many(members)
+    vectors = parts.quick.read_many(members, will_learn=True)
     if vectors is None or may_be_apart(members):
         return None
     return vectors[None]

@@ -5,7 +5,7 @@ from typing import Any, cast
 import numpy as np
 
 from .._base.checks import require
-from .._base.component import Sizes, part, plain
+from .._base.component import Sizes, part, plain, scalar
 from .._base.context import Part
 from .._encoder.encoder import Encoder
 from .._kernels.state import Floats, Ints
@@ -34,6 +34,7 @@ class Holdings(Part):
     additive: Additive = part()
     monitor: ChangeMonitor = part()
     pending: Pending = part(Pending)
+    times_weighed_at = scalar(0)  # the metric's age at the latest search for the weights of times
     query: Query = part(Query, saved=False)
 
     def __init__(self, metric: Metric) -> None:

@@ -14,7 +14,7 @@ from .._encoder.events import ColumnChange, Document, ScaleChange, StoredRows
 from .._encoder.values import is_gap
 from .._kernels.numba_ext.handle import Handle
 from .._kernels.state import UNLABELLED, Floats, Ints
-from . import erasing, importances, merging, novelty, reading, recall
+from . import erasing, importances, merging, reading, recall, time_weights
 from .holdings import Holdings
 from .pending import DIGEST as DIGEST
 from .pending import IDENTITY as IDENTITY
@@ -84,6 +84,7 @@ class Memory(Holdings):
         sizes |= self.vote.serve(self.spec, self.slots, codes)
         has_additive = may_have_additive and self.vote.weighting == ADAPTIVE
         self.additive.make_room(classes if has_additive else 0)
+        sizes["coded"] = self.additive.take_codes(self.encoder.code_starts())
         self.allocate(sizes)
 
     def handles(self) -> dict[str, Handle]:
@@ -239,6 +240,10 @@ class Memory(Holdings):
             return None
         return recall.follow(self)
 
+    def weigh_times(self) -> Floats | None:
+        """Return the factor in which times have the weights that they have earned, if it is due."""
+        return time_weights.review(self)
+
     def share_room(self) -> None:
         """Let the window grow at the cost of the concepts that are set aside."""
         recall.share_room(self)
@@ -325,23 +330,6 @@ class Memory(Holdings):
     def additive_effect(self) -> AdditiveEffect | None:
         """Return what the additive model did for the prediction, if there is such a model."""
         return reading.additive_effect(self)
-
-    def without_clock_advance(self, row: Floats) -> Floats:
-        """Return a copy of a vector whose rising columns stay at their latest values.
-
-        A clock that has moved on is no news, so this is what a search for novelty takes.
-        """
-        if self.count and self.encoder.has_clocks:
-            return self.encoder.with_clocks_at(row, self.newest_vector())
-        return row.copy()
-
-    def remoteness(self, neighbors: int | None) -> float:
-        """Return how far the row lies from the samples; NaN if there are none."""
-        return novelty.remoteness(self, neighbors)
-
-    def surroundings(self, row: Floats, neighbors: int | None) -> list[Neighbor]:
-        """Return the samples that `remoteness` rests on."""
-        return self.nearest(row, novelty.neighbors_that_count(self, neighbors))
 
     # Other questions.
 

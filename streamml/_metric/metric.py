@@ -161,6 +161,10 @@ class Metric(Part):
         """Return L z for each vector's standardised form z."""
         return self.dense.embed(self.encoder.standardise(vectors))
 
+    def partial_points(self, z: Floats, columns: slice | Ints) -> Floats:
+        """Return what some columns of standardised vectors add to their points."""
+        return geometry.apply(self.dense.geometry, self.dense.factor[:, columns], z[:, columns])
+
     def pulled_back(self, points: Floats) -> Floats:
         """Return L' p for each point p."""
         if self.dense.geometry == DIAGONAL:
@@ -259,7 +263,8 @@ class Metric(Part):
         if is_compact and shape == DIAGONAL and self.encoder.is_linear:
             return self.encoder.projection(factor[0], offset)
         outputs = slice(None) if shape == LOW_RANK else self.encoder.measured
-        return self.encoder.projection(geometry.dense(shape, factor)[outputs], offset[outputs])
+        components = geometry.dense(shape, factor)[outputs]
+        return self.encoder.in_frame_order(self.encoder.projection(components, offset[outputs]))
 
     # The documents of stored samples, and of the call at hand.
 

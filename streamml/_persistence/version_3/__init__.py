@@ -6,11 +6,15 @@ It works on plain data alone. Nothing is trusted: the result is checked like any
 from collections.abc import Container
 from typing import Any
 
-from . import identity, index, matching, parts, rules, votes
+from . import detector, encoder, identity, index, matching, parts, rules, votes
 
 
 def upgrade(kind: str, state: dict[str, Any], options: Container[str]) -> dict[str, Any]:
     """Return a model's state in format 4."""
+    if "options" in state:  # which an offline solver has not
+        state = state | {"options": encoder.within_limits(state["options"])}
+    if kind == "KNNAnomalyDetector":
+        return state | {"learned": detector.upgrade(state["learned"], state["options"])}
     if kind in ("KNNClassifier", "KNNRegressor"):
         return identity.with_fixed_delay(state)
     if kind == "PairClassifier":
@@ -24,5 +28,5 @@ def upgrade(kind: str, state: dict[str, Any], options: Container[str]) -> dict[s
     learned = identity.upgrade(learned)
     return state | {
         "options": parts.without_nominal(state["options"]),
-        "learned": parts.nested(learned),
+        "learned": encoder.upgrade(parts.nested(learned)),
     }
