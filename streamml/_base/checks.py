@@ -62,7 +62,9 @@ def window_size(value: Any) -> None:
 
 
 def delay(value: Any) -> None:
-    """Refuse all but a number of rows by which targets may come late."""
+    """Refuse all but a number of rows by which targets may come late, or None."""
+    if value is None:
+        return
     integer("delay", value, 0)
     _at_most("delay", value, LONGEST_DELAY)
 

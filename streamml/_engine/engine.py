@@ -305,7 +305,8 @@ class Engine(Owner):
         stop = min(start + self._block_size(samples is not None), len(feedback))
         stop = encoder.first_misfit(tables, start, stop)
         if stop == start:
-            self.change(Components.admit, [table.cells(start) for table in tables], are_samples)
+            members = [table.cells(start) for table in tables]
+            self.change(Components.admit, members, samples is not None)
             stop += 1
 
         rows = encoder.block(tables, start, stop)

@@ -82,6 +82,13 @@ class Holdings(Part):
         """The number of latest samples that have lately predicted best."""
         return useful_span(self.vote, self.count)
 
+    @property
+    def delay(self) -> int:
+        """The samples by which labels come late: as given, or else as the latest one did."""
+        if self.spec.delay is not None:
+            return self.spec.delay
+        return min(max(self.samples_seen - 1 - self.window.horizon, 0), self.count // 2)
+
     def window_stamps(self) -> Ints:
         """Return the stamps of the samples that a search looks at, by slot."""
         return self.window.stamps[: self.count]

@@ -41,7 +41,7 @@ class _Trial:
         self._samples = samples
         self._z = memory.encoder.standardise(samples.rows)
         # A sample's voters are those whose targets had come when it was predicted.
-        self._n_known = samples.stamps.searchsorted(samples.stamps - memory.spec.delay)
+        self._n_known = samples.stamps.searchsorted(samples.stamps - memory.delay)
         is_late = np.arange(len(samples.rows)) >= len(samples.rows) // 2
         queries = np.flatnonzero(is_late & (self._n_known >= TRIAL_NEIGHBORS))
         self.queries = queries[:: math.ceil(len(queries) / TRIAL_QUERIES) or 1]
