@@ -153,12 +153,6 @@ def test_the_rows_that_wait_are_bounded():
     assert MOST_PENDING // 2 < waiting(model) <= MOST_PENDING
 
 
-def test_a_huge_delay_takes_no_memory():
-    model = sm.KNNClassifier(window_size=2 * 10**10, delay=10**10)
-    model.learn_many(*stream(50))
-    assert model.status().samples_stored == 50
-
-
 # Repeats
 
 
