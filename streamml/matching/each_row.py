@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from river import base, compose, preprocessing
+from river import base, compose
 
 from .._base.checks import shown
 from . import samples
@@ -57,6 +57,8 @@ class EachRow(base.Transformer):
 
     @classmethod
     def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
+        from river import preprocessing  # at the top, it would slow `import streamml`
+
         yield {"transformer": preprocessing.StandardScaler()}
 
     def _unit_test_skips(self) -> set[str]:
