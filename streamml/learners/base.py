@@ -230,8 +230,9 @@ class Learner(
 
     def export(self) -> Projection:
         """Return the metric as a matrix and an offset, for a vector database or as a `prior=`."""
-        _warn_of_moved_columns(self.features)
-        return self._engine.ask(lambda parts: parts.metric.export())
+        projection = self._engine.ask(lambda parts: parts.metric.export())
+        _warn_of_moved_columns(projection.features)
+        return projection
 
     def _as_prior(self) -> Projection:
         return self._engine.ask(lambda parts: parts.metric.export(is_compact=True))

@@ -33,6 +33,9 @@ def transform_one(own: Components, x: Any) -> dict[Hashable, float]:
 def _map_slowly(own: Components, x: Any) -> dict[Hashable, float]:
     parts = stand_in(own, lambda reader: Table([reader.row(x)]))
     vector, document = parts.encoder.encode(x)
+    is_plain = own.options.standardize and parts.metric.is_dense and parts.encoder.is_linear
+    if parts is own and is_plain:  # so that it rounds as the same row does when it is read quickly
+        return parts.metric.embed_one(vector)
     embedding = _embed(parts, Batch(vector[None], [document]), is_stand_in=parts is not own)
     found = dict(zip(embedding.names, embedding.values[0].tolist(), strict=True))
     return found | embedding.terms[0]
