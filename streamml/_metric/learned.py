@@ -99,7 +99,12 @@ class LearnedMetric(Metric):
         """Return what the solver's work in Python may use."""
         encoder = self.encoder
         return Surroundings(
-            self.dense, encoder.scaler, encoder.columns, self.random, self.context.warn
+            metric=self.dense,
+            scaler=encoder.scaler,
+            columns=encoder.columns,
+            measured=encoder.measured,
+            random=self.random,
+            warn=self.context.warn,
         )
 
     # What the loops are made of.

@@ -24,6 +24,7 @@ class Surroundings(NamedTuple):
     metric: MahalanobisMetric
     scaler: Scaler
     columns: Sequence[Column]
+    measured: slice  # those that count in a distance. With landmarks, a row's own do not
     random: Random
     warn: Callable[[str], None]
 

@@ -185,7 +185,11 @@ class DRIFT(Solver):
         """Take the matrix's eigenvectors, and set the prior Gaussian. Return each slack."""
         metric = around.metric
         noise = self.options.noise
-        if noise is not None:
+        if noise is None:
+            # Noise in a column that no difference reaches would mix it into the matrix.
+            self.deviations[:] = 0
+            self.deviations[around.measured] = 1
+        else:
             deviations = noise_by_column(noise, around.columns)
             self.deviations[:] = deviations * around.scaler.inverse_scale
         factor = metric.factor * self.deviations

@@ -44,6 +44,8 @@ class DRIFTOptions(Options):
         found = super().idle()
         if self.noise is not None and self.disturbance is not None:
             found.append("disturbance does nothing beside noise")
+        if self.noise is not None and self.landmarks is not None:
+            found.append("noise does nothing once the landmarks are fixed; use disturbance")
         return found
 
     @property
