@@ -6,7 +6,7 @@ is learned.
 
 import itertools
 import math
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +25,7 @@ from .._kernels.state import DIAGONAL, LOW_RANK, Floats, Ints
 from . import geometry, spreads
 from .mahalanobis import MahalanobisMetric
 from .prior import standardised
-from .terms.store import TermStore
+from .terms.store import NO_TERMS, TermStore
 
 # The weight that all the terms start with, against the columns. No benchmark set has both.
 FIRST_GAIN: Tuned[float] = 10.0
@@ -222,9 +222,13 @@ class Metric(Part):
         factor = geometry.dense(self.dense.geometry, self.dense.output_factor())
         return factor * self.encoder.scaler.inverse_scale
 
-    def term_outputs(self) -> list[Hashable]:
-        """Return the names of the outputs of all known terms."""
-        return self._prefixed(self.terms.by_name())
+    def term_outputs(self, documents: Iterable[Collection[Hashable]] = ()) -> list[Hashable]:
+        """Return the names of the outputs of all known terms, and then of some documents' others.
+
+        An empty document is embedded along a term of its own.
+        """
+        further = itertools.chain.from_iterable(terms or [NO_TERMS] for terms in documents)
+        return self._prefixed(dict.fromkeys(itertools.chain(self.terms.by_name(), further)))
 
     @property
     def has_numbered_outputs(self) -> bool:

@@ -1,6 +1,6 @@
 """Raw rows, mapped to where Euclidean distances are the learned ones."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -48,10 +48,10 @@ def transform_many(own: Components, X: Any) -> Any:
     return parts.encoder.in_container(X, embedding, parts.metric.term_outputs())
 
 
-def as_array(parts: Components, rows: Batch) -> Any:
-    """Map rows that are encoded already, as `transform_many` maps a list."""
+def as_array(parts: Components, rows: Batch, documents: Iterable[list[Hashable]] = ()) -> Any:
+    """Map encoded rows as `transform_many` maps a list, with columns for these documents too."""
     embedding = _embed(parts, rows, is_stand_in=False)
-    return parts.encoder.in_container([], embedding, parts.metric.term_outputs())
+    return parts.encoder.in_container([], embedding, parts.metric.term_outputs(documents))
 
 
 def output_names(parts: Components) -> list[Hashable]:

@@ -209,7 +209,8 @@ class Index(LearnerModel, saved_as="Index"):
         """Return the items' positions, at which Euclidean distances are the index's own.
 
         It is an array with a row for each id, by default in the order of `list(index)`. With terms
-        it is a sparse one. An unknown id raises `KeyError`.
+        it is a sparse one, with a column for each term of the learner or of any item. An unknown id
+        raises `KeyError`.
         """
         with self._engine.lock:
             store = self._items()
@@ -244,7 +245,7 @@ class Index(LearnerModel, saved_as="Index"):
         """Teach the metric by the features alone, so that it serves all items. Then move items."""
         rows = {name: self._row(item) for name, item in members.items()}
         ids = list(map(self._id, members.values())) if self._moves_items() else []
-        if not told.weight or all(item_id is None for item_id in ids):
+        if not told.weight or not moving.can_move_any(ids, told):
             self._engine.learn_one(rows, told)
             return
         try:

@@ -1,6 +1,6 @@
 """An index's items together with their Gaussians: teaching them, and finding where they are."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from .._encoder.events import Batch, Encoded
 from .._engine.components import Components
 from .._engine.engine import Told
-from .._kernels.state import Floats
+from .._kernels.state import CHOICE, Floats
 from .._memory import catalog
 from .._memory.catalog import ItemStore, Moves
 from .._metric.moves import ItemGaussians, Member, Said
@@ -26,6 +26,14 @@ def encoded(parts: Components, store: ItemStore, slot: int) -> Encoded:
     """Return an item as its features have it."""
     document = {} if parts.metric.is_dense else parts.encoder.encode(store.cells(slot)).document
     return Encoded(store.rows[slot], document)
+
+
+def can_move_any(ids: Sequence[Hashable], told: Told) -> bool:
+    """Tell whether an answer names an item, and does not merely set one against itself."""
+    if all(item_id is None for item_id in ids):
+        return False
+    has_one_item_twice = ids[-1] is not None and ids[-1] == ids[-2]
+    return told.kind == CHOICE or not has_one_item_twice
 
 
 def learn(
@@ -65,5 +73,18 @@ def embedding(
     parts: Components, store: ItemStore, gaussians: ItemGaussians, slots: Sequence[int]
 ) -> Any:
     """Return some items where Euclidean distances are the index's own."""
-    documents = [] if parts.metric.is_dense else [encoded(parts, store, s).document for s in slots]
-    return outputs.as_array(parts, Batch(positions(parts, store, gaussians, slots), documents))
+    vectors = positions(parts, store, gaussians, slots)
+    if parts.metric.is_dense:
+        return outputs.as_array(parts, Batch(vectors, []))
+
+    # The learner knows only the terms that feedback has had. The others come from all the items,
+    # so that the columns do not depend on which were asked for.
+    documents = [encoded(parts, store, slot).document for slot in slots]
+    return outputs.as_array(parts, Batch(vectors, documents), _terms_of_each(store))
+
+
+def _terms_of_each(store: ItemStore) -> Iterator[list[Hashable]]:
+    """Yield each item's terms: those of its sparse cells that are not categories."""
+    for slot in range(store.count):
+        cells = store.sparse_cells.get(slot, {})
+        yield [name for name, value in cells.items() if not isinstance(value, str)]
