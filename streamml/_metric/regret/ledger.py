@@ -8,6 +8,9 @@ that minimum m_t. By the three-point property of the LogDet divergence D, for ev
 Summed over the rounds, the divergences telescope, and Σm_t/η ≤ L(M) + D(M, origin)/η. So the
 learner's loss, less Σm_t/η, bounds its regret against every regularised matrix. That is the
 *certificate*, and it takes no stored round.
+
+Step sizes may differ. No loss is negative, so the sum holds with the largest of them as η. A round
+before the covered ones has no m_t, and so adds its whole loss to the certificate.
 """
 
 import numpy as np

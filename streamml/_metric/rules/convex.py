@@ -9,11 +9,15 @@ else 0. The metric forecasts the choice by a softmax of the distances d_k = z_k�
 τ is the mean distance under the prior, so the loss does not depend on the learner, and is convex
 in A. Its first part is the forecast's log loss. The second is LMNN's pull on the good candidates
 (Weinberger and Saul, 2009). Mirror descent under the LogDet divergence adds the gradient to the
-inverse, so a step is K of ITML's rank-one updates (Davis et al., 2007):
+inverse. So a step of the size η/β is K of ITML's rank-one updates (Davis et al., 2007):
 
     A⁻¹ ← A⁻¹ + (η/τ)·Σ (θ·c_k + κ·g_k)·z_k·z_kᵀ,    c = √G·(g - p)         (3)
 
-θ ≤ 1 damps it so that A stays definite. docs/regret.md proves the bound on the regret.
+θ ≤ 1 damps it so that A stays definite. docs/regret.md proves the bound on the regret; its η is
+this file's η/β.
+
+A triplet has two candidates. So has a pair: its own difference, and a *rival* of the other verdict
+from `reservoir.add_rival`. The similar one of the two is the good one.
 """
 
 import math
@@ -159,7 +163,11 @@ def _update_diagonal(state: Learning, multipliers: Floats) -> float:
 
 @inline
 def _update(state: Learning, multipliers: Floats) -> float:
-    """Take the step (3), two candidates in each pass over L. Return what it adds to ln det A⁻¹."""
+    """Take the step (3), two candidates in each pass over L. Return what it adds to ln det A⁻¹.
+
+    Adding m·zzᵀ to A⁻¹ multiplies its determinant by 1 + m·d(z), and divides d(z) by as much
+    (Sherman and Morrison). Each candidate is measured after the updates of the earlier ones.
+    """
     metric = state.metric
     differences = state.steps.differences
     all_images = state.steps.images
@@ -214,10 +222,12 @@ def convex_step(state: Learning, answer: Answer) -> Choice:
     root = math.sqrt(good)
     prior_loss = weight * (root * prior_log_loss + pull * prior_near)
     loss = weight * (root * log_loss + pull * near)
-    if not is_pair:  # whose rival has been learned, and may be of an earlier preference
+    # A pair is no test of a change: its rival has been learned, perhaps under another preference.
+    if not is_pair:
         watch(state.feedback.preference, log_loss, math.log(count), prior_log_loss)
 
     # The step size. The terms that push candidates away must leave half of the inverse standing.
+    # Their c_k sum to -√G·miss, and no z_k·z_kᵀ exceeds d_k·A⁻¹, so they take at most `push` of it.
     miss = _misplaced(candidates, forecast, good)
     stepped_weight = _advance(schedule, weight, miss, state.steps.images.shape[1])
     schedule.usual_size += (min(mean / tau, 1.0) - schedule.usual_size) / ANSWERS_AVERAGED

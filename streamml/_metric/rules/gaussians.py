@@ -1,7 +1,9 @@
 """DRIFT's Gaussians and its α-step (Ye et al., 2017), which the online and batch solvers share.
 
 DRIFT takes each instance to be uncertain. Instance j is drawn from N(x_j, Σ_j), and pays λ₁ times
-the KL divergence of that from the prior N(x_j, λI). A triplet t with the target j asks that
+the KL divergence of that from the prior N(x_j, λI). In a triplet t, let p_t and q_t be the anchor's
+differences from its target neighbour j and from its impostor, and d(z) = zᵀMz. Drawing the target
+adds ⟨Σ_j, M⟩ to the expected d(p_t), so the triplet asks that
 
     d(q_t) - d(p_t) - ⟨Σ_j, M⟩ ≥ 1,
 
@@ -35,7 +37,7 @@ class Gaussians(NamedTuple):
     kl_weight: float  # λ₁
 
     def alphas(self, instances: Ints, slack: Floats, limits: Floats) -> Floats:
-        """Solve the α-step. `slack` is each constraint's room to spare, undisturbed."""
+        """Solve the α-step. `slack` is each d(q) - d(p) - margin, and `limits` each weighted λ₂."""
         alpha = np.zeros(len(slack))
         order = np.lexsort((slack, instances))
         _alpha_step(self, order, instances, slack, limits, alpha)

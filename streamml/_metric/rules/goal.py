@@ -8,6 +8,9 @@ bound it is zero on the right side of y. The new matrix minimises
 That is the online problem of Davis et al. (2007), solved exactly as in LEGO (Jain et al., 2008):
 
     A' = A + ((ρ - 1)/ŷ)·(Az)(Az)ᵀ,    where ρ solves η·ŷ²·ρ² + (1 - η·y·ŷ)·ρ - 1 = 0.
+
+ρ is the factor by which the pair's distance changes. That costs the divergence ρ - 1 - ln ρ, and
+the quadratic says that the slope of the sum in ρ is zero. A `Constraint` holds y as its `margin`.
 """
 
 import math

@@ -164,6 +164,7 @@ def _goal_round(state: Learning, itml: ITML, pair: Constraint, unit_weight: floa
 
     # No matrix can change a distance of zero, so that round's minimum is its loss.
     enter_step(ledger, step.minimum if step.distance > TINY else eta * loss, eta)
+    # The bound's r₂ is the largest 1/η + w·C², with the cap C: docs/regret.md, step 2.
     ledger.r2 = max(ledger.r2, 1 / eta + (weight * cap * cap if loss > 0 else 0.0))
     ledger.has_goals = True
 

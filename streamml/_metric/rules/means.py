@@ -5,15 +5,21 @@ Gaussian N(μ_j, Σ_j), and lie at y_j = x_j + μ_j. The KL term of Eq. 4 then g
 Take the prior Σ₀ = λM⁻¹, which is round where the learned distances are Euclidean. With the dual
 variables α_t of Eq. 6, which are the loss's slopes, the gradient vanishes for a target where
 
-    μ_j = r_j·Σ_t α_t·(x_i - x_j),     r_j = (2λ/λ₁)/(1 + 2λ·s_j/λ₁),
+    μ_j = r_j·Σ_t α_t·(y_i - x_j),     r_j = (2λ/λ₁)/(1 + 2λ·s_j/λ₁).
 
-and r_j is the variance of Eq. 7. So an item moves along the differences of the answers that it
-fails, and by less as its dual sum s_j grows. An impostor moves the other way, and an anchor takes
-the reaction of both. docs/algorithms.md has the derivation.
+Here i is the anchor of triplet t, and r_j is 2/λ₁ times the variance of Eq. 7. So an item moves
+along the differences of the answers that it fails, and by less as its dual sum s_j grows. An
+impostor moves the other way, and an anchor takes the reaction of both. docs/algorithms.md has the
+derivation.
 
 On a stream each answer makes its moves as it comes, with the slopes of the convex step's loss. The
 α-step takes the latest answers' moves back, one at a time, and makes them again from where the
-items are now. At its fixed point, the gradient of the objective is zero.
+items are now.
+
+The code departs from the formula in two ways. It moves along y_i - y_j, between the present
+positions. And the two 2λ/λ₁ in r_j are constants that are tuned apart, which the options
+`disturbance` and `kl_weight` do not change. So at the α-step's fixed point the gradient is zero for
+the objective in which each mean's price is in proportion to 1/r_j.
 
 Two things keep moves from doing harm where there is no evidence for them:
 
