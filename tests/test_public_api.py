@@ -1,6 +1,6 @@
 """The public signatures are pinned in public_api.txt. Run this file to write that file again.
 
-A release may add lines to it, and may add optional arguments at the end of a line.
+A line that goes or changes needs its upgrade step in CHANGELOG.md.
 """
 
 import dataclasses
