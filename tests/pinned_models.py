@@ -76,6 +76,7 @@ MODELS_SINCE_3 = {
 }
 MODELS_SINCE_4 = {
     "triplets": sm.TripletClassifier,
+    "index-moved": lambda: sm.Index(sm.OnlineDRIFT(buffer_size=20, refresh_every=7)),
     "pairs-rate": lambda: sm.PairClassifier(false_positive_rate=0.05),
 }
 SAVED = MODELS | MODELS_SINCE_2 | MODELS_SINCE_3 | MODELS_SINCE_4
@@ -133,6 +134,9 @@ def step(name, model, i):
         model.add(f"item{i % 45}", x, payload={"i": i} if i % 2 else None)
         if i % 50 == 49:
             model.remove(f"item{(i - 7) % 45}")
+        if name == "index-moved" and i > 2:
+            ids = list(model)
+            model.learn_triplet(*(ids[(i + j) % len(ids)] for j in (1, 2, 3)))
     elif hasattr(model, "append"):
         model.append((x, y))
     elif isinstance(model, sm.TripletClassifier):
@@ -225,6 +229,8 @@ def answers(model, name="", at=803):
         hits = model.search(x, 100)
         found["items"] = [repr(list(model))] + [repr((hit.id, hit.payload)) for hit in hits]
         found["distances"] = [hit.distance for hit in hits]
+        if name == "index-moved":
+            found["suspects"] = [repr(suspect.ids) for suspect in model.suspects(3)]
     elif isinstance(model, sm.LearnedSearch):
         items, found["distances"] = model.search((x, None), 100)
         found["items"] = list(map(repr, items))

@@ -1,4 +1,9 @@
-"""The mark of a tuned constant."""
+"""The mark of a tuned constant.
+
+A figure in the comment on one, such as "Halved: -0.05, -0.19", is what `benchmarks/ablate.py`
+measured for that change: points of accuracy on 23 streams and on 17 tables, unless it says
+otherwise. Another seed moves those by 0.05. A *bound* or a *guard* acts only on rare input.
+"""
 
 from typing import Annotated, TypeAlias, TypeVar
 
