@@ -185,9 +185,10 @@ def test_it_runs_where_no_cache_can_be_written(tmp_path):
     assert not list(tmp_path.rglob("*.nb[ic]"))
 
 
-def test_predicting_on_an_empty_model_compiles_nothing(tmp_path):
+def test_predicting_on_an_empty_model_compiles_only_the_rows_digest(tmp_path):
     script = "import streamml as sm; print(sm.KNNClassifier().predict_one({'a': 1}))"
     log = run_python(
         "-c", SMALL.format(script).partition("from streamml")[0], NUMBA_CACHE_DIR=str(tmp_path)
     )
-    assert log.split() == ["None"]
+    compiling, prediction = log.splitlines()
+    assert compiling.startswith("compiling digest.") and prediction == "None"

@@ -48,7 +48,7 @@ def test_dual_sums_and_covariances_are_optimal():
     learner.learn_triplets(A, P, N)
     matrix = learner.matrix
     slack = squared(A - N, matrix) - squared(A - P, matrix) - 1
-    for x, dual_sum, covariance in learner.instances():
+    for x, dual_sum, covariance, _ in learner.instances():
         expected = np.linalg.inv(np.eye(3) / variance + 2 * dual_sum / kl_weight * matrix)
         np.testing.assert_allclose(covariance, expected, atol=1e-10)
         slopes = np.sum(covariance * matrix) - slack[(list(x.values()) == P).all(axis=1)]
@@ -121,7 +121,7 @@ def test_known_noise_is_the_prior_gaussian(noise):
     learner.learn_triplets(*rows)
     deviations = np.array([{"a": 0.002, "b": 30.0, "c": 0.0}[name] for name in learner.features])
     rule, matrix = learner._engine._parts.metric.solver, learner.matrix
-    for _, dual_sum, covariance in learner.instances():
+    for _, dual_sum, covariance, _ in learner.instances():
         narrowing = 2 * dual_sum / rule.distance_unit * matrix * deviations * deviations[:, None]
         expected = np.linalg.inv(np.eye(3) + narrowing) * deviations * deviations[:, None]
         np.testing.assert_allclose(covariance, expected, rtol=1e-6, atol=1e-12)

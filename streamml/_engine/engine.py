@@ -201,7 +201,7 @@ class Engine(Owner):
             parts = self._parts
             if spec is not parts.spec or not parts.is_ready:
                 parts = self.serving(spec)
-                if not parts.memory.count:  # which needs no compile
+                if not parts.memory.count:  # so no search needs compiling
                     parts.read_query(x)
                     parts.pending.note(digest.of_row(x), parts.samples_seen[0])
                     return None
