@@ -230,7 +230,11 @@ def test_clicks_teach_by_rows_and_by_ids_alike(learner_class, solver):
         clicked = sorted(shown, key=lambda hit: abs(X[hit.id, 0] - query[0]))[:2]
         by_id.learn_clicks(query, shown, [hit.id for hit in clicked])
         by_row.learn_clicks(query, *(X[[hit.id for hit in hits]] for hits in (shown, clicked)))
-    assert state_of(by_id) == state_of(by_row)
+    moves_items = learner_class is sm.OnlineDRIFT and solver == "adaptive"
+    if moves_items:  # and draws each from its own Gaussian, but the metric learns from the rows
+        assert by_id.learner.matrix == pytest.approx(by_row.learner.matrix, abs=0.02)
+    else:
+        assert state_of(by_id) == state_of(by_row)
     assert next(iter(by_id.learner.feature_importances())) == 0
 
 

@@ -45,7 +45,10 @@ def test_batched_search_equals_single_searches():
     assert index.search_many(pd.DataFrame(queries[:2]), 3) == index.search_many(queries[:2], 3)
 
 
-def test_feedback_by_id_equals_feedback_by_row(learner_class):
+@pytest.mark.parametrize(
+    "learner_class", [sm.OnlineITML, lambda: sm.OnlineDRIFT(solver="plain")], ids=["itml", "drift"]
+)
+def test_feedback_by_id_equals_feedback_by_row_where_no_item_moves(learner_class):
     (by_id, X), (by_row, _) = filled(learner_class()), filled(learner_class())
     for i in range(30):
         by_id.learn_triplet(X[i] + 1, i + 1, i + 2), by_id.learn_pair(i, i + 5, similar=False)

@@ -142,9 +142,9 @@ def _value_term(name: Hashable, value: Any) -> int:
     """Return the term of a value of any type."""
     if type(value) is str:
         return _text_term(name, value)
+    value = values.plain(value)
     if values.is_gap(value):
         return 0
-    value = values.plain(value)
     if isinstance(value, (datetime.date, np.datetime64)):
         return _number_term(name, times.instant(times.moment(value)))
     if isinstance(value, (datetime.timedelta, np.timedelta64)):

@@ -13,13 +13,15 @@ Step sizes may differ. No loss is negative, so the sum holds with the largest of
 before the covered ones has no m_t, and so adds its whole loss to the certificate.
 """
 
+from typing import Any
+
 import numpy as np
 
 from ..._base.checks import require
 from ..._base.component import UNCHECKED, Component, Sizes, array, part, scalar
 from ..._kernels.linalg import copy
 from ..._kernels.numba_ext.jit import inline
-from ..._kernels.state import FOLD, FOLD_EVERY, LOW_RANK, Floats, are_equal
+from ..._kernels.state import FOLD, FOLD_EVERY, LOW_RANK, Floats, are_equal, resized
 from .. import geometry
 from ..mahalanobis import MahalanobisMetric
 from .log import RoundLog
@@ -58,7 +60,12 @@ class Ledger(Component):
         super().__init__(factor_rows=factor_rows, history=_POINTS)
         self.log = RoundLog(hindsight)
 
+    def saved(self) -> dict[str, Any]:
+        return super().saved() | {"history": points(self)}  # without the spare room
+
     def _restored(self, sizes: Sizes) -> None:
+        if len(self.history) == self.history_count:
+            self.history = resized(self.history, _POINTS)
         require(self.history_count < len(self.history), "the history has no room")
 
     def shrink(self, metric: MahalanobisMetric, share: float) -> None:
