@@ -47,12 +47,27 @@ def follow(memory: Holdings) -> ConceptChange | None:
     latest = memory.window.samples.take(slots)
     if _is_one_class(memory, latest):
         return None
+    if not has_ended and not is_young and not _has_clearly_risen(memory, count):
+        return None
     recalled = _returning(memory, latest, count) if may_recall else None
     if has_ended or (is_rising and recalled is not None):
         return _change(memory, monitor.start, recalled)
     if recalled is not None:
         return _change(memory, memory.samples_seen - count, recalled)
     return None
+
+
+def _has_clearly_risen(memory: Holdings, count: int) -> bool:
+    """Tell whether the latest errors are more than a noisy concept's run of bad luck.
+
+    Such a run is picked for its errors, so any other concept would look better on it.
+    """
+    own_error = memory.monitor.latest(memory.samples_seen, count).mean()
+    return bool(own_error > memory.monitor.test.usual_error + _margin(count))
+
+
+def _margin(samples: int) -> float:
+    return RECALL_MARGIN / math.sqrt(samples or 1)
 
 
 def _is_one_class(memory: Holdings, latest: Samples) -> bool:
@@ -79,7 +94,7 @@ def _raise(error: Exception) -> None:
 def _returning(memory: Holdings, latest: Samples, count: int) -> int | None:
     """Return the concept that would have predicted the latest samples best, if clearly better."""
     own_error = memory.monitor.latest(memory.samples_seen, count).mean()
-    margin = RECALL_MARGIN / math.sqrt(len(latest.rows) or 1)
+    margin = _margin(len(latest.rows))
     if own_error <= margin:
         return None
     errors = [_error(memory, concept, latest) for concept in range(len(memory.concepts.ages))]

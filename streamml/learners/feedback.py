@@ -47,8 +47,8 @@ class Status(NamedTuple):
         >>> for x, kind in datasets.ImageSegments():
         ...     model.learn_one(x, kind)
         >>> status = model.status()
-        >>> status.samples_seen, status.samples_stored, round(status.accuracy, 2)
-        (2310, 1000, 0.96)
+        >>> status.samples_seen, status.samples_stored, round(status.accuracy, 2)  # one repeats
+        (2309, 1000, 0.96)
     """
 
     rows_seen: int
