@@ -9,11 +9,12 @@ from ..._kernels.state import Floats
 
 _BUCKET = 16  # digests
 _MOST_BUCKETS = 2**13  # half a megabyte, which remembers about the latest 100,000
+_GROWTH = 8  # each time costs as much as some hundreds of triplets
 _ODD = 0x9E3779B97F4A7C15  # 2^64 over the golden ratio, as in Fibonacci hashing
 
 
 class Repeats(Component):
-    """A hash table of digests, which doubles. Once it is full, the oldest of a bucket go."""
+    """A hash table of digests, which grows. Once it is full, the oldest of a bucket go."""
 
     count = scalar(0)
     buckets = array(np.uint32, f"buckets {_BUCKET}", may_be_empty=False)  # zero is a free place
@@ -25,12 +26,13 @@ class Repeats(Component):
         require(len(self.buckets).bit_count() == 1, "the buckets are no power of two")
 
     def make_room(self) -> bool:
-        """Double, if that is due. Tell if it was."""
+        """Grow, if that is due. Tell if it was."""
         if not is_crowded(self):
             return False
-        doubled = np.tile(self.buckets, (2, 1))
-        is_home = doubled % len(doubled) == np.arange(len(doubled))[:, None]
-        self.buckets = doubled * is_home
+        copies = min(_GROWTH, _MOST_BUCKETS // len(self.buckets))
+        grown = np.tile(self.buckets, (copies, 1))
+        is_home = grown % len(grown) == np.arange(len(grown))[:, None]
+        self.buckets = grown * is_home
         return True
 
     def clear(self) -> None:
