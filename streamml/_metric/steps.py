@@ -91,10 +91,7 @@ def commit(state: Learning) -> None:
     metric = state.metric
     points = state.memory
     probes, shifts = planned(state)
-    if state.steps.block.is_open:
-        defer(state.steps.block, probes, shifts)
-    else:
-        move_factor(metric.geometry, metric.factor, probes, shifts)
+    move_factor(metric.geometry, metric.factor, probes, shifts)
     metric.version += 1
     if not points.count:
         return
@@ -112,3 +109,14 @@ def commit(state: Learning) -> None:
         points.behind += 1
     if points.behind >= JOURNAL:
         call(state.scan_at, (metric, state.scaler, points, state.query))
+
+
+@inline
+def commit_or_defer(state: Learning) -> None:
+    """Do `commit`, or add the step to a block that is open. No points are stored beside one."""
+    if state.steps.block.is_open:
+        probes, shifts = planned(state)
+        defer(state.steps.block, probes, shifts)
+        state.metric.version += 1
+    else:
+        commit(state)

@@ -31,7 +31,7 @@ from ..._kernels.state import DIAGONAL, SLOW_DOWN, TRIPLET, Floats
 from ..feedback.candidates import Answer, Candidates
 from ..feedback.preference import watch
 from ..state import Learning
-from ..steps import commit, planned
+from ..steps import commit, commit_or_defer, planned
 
 SHARPNESS: Tuned[float] = 3.0  # β
 # κ. A triplet only says that its positive is nearer, but a pair says that its rows are near.
@@ -185,7 +185,7 @@ def _update(state: Learning, multipliers: Floats) -> float:
         log_determinant += math.log1p(change)
         for later in range(k + 2, len(multipliers)):
             move_image(metric.geometry, probes, shifts, differences[later], all_images[later])
-        commit(state)
+        commit_or_defer(state)
     return log_determinant
 
 
