@@ -1,4 +1,4 @@
-"""Learn a distance from a data stream, and use it for kNN, matching and search."""
+"""Learn a distance from a stream of pairs, triplets or labels, by online ITML or by DRIFT."""
 
 import importlib
 import types

@@ -109,3 +109,12 @@ def test_a_click_on_a_row_that_was_not_shown_is_refused_by_a_ready_learner():
     with pytest.raises(ValueError, match="not among the rows that were shown"):
         learner.learn_clicks(query, shown, [other])
     assert pickle.dumps(learner) == before
+
+
+def test_a_coded_category_that_came_on_a_page_keeps_its_text():
+    learner = sm.OnlineDRIFT(kinds={"shop": "category"})
+    rows = [{"shop": f"shop {i}", "price": float(i % 7)} for i in range(600)]
+    for start in range(0, len(rows), 4):
+        query, *shown = rows[start : start + 4]
+        learner.learn_clicks(query, shown, shown[:1])
+    assert learner.instances()[-1].x == rows[-3]

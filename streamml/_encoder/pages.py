@@ -18,9 +18,11 @@ class Page(NamedTuple):
 
 def read_page(quick: QuickReader, query: Any, shown: Any, clicked: Any) -> Page | None:
     """Read a page that has something to teach, unless any of it needs a closer look."""
-    results = quick.read_many(shown)
+    results = quick.read_many(shown, will_learn=True)
     chosen = quick.read_many(clicked)
-    if results is None or chosen is None or len(results) < 2 or not quick.read(query):
+    if results is None or chosen is None or len(results) < 2:
+        return None
+    if not quick.read(query, will_learn=True):
         return None
     if type(shown) is not np.ndarray and may_be_apart([query, *shown]):
         return None

@@ -176,17 +176,13 @@ class Engine(Owner):
             if rows is None:
                 read = self.reader().rows(members)
                 parts.encoder.check_comparable(read)
-            digests = (
-                [parts.quick.digest.of_any(members["x"] if given is None else given)]
-                if spec
-                else []
-            )
+            row_digest = parts.quick.digest.of_any
+            digests = [row_digest(members["x"] if given is None else given)] if spec else []
             if rows is None:
                 if not (may_run and parts.encoder.fits(read)):
                     tables = [Table([cells]) for cells in read]
-                    self.learn_tables(
-                        tables, feedback, Labelled([y], digests, spec) if spec else None
-                    )
+                    labelled = Labelled([y], digests, spec) if spec else None
+                    self.learn_tables(tables, feedback, labelled)
                     return
                 rows = parts.encoder.vectors(read)[None]
             if spec:
