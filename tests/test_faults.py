@@ -21,7 +21,9 @@ PACKAGE = str(Path(sm.__file__).parent)
 # These change no state, so a fault in them is one at the line that called them.
 PURE = ("geometry.py", "statistics.py", "values.py", "reader.py", "checks.py", "options.py")
 PURE += ("notation.py", "conversion.py", "mismatch.py")
-PURE += ("component.py", "state.py", "jit.py", "handle.py", "gaussians.py", "_rules/base.py")
+PURE += ("component.py", "state.py", "jit.py", "handle.py", "gaussians.py", "rules/base.py")
+PURE += ("amounts.py", "dates.py", "times.py", "frames.py", "columns.py", "tables.py", "overlap.py")
+PURE += ("arguments.py", "texts.py", "fields.py", "comparisons.py")
 
 
 class Fault(BaseException):

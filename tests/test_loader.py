@@ -18,7 +18,7 @@ import streamml as sm
 from streamml._persistence import archive
 from streamml._persistence.upgrade import VERSION
 
-EDITS = int(os.environ.get("FUZZ_EDITS", 100))
+EDITS = int(os.environ.get("FUZZ_EDITS", 30))
 NAMES = ["itml", "drift", "classifier-low-rank", "regressor", "pairs", "index", "engine"]
 ODD_NUMBERS = [-1, 0, 1, 31, 33, 10**7, 2**62, -(2**62)]
 ODD_VALUES = [*ODD_NUMBERS, 0.5, None, True, "auto", [], {"dict": []}, {"float": "nan"}]

@@ -109,7 +109,8 @@ def test_a_file_opens_whole_and_goes_on_learning(path, tmp_path):
             model.learn_one(pinned.row(i), "new")
         assert model.predict_one(pinned.row(i)) == "new"
     elif name not in pinned.SOLVERS:
-        for i in range(pinned.SAVED_AT, pinned.SAVED_AT + 200):
+        steps = 200 if ".sml" in path else 30  # the pickle beside it holds the same state
+        for i in range(pinned.SAVED_AT, pinned.SAVED_AT + steps):
             pinned.step(name, model, i)
         matrix = pinned.answers(model, name)["matrix"]
         assert np.isfinite(matrix).all() and matrix != found["matrix"]
